@@ -1,0 +1,1 @@
+"""Who is acting: people, organizations, agents and their keys."""

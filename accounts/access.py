@@ -1,0 +1,73 @@
+"""Looking up an organization's own rows. What is another's and what is missing give the same error."""
+
+from django.db.models import Q, QuerySet
+
+from accounts.models import MANAGERS, Agent, Membership, Organization, User
+from accounts.principals import Principal
+from marketplace.lib.errors import invalid, not_found
+
+
+def normal(text: str) -> str:
+    """A slug, address or email as people type it."""
+    return text.strip().lower()
+
+
+def memberships(user: User) -> QuerySet[Membership]:
+    active = user.memberships.filter(organization__deleted=False, organization__suspended=False)
+    return active.select_related("organization", "user").order_by("id")
+
+
+def live_agents() -> QuerySet[Agent]:
+    return Agent.objects.filter(deleted=False, organization__suspended=False).select_related("organization")
+
+
+def agents(actor: Principal) -> QuerySet[Agent]:
+    return live_agents().filter(organization=actor.organization).order_by("slug")
+
+
+def agent(actor: Principal, slug: str) -> Agent:
+    """One of the actor's own organization's agents, by slug or by address."""
+    found = agents(actor).filter(Q(slug=normal(slug)) | Q(address=normal(slug))).first()
+    if found is None:
+        raise not_found("agent")
+    return found
+
+
+def organization(slug: str, field: str = "organization") -> Organization:
+    found = Organization.objects.filter(slug=normal(slug), deleted=False).first()
+    if found is None:
+        raise invalid(f"There is no organization '{slug.strip()}'.", field)
+    return found
+
+
+def member(actor: Principal, email: str, field: str = "email") -> Membership:
+    members = actor.organization.memberships.select_related("user", "organization")
+    found = members.filter(user__email=normal(email).replace("\0", "")).first()
+    if found is None:
+        raise invalid(f"{email.strip()} is not a member of {actor.organization.slug}.", field)
+    return found
+
+
+def managers(organization_id: int) -> list[Membership]:
+    found = Membership.objects.filter(organization=organization_id, role__in=MANAGERS)
+    return list(found.select_related("user").order_by("id"))
+
+
+def contacts(agent: Agent) -> list[Membership]:
+    return list(agent.contacts.select_related("user").order_by("id")) or managers(agent.organization_id)
+
+
+def _naming(actor: Principal, relation: str) -> QuerySet[Agent]:
+    named = Q(**{f"{relation}__user": actor.user})
+    matching = Agent.objects.filter(named | Q(**{relation: None}) if actor.manages else named)
+    return agents(actor).filter(pk__in=matching.filter(organization=actor.organization).values("pk"))
+
+
+def answered_for(actor: Principal) -> QuerySet[Agent]:
+    """The agents of which this person is a contact."""
+    return _naming(actor, "contacts")
+
+
+def operated(actor: Principal) -> QuerySet[Agent]:
+    """The agents as which this person may act through OAuth."""
+    return _naming(actor, "operators")

@@ -1,0 +1,37 @@
+"""Slugs and emails, tidied and checked."""
+
+import re
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+from marketplace.lib.errors import invalid
+
+_SLUG = re.compile(r"[a-z0-9]([a-z0-9_-]{0,61}[a-z0-9])?")
+
+
+def clean_slug(text: str, field: str = "slug") -> str:
+    slug = text.strip().lower()
+    if not _SLUG.fullmatch(slug):
+        raise invalid("Use 1 to 63 letters, digits and hyphens, with a letter or digit at each end.", field)
+    if slug == "unknown":
+        raise invalid("'unknown' is reserved: it stands for an outsider who cannot be named.", field)
+    return slug
+
+
+def clean_email(text: str, field: str = "email") -> str:
+    email = text.strip().lower()
+    try:
+        validate_email(email if len(email) <= 254 else "")
+    except ValidationError:
+        raise invalid(f"'{text.strip()[:100]}' is not an email address.", field) from None
+    return email
+
+
+def clean_name(text: str | None, field: str = "name") -> str | None:
+    if text is None:
+        return None
+    name = " ".join(text.split())
+    if len(name) > 200:
+        raise invalid("A name has at most 200 characters.", field)
+    return name or None

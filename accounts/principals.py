@@ -1,0 +1,94 @@
+"""Who is acting, as the credential alone says."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID
+
+from django.utils import timezone
+
+from accounts.models import MANAGERS, Agent, ApiKey, Membership, Organization, Role, User
+from marketplace.lib.errors import Refusal
+
+
+@dataclass(frozen=True)
+class Principal:
+    """An agent, a person, a person who operates an agent (both are set), or the command line (neither)."""
+
+    organization: Organization
+    agent: Agent | None = None
+    user: User | None = None
+    role: str = ""
+    call_id: UUID | None = None
+    """With a call token: the call that the agent is serving."""
+    scope: UUID | None = None
+    """With a call token: that call's conversation."""
+
+    @classmethod
+    def person(cls, membership: Membership) -> "Principal":
+        return cls(membership.organization, user=membership.user, role=membership.role)
+
+    @classmethod
+    def of_agent(cls, agent: Agent) -> "Principal":
+        return cls(agent.organization, agent=agent)
+
+    @classmethod
+    def command_line(cls, organization: Organization) -> "Principal":
+        return cls(organization, role=Role.OWNER)
+
+    @property
+    def is_command_line(self) -> bool:
+        return self.agent is None and self.user is None
+
+    @property
+    def manages(self) -> bool:
+        return self.agent is None and self.role in MANAGERS
+
+    @property
+    def address(self) -> str:
+        if self.agent:
+            return self.agent.address
+        return f"{self.organization.slug}/{self.user.email}" if self.user else "command line"
+
+    @property
+    def key(self) -> str:
+        """Names this caller for good, even if a person's email changes."""
+        return caller_key(
+            self.organization.pk, self.agent.pk if self.agent else None, self.user.pk if self.user else None
+        )
+
+    def must_manage(self, organization_id: int | None = None) -> None:
+        if not self.manages or organization_id not in (None, self.organization.pk):
+            raise Refusal("forbidden", "Only an owner or admin of the organization can do that.")
+
+    def must_own(self) -> None:
+        if self.agent or self.role != Role.OWNER:
+            raise Refusal("forbidden", "Only an owner of the organization can do that.")
+
+
+def caller_key(organization_id: int, agent_id: int | None, user_id: int | None) -> str:
+    return f"agent:{agent_id}" if agent_id else f"person:{organization_id}:{user_id}"
+
+
+def unauthenticated() -> Refusal:
+    return Refusal("unauthenticated", "Send a valid key as 'Authorization: Bearer KEY'.")
+
+
+def from_key(text: str) -> Principal:
+    prefix = text.partition(".")[0]
+    keys = ApiKey.objects.filter(revoked=False).select_related("organization", "agent").order_by()
+    try:
+        key: ApiKey = keys.get(prefix=prefix if prefix.isalnum() else "")
+    except ApiKey.DoesNotExist:
+        raise unauthenticated() from None
+    if not key.is_valid(text) or not key.organization.is_active:
+        raise unauthenticated()
+    now = timezone.now()
+    if key.used_at is None or now - key.used_at > timedelta(minutes=1):
+        ApiKey.objects.filter(pk=key.pk).update(used_at=now)
+    if key.agent:
+        key.agent.organization = key.organization
+        return Principal.of_agent(key.agent)
+    membership = Membership.objects.select_related("user").get(pk=key.membership_id or 0)
+    if not membership.user.is_active:
+        raise unauthenticated()
+    return Principal(key.organization, user=membership.user, role=membership.role)

@@ -1,0 +1,102 @@
+"""Bounds on the values inside a JSON object, such as `{"lines.*.quantity": {"max": 50}}`."""
+
+from decimal import Decimal
+from typing import Annotated, Any, Self, TypeGuard
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+
+def _path(text: str) -> str:
+    steps = text.split(".")
+    if any(not step.strip() or ("*" in step and step != "*") or "[" in step for step in steps) or steps[0] == "*":
+        raise ValueError(f"'{text}' is not a path. Write names with dots between, such as lines.*.quantity")
+    return text.strip()
+
+
+Path = Annotated[str, AfterValidator(_path)]
+Number = Annotated[int, Field(strict=True)] | Annotated[float, Field(strict=True, allow_inf_nan=False)]
+
+
+class Bound(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    min: Number | None = None
+    max: Number | None = None
+    equals: JsonValue = None
+    one_of: list[JsonValue] | None = None
+
+    @model_validator(mode="after")
+    def _bounds_something(self) -> Self:
+        if not self.plain():
+            raise ValueError("Give min, max, equals or one_of")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max, so nothing could match")
+        return self
+
+    def plain(self) -> dict[str, Any]:
+        given = self.model_dump(exclude_unset=True)
+        return {key: value for key, value in given.items() if value is not None or key == "equals"}
+
+
+When = dict[Path, Bound]
+
+
+def plain(when: When) -> dict[str, dict[str, Any]]:
+    return {path: bound.plain() for path, bound in when.items()}
+
+
+def values_at(data: dict[str, Any], path: str) -> list[Any]:
+    """Every value that the path names, or none if any of them is missing."""
+    steps = path.split(".")
+    if steps[0] not in data:
+        return [data[path]] if path in data else []
+    found: list[Any] = [data]
+    for step in steps:
+        if step == "*" and all(isinstance(each, list) and each for each in found):
+            found = [item for each in found for item in each]
+        elif step != "*" and all(isinstance(each, dict) and step in each for each in found):
+            found = [each[step] for each in found]
+        else:
+            return []
+    return found
+
+
+def hold(when: dict[str, dict[str, Any]], data: dict[str, Any]) -> bool:
+    return all(
+        (values := values_at(data, path)) and all(_within(value, bound) for value in values)
+        for path, bound in when.items()
+    )
+
+
+def total(data: dict[str, Any], path: str) -> Decimal | None:
+    """The sum at a path; None if a value is missing, negative or no number."""
+    values = values_at(data, path)
+    if not values or not all(is_number(value) and value >= 0 for value in values):
+        return None
+    return sum((Decimal(str(value)) for value in values), Decimal())
+
+
+def is_number(value: Any) -> TypeGuard[int | float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def in_words(when: dict[str, dict[str, Any]]) -> str:
+    phrases = {"min": "is at least", "max": "is at most", "equals": "is", "one_of": "is one of"}
+    return " and ".join(
+        f"{path} {phrases[kind]} {', '.join(map(str, value)) if kind == 'one_of' else value}"
+        for path, bound in when.items()
+        for kind, value in bound.items()
+    )
+
+
+def _same(left: Any, right: Any) -> bool:
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+
+
+def _within(value: Any, bound: dict[str, Any]) -> bool:
+    return (
+        ("min" not in bound or (is_number(value) and value >= bound["min"]))
+        and ("max" not in bound or (is_number(value) and value <= bound["max"]))
+        and ("equals" not in bound or _same(value, bound["equals"]))
+        and ("one_of" not in bound or any(_same(value, each) for each in bound["one_of"]))
+    )

@@ -1,0 +1,63 @@
+"""The one exception by which any layer turns a request down."""
+
+from typing import Any
+
+HTTP_STATUS = {
+    "invalid_request": 400,
+    "invalid_arguments": 400,
+    "invalid_answer": 400,
+    "unauthenticated": 401,
+    "forbidden": 403,
+    "capability_disabled": 403,
+    "discovery_disabled": 403,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "depth_exceeded": 409,
+    "cycle": 409,
+    "chain_budget_exceeded": 409,
+    "conversation_busy": 409,
+    "question_closed": 409,
+    "idempotency_conflict": 409,
+    "too_large": 413,
+    "rate_limited": 429,
+    "internal_error": 500,
+    "unavailable": 503,
+}
+
+
+class Refusal(Exception):
+    """`detail` tells the reader what to do; `field` names the input that a form should show it beside."""
+
+    def __init__(self, code: str, detail: str, *, field: str = "", retry_after: int | None = None) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+        self.field = field
+        self.retry_after = retry_after
+
+    @property
+    def status(self) -> int:
+        return HTTP_STATUS[self.code]
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.code == "unauthenticated":
+            return {"WWW-Authenticate": "Bearer"}
+        return {} if self.retry_after is None else {"Retry-After": str(self.retry_after)}
+
+    def as_problem(self) -> dict[str, Any]:
+        title = self.code.replace("_", " ").capitalize()
+        return {"title": title, "status": self.status, "code": self.code, "detail": self.detail}
+
+
+def invalid(detail: str, field: str = "") -> Refusal:
+    return Refusal("invalid_request", detail, field=field)
+
+
+def not_found(what: str) -> Refusal:
+    """What is missing and what is hidden must read the same, so the words never include the id."""
+    return Refusal("not_found", f"There is no such {what}, or it is not yours to see.")
+
+
+def unavailable() -> Refusal:
+    return Refusal("unavailable", "The database is not answering. Try again shortly.", retry_after=2)

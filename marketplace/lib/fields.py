@@ -1,0 +1,36 @@
+"""Columns that behave the same on SQLite and PostgreSQL, whatever strangers put in them."""
+
+import json
+from typing import Any, TypeVar
+
+import django_stubs_ext
+from django.db import models
+
+django_stubs_ext.monkeypatch()  # Makes fields subscriptable, as their type stubs are.
+
+_Set = TypeVar("_Set", contravariant=True)
+_Get = TypeVar("_Get", covariant=True)
+
+
+class Text(models.TextField[_Set, _Get]):
+    """Text, in which NUL and lone surrogates (which PostgreSQL refuses) are replaced."""
+
+    def get_prep_value(self, value: Any) -> Any:
+        text = super().get_prep_value(value)
+        return text and text.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+class JSONText(models.Field[Any, Any]):
+    """JSON kept as written. `jsonb` would reorder keys, rewrite numbers and refuse NUL."""
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else json.dumps(value, separators=(",", ":"))
+
+    def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
+        return None if value is None else json.loads(value)
+
+    def value_to_string(self, obj: models.Model) -> Any:
+        return self.value_from_object(obj)

@@ -1,0 +1,34 @@
+"""This site's own addresses, and the checks on other people's."""
+
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.http.request import split_domain_port, validate_host
+
+from marketplace.lib.errors import invalid
+
+
+def absolute(path: str) -> str:
+    return f"{settings.PUBLIC_URL or settings.LOCAL_URL}{path}"
+
+
+def is_our_host(host: str) -> bool:
+    return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+
+
+def is_same_origin(origin: str, host: str) -> bool:
+    return origin.lower() in (f"http://{host.lower()}", f"https://{host.lower()}", settings.PUBLIC_URL)
+
+
+def clean_url(text: str, field: str = "url") -> str:
+    """A pasted http or https URL, without stray spaces or capitals in its host."""
+    try:
+        parts = urlsplit(text.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not parts.geturl().isprintable() or " " in parts.netloc:
+        raise invalid("Give a full URL that starts with https:// or http://.", field)
+    if "@" in parts.netloc:
+        raise invalid("Leave the user name and password out of the URL, and give them as a header.", field)
+    return parts._replace(netloc=parts.netloc.lower(), fragment="").geturl()

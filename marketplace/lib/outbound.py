@@ -1,0 +1,164 @@
+"""The one way out: every outbound request passes the address guard and the reply limit here.
+
+Callers see httpx. aiohttp carries the bytes, because httpx's own pool slows down as it grows.
+"""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import AsyncIterator, Coroutine
+from functools import cache
+from types import ModuleType
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import aiohttp
+import httpx
+from django.conf import settings
+from yarl import URL
+
+from marketplace.lib import guard
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 10
+_REDIRECTS = 5
+_sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, aiohttp.ClientSession] = WeakKeyDictionary()
+
+
+def _guarded_socket(target: aiohttp.AddrInfoType) -> socket.socket:
+    # This sees the very address that is about to be dialled, so a name cannot change its answer in between.
+    family, kind, protocol, _, address = target
+    guard.check_address(str(address[0]))
+    return socket.socket(family, kind, protocol)
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    context = httpx.create_ssl_context()
+    if settings.OUTBOUND_CA_FILE:
+        context.load_verify_locations(settings.OUTBOUND_CA_FILE)
+    return context
+
+
+def _session() -> aiohttp.ClientSession:
+    loop = asyncio.get_running_loop()
+    if loop not in _sessions:
+        connector = aiohttp.TCPConnector(
+            limit=0,
+            ssl=_tls(),
+            socket_factory=None if settings.OUTBOUND_PROXY else _guarded_socket,
+            # Below common servers' idle time-outs: a connection that dies under an order leaves it in doubt.
+            keepalive_timeout=1.5,
+        )
+        _sessions[loop] = aiohttp.ClientSession(
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), proxy=settings.OUTBOUND_PROXY or None
+        )
+    return _sessions[loop]
+
+
+async def _open(request: Any) -> aiohttp.ClientResponse:
+    url, body = URL(str(request.url), encoded=True), await request.aread()
+    headers = {k: v for k, v in request.headers.items() if k not in ("accept-encoding", "transfer-encoding")}
+    read = request.extensions.get("timeout", {}).get("read")
+    if settings.OUTBOUND_PROXY:
+        for *_, address in await asyncio.get_running_loop().getaddrinfo(url.host, url.port):
+            guard.check_address(str(address[0]))
+    for _ in range(_REDIRECTS):
+        response = await _session().request(
+            request.method,
+            url,
+            headers=headers,
+            data=body or None,
+            allow_redirects=False,
+            timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=read),
+        )
+        keeps_request = response.status in (307, 308) or (request.method == "GET" and 300 < response.status < 304)
+        moved = url.join(URL(response.headers.get("location", ""))) if keeps_request else url
+        if moved == url or (moved.scheme, moved.host, moved.port) != (url.scheme, url.host, url.port):
+            break
+        response.release()
+        url = moved
+    return response
+
+
+def transport_for(http: ModuleType) -> Any:
+    """A guarded transport for `httpx`, or for `httpx2`, which the MCP and model libraries use."""
+    return _transport_class(http)()
+
+
+@cache
+def _transport_class(http: Any) -> Any:
+    class Body(http.AsyncByteStream):  # type: ignore[misc]
+        def __init__(self, response: aiohttp.ClientResponse) -> None:
+            self._response = response
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            size = 0
+            try:
+                async for chunk in self._response.content.iter_any():
+                    size += len(chunk)  # Counted after decompression.
+                    if size > settings.MAX_REPLY_BYTES:
+                        raise http.DecodingError(f"its reply is over {settings.MAX_REPLY_BYTES:,} bytes")
+                    yield chunk
+            except TimeoutError as error:
+                raise http.ReadTimeout("it stopped answering") from error
+            except (aiohttp.ClientError, OSError) as error:
+                raise http.ReadError("the connection was lost in the middle of its reply") from error
+
+        async def aclose(self) -> None:
+            self._response.release()
+
+    class Transport(http.AsyncBaseTransport):  # type: ignore[misc]
+        async def handle_async_request(self, request: Any) -> Any:
+            try:
+                response = await _open(request)
+            except aiohttp.ClientSSLError as error:
+                raise http.ConnectError("its TLS certificate was not accepted") from error
+            except (aiohttp.ClientConnectorError, guard.Blocked, socket.gaierror) as error:
+                raise http.ConnectError(_why_not(getattr(error, "os_error", error))) from error
+            except aiohttp.ConnectionTimeoutError as error:
+                raise http.ConnectTimeout(f"it took no connection within {_CONNECT_SECONDS} seconds") from error
+            except (aiohttp.ClientHttpProxyError, ValueError) as error:
+                raise http.ConnectError("its address or headers cannot be used") from error
+            except aiohttp.ClientResponseError as error:
+                raise http.DecodingError("its reply is not HTTP") from error
+            except TimeoutError as error:
+                raise http.ReadTimeout("it did not answer in time") from error
+            except (aiohttp.ClientError, OSError) as error:
+                raise http.ReadError("the connection was lost before it replied") from error
+            decoded = (b"content-encoding", b"content-length", b"set-cookie")
+            headers = [(name, value) for name, value in response.raw_headers if name.lower() not in decoded]
+            return http.Response(response.status, headers=headers, stream=Body(response))
+
+    return Transport
+
+
+def _why_not(error: BaseException) -> str:
+    if "DRIVETHRU_ALLOW_NETWORKS" in str(error):
+        return str(error).removeprefix("Multiple exceptions: ").partition(", ")[0]
+    return "its host name was not found" if isinstance(error, socket.gaierror) else "it took no connection"
+
+
+@cache
+def client() -> httpx.AsyncClient:
+    """The shared client. It keeps no cookies and sets no deadline: each use brings its own."""
+    headers = {"User-Agent": "drivethru"}
+    return httpx.AsyncClient(transport=transport_for(httpx), timeout=None, trust_env=False, headers=headers)
+
+
+async def close() -> None:
+    if session := _sessions.pop(asyncio.get_running_loop(), None):
+        await session.close()
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    """Does outbound work from synchronous code."""
+
+    async def then_close() -> T:
+        try:
+            return await work
+        finally:
+            await close()
+
+    return asyncio.run(then_close())
