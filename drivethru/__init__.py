@@ -1,0 +1,1 @@
+"""What is on offer, and to whom. Only `drivethru.sdk` is public."""

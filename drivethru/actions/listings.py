@@ -1,0 +1,163 @@
+"""Publishing an agent, and the publisher's say over each capability."""
+
+from collections.abc import Collection, Iterable
+
+from django.db import transaction
+
+from accounts import audit, notices
+from accounts.actions import organizations
+from accounts.models import Agent
+from accounts.principals import Principal
+from drivethru import grants, search
+from drivethru.models import Access, Binding, Capability, Listing, Upstream, Visibility
+from drivethru.sources import EFFECTS
+from marketplace.lib.errors import invalid
+from marketplace.lib.validation import suggestion
+
+APPROVALS = ("never", "outsiders", "always")
+
+
+def awaits_process(agent: Agent) -> Upstream | None:
+    """The agent's connected runtime, if that has yet to say what it can do."""
+    upstream = Upstream.objects.filter(agent=agent, kind="connected").first()
+    return None if upstream and upstream.facts.get("registered") else upstream
+
+
+def own_names(agent: Agent, names: Iterable[str], field: str) -> list[str]:
+    """Checks that the agent has these capabilities. A connected process may be wired before it first connects."""
+    names = [name.strip() for name in names]
+    known = list(Capability.objects.filter(agent=agent).order_by("id").values_list("name", flat=True))
+    if upstream := awaits_process(agent):
+        for name in dict.fromkeys(name for name in names if name and name not in known):
+            Capability.objects.create(
+                agent=agent, upstream=upstream, name=name, source_name=name, source_effect="write", gone=True
+            )
+            known.append(name)
+    return check_names(names, known, agent, field)
+
+
+def check_names(names: Iterable[str], known: Collection[str], whose: object, field: str) -> list[str]:
+    names = list(dict.fromkeys(name.strip() for name in names))
+    problems = [
+        f"{whose} has no capability '{name}' to use here.{suggestion(name, list(known))}"
+        for name in names
+        if name not in known
+    ]
+    if problems:
+        raise invalid(f"{' '.join(problems)} It has: {', '.join(list(known)[:30]) or 'none'}.", field)
+    return names
+
+
+def listing_of(agent: Agent) -> Listing:
+    """Its listing, which is not live until it is published."""
+    listing, _ = Listing.objects.get_or_create(agent=agent)
+    listing.agent = agent
+    return listing
+
+
+@transaction.atomic
+def set_capability(
+    actor: Principal,
+    agent: Agent,
+    name: str,
+    *,
+    effect: str | None = None,
+    approval: str | None = None,
+    idempotent: bool | None = None,
+) -> None:
+    """Overrides what was imported. Whatever is None keeps its value."""
+    actor.must_manage(agent.organization_id)
+    capability = Capability.objects.get(agent=agent, name=own_names(agent, [name], "")[0])
+    if effect not in (None, *EFFECTS):
+        raise invalid("The effect is read, write or irreversible.", "effect")
+    if approval not in (None, *APPROVALS):
+        raise invalid("The approval is never, outsiders or always.", "approval")
+    if approval == "never" and (effect or capability.effect) == "irreversible":
+        raise invalid(f"{name} cannot be undone, so outside callers always need approval for it.", "approval")
+    given = {"effect": effect, "approval": approval, "idempotent": idempotent}
+    overrides = capability.overrides | {key: value for key, value in given.items() if value is not None}
+    if overrides != capability.overrides:
+        capability.overrides = overrides
+        capability.save(update_fields=["overrides"])
+        audit.record(actor, "capability.changed", f"{agent} {name}", **overrides)
+        offer_changed(agent)
+
+
+@transaction.atomic
+def publish(
+    actor: Principal,
+    agent: Agent,
+    *,
+    live: bool | None = True,
+    capabilities: list[str] | None = None,
+    tags: list[str] | None = None,
+    visibility: str | None = None,
+    access: str | None = None,
+    chat_tools: list[str] | None = None,
+) -> Listing:
+    """`capabilities` is the whole set of toggles. Whatever is None keeps its value."""
+    actor.must_manage(agent.organization_id)
+    if visibility not in (None, *Visibility.values):
+        raise invalid("The visibility is public, unlisted or private.", "visibility")
+    if access not in (None, *Access.values):
+        raise invalid("The access is open or on_request.", "access")
+    if tags is not None:
+        tags = list(dict.fromkeys(filter(None, map(search.clean_tag, tags))))
+        if len(tags) > 20 or any(len(tag) > 50 for tag in tags):
+            raise invalid("Use at most 20 tags, of up to 50 characters each.", "tags")
+    rows = Capability.objects.filter(agent=agent)
+    if capabilities is not None:
+        capabilities = own_names(agent, capabilities, "capabilities")
+        if set(capabilities) != set(rows.filter(published=True).values_list("name", flat=True)):
+            rows.exclude(name__in=capabilities).update(published=False)
+            rows.filter(name__in=capabilities).update(published=True)
+            audit.record(actor, "listing.capabilities_changed", agent, to=capabilities)
+    listing = listing_of(agent)
+    audit.change(
+        actor,
+        "listing.withdrawn" if live is False and listing.live else "listing.changed",
+        agent,
+        listing,
+        live=live,
+        tags=tags,
+        visibility=visibility,
+        access=access,
+        chat_tools=chat_tools and own_names(agent, chat_tools, "chat_tools"),
+    )
+    offer_changed(agent)
+    return listing
+
+
+@transaction.atomic
+def rename_publisher(actor: Principal, *, name: str | None) -> None:
+    """Renames the organization, whose name is searchable in each of its listings."""
+    if organizations.rename_organization(actor, name=name):
+        for listing in Listing.objects.filter(agent__organization=actor.organization):
+            search.reindex(listing.agent)
+
+
+def offer_changed(agent: Agent) -> None:
+    """Call after any change to what a listing shows: it renews the search index and tells paused buyers."""
+    search.reindex(agent)
+    for binding in Binding.objects.filter(target=agent).select_related("agent"):
+        menu = grants.menu(agent, binding.agent.organization_id)
+        if menu and menu.is_visible and (paused := menu.paused(binding)):
+            text = f"{agent} changed {', '.join(paused)}. It is paused for {binding.agent} until you accept that."
+            notices.raise_notice(binding.agent, "paused", agent, text, binding.agent.get_absolute_url())
+        else:
+            notices.clear(binding.agent, "paused", agent)
+
+
+def warnings(agent: Agent) -> list[str]:
+    published = [each for each in grants.capabilities(agent).values() if each.published]
+    risky = [each.name for each in published if each.effect == "irreversible" and each.upstream.kind != "mcp"]
+    if agent.runtime in ("a2a", "connected") and risky and any(each.is_chat for each in published):
+        return [chat_warning(agent.address, risky)]
+    return []
+
+
+def chat_warning(address: str, irreversible: list[str]) -> str:
+    return (
+        f"{address} publishes chat beside {', '.join(irreversible)}, which cannot be undone. "
+        "In chat, the toggles and approvals depend on the agent."
+    )

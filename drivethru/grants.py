@@ -1,0 +1,144 @@
+"""What a drive-thru offers an organization, and what of that a binding holds."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from accounts.models import Agent, Organization
+from drivethru.models import Access, Binding, Capability, Customer, Listing, Standing, Visibility
+from drivethru.sources import EFFECTS
+from marketplace.lib import schemas
+from marketplace.lib.errors import not_found
+
+
+def capabilities(agent: Agent) -> dict[str, Capability]:
+    """All that the agent can do now, published or not."""
+    return capabilities_of([agent.pk])[agent.pk]
+
+
+def capabilities_of(agent_ids: Iterable[int]) -> dict[int, dict[str, Capability]]:
+    found: dict[int, dict[str, Capability]] = defaultdict(dict)
+    for each in sorted(Capability.objects.filter(agent__in=agent_ids, gone=False), key=lambda each: each.pk):
+        found[each.agent_id][each.name] = each
+    return found
+
+
+@dataclass(frozen=True)
+class Menu:
+    """A listing as one organization, or a visitor, has it."""
+
+    listing: Listing
+    customer: Customer | None
+    all: dict[str, Capability]
+    is_own: bool = False
+
+    @property
+    def standing(self) -> str:
+        return self.customer.standing if self.customer else ""
+
+    @property
+    def is_visible(self) -> bool:
+        listing = self.listing
+        if not listing.live or listing.taken_down or self.standing == Standing.BLOCKED:
+            return False
+        return self.is_own or listing.visibility != Visibility.PRIVATE or self.standing == Standing.ACCEPTED
+
+    @property
+    def is_admitted(self) -> bool:
+        """Whether the organization may call it, once bound."""
+        welcome = self.is_own or self.listing.access == Access.OPEN or self.standing == Standing.ACCEPTED
+        return self.is_visible and welcome
+
+    @property
+    def is_discoverable(self) -> bool:
+        listing = self.listing
+        return self.is_visible and listing.visibility == Visibility.PUBLIC and listing.access == Access.OPEN
+
+    @property
+    def shown(self) -> dict[str, Capability]:
+        narrowed = self.customer.capabilities if self.customer else None
+        return {
+            name: each for name, each in self.all.items() if each.published and (narrowed is None or name in narrowed)
+        }
+
+    @property
+    def offered(self) -> dict[str, Capability]:
+        return {name: each for name, each in self.shown.items() if self.pins(each) is not None}
+
+    def schema(self, capability: Capability) -> dict[str, Any] | None:
+        return schemas.without(capability.input_schema, set() if self.is_own else set(self.listing.pinned))
+
+    def pins(self, capability: Capability) -> dict[str, Any] | None:
+        """The arguments that the platform fills in. None if one is needed that this customer has no value for."""
+        if self.is_own or not self.listing.pinned:
+            return {}
+        values = self.customer.arguments if self.customer and self.standing == Standing.ACCEPTED else {}
+        needed = [name for name in self.listing.pinned if name in schemas.properties(capability.input_schema)]
+        return {name: values[name] for name in needed} if values.keys() >= set(needed) else None
+
+    def terms(self, capability: Capability) -> dict[str, Any]:
+        """What a buyer accepts by switching the capability on."""
+        return {"effect": capability.effect, "required": sorted(schemas.required(self.schema(capability)))}
+
+    def paused(self, binding: Binding) -> dict[str, dict[str, Any]]:
+        """The bound capabilities that grew since they were accepted, each with `before` and `after`."""
+        shown = self.shown
+        pairs = ((name, old, self.terms(shown[name])) for name, old in binding.toggles.items() if name in shown)
+        return {
+            name: {"before": old, "after": new}
+            for name, old, new in pairs
+            if EFFECTS.index(new["effect"]) > EFFECTS.index(old["effect"]) or {*new["required"]} - {*old["required"]}
+        }
+
+    def bound(self, binding: Binding) -> dict[str, Capability]:
+        paused = self.paused(binding)
+        return {name: each for name, each in self.offered.items() if name in binding.toggles and name not in paused}
+
+
+def menus(listings: Iterable[Listing], organization_id: int | None) -> list[Menu]:
+    """In two queries, however many there are. Each listing should come with its agent."""
+    listings = list(listings)
+    ids = [listing.pk for listing in listings]
+    if not ids:
+        return []
+    everything = capabilities_of(ids)
+    entries = Customer.objects.filter(listing__in=ids, organization=organization_id) if organization_id else []
+    customers = {each.listing_id: each for each in entries}
+    return [
+        Menu(each, customers.get(each.pk), everything[each.pk], each.agent.organization_id == organization_id)
+        for each in listings
+    ]
+
+
+def menu(agent: Agent, organization_id: int | None) -> Menu | None:
+    """None if the agent never had a listing. Check `is_visible` before showing it."""
+    for listing in Listing.objects.filter(pk=agent.pk):
+        listing.agent = agent
+        return menus([listing], organization_id)[0]
+    return None
+
+
+def live_listings() -> QuerySet[Listing]:
+    live = Listing.objects.filter(live=True, taken_down=False, agent__organization__suspended=False)
+    return live.select_related("agent__organization")
+
+
+def visible_menu(address: str, organization: Organization | None) -> Menu:
+    listing = live_listings().filter(agent__address=address.strip().lower())
+    for found in menus(listing, organization.pk if organization else None):
+        if found.is_visible:
+            return found
+    raise not_found("drive-thru")
+
+
+def directory(organization: Organization | None) -> QuerySet[Listing]:
+    """The public drive-thrus that have not blocked this organization, and the private ones that serve it."""
+    public = Q(visibility=Visibility.PUBLIC)
+    if organization is None:
+        return live_listings().filter(public)
+    entry = Customer.objects.filter(listing=OuterRef("pk"), organization=organization)
+    invited = Q(visibility=Visibility.PRIVATE) & Exists(entry.filter(standing=Standing.ACCEPTED))
+    return live_listings().filter(public | invited).exclude(Exists(entry.filter(standing=Standing.BLOCKED)))
