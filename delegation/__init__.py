@@ -1,0 +1,1 @@
+"""What is happening: calls, their chains and their questions."""

@@ -1,0 +1,118 @@
+"""Which calls and questions a reader may see. An id becomes a row only here, and hidden reads as missing."""
+
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from accounts import access as accounts
+from accounts.models import Agent
+from accounts.principals import Principal
+from delegation import policy
+from delegation.models import Call, Conversation, Hop, Question
+from drivethru import grants
+from drivethru.models import Preference
+from marketplace.lib.errors import Refusal, not_found
+from marketplace.lib.ids import parse_id
+
+
+def own_calls(reader: Principal) -> QuerySet[Call]:
+    """The calls that the reader made. A call token has only those under its own conversation."""
+    made = Call.objects.filter(caller_key=reader.key)
+    return made.filter(scope=reader.scope) if reader.scope else made
+
+
+def calls(reader: Principal) -> QuerySet[Call]:
+    if reader.agent is None:
+        return Call.objects.filter(Q(caller_org=reader.organization) | Q(target_org=reader.organization))
+    if reader.scope:
+        served = Q(conversation=reader.scope, sent=True)
+        return Call.objects.filter(served | Q(scope=reader.scope, caller_key=reader.key))
+    return own_calls(reader)
+
+
+def sees(reader: Principal, call: Call) -> bool:
+    """`calls`, for a row at hand."""
+    if reader.agent is None:
+        return call.is_seen_by(reader.organization.pk)
+    return made(reader, call) or (call.conversation_id == reader.scope and call.sent)
+
+
+def made(reader: Principal, call: Call) -> bool:
+    return call.caller_key == reader.key and reader.scope in (None, call.scope)
+
+
+def call(reader: Principal, call_id: str | UUID) -> Call:
+    for found in Call.objects.filter(pk=parse_id(call_id, "call")):
+        if sees(reader, found):
+            return found
+    raise not_found("call")
+
+
+def may_cancel(reader: Principal, call: Call) -> bool:
+    return made(reader, call) or (reader.manages and call.is_seen_by(reader.organization.pk))
+
+
+def conversation(reader: Principal, conversation_id: str | UUID) -> Conversation:
+    found = Conversation.objects.filter(pk=parse_id(conversation_id, "conversation")).first()
+    if found is None or not calls(reader).filter(conversation=found).exists():
+        raise not_found("conversation")
+    return found
+
+
+def hops_reaching(reader: Principal) -> QuerySet[Hop]:
+    """The hops by which questions, open or closed, came to the reader."""
+    hops = Hop.objects.filter(organization=reader.organization).exclude(outcome="skipped").order_by()
+    if reader.agent:
+        mine = hops.filter(kind=Hop.AGENT, agent=reader.agent)
+        return mine.filter(via__scope=reader.scope) if reader.scope else mine
+    personal = Q(user=reader.user) | Q(kind=Hop.CONTACTS, agent__in=accounts.answered_for(reader).values("pk"))
+    return hops.filter(personal | Q(kind=Hop.MANAGERS) if reader.manages else personal)
+
+
+def inbox(reader: Principal) -> QuerySet[Question]:
+    """The open questions that have reached the reader, oldest first."""
+    return Question.objects.filter(pk__in=hops_reaching(reader).filter(open=True).values("question")).order_by("id")
+
+
+def closed_inbox(reader: Principal) -> QuerySet[Question]:
+    return Question.objects.filter(pk__in=hops_reaching(reader).filter(open=False).values("question")).order_by("-id")
+
+
+def questions(reader: Principal) -> QuerySet[Question]:
+    """A person sees all that their organization asked or was asked; an agent, what reached it or what it asked."""
+    if reader.agent is None:
+        came = Hop.objects.filter(organization=reader.organization).values("question")
+        return Question.objects.filter(Q(organization=reader.organization) | Q(pk__in=came))
+    reached = Q(pk__in=hops_reaching(reader).values("question"))
+    return Question.objects.filter(reached | Q(call__conversation=reader.scope, gate="") if reader.scope else reached)
+
+
+def question(reader: Principal, question_id: str | UUID) -> Question:
+    for found in Question.objects.filter(pk=parse_id(question_id, "question")).select_related("call"):
+        if reader.agent is None:
+            seen = found.organization_id == reader.organization.pk
+            seen = seen or found.hops.filter(organization=reader.organization).exists()
+        else:
+            seen = found.call.conversation_id == reader.scope and not found.gate
+            seen = seen or hops_reaching(reader).filter(question=found).exists()
+        if seen:
+            return found
+    raise not_found("question")
+
+
+def answering_hop(reader: Principal, question: Question) -> Hop | None:
+    """The hop that entitles the reader to answer: their own or, for an owner or admin, any in their organization."""
+    hops = Hop.objects.filter(organization=reader.organization) if reader.manages else hops_reaching(reader)
+    return hops.filter(question=question).order_by("-number").first()
+
+
+def keeper_of_preferences(reader: Principal, address: str) -> Agent:
+    """An agent whose preferences about the reader's organization they may read."""
+    try:
+        return policy.grant(reader, address).target
+    except Refusal:
+        if reader.agent:
+            raise
+    # People keep this right after the grant has gone.
+    kept = Preference.objects.filter(customer=reader.organization, agent__address=accounts.normal(address)).first()
+    return kept.agent if kept else grants.visible_menu(address, reader.organization).listing.agent

@@ -1,0 +1,1 @@
+"""How each kind of upstream is spoken to. Plain values go in and come out."""

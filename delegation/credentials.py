@@ -1,0 +1,44 @@
+"""Bearer credentials: keys, and the call tokens that let an agent act inside one call."""
+
+from uuid import UUID
+
+from django.core import signing
+
+from accounts import principals
+from accounts.principals import Principal
+from delegation.models import OPEN, Call
+
+_PREFIX = "dtc_"
+
+
+def _signer() -> signing.Signer:
+    return signing.Signer(salt="drivethru.call-token", sep=".")
+
+
+def call_token(call_id: UUID) -> str:
+    """Nothing is stored: the token is the call's id, signed, and it works while that call is open."""
+    return _PREFIX + _signer().sign(call_id.hex)
+
+
+def serving(call: Call) -> Principal:
+    """The called agent, acting inside that call."""
+    return Principal(call.target.organization, call.target, call_id=call.pk, scope=call.conversation_id)
+
+
+def authenticate(authorization: str) -> Principal:
+    """Takes an Authorization header."""
+    scheme, _, credential = authorization.strip().partition(" ")
+    credential = credential.strip()
+    if scheme.lower() != "bearer" or not credential.isascii():
+        raise principals.unauthenticated()
+    if not credential.startswith(_PREFIX):
+        return principals.from_key(credential)
+    try:
+        call_id = UUID(_signer().unsign(credential.removeprefix(_PREFIX)))
+        calls = Call.objects.filter(OPEN, stop="").select_related("target__organization")
+        call = calls.only("conversation_id", "target").get(pk=call_id)
+    except (signing.BadSignature, Call.DoesNotExist):
+        raise principals.unauthenticated() from None
+    if call.target.deleted or not call.target.organization.is_active:
+        raise principals.unauthenticated()
+    return serving(call)

@@ -1,0 +1,131 @@
+"""What those whom a question reaches can do with it."""
+
+from uuid import UUID
+
+from accounts import access as accounts
+from accounts import audit
+from accounts.models import Agent
+from accounts.principals import Principal
+from delegation import access
+from delegation.actions import standing
+from delegation.engine import approvals, people, questions, rules
+from delegation.engine.locking import locked
+from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest, Remember
+from delegation.models import Hop, Question
+from delegation.models.calls import UNKNOWN
+from drivethru.sdk.questions import Answers
+from marketplace.lib import bounds
+from marketplace.lib.errors import Refusal, invalid
+
+
+def _entitled(actor: Principal, question: Question) -> Hop:
+    hop = access.answering_hop(actor, question)
+    if hop is None or (question.gate and actor.agent):
+        raise Refusal("forbidden", "This question has not reached you, so it is not yours to answer.")
+    if not question.is_open:
+        raise Refusal("question_closed", f"This question is closed: it was {question.status}. Nothing was changed.")
+    return hop
+
+
+def answer(actor: Principal, question_id: str | UUID, request: AnswerRequest, *, by_model: bool = False) -> Question:
+    """The first valid answer wins. `by_model` is for edges where a model may be holding a person's key."""
+    found = access.question(actor, question_id)
+    if found.gate and by_model:
+        raise Refusal("forbidden", "Only a person can give an approval, on the site or through REST.")
+    with locked(found.root_id) as chain:
+        question = chain.question(found.pk)
+        hop = _entitled(actor, question)
+        if request.decline == (request.answers is not None):
+            raise Refusal("invalid_answer", "Send either answers, or decline: true.")
+        try:
+            answers = None if request.decline else rules.check_answers(question.spec, question.schemas, request.answers)
+        except ValueError as error:
+            raise Refusal("invalid_answer", str(error), field="answers") from None
+        if request.remember:
+            remember = request.remember if isinstance(request.remember, Remember) else Remember()
+            _remember(actor, question, chain.hops(question), answers, remember)
+        if question.gate:
+            decision = "given" if answers == approvals.APPROVE else "refused"
+            audit.record(actor, f"approval.{decision}", question.call_id, caller=question.asked_by)
+        by = {"kind": "agent" if actor.agent else "person", "name": actor.address, "hop": hop.number}
+        status = "declined" if answers is None else "answered"
+        questions.settle(chain, question, status, answers, by, (request.note or "").strip())
+    return question
+
+
+def keeper(organization_id: int, hops: list[Hop]) -> tuple[Agent, str] | None:
+    """The first agent of the organization that the question came to, and the asker as it knew them."""
+    first = next((hop for hop in hops if hop.organization_id == organization_id and hop.agent), None)
+    return (first.agent, first.asked_by) if first and first.agent else None
+
+
+def _remember(actor: Principal, question: Question, hops: list[Hop], answers: Answers | None, how: Remember) -> None:
+    if actor.agent:
+        raise Refusal("forbidden", "Only a person can save a standing answer.")
+    kept = keeper(actor.organization.pk, hops)
+    if kept is None:
+        raise invalid("This question came straight to you, so there is no agent to keep the answer.", "remember")
+    if answers is None or (question.gate and answers != approvals.APPROVE):
+        raise invalid("A refusal cannot be remembered.", "remember")
+    (agent, asked_by), spec, when = kept, question.spec, bounds.plain(how.when or {})
+    if not question.gate:
+        wording = "" if spec.topic and spec.facts else rules.wording(spec)
+        standing.save_answer(
+            actor,
+            agent,
+            asked_by=asked_by,
+            topic=spec.topic or "",
+            wording=wording,
+            when=when,
+            answers=answers,
+            labels=rules.labels(spec, answers),
+            until=how.until,
+        )
+        return
+    actor.must_manage()
+    if how.when is None:
+        raise invalid(
+            'To remember an approval, state its bounds: {"when": {...}}, or {"when": {}} for none.', "remember"
+        )
+    if asked_by == UNKNOWN:
+        raise invalid("This call was made for an unknown outsider, whom no standing approval can match.", "remember")
+    call = question.call
+    target = call.target_address if question.gate == "caller" else ""
+    standing.save_approval(
+        actor, agent, capability=call.capability, caller=asked_by, target=target, when=when, until=how.until
+    )
+
+
+def escalate(actor: Principal, question_id: str | UUID, request: EscalateRequest) -> Question:
+    """Only the agent that holds the question moves it. Anyone else changes nothing, and gets no error."""
+    found = access.question(actor, question_id)
+    if found.gate:
+        raise Refusal("forbidden", "An approval cannot be escalated. A person approves or rejects it.")
+    with locked(found.root_id) as chain:
+        question = chain.question(found.pk)
+        held = question.is_open and actor.agent and question.held_by_id == actor.agent.pk
+        if held and access.answering_hop(actor, question) == chain.holder(question):
+            questions.move_on(chain, question, "escalated", to=request.to, note=(request.note or "").strip())
+    return question
+
+
+def forward(actor: Principal, question_id: str | UUID, request: ForwardRequest) -> Question:
+    """Hands a question to a colleague. Those whom it reached before may still answer."""
+    found = access.question(actor, question_id)
+    if actor.agent:
+        raise Refusal("forbidden", "Only a person can forward a question. An agent escalates it.")
+    with locked(found.root_id) as chain:
+        question = chain.question(found.pk)
+        hop, colleague = _entitled(actor, question), accounts.member(actor, request.to, "to")
+        holder, note = chain.holder(question), (request.note or "").strip()
+        if colleague.user == actor.user:
+            raise invalid("Choose a colleague other than yourself.", "to")
+        if holder.kind == Hop.AGENT or holder.organization_id != actor.organization.pk:
+            raise invalid("This question is not waiting for a person here, so it cannot be forwarded.", "to")
+        holder.outcome = "forwarded"
+        holder.save(update_fields=["outcome"])
+        people.beside(
+            chain, question, hop, "forwarded", colleague, f"{actor.user}: {note}" if note else f"From {actor.user}"
+        )
+        audit.record(actor, "question.forwarded", question.pk, to=colleague.user.email)
+    return question

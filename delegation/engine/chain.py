@@ -1,0 +1,97 @@
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID
+
+from delegation.models import Call, Hop, Question
+
+_VISIBLE = {"status", "waiting_on", "target_org_id"}
+
+
+class Chain:
+    """One chain's rows, inside one transaction that holds its lock. Each row exists once in memory."""
+
+    def __init__(self, root: Call) -> None:
+        self.root_id = root.pk
+        self._calls = {root.pk: root}
+        self._questions: dict[UUID, Question] = {}
+        self._hops: dict[UUID, list[Hop]] = {}
+        self.changed_calls: dict[UUID, Call] = {}
+        self.ready: dict[UUID, Call] = {}
+        self.changed_questions: dict[UUID, int] = {}
+        """For each, how many hops it had before."""
+
+    def call(self, call_id: UUID) -> Call:
+        if call_id not in self._calls:
+            self._calls[call_id] = Call.objects.get(pk=call_id)
+        return self._calls[call_id]
+
+    def calls(self, rows: Iterable[Call]) -> list[Call]:
+        return [self._calls.setdefault(row.pk, row) for row in rows]
+
+    def parent(self, call: Call) -> Call | None:
+        return self.call(call.parent_id) if call.parent_id else None
+
+    def ancestors(self, call: Call) -> list[Call]:
+        if missing := [each for each in call.ancestor_ids if each not in self._calls]:
+            self.calls(Call.objects.filter(pk__in=missing))
+        return [self._calls[each] for each in call.ancestor_ids]
+
+    def add(self, call: Call) -> None:
+        """Takes a new call. It is inserted as late as possible, so that accepting and claiming are one write."""
+        self._calls[call.pk] = self.changed_calls[call.pk] = call
+
+    def insert_new(self) -> None:
+        for call in self._calls.values():
+            if call._state.adding:
+                call.save(force_insert=True)
+
+    def set(self, call: Call, **values: Any) -> None:
+        changed = {name: value for name, value in values.items() if getattr(call, name) != value}
+        call.__dict__.update(changed)
+        if changed and not call._state.adding:
+            Call.objects.filter(pk=call.pk).update(**changed)
+        if _VISIBLE & changed.keys():
+            self.changed_calls[call.pk] = call
+
+    def question(self, question_id: UUID) -> Question:
+        if question_id not in self._questions:
+            self._questions[question_id] = Question.objects.get(pk=question_id)
+        return self._questions[question_id]
+
+    def questions(self, rows: Iterable[Question]) -> list[Question]:
+        return [self._questions.setdefault(row.pk, row) for row in rows]
+
+    def add_question(self, question: Question) -> None:
+        self.insert_new()
+        question.due_at = question.expires_at
+        question.save(force_insert=True)
+        self._questions[question.pk], self._hops[question.pk] = question, []
+        self.changed_questions[question.pk] = 0
+
+    def set_question(self, question: Question, **values: Any) -> None:
+        question.__dict__.update(values)
+        times = (question.hold_until, question.remind_at, question.email_at, question.expires_at)
+        question.due_at = min(each for each in times if each) if question.is_open else None
+        Question.objects.filter(pk=question.pk).update(due_at=question.due_at, **values)
+
+    def hops(self, question: Question) -> list[Hop]:
+        if question.pk not in self._hops:
+            self._hops[question.pk] = list(Hop.objects.filter(question=question))
+        return self._hops[question.pk]
+
+    def holder(self, question: Question) -> Hop:
+        return holding(self.hops(question))
+
+    def moved(self, question: Question) -> None:
+        self.changed_questions.setdefault(question.pk, len(self.hops(question)))
+
+    def add_hop(self, question: Question, **values: Any) -> Hop:
+        self.moved(question)
+        hops = self.hops(question)
+        hops.append(Hop.objects.create(question=question, number=len(hops), **values))
+        return hops[-1]
+
+
+def holding(hops: list[Hop]) -> Hop:
+    """A deputy or a reminder adds a person beside the holder, and only forwarding replaces them."""
+    return next(hop for hop in reversed(hops) if hop.cause in ("", "forwarded"))

@@ -1,0 +1,80 @@
+"""Telling everyone concerned what a transaction changed: hints after the commit, and outbox rows inside it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from accounts.models import Webhook
+from accounts.principals import Principal, caller_key
+from delegation import topics
+from delegation.engine import people
+from delegation.engine.chain import Chain
+from delegation.models import Call, Delivery, Hop, PushConfig, Question
+from delegation.shapes import a2a, slack
+from delegation.shapes.calls import call_json
+from delegation.shapes.questions import question_json
+from marketplace.lib import bus
+
+
+def tell(chain: Chain) -> None:
+    deliveries: list[Delivery] = []
+    for question_id, hops_before in chain.changed_questions.items():
+        question = chain.question(question_id)
+        # Whoever it reached only in the moment that it closed never knew of it.
+        hops = [hop for hop in chain.hops(question) if hop.reached and (question.is_open or hop.number < hops_before)]
+        for key in {key for hop in hops for key in _keys(hop)}:
+            bus.publish_on_commit(topics.principal(key), {"type": "question", "question": str(question.pk)})
+        deliveries += _question_deliveries(question, hops, hops_before)
+    for call in chain.changed_calls.values():
+        hint = {"type": "call", "call": str(call.pk), "state": [call.status, call.waiting_on or None]}
+        bus.publish_on_commit(topics.call(call.pk), hint)
+        bus.publish_on_commit(topics.principal(call.caller_key), hint)
+        deliveries += _call_deliveries(call)
+    if chain.changed_calls or chain.changed_questions:
+        bus.publish_on_commit(topics.chain(chain.root_id), {"type": "chain", "root": str(chain.root_id)})
+    if deliveries:
+        Delivery.objects.bulk_create(deliveries)
+        bus.publish_on_commit(topics.WORKERS, {"type": "deliveries"})
+
+
+def _keys(hop: Hop) -> list[str]:
+    if hop.kind == Hop.AGENT:
+        return [caller_key(hop.organization_id, hop.agent_id, None)]
+    return [caller_key(hop.organization_id, None, each.user_id) for each in people.recipients(hop)]
+
+
+def _reader(webhook: Webhook) -> Principal:
+    return Principal(webhook.organization, webhook.agent)
+
+
+def _question_deliveries(question: Question, hops: list[Hop], hops_before: int) -> Iterator[Delivery]:
+    for webhook in Webhook.objects.filter(organization__in={hop.organization_id for hop in hops}):
+        ours = [hop for hop in hops if hop.organization_id == webhook.organization_id]
+        ours = [hop for hop in ours if webhook.agent_id in (None, hop.agent_id)]
+        body: dict[str, Any]
+        if webhook.format == "slack":
+            if not any(hop.kind != Hop.AGENT and hop.number >= hops_before for hop in ours):
+                continue
+            body = slack.message(question_json(_reader(webhook), question))
+        else:
+            ours = [hop for hop in ours if webhook.agent_id is None or hop.kind == Hop.AGENT]
+            if not ours:
+                continue
+            kind = "closed" if not question.is_open else "opened" if ours[0].number >= hops_before else "updated"
+            body = {"type": f"question.{kind}", "question": question_json(_reader(webhook), question)}
+        yield Delivery(webhook=webhook, body=body)
+
+
+def _call_deliveries(call: Call) -> Iterator[Delivery]:
+    for webhook in Webhook.objects.filter(organization=call.caller_org_id, format="standard"):
+        if webhook.agent_id in (None, call.caller_agent_id):
+            yield Delivery(webhook=webhook, body={"type": "call.updated", "call": call_json(_reader(webhook), call)})
+    if call.pushes:
+        for config in PushConfig.objects.filter(call=call):
+            yield push(config, call)
+
+
+def push(config: PushConfig, call: Call) -> Delivery:
+    task = a2a.task(
+        call_json(Principal(call.caller_org, call.caller_agent), call), a2a.context_id(call), config.version
+    )
+    return Delivery(push_config=config, body={"task": task} if config.version == "1.0" else task)

@@ -1,0 +1,62 @@
+"""The transaction around every change to a chain."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from uuid import UUID
+
+from django.db import transaction
+
+from delegation import dispatch
+from delegation.engine import claims, events, transitions
+from delegation.engine.chain import Chain
+from delegation.models import Call, Phase, Status
+
+
+class _Held(threading.local):
+    def __init__(self) -> None:
+        self.chains: dict[UUID, Chain] = {}
+
+
+_held = _Held()
+
+
+@contextmanager
+def locked(root: UUID | Call) -> Iterator[Chain]:
+    """Locks a chain by its root's id, or opens one for a new root. Leaving hands out the work and the news."""
+    if isinstance(root, UUID) and (outer := _held.chains.get(root)):
+        with transaction.atomic():
+            yield outer
+            outer.insert_new()
+        return
+    with transaction.atomic():
+        chain = Chain(root if isinstance(root, Call) else Call.objects.select_for_update(no_key=True).get(pk=root))
+        _held.chains[chain.root_id] = chain
+        try:
+            yield chain
+            _hand_out(chain)
+            chain.insert_new()
+            events.tell(chain)
+        finally:
+            del _held.chains[chain.root_id]
+
+
+def _hand_out(chain: Chain) -> None:
+    woken: set[tuple[UUID, str]] = set()
+    while True:
+        for call in list(chain.changed_calls.values()):
+            if call.parent_id and call.status != Status.RUNNING and (call.pk, call.status) not in woken:
+                woken.add((call.pk, call.status))
+                transitions.wake(chain, chain.call(call.parent_id))
+        if not chain.ready:
+            return
+        _, call = chain.ready.popitem()
+        if call.phase != Phase.READY:
+            continue
+        # A step that can start in this process is claimed in the transaction that made it ready.
+        if (runner := dispatch.runner) and runner.takes_at_once(call):
+            if job := claims.claim(chain, call):
+                transaction.on_commit(partial(runner.start, job))
+        else:
+            transaction.on_commit(partial(dispatch.hint, call.pk), robust=True)

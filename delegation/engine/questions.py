@@ -1,0 +1,151 @@
+"""A question's way up the chain, and its answer's way straight down."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from accounts.models import Agent
+from delegation import topics
+from delegation.engine import approvals, holds, people, rules, transitions
+from delegation.engine.chain import Chain
+from delegation.models import Call, Hop, Phase, Question
+from drivethru.sdk.questions import Answers, QuestionSpec
+from marketplace.lib import bus
+
+MAX_PER_CALL = 100
+
+
+def ask(chain: Chain, call: Call, spec: QuestionSpec, schemas: dict[str, Any] | None = None) -> Question:
+    question = Question(
+        call=call,
+        root_id=call.root_id,
+        organization_id=call.target_org_id or 0,
+        asked_by=call.target_address,
+        asked=spec.model_dump(),
+        schemas=schemas or {},
+        expires_at=timezone.now() + timedelta(seconds=spec.expires_in),
+    )
+    transitions.open_question(chain, call, question)
+    holds.pause(chain, call)
+    if spec.audience == "caller":
+        _climb(chain, question, call, question.asked_by)
+    elif not _try_standing(chain, question, call.target, call, question.asked_by, own=True):
+        people.to_contacts(chain, question, call.target, call, question.asked_by)
+    return question
+
+
+def _climb(chain: Chain, question: Question, via: Call, asked_by: str) -> None:
+    """Brings the question to the caller of `via`."""
+    agent = via.caller_agent
+    if agent is None:
+        people.to_person(chain, question, via, asked_by)
+        transitions.present(chain, question, via)
+    elif not _try_standing(chain, question, agent, via, asked_by):
+        parent = chain.parent(via)
+        # A hosted agent can be woken only inside a call that is still open.
+        holds_it = agent.hold_seconds > 0 and not (parent and parent.hosted and not parent.is_open)
+        hop = _agent_hop(chain, question, agent, via, asked_by, outcome="" if holds_it else "skipped")
+        if holds_it:
+            holds.begin(chain, question, agent, via)
+            transitions.present(chain, question, via)
+            if parent:
+                transitions.wake(chain, parent)
+        else:
+            _pass_on(chain, question, hop, None)
+
+
+def _agent_hop(chain: Chain, question: Question, agent: Agent, via: Call, asked_by: str, outcome: str = "") -> Hop:
+    who = {"kind": Hop.AGENT, "name": agent.address, "agent": agent, "organization_id": agent.organization_id}
+    return chain.add_hop(question, **who, via=via, asked_by=asked_by, outcome=outcome)
+
+
+def _try_standing(chain: Chain, question: Question, agent: Agent, via: Call, asked_by: str, own: bool = False) -> bool:
+    match = rules.standing_answer(agent.pk, asked_by, question.spec, question.schemas, exactly=own)
+    if match:
+        rule, answers = match
+        hop = _agent_hop(chain, question, agent, via, asked_by)
+        by = {
+            "kind": "standing_answer",
+            "name": agent.address,
+            "hop": hop.number,
+            "rule": rule.pk,
+            "words": str(rule),
+        }
+        settle(chain, question, "answered", answers, by)
+    return match is not None
+
+
+def move_on(chain: Chain, question: Question, outcome: str, *, to: str | None = None, note: str = "") -> None:
+    """The agent that holds the question has escalated it, or run out of time."""
+    hop = chain.holder(question)
+    hop.outcome, hop.note = outcome, note
+    hop.save(update_fields=["outcome", "note"])
+    chain.moved(question)
+    _pass_on(chain, question, hop, to)
+
+
+def _pass_on(chain: Chain, question: Question, hop: Hop, to: str | None) -> None:
+    via = chain.call(hop.via_id)
+    parent = chain.parent(via)
+    if parent and to != "contacts" and (parent.verified or to == "caller"):
+        _climb(chain, question, parent, hop.asked_by if parent.verified else parent.target_address)
+        return
+    assert hop.agent is not None
+    people.to_contacts(chain, question, hop.agent, via, hop.asked_by)
+    # A person may be at the client that made a root call, so a time-out leaves its status alone.
+    if parent or hop.outcome != "timed_out":
+        transitions.present(chain, question, None)
+
+
+def settle(
+    chain: Chain,
+    question: Question,
+    status: str,
+    answers: Answers | None,
+    by: dict[str, Any] | None,
+    note: str = "",
+) -> None:
+    """Closes the question, and gives the outcome to the call that asked."""
+    transitions.close_question(chain, question, status, answers=answers, answered_by=by, note=note)
+    call = chain.call(question.call_id)
+    if question.gate:
+        approvals.decided(chain, call, question)
+    elif status == "expired" and answers is None:
+        transitions.fail(chain, call, "question_expired", "Nobody answered its question in time.", recall=True)
+    elif call.hosted:
+        transitions.wake(chain, call)
+    elif call.phase == Phase.LEASED:
+        bus.publish_on_commit(topics.call(call.pk), {"type": "answer"})
+    else:
+        chain.set(call, answer=answer_of(question), attempts=0)
+        transitions.make_ready(chain, call)
+
+
+def answer_of(question: Question) -> dict[str, Any]:
+    """What the asker is told."""
+    given = {"declined": True} if question.answers is None else {"answers": question.answers}
+    words = (
+        "The question was declined." if question.answers is None else question.spec.answers_in_words(question.answers)
+    )
+    note = {"note": question.note} if question.note else {}
+    return {"question_id": str(question.pk), **given, **note, "words": f"{words}\n{question.note}".strip()}
+
+
+def run_timers(chain: Chain, question: Question) -> bool:
+    """Does what is due. Returns whether it is time to email those whom it waits for."""
+    now = timezone.now()
+    if not question.is_open:
+        return False
+    if question.expires_at <= now:
+        default = question.spec.default
+        settle(chain, question, "expired", default, None if default is None else {"kind": "default", "name": "default"})
+    elif question.hold_until and question.hold_until <= now:
+        move_on(chain, question, "timed_out")
+    elif question.remind_at and question.remind_at <= now:
+        chain.set_question(question, remind_at=None)
+        people.beside(chain, question, chain.holder(question), "unanswered", None)
+    elif question.email_at and question.email_at <= now:
+        chain.set_question(question, email_at=None)
+        return True
+    return False

@@ -1,0 +1,79 @@
+"""Timers and recovery. Any number of processes may sweep at once: each finding is checked under its lock."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from delegation.backends.base import Job
+from delegation.engine import claims, questions, transitions
+from delegation.engine.locking import locked
+from delegation.models import Call, Question
+from marketplace.lib import db
+
+log = logging.getLogger(__name__)
+
+BATCH = 100
+
+
+def run_timers() -> tuple[list[UUID], bool]:
+    """Returns the questions to email about, and whether more is due at once."""
+    now, to_email = timezone.now(), []
+    due = list(Question.objects.filter(due_at__lte=now).order_by("due_at").values_list("pk", "root_id")[:BATCH])
+    for question_id, root_id in due:
+        with _isolated(question_id), locked(root_id) as chain:
+            if questions.run_timers(chain, chain.question(question_id)):
+                to_email.append(question_id)
+    late = list(Call.objects.filter(Q(deadline__lte=now) | Q(send_by__lte=now)).values_list("pk", "root_id")[:BATCH])
+    for call_id, root_id in sorted(late):
+        with _isolated(call_id), locked(root_id) as chain:
+            call = chain.call(call_id)
+            if any(time and time <= now for time in (call.deadline, call.send_by)):
+                transitions.stop(chain, call, "timeout")
+    return to_email, BATCH in (len(due), len(late))
+
+
+@contextmanager
+def _isolated(row_id: UUID) -> Iterator[None]:
+    """One bad row must not stop the timers of all the others."""
+    try:
+        yield
+    except db.AWAY:
+        raise
+    except Exception:
+        log.exception("The sweep failed on %s", row_id)
+
+
+def due_calls(full: Collection[tuple[str, int]]) -> list[UUID]:
+    """Calls that are ready or whose lease has lapsed, leaving out those whose share is full."""
+    due = Call.objects.filter(due_at__lte=timezone.now())
+    for kind, column in (("target", "target__in"), ("organization", "caller_org__in")):
+        due = due.exclude(**{column: [id for each, id in full if each == kind]})
+    return list(due.order_by("due_at").values_list("pk", flat=True)[:BATCH])
+
+
+def take(call_id: UUID, has_room: Callable[[Call], bool], start: Callable[[Job], None]) -> None:
+    """Claims the call if it is still due. Of two that try, the second finds nothing to do."""
+    for root_id in Call.objects.filter(pk=call_id).values_list("root_id", flat=True):
+        with _isolated(call_id), locked(root_id) as chain:
+            call = chain.call(call_id)
+            if call.due_at and call.due_at <= timezone.now() and has_room(call) and (job := claims.claim(chain, call)):
+                transaction.on_commit(partial(start, job))
+
+
+@transaction.atomic
+def renew(jobs: list[Job], seconds: float | None = None) -> dict[UUID, bool]:
+    """Extends these leases. Returns those that are still ours, each with whether its step should stop."""
+    ours = Call.objects.filter(pk__in=[job.call_id for job in jobs], lease__in=[job.lease for job in jobs])
+    until = timezone.now() + timedelta(seconds=settings.LEASE_SECONDS if seconds is None else seconds)
+    # Waiting for a row that a cancel has locked could deadlock with it. That one is renewed next time.
+    free = list(ours.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True))
+    Call.objects.filter(pk__in=free).update(due_at=until)
+    return {lease: bool(stop) for lease, stop in ours.values_list("lease", "stop") if lease}

@@ -1,0 +1,152 @@
+"""Every change of a call's state."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from accounts import notices
+from accounts.models import Agent
+from delegation import topics
+from delegation.engine import holds
+from delegation.engine.chain import Chain
+from delegation.models import OPEN, Call, Hop, Phase, Question, Status
+from drivethru.sdk._parts import Part
+from marketplace.lib import bus
+
+MAY_HAVE_GONE_THROUGH = "This may have gone through. Check before trying again."
+
+
+def make_ready(chain: Chain, call: Call, *, after: float = 0) -> None:
+    chain.set(call, phase=Phase.READY, lease=None, due_at=timezone.now() + timedelta(seconds=after))
+    if not after:
+        chain.ready[call.pk] = call
+
+
+def release(chain: Chain, call: Call, **also: Any) -> None:
+    chain.set(call, phase=Phase.IDLE, lease=None, due_at=None, **also)
+
+
+def wake(chain: Chain, call: Call) -> None:
+    """Gives a waiting hosted agent a step. One in mid-step looks for news before it waits again."""
+    if call.hosted and call.is_open and call.sent and call.phase == Phase.IDLE:
+        make_ready(chain, call)
+
+
+def complete(chain: Chain, call: Call, parts: list[Part], **also: Any) -> None:
+    _end(chain, call, Status.COMPLETED, result=parts, **also)
+
+
+def fail(chain: Chain, call: Call, code: str, message: str, *, private: str = "", recall: bool = False) -> None:
+    """With `recall`, the upstream still has the call and is told to stop."""
+    if code == "outcome_unknown":
+        message = f"{message} {MAY_HAVE_GONE_THROUGH}"
+        text = f"The call from {call.public_caller} to {call.target_address} ({call.capability}) was cut off. "
+        for agent in Agent.objects.filter(pk__in=[call.target_id, call.caller_agent_id or 0]):
+            notices.raise_notice(agent, code, call.pk, text + MAY_HAVE_GONE_THROUGH, call.get_absolute_url())
+    _end(chain, call, Status.FAILED, error_code=code, error_message=message[:8000], error_private=private)
+    if recall:
+        _recall(chain, call, code)
+
+
+def stop(chain: Chain, call: Call, reason: str, *, below: bool = True) -> None:
+    """Cancels a call or times it out. An irreversible one that its upstream has stays open until that answers."""
+    if not call.is_open or call.stop:
+        return
+    if call.effect == "irreversible" and not call.hosted and (call.in_flight or call.remote.get("task_id")):
+        chain.set(call, stop=reason, deadline=None)
+        _cancel_inside(chain, call, below=below)
+    else:
+        confirm_stop(chain, call, reason, below=below)
+    _recall(chain, call, reason)
+
+
+def confirm_stop(chain: Chain, call: Call, reason: str, *, below: bool = True) -> None:
+    if reason == "timeout":
+        message = "The call ran out of time." if call.sent else "The call was not sent before it expired."
+        _end(chain, call, Status.FAILED, error_code="timeout", error_message=message)
+    else:
+        _end(chain, call, Status.CANCELED, below=below)
+
+
+def _recall(chain: Chain, call: Call, reason: str) -> None:
+    if call.phase == Phase.LEASED:
+        chain.set(call, stop=reason)
+        bus.publish_on_commit(topics.WORKERS, {"type": "stop", "lease": str(call.lease)})
+    elif call.is_open or call.remote.get("task_id"):
+        chain.set(call, stop=reason)
+        make_ready(chain, call)
+
+
+def _end(chain: Chain, call: Call, status: str, *, below: bool = True, **values: Any) -> None:
+    if not call.is_open:
+        raise AssertionError(f"Call {call.pk} has ended already.")
+    idle = {} if call.phase == Phase.LEASED else {"phase": Phase.IDLE, "due_at": None}
+    cleared = {"waiting_on": "", "busy": False, "deadline": None, "send_by": None, "answer": None}
+    chain.set(call, status=status, finished_at=timezone.now(), **(cleared | idle | values))
+    if status == Status.COMPLETED:
+        cancel_questions(chain, call)
+    else:
+        _cancel_inside(chain, call, below=below)
+
+
+def _cancel_inside(chain: Chain, call: Call, *, below: bool) -> None:
+    cancel_questions(chain, call)
+    if below and call.sent:
+        for each in chain.calls(Call.objects.filter(OPEN, root_id=call.root_id).order_by("id")):
+            if str(call.pk) in each.lineage:
+                stop(chain, each, "canceled", below=False)
+
+
+def cancel_questions(chain: Chain, call: Call) -> None:
+    """Closes the questions that this call raised itself."""
+    if call.open_questions:
+        for question in chain.questions(Question.objects.filter(call=call, status="open")):
+            close_question(chain, question, "canceled")
+
+
+def open_question(chain: Chain, call: Call, question: Question) -> None:
+    chain.add_question(question)
+    chain.set(call, waiting_on=question.kind)
+    _count_question(chain, call, +1)
+
+
+def close_question(chain: Chain, question: Question, status: str, **values: Any) -> None:
+    chain.moved(question)
+    for hop in chain.hops(question):
+        hop.open, hop.outcome = False, hop.outcome or status
+    Hop.objects.filter(question=question, outcome="").update(outcome=status)
+    Hop.objects.filter(question=question).update(open=False)
+    chain.set_question(question, status=status, closed_at=timezone.now(), held_by_id=None, hold_until=None, **values)
+    present(chain, question, None)
+    call = chain.call(question.call_id)
+    if not Question.objects.filter(call=call, status="open").exists():
+        chain.set(call, waiting_on="")
+        holds.restart(chain, call)
+    _count_question(chain, call, -1)
+
+
+def present(chain: Chain, question: Question, call: Call | None) -> None:
+    """Makes the question the reason why that call is `input_required`, and no longer any other."""
+    before = question.presented_on
+    if before == (call and call.pk):
+        return
+    chain.set_question(question, presented_on=call and call.pk)
+    if call and call.is_open:
+        chain.set(call, status=Status.INPUT_REQUIRED)
+        chain.changed_calls[call.pk] = call
+    if before and (left := chain.call(before)).is_open:
+        still = Question.objects.filter(root_id=chain.root_id, presented_on=before).exists()
+        chain.set(left, status=Status.INPUT_REQUIRED if still else Status.RUNNING)
+        chain.changed_calls[left.pk] = left
+
+
+def _count_question(chain: Chain, call: Call, step: int) -> None:
+    now = timezone.now()
+    for each in (*chain.ancestors(call), call):
+        count, clock = each.open_questions + step, dict[str, Any]()
+        if count and each.deadline:
+            clock = {"deadline": None, "seconds_left": (each.deadline - now).total_seconds()}
+        elif not count and each.is_open and not each.stop:
+            clock = {"deadline": now + timedelta(seconds=each.seconds_left or 0), "seconds_left": None}
+        chain.set(each, open_questions=count, **clock)

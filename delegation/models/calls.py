@@ -1,0 +1,183 @@
+from uuid import UUID
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from accounts.models import Agent, Organization, User
+from marketplace.lib.fields import JSONText, Text
+from marketplace.lib.ids import new_id
+
+
+class Conversation(models.Model):
+    id = models.UUIDField(primary_key=True, default=new_id)
+    caller_key = Text()
+    target = models.ForeignKey(Agent, models.CASCADE, related_name="+")
+    # If it was opened with a call token: the conversation that the caller was serving.
+    scope = models.UUIDField(null=True)
+    channel = models.CharField(max_length=16)
+    # The A2A context ids on either side: the upstream's, and one that the caller made up.
+    remote_context = Text(blank=True)
+    client_context = Text(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["caller_key", "target", "client_context"],
+                condition=Q(client_context__isnull=False),
+                name="one_client_context",
+            )
+        ]
+
+
+class Status(models.TextChoices):
+    RUNNING = "running"
+    INPUT_REQUIRED = "input_required"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELED = "canceled"
+
+
+class Phase(models.TextChoices):
+    """The row as a job. An ended call can still have one last step: telling its upstream to stop."""
+
+    IDLE = "idle"
+    READY = "ready"
+    LEASED = "leased"
+
+
+OPEN = Q(finished_at__isnull=True)
+UNKNOWN = "unknown"
+
+
+class Call(models.Model):
+    """Only `delegation.engine` writes these rows, and only while it holds the chain's lock."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="calls")
+    scope = models.UUIDField(null=True)
+
+    # Its place in the chain.
+    root_id = models.UUIDField(db_index=True)
+    root_conversation_id = models.UUIDField()
+    parent_id = models.UUIDField(null=True)
+    parent_org_id = models.BigIntegerField(null=True)
+    lineage = JSONText(default=list)
+    depth = models.IntegerField(default=1)
+
+    # Who calls whom. `target_org` stays empty until the calling side's gate has passed.
+    caller = Text()
+    caller_key = Text()
+    caller_org = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
+    caller_agent = models.ForeignKey(Agent, models.DO_NOTHING, null=True, related_name="+", db_index=False)
+    caller_user = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+", db_index=False)
+    target = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    target_address = Text()
+    target_org = models.ForeignKey(Organization, models.CASCADE, null=True, related_name="+", db_index=False)
+    verified = models.BooleanField()
+    # The outsider as the callee knows it, and as the caller does.
+    outsider = Text(blank=True)
+    outsider_org_id = models.BigIntegerField(null=True)
+    acting_for = Text(blank=True)
+
+    # The request.
+    capability = Text()
+    message = Text(null=True)
+    arguments = JSONText(null=True)
+    files = JSONText(default=list)
+    is_task = models.BooleanField(default=False)
+    idempotency_key = models.CharField(max_length=64, null=True)
+    request_digest = models.CharField(max_length=64)
+    trace = JSONText(default=dict)
+    # It has A2A push configs, which spares other calls the look-up.
+    pushes = models.BooleanField(default=False)
+    send_by = models.DateTimeField(null=True)
+
+    # What the grant said when it was last checked.
+    effect = models.CharField(max_length=16)
+    repeatable = models.BooleanField(default=False)
+    hosted = models.BooleanField(default=False)
+    # `upstream`, `tool`, `granted`, `pins` and `reference`.
+    route = JSONText(default=dict)
+    gates_passed = JSONText(default=list)
+
+    # How it stands.
+    status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
+    waiting_on = models.CharField(max_length=16, blank=True)
+    busy = models.BooleanField(default=True)
+    result = JSONText(null=True)
+    error_code = models.CharField(max_length=32, blank=True)
+    error_message = Text(blank=True)
+    # What only the callee's organization may read about a failure.
+    error_private = Text(blank=True)
+    input_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    # Its clock, which stops while any question at or below it is open.
+    open_questions = models.IntegerField(default=0)
+    deadline = models.DateTimeField(null=True)
+    seconds_left = models.FloatField(null=True)
+
+    # The job. `due_at` is when a ready one may start, or when a lease lapses.
+    phase = models.CharField(max_length=8, choices=Phase, default=Phase.IDLE)
+    due_at = models.DateTimeField(null=True)
+    lease = models.UUIDField(null=True)
+    attempts = models.IntegerField(default=0)
+    sent = models.BooleanField(default=False)
+    in_flight = models.BooleanField(default=False)
+    stop = models.CharField(max_length=32, blank=True)
+    # The backend's own notes, such as the remote `task_id`, and an answer that it has yet to deliver.
+    remote = JSONText(default=dict)
+    answer = JSONText(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["conversation"], condition=Q(busy=True), name="one_call_at_a_time"),
+            models.UniqueConstraint(
+                fields=["idempotency_key"], condition=Q(idempotency_key__isnull=False), name="one_call_per_key"
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["caller_key", "id"], name="call_by_caller"),
+            models.Index(fields=["caller_org", "id"], name="call_by_caller_org"),
+            models.Index(fields=["target_org", "id"], name="call_by_target_org"),
+            models.Index(fields=["target", "id"], name="call_by_target"),
+            models.Index(fields=["scope"], condition=Q(scope__isnull=False), name="call_by_scope"),
+            models.Index(fields=["caller_key", "open_questions"], condition=OPEN, name="open_by_caller"),
+            models.Index(fields=["target", "outsider"], condition=OPEN, name="open_by_target"),
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="call_due"),
+            models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="call_deadline"),
+            models.Index(fields=["send_by"], condition=Q(send_by__isnull=False), name="call_send_by"),
+        ]
+
+    def get_absolute_url(self) -> str:
+        return f"/calls/{self.pk}/"
+
+    @property
+    def is_open(self) -> bool:
+        return self.finished_at is None
+
+    @property
+    def ancestor_ids(self) -> list[UUID]:
+        """From the root down."""
+        return [UUID(each) for each in self.lineage]
+
+    @property
+    def uses_own_tool(self) -> bool:
+        """A hosted model's use of its own capability is a call too, so that it passes the same gates."""
+        return self.caller_agent_id == self.target_id
+
+    @property
+    def customer_id(self) -> int | None:
+        """The organization whose preferences apply."""
+        return self.outsider_org_id if self.outsider else self.caller_org_id
+
+    @property
+    def public_caller(self) -> str:
+        """Another organization sees a person as just their organization."""
+        return self.caller if self.verified or self.caller_agent_id else self.caller.partition("/")[0]
+
+    def is_seen_by(self, organization_id: int) -> bool:
+        return organization_id in (self.caller_org_id, self.target_org_id)

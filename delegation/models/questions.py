@@ -1,0 +1,106 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from accounts.models import Agent, Organization, User
+from delegation.models.calls import Call
+from drivethru.sdk.questions import QuestionSpec
+from marketplace.lib.fields import JSONText, Text
+from marketplace.lib.ids import new_id
+
+
+class Question(models.Model):
+    """One row that moves. Its hops say where it has been."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    call = models.ForeignKey(Call, models.CASCADE, related_name="questions")
+    root_id = models.UUIDField(db_index=True)
+    # Where it was raised.
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
+    asked_by = Text()
+    # For an approval: `caller` or `callee`.
+    gate = models.CharField(max_length=8, blank=True)
+    asked = JSONText()
+    # Each item's JSON Schema, where free text must meet one.
+    schemas = JSONText(default=dict)
+    # Why a standing approval did not settle it.
+    reason = Text(blank=True)
+
+    status = models.CharField(max_length=16, default="open")
+    answers = JSONText(null=True)
+    note = Text(blank=True)
+    # `kind`, `name`, the number of the `hop` that it came from and, for a rule, its `rule` id and `words`.
+    answered_by = JSONText(null=True)
+
+    # The call that is `input_required` because of it.
+    presented_on = models.UUIDField(null=True)
+    # The agent that holds it, and that agent's clock: running until a time, or stopped with seconds left.
+    held_by = models.ForeignKey(Agent, models.DO_NOTHING, null=True, related_name="+", db_index=False)
+    hold_until = models.DateTimeField(null=True)
+    hold_left = models.FloatField(null=True)
+    remind_at = models.DateTimeField(null=True)
+    email_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField()
+    # The earliest of those times, for the sweep.
+    due_at = models.DateTimeField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    closed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="question_due"),
+            models.Index(fields=["held_by"], condition=Q(held_by__isnull=False), name="question_held"),
+        ]
+
+    def get_absolute_url(self) -> str:
+        return f"/inbox/{self.pk}/"
+
+    @property
+    def kind(self) -> str:
+        return "approval" if self.gate else "question"
+
+    @property
+    def is_open(self) -> bool:
+        return self.status == "open"
+
+    @property
+    def spec(self) -> QuestionSpec:
+        return QuestionSpec.model_validate(self.asked)
+
+
+class Hop(models.Model):
+    """A stop on a question's way."""
+
+    AGENT, PERSON, CONTACTS, MANAGERS = "agent", "person", "contacts", "managers"
+
+    question = models.ForeignKey(Question, models.CASCADE, related_name="hops", db_index=False)
+    number = models.IntegerField()
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
+    kind = models.CharField(max_length=16)
+    name = Text()
+    agent = models.ForeignKey(Agent, models.DO_NOTHING, null=True, related_name="+", db_index=False)
+    # The person or, beside the contacts, whoever was operating the agent.
+    user = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+", db_index=False)
+    # The call that it arrived through, and the asker as this organization knows it.
+    via = models.ForeignKey(Call, models.CASCADE, related_name="hops")
+    asked_by = Text()
+    # Why a further person was brought in beside the holder: `deputy`, `forwarded` or `unanswered`.
+    cause = models.CharField(max_length=16, blank=True)
+    outcome = models.CharField(max_length=16, blank=True)
+    note = Text(blank=True)
+    # The question is still open. Kept here so that an inbox reads one small index.
+    open = models.BooleanField(default=True)
+    emailed = models.BooleanField(default=False)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["question", "number"], name="one_hop_per_number")]
+        indexes = [
+            models.Index(fields=["organization", "agent"], condition=Q(open=True), name="hop_open"),
+            models.Index(fields=["organization", "question"], name="hop_by_org"),
+        ]
+
+    @property
+    def reached(self) -> bool:
+        return self.outcome != "skipped"

@@ -1,0 +1,131 @@
+from datetime import datetime
+from typing import Any, Literal, NotRequired
+
+from django.db.models import Prefetch, QuerySet, prefetch_related_objects
+from typing_extensions import TypedDict
+
+from accounts.principals import Principal
+from delegation import access
+from delegation.engine.chain import holding
+from delegation.models import Hop, Question
+from drivethru.sdk.questions import Answers
+
+
+class Party(TypedDict):
+    kind: str
+    name: str
+    rule: NotRequired[str]
+
+
+class PathEntry(TypedDict):
+    holder: Party
+    outcome: str | None
+    note: str | None
+    at: str
+    cause: NotRequired[str]
+
+
+class QuestionJSON(TypedDict):
+    id: str
+    call_id: str
+    kind: Literal["question", "approval"]
+    status: str
+    asked_by: str
+    topic: str | None
+    facts: dict[str, Any]
+    audience: str
+    expires_in: float
+    items: list[dict[str, Any]]
+    default: Answers | None
+    holder: Party | None
+    path: list[PathEntry]
+    answers: Answers | None
+    answered_by: Party | None
+    note: str | None
+    created_at: str
+    expires_at: str
+    message: NotRequired[str | None]
+    files: NotRequired[list[dict[str, Any]]]
+    reason: NotRequired[str | None]
+
+
+def moment(time: datetime) -> str:
+    return time.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def loaded(questions: QuerySet[Question] | list[Question]) -> list[Question]:
+    """The questions with all that showing them needs, in three queries however many there are."""
+    rows = list(questions)
+    hops = Hop.objects.select_related("via", "organization", "agent").defer("via__result", "via__files")
+    prefetch_related_objects(rows, "call", Prefetch("hops", hops))
+    return rows
+
+
+def question_json(reader: Principal, question: Question) -> QuestionJSON:
+    """Reads the question afresh. For many, use `shape` on what `loaded` returns."""
+    return shape(reader, loaded(Question.objects.filter(pk=question.pk))[0])
+
+
+def shape(reader: Principal, question: Question) -> QuestionJSON:
+    hops, asked, call = list(question.hops.all()), question.asked, question.call
+    ours = [hop for hop in hops if hop.organization_id == reader.organization.pk]
+    mine = [hop for hop in ours if reader.agent and hop.agent_id == reader.agent.pk] or ours
+    nearest = next((each for each in (call, *(hop.via for hop in hops)) if access.sees(reader, each)), call)
+    shown: QuestionJSON = {
+        "id": str(question.pk),
+        "call_id": str(nearest.pk),
+        "kind": "approval" if question.gate else "question",
+        "status": question.status,
+        "asked_by": mine[-1].asked_by if mine else question.asked_by,
+        "topic": asked["topic"],
+        "facts": asked["facts"],
+        "audience": asked["audience"],
+        "expires_in": int(asked["expires_in"]) if asked["expires_in"] % 1 == 0 else asked["expires_in"],
+        "items": [{k: v for k, v in item.items() if (k, v) != ("required", True)} for item in asked["items"]],
+        "default": asked["default"],
+        "holder": _party(hops, ours, holding(hops)),
+        "path": [_entry(hop) for hop in ours],
+        "answers": question.answers,
+        "answered_by": _answerer(question, hops, ours),
+        "note": question.note or None,
+        "created_at": moment(question.created_at),
+        "expires_at": moment(question.expires_at),
+    }
+    if question.gate:
+        files = [{"name": each["name"], "media_type": each["media_type"]} for each in call.files]
+        shown |= {"message": call.message, "files": files, "reason": question.reason or None}
+    return shown
+
+
+def _own(hop: Hop) -> Party:
+    return {"kind": Hop.CONTACTS if hop.kind == Hop.MANAGERS else hop.kind, "name": hop.name}
+
+
+def _entry(hop: Hop) -> PathEntry:
+    entry: PathEntry = {
+        "holder": _own(hop),
+        "outcome": hop.outcome or None,
+        "note": hop.note or None,
+        "at": moment(hop.at),
+    }
+    return entry | {"cause": hop.cause} if hop.cause else entry
+
+
+def _party(hops: list[Hop], ours: list[Hop], hop: Hop) -> Party:
+    """Beyond our own organization we see only the next one, so nobody learns of a customer's customers."""
+    if hop in ours:
+        return _own(hop)
+    before = [each.number for each in ours if each.number < hop.number]
+    if before or not ours or hops[0].via.target_org_id == ours[0].organization_id:
+        return {"kind": "organization", "name": hops[before[-1] + 1 if before else 0].organization.slug}
+    return {"kind": "organization", "name": ours[0].asked_by.partition("/")[0]}
+
+
+def _answerer(question: Question, hops: list[Hop], ours: list[Hop]) -> Party | None:
+    by = question.answered_by
+    if by is None:
+        return None
+    if "hop" in by and hops[by["hop"]] not in ours:
+        return _party(hops, ours, hops[by["hop"]])
+    party: Party = {"kind": by["kind"], "name": by["name"]}
+    return party | {"rule": by["words"]} if "words" in by else party

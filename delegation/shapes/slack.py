@@ -1,0 +1,33 @@
+"""A question as a message for one of Slack's incoming webhooks."""
+
+import json
+from typing import Any
+
+from delegation.shapes.questions import QuestionJSON
+from marketplace.lib import links
+
+_SECTION_CHARACTERS = 3000
+
+
+def _escaped(text: str) -> str:
+    """Slack finds mentions and links only between < and >."""
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _section(text: str) -> dict[str, Any]:
+    # Slack neither formats plain_text nor links the addresses in it.
+    escaped = _escaped(text)
+    if len(escaped) > _SECTION_CHARACTERS:
+        escaped = escaped[: _SECTION_CHARACTERS - 30] + "… (the rest is at the link)"
+    return {"type": "section", "text": {"type": "plain_text", "text": escaped, "emoji": False}}
+
+
+def message(question: QuestionJSON) -> dict[str, Any]:
+    link = f"<{links.absolute('/inbox/')}{question['id']}/|Answer on Drive-Thru>"
+    heading = f"{question['asked_by']} {'needs an approval' if question['kind'] == 'approval' else 'asks'}"
+    items = ["\n".join([each["text"], *(f"• {o['label']}" for o in each["options"])]) for each in question["items"]]
+    facts = "\n".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in question["facts"].items())
+    blocks = [_section(text) for text in (heading, *items, facts) if text]
+    blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link, "verbatim": True}})
+    # `text` is what notifications show. It is formatted, so none of the agent's words go there.
+    return {"text": f"{_escaped(heading)}. {link}", "blocks": blocks, "unfurl_links": False}
