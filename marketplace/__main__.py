@@ -1,0 +1,3 @@
+from marketplace.cli import main
+
+main(prog_name="drivethru")

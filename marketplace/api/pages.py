@@ -1,0 +1,44 @@
+"""Lists, a page at a time."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+from django.db.models import Model, QuerySet
+
+from marketplace.lib import links
+from marketplace.lib.errors import invalid
+from marketplace.lib.ids import parse_id
+
+Row = TypeVar("Row", bound=Model)
+
+DEFAULT_SIZE = 100
+MAX_SIZE = 500
+
+
+def _whole(query: Mapping[str, str], name: str, default: int, least: int, most: int) -> int:
+    text = query.get(name, "").strip() or str(default)
+    if not (text.isascii() and text.isdecimal() and len(text) < 12 and least <= int(text) <= most):
+        raise invalid(f"{name} must be a whole number from {least} to {most:,}.")
+    return int(text)
+
+
+def page(
+    path: str, query: Mapping[str, str], rows: QuerySet[Row], shape: Callable[[list[Row]], list[Any]]
+) -> dict[str, Any]:
+    """Rows in the order of their ids go on from the last one, so that new rows shift nothing. Others count off."""
+    size, order = _whole(query, "limit", DEFAULT_SIZE, 1, MAX_SIZE), rows.query.order_by
+    by_id = order in (("id",), ("-id",)) and rows.model._meta.pk.get_internal_type() == "UUIDField"
+    offset = 0 if by_id else _whole(query, "offset", 0, 0, 10**9)
+    if by_id and query.get("after"):
+        rows = rows.filter(**{"pk__gt" if order == ("id",) else "pk__lt": parse_id(query["after"], "page")})
+    found = list(rows[offset : offset + size + 1])
+    following = None
+    if len(found) > size:
+        cursor = {"after": str(found[size - 1].pk)} if by_id else {"offset": str(offset + size)}
+        following = links.absolute(f"{path}?{urlencode({**query, **cursor})}")
+    return {"results": shape(found[:size]), "next": following}
+
+
+def whole(results: list[Any]) -> dict[str, Any]:
+    return {"results": results, "next": None}

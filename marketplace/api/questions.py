@@ -1,0 +1,43 @@
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from delegation import access
+from delegation.engine import answering
+from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest
+from delegation.shapes.questions import QuestionJSON, loaded, question_json, shape
+from marketplace.api.base import documented
+from marketplace.api.view import PAGING, View
+
+
+class Inbox(View):
+    @documented("list_questions", list[QuestionJSON], query=PAGING)
+    def get(self, request: Request) -> Response:
+        """The open questions that have reached me, oldest first."""
+        return self.page(access.inbox(self.actor), lambda rows: [shape(self.actor, each) for each in loaded(rows)])
+
+
+class Question(View):
+    @documented("get_question", QuestionJSON)
+    def get(self, request: Request, id: str) -> Response:
+        return Response(question_json(self.actor, access.question(self.actor, id)))
+
+
+class Answer(View):
+    @documented("answer_question", QuestionJSON, body=AnswerRequest)
+    def post(self, request: Request, id: str) -> Response:
+        """Answers or declines. The first valid answer wins."""
+        return Response(question_json(self.actor, answering.answer(self.actor, id, self.body(AnswerRequest))))
+
+
+class Escalate(View):
+    @documented("escalate_question", QuestionJSON, body=EscalateRequest)
+    def post(self, request: Request, id: str) -> Response:
+        """Passes on a question that I hold. If I no longer hold it, nothing changes."""
+        return Response(question_json(self.actor, answering.escalate(self.actor, id, self.body(EscalateRequest))))
+
+
+class Forward(View):
+    @documented("forward_question", QuestionJSON, body=ForwardRequest)
+    def post(self, request: Request, id: str) -> Response:
+        """A person hands a question to a colleague."""
+        return Response(question_json(self.actor, answering.forward(self.actor, id, self.body(ForwardRequest))))

@@ -1,0 +1,89 @@
+"""What there is to call, and what it keeps about its customers."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel
+from rest_framework.request import Request
+from rest_framework.response import Response
+from typing_extensions import TypedDict
+
+from accounts.principals import Principal
+from delegation import access, policy
+from delegation.actions.preferences import record_preference
+from delegation.shapes.offers import ListingJSON, TargetJSON, listing_json, target_json
+from drivethru import grants, search
+from drivethru.actions import preferences
+from marketplace.api import pages
+from marketplace.api.base import documented
+from marketplace.api.view import COUNTING, View
+
+
+def _not_null(value: Any) -> Any:
+    if value is None:
+        raise ValueError("Give a value. DELETE removes a preference")
+    return value
+
+
+class PreferenceValue(BaseModel):
+    value: Annotated[Any, AfterValidator(_not_null)]
+
+
+class PreferenceJSON(TypedDict):
+    key: str
+    value: Any
+
+
+class Targets(View):
+    @documented("list_targets", list[TargetJSON])
+    def get(self, request: Request) -> Response:
+        """What I may call."""
+        return Response(pages.whole([target_json(each) for each in policy.targets(self.actor)]))
+
+
+class Directory(View):
+    @documented("search_directory", list[ListingJSON], query={"q": str, "tag": str, **COUNTING})
+    def get(self, request: Request) -> Response:
+        """Public drive-thrus, best match first. It needs no credential, but an agent needs open discovery."""
+        reader = request.auth if isinstance(request.auth, Principal) else None
+        policy.check_discovery(reader)
+        organization = reader.organization if reader else None
+        found = search.search(organization, request.query_params.get("q", ""), request.query_params.get("tag", ""))
+        viewer = organization.pk if organization else None
+        return self.page(found, lambda rows: [listing_json(menu) for menu in grants.menus(rows, viewer)])
+
+
+class OwnPreference(View):
+    @documented("record_preference", PreferenceJSON, body=PreferenceValue)
+    def put(self, request: Request, key: str) -> Response:
+        """With a call token: keeps something about that call's customer."""
+        value = self.body(PreferenceValue).value
+        record_preference(self.actor, key, value)
+        return Response({"key": key.strip(), "value": value})
+
+    @documented("forget_preference")
+    def delete(self, request: Request, key: str) -> Response:
+        record_preference(self.actor, key, None)
+        return Response(status=204)
+
+
+class KeptPreferences(View):
+    @documented("list_kept_preferences", list[PreferenceJSON])
+    def get(self, request: Request, org: str, agent: str) -> Response:
+        """What that agent keeps about my organization."""
+        keeper = access.keeper_of_preferences(self.actor, f"{org}/{agent}")
+        kept = preferences.read(keeper.pk, self.actor.organization.pk)
+        return Response(pages.whole([{"key": key, "value": value} for key, value in kept.items()]))
+
+
+class KeptPreference(View):
+    @documented("correct_kept_preference", PreferenceJSON, body=PreferenceValue)
+    def put(self, request: Request, org: str, agent: str, key: str) -> Response:
+        keeper, value = access.keeper_of_preferences(self.actor, f"{org}/{agent}"), self.body(PreferenceValue).value
+        preferences.correct(self.actor, keeper, self.actor.organization.pk, key, value)
+        return Response({"key": key.strip(), "value": value})
+
+    @documented("delete_kept_preference")
+    def delete(self, request: Request, org: str, agent: str, key: str) -> Response:
+        keeper = access.keeper_of_preferences(self.actor, f"{org}/{agent}")
+        preferences.correct(self.actor, keeper, self.actor.organization.pk, key, None)
+        return Response(status=204)

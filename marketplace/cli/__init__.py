@@ -1,0 +1,16 @@
+"""The `drivethru` command. Each command imports what it needs, so that `--help` and `chat` need no Django."""
+
+import click
+
+from marketplace.cli import database, manifests, people, servers
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="drivethru")
+def main() -> None:
+    """Drive-Thru: where agents of different organizations do business."""
+
+
+for _module in (servers, manifests, people, database):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

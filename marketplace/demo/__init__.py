@@ -1,0 +1,1 @@
+"""The demo's rule-based agents and their manifest. The platform knows nothing of them."""

@@ -1,0 +1,1 @@
+"""Manifests: validate, apply and export."""

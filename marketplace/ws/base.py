@@ -1,0 +1,77 @@
+import asyncio
+import json
+from collections.abc import Coroutine
+from typing import Any
+
+from channels.generic.websocket import AsyncWebsocketConsumer
+
+from accounts.principals import Principal
+from marketplace.lib import db, jsonio, links
+from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.http import as_refusal, headers_of
+
+REVOKED = 4401
+TRY_AGAIN = 4503
+
+
+class Socket(AsyncWebsocketConsumer):
+    """A socket of JSON frames, whose credential is checked again whenever it is used."""
+
+    channel_layer_alias = "none"  # Hints come over the bus.
+    principal: Principal
+    _pump: asyncio.Task[None] | None = None
+
+    def identify(self) -> Principal:
+        raise NotImplementedError
+
+    def pump(self) -> Coroutine[Any, Any, None]:
+        """Sends frames for as long as the socket is open."""
+        raise NotImplementedError
+
+    async def handle(self, frame: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    async def connect(self) -> None:
+        self.headers = headers_of(dict(self.scope))
+        try:
+            if not links.is_our_host(self.headers.get("host", "")):
+                raise invalid("This site does not serve that host name.")
+            self.principal = await db.run(self.identify)
+        except (Refusal, *db.AWAY) as error:
+            if isinstance(error, Refusal):
+                await self.close()
+            else:  # Refusing the handshake would tell the client that its key is bad.
+                await self.accept()
+                await self.close(TRY_AGAIN)
+            return
+        await self.accept()
+        self._pump = asyncio.create_task(self._pump_until_refused())
+
+    async def _pump_until_refused(self) -> None:
+        try:
+            await self.pump()
+        except Exception as error:
+            refusal = as_refusal(error)
+            await self.send_frame({"type": "error", "ref": None, "code": refusal.code, "detail": refusal.detail})
+            await self.close(REVOKED if refusal.code == "unauthenticated" else TRY_AGAIN)
+
+    async def disconnect(self, code: int) -> None:
+        if self._pump:
+            self._pump.cancel()
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        frame = None
+        try:
+            frame = self.read(text_data or bytes_data or "")
+            if not isinstance(frame, dict):
+                raise invalid("A frame is a JSON object with a type.")
+            await self.handle(frame)
+        except Exception as error:
+            refusal, ref = as_refusal(error), frame.get("ref") if isinstance(frame, dict) else None
+            await self.send_frame({"type": "error", "ref": ref, "code": refusal.code, "detail": refusal.detail})
+
+    def read(self, data: str | bytes) -> Any:
+        return jsonio.loads(data)
+
+    async def send_frame(self, frame: dict[str, Any]) -> None:
+        await self.send(json.dumps(frame))

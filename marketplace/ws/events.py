@@ -1,0 +1,159 @@
+"""`/ws/v1/events`: questions that reach me, and changes to the calls that I made."""
+
+from typing import Any
+from urllib.parse import parse_qs
+from uuid import UUID
+
+from django.contrib.sessions.models import Session
+from django.utils import timezone
+
+from accounts import access as accounts
+from accounts.models import User
+from accounts.principals import Principal, unauthenticated
+from delegation import access, credentials, mail, topics
+from delegation.engine import answering
+from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest
+from delegation.models import Call, Question
+from delegation.shapes import questions as shapes
+from delegation.shapes.calls import calls_json
+from marketplace.lib import bus, db, links, validation
+from marketplace.lib.errors import invalid
+from marketplace.ws.base import Socket
+
+Frame = dict[str, Any]
+
+_REMEMBERED = 500
+_ACTIONS: dict[str, tuple[Any, Any]] = {
+    "question.answer": (answering.answer, AnswerRequest),
+    "question.escalate": (answering.escalate, EscalateRequest),
+    "question.forward": (answering.forward, ForwardRequest),
+}
+
+
+class EventSocket(Socket):
+    def identify(self) -> Principal:
+        if authorization := self.headers.get("authorization"):
+            return credentials.authenticate(authorization)
+        scope: Any = self.scope
+        user, session = scope["user"], scope["session"]
+        # A browser sends its cookie to any site's socket, so the page must be ours.
+        ours = links.is_same_origin(self.headers.get("origin", ""), self.headers.get("host", ""))
+        if ours and user.is_authenticated and Session.objects.filter(pk=session.session_key).exists():
+            mine = {each.organization.slug: each for each in accounts.memberships(user).filter(user__is_active=True)}
+            asked = self._query("organization")
+            slug = asked or session.get("organization")
+            if membership := mine.get(slug or "") or (None if asked else next(iter(mine.values()), None)):
+                return Principal.person(membership)
+        raise unauthenticated()
+
+    def _query(self, name: str) -> str:
+        return parse_qs(self.scope["query_string"].decode("latin-1")).get(name, [""])[0]
+
+    async def pump(self) -> None:
+        self._open: set[str] = set()
+        self._told: dict[str, int] = {}
+        self._caught_up_at = timezone.now()
+        watched = await db.run(self._watched)
+        with bus.listen(topics.principal(self.principal.key), *watched) as hints:
+            snapshot = await db.run(self._snapshot)
+            await self.send_frame({"type": "snapshot", "questions": snapshot})
+            while True:
+                hint = await hints.next(mail.PRESENCE_SECONDS * 2 / 3)
+                if hint and hint["type"] in ("chunk", "progress"):
+                    if not self.principal.scope:
+                        fields = {key: value for key, value in hint.items() if key not in ("type", "call")}
+                        await self.send_frame({"type": f"call.{hint['type']}", "call_id": hint["call"], **fields})
+                    continue
+                for frame in await db.run(self._frames, hint):
+                    if self._is_news(frame):
+                        await self.send_frame(frame)
+
+    def _is_news(self, frame: Frame) -> bool:
+        """Rows are read after their hints, so two hints in quick succession can find the same state."""
+        row = frame.get("call") or frame.get("question")
+        if row is None:
+            return True
+        state = str([row["status"], row.get("waiting_on"), row.get("questions"), row.get("path"), row.get("holder")])
+        known = self._told.pop(row["id"], None) == hash(state)
+        self._told[row["id"]] = hash(state)
+        if len(self._told) > _REMEMBERED:
+            del self._told[next(iter(self._told))]
+        return not known
+
+    def _watched(self) -> list[str]:
+        """With `?watch=CALL_ID`, a person also hears whenever what they may see of that chain changes."""
+        if not (call_id := self._query("watch")) or self.principal.agent:
+            return []
+        self._root_id = access.call(self.principal, call_id).root_id
+        self._picture = self._chain_picture()
+        return [topics.chain(self._root_id)]
+
+    def _chain_picture(self) -> list[Any]:
+        calls = access.calls(self.principal).filter(root_id=self._root_id).order_by("id")
+        questions = access.questions(self.principal).filter(root_id=self._root_id).order_by("id")
+        asked = [shapes.shape(self.principal, each) for each in shapes.loaded(questions)]
+        return [*calls.values_list("pk", "status", "waiting_on"), *asked]
+
+    def _snapshot(self) -> list[shapes.QuestionJSON]:
+        self._present()
+        shown = [shapes.shape(self.principal, each) for each in shapes.loaded(access.inbox(self.principal))]
+        self._open = {each["id"] for each in shown}
+        return shown
+
+    def _present(self) -> None:
+        if self.principal.user and "authorization" not in self.headers:
+            User.objects.filter(pk=self.principal.user.pk).update(seen_at=timezone.now())
+
+    def _frames(self, hint: bus.Hint | None) -> list[Frame]:
+        reader = self.principal = self._same(self.identify())
+        if hint is None:
+            self._present()
+            return []
+        if hint["type"] == "question":
+            return self._question_frames([UUID(hint["question"])])
+        if hint["type"] == "call":
+            return self._call_frames(list(access.own_calls(reader).filter(pk=hint["call"])))
+        frames = []
+        if hint["type"] == "resync":
+            since, self._caught_up_at = self._caught_up_at, timezone.now()
+            now_open = {str(pk) for pk in access.inbox(reader).values_list("pk", flat=True)}
+            frames += self._question_frames([UUID(each) for each in now_open ^ self._open])
+            frames += self._call_frames(
+                list(access.own_calls(reader).filter(finished_at__gte=since).order_by("-id")[:500])
+            )
+        if self._query("watch") and not reader.agent and (picture := self._chain_picture()) != self._picture:
+            self._picture = picture
+            frames.append({"type": "chain.updated"})
+        return frames
+
+    def _same(self, principal: Principal) -> Principal:
+        if principal.key != self.principal.key:
+            raise unauthenticated()
+        return principal
+
+    def _question_frames(self, ids: list[UUID]) -> list[Frame]:
+        frames = []
+        reached = access.hops_reaching(self.principal).filter(question__in=ids).values("question")
+        for question in shapes.loaded(Question.objects.filter(pk__in=reached).order_by("id")):
+            id = str(question.pk)
+            kind = "closed" if not question.is_open else "updated" if id in self._open else "opened"
+            (self._open.add if question.is_open else self._open.discard)(id)
+            frames.append({"type": f"question.{kind}", "question": shapes.shape(self.principal, question)})
+        return frames
+
+    def _call_frames(self, calls: list[Call]) -> list[Frame]:
+        return [{"type": "call.updated", "call": each} for each in calls_json(self.principal, calls)]
+
+    async def handle(self, frame: Frame) -> None:
+        if str(frame.get("type")) not in _ACTIONS:
+            raise invalid(f"A frame's type is one of: {', '.join(_ACTIONS)}.")
+        if not isinstance(frame.get("id"), str):
+            raise invalid("Give the question's id.")
+        action, model = _ACTIONS[frame["type"]]
+        request = validation.parse(model, frame)
+
+        def act() -> shapes.QuestionJSON:
+            actor = self._same(self.identify())
+            return shapes.question_json(actor, action(actor, frame["id"], request))
+
+        await self.send_frame({"type": "ok", "ref": frame.get("ref"), "question": await db.run(act)})

@@ -1,0 +1,20 @@
+from typing import Any
+
+from channels.auth import AuthMiddlewareStack
+from channels.generic.websocket import AsyncWebsocketConsumer
+from channels.routing import URLRouter
+from django.urls import re_path
+
+from marketplace.ws.events import EventSocket
+
+
+class _Nothing(AsyncWebsocketConsumer):
+    async def connect(self) -> None:
+        await self.close()
+
+
+_APPS: dict[str, Any] = {
+    r"^ws/v1/events/?$": AuthMiddlewareStack(EventSocket.as_asgi()),
+    "": _Nothing.as_asgi(),
+}
+sockets: Any = URLRouter([re_path(pattern, app) for pattern, app in _APPS.items()])
