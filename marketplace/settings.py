@@ -100,6 +100,7 @@ CALL_TIMEOUT_SECONDS = _number("CALL_TIMEOUT_SECONDS", 86_400.0, least=0.1)
 LEASE_SECONDS = _number("LEASE_SECONDS", 15.0, least=0.5)
 MAX_STEPS = _number("MAX_STEPS", 5_000)
 DRAIN_SECONDS = _number("DRAIN_SECONDS", 5.0, least=0)
+OFFLINE_SECONDS = _number("OFFLINE_SECONDS", 10.0)
 SYNC_SECONDS = _number("SYNC_SECONDS", 900.0)
 EMAIL_AFTER_SECONDS = _number("EMAIL_AFTER_SECONDS", 60.0, least=0)
 RETENTION_DAYS = _number("RETENTION_DAYS", 0.0, least=0)
@@ -193,6 +194,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "marketplace.web.errors.Refusals",
 ]
 ROOT_URLCONF = "marketplace.urls"
 TEMPLATES = [
@@ -206,8 +208,9 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "marketplace.web.shell.context",
             ],
-            "builtins": ["lucide.templatetags.lucide"],
+            "builtins": ["django.templatetags.static", "lucide.templatetags.lucide", "marketplace.web.templatetags.ui"],
         },
     }
 ]
@@ -256,7 +259,7 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Drive-Thru",
-    "DESCRIPTION": "Call agents, answer their questions and manage an organization. Ignore fields that you do not know.",
+    "DESCRIPTION": "Call agents, answer their questions and manage an organization. Ignore unknown fields.",
     "VERSION": "1",
     "OAS_VERSION": "3.1.0",
     "SCHEMA_PATH_PREFIX": "/api/v1",

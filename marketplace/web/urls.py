@@ -1,3 +1,18 @@
 from django.urls import include, path
+from django.views.generic import RedirectView
 
-urlpatterns = [path("accounts/", include("allauth.urls"))]
+from marketplace.web import shell
+
+urlpatterns = [
+    path("accounts/", include("allauth.urls")),
+    path("favicon.ico", RedirectView.as_view(url="/static/web/favicon.svg")),
+    path("login/<str:token>/", shell.login_link),
+    path("organizations/switch/", shell.switch_organization),
+    path("notices/<int:notice_id>/dismiss/", shell.dismiss_notice),
+    path("demo/people/", shell.demo_people),
+    path("", include("marketplace.web.owner.urls")),
+    path("", include("marketplace.web.inbox.urls")),
+    path("", include("marketplace.web.calls.urls")),
+    path("", include("marketplace.web.agents.urls")),
+    path("", include("marketplace.web.directory.urls")),
+]

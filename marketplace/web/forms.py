@@ -1,0 +1,64 @@
+"""What every form shares: our markup, refusals beside their fields, and a guard against lost edits."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, QueryDict
+from django.utils.crypto import salted_hmac
+
+from marketplace.lib.errors import Refusal
+
+_CHANGED = (
+    "Someone else changed this while you were editing, so nothing was saved. "
+    "Reload to see their version, or save again to replace it with yours."
+)
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    return request.POST if request.method == "POST" else None
+
+
+def fingerprint(state: object) -> str:
+    return salted_hmac("form", json.dumps(state, sort_keys=True, default=str), algorithm="sha256").hexdigest()
+
+
+class Form(forms.Form):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{"label_suffix": "", **kwargs})
+
+    @property
+    def status(self) -> int:
+        return 400 if self.is_bound and self.errors else 200
+
+    @contextmanager
+    def refusals(self, **renamed: str) -> Iterator[None]:
+        """Turns what an action refuses into this form's errors. `renamed` maps its field names to ours."""
+        try:
+            yield
+        except Refusal as refusal:
+            if refusal.status in (401, 403, 404) and not refusal.field:
+                raise
+            field = renamed.get(refusal.field, refusal.field)
+            self.add_error(field if field in self.fields else None, refusal.detail)
+
+
+class EditForm(Form):
+    """Refuses once if what it edits has changed since it was drawn. That is `state` or, by default, `initial`."""
+
+    fingerprint = forms.CharField(widget=forms.HiddenInput, required=False)
+
+    def __init__(self, *args: Any, state: object = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._current = fingerprint(self.initial if state is None else state)
+        self.fields["fingerprint"].initial = self._current
+
+    def clean(self) -> dict[str, Any]:
+        if self.cleaned_data.pop("fingerprint", "") != self._current:
+            data: Any = self.data
+            self.data = data = data.copy()
+            data[self.add_prefix("fingerprint")] = self._current
+            self.add_error(None, _CHANGED)
+        return self.cleaned_data

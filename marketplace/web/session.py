@@ -1,0 +1,145 @@
+"""Who a page acts as. A person may belong to several organizations, and acts for one at a time."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
+from django.utils.cache import add_never_cache_headers
+from django.utils.http import url_has_allowed_host_and_scheme, urlencode
+from django_htmx.http import HttpResponseClientRedirect
+
+from accounts import access
+from accounts.models import Membership
+from accounts.principals import Principal
+from marketplace.lib.errors import Refusal
+
+View = Callable[..., HttpResponseBase]
+
+
+def memberships(request: HttpRequest) -> dict[str, Membership]:
+    """By the organization's slug."""
+    kept = vars(request)
+    if "memberships" not in kept:
+        found = access.memberships(request.user) if request.user.is_authenticated else []
+        kept["memberships"] = {each.organization.slug: each for each in found}
+    mine: dict[str, Membership] = kept["memberships"]
+    return mine
+
+
+def _page_organization(request: HttpRequest) -> str:
+    """What a page sends is for the organization that it was drawn for, whatever another tab has switched to."""
+    return request.headers.get("Acting-For") or request.POST.get("acting_for", "")
+
+
+def membership(request: HttpRequest) -> Membership | None:
+    mine = memberships(request)
+    if slug := vars(request).get("acting_for") or _page_organization(request):
+        return mine.get(slug)
+    return mine.get(request.session.get("organization", "")) or next(iter(mine.values()), None)
+
+
+def acting(request: HttpRequest) -> Principal | None:
+    found = membership(request)
+    return Principal.person(found) if found else None
+
+
+def switch(request: HttpRequest, slug: str) -> Principal | None:
+    """Acts for that organization from now on, if the reader belongs to it. Returns whoever acts after that."""
+    if slug in memberships(request):
+        vars(request)["acting_for"] = slug
+        if request.session.get("organization") != slug and not is_htmx(request):
+            request.session["organization"] = slug
+    return acting(request)
+
+
+def is_htmx(request: HttpRequest) -> bool:
+    return "HX-Request" in request.headers
+
+
+def go(request: HttpRequest, path: str) -> HttpResponse:
+    """A redirect that loads a whole page, even when htmx asked."""
+    return HttpResponseClientRedirect(path) if is_htmx(request) else redirect(path)
+
+
+def next_path(request: HttpRequest, default: str = "/") -> str:
+    path = request.POST.get("next") or request.GET.get("next", "")
+    return path if path.startswith("/") and url_has_allowed_host_and_scheme(path, None) else default
+
+
+def _here(request: HttpRequest) -> str:
+    return request.get_full_path() if request.method == "GET" and not is_htmx(request) else "/"
+
+
+def signed_in(view: View) -> View:
+    """For `view(request, user, ...)`, which needs no organization."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
+        if not request.user.is_authenticated:
+            return go(request, redirect_to_login(_here(request)).url)
+        response = view(request, request.user, **kwargs)
+        add_never_cache_headers(response)
+        return response
+
+    return guarded
+
+
+def _in_any_organization(view: View, request: HttpRequest, kwargs: dict[str, Any]) -> HttpResponseBase:
+    """A link to something that only another of the reader's organizations can see switches to that one."""
+    first = acting(request)
+    try:
+        return view(request, first, **kwargs)
+    except Refusal as refusal:
+        if refusal.code != "not_found" or request.method != "GET" or first is None:
+            raise
+        for slug, other in memberships(request).items():
+            if other.organization != first.organization:
+                vars(request)["acting_for"] = slug
+                try:
+                    response = view(request, Principal.person(other), **kwargs)
+                except Refusal:
+                    continue
+                switch(request, slug)
+                return response
+        vars(request)["acting_for"] = first.organization.slug
+        raise
+
+
+def public(view: View) -> View:
+    """For `view(request, actor, ...)`, where the actor is None for a visitor."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
+        return _in_any_organization(view, request, kwargs)
+
+    return guarded
+
+
+def member(view: View) -> View:
+    """For `view(request, actor, ...)`."""
+
+    @signed_in
+    @wraps(view)
+    def guarded(request: HttpRequest, user: object, **kwargs: Any) -> HttpResponseBase:
+        if acting(request):
+            return _in_any_organization(view, request, kwargs)
+        if memberships(request):
+            raise Refusal("forbidden", "This page was for an organization that you no longer act for. Reload it.")
+        return go(request, "/organizations/new/?" + urlencode({"next": _here(request)}))
+
+    return guarded
+
+
+def manager(view: View) -> View:
+    """Like `member`, for owners and admins."""
+
+    @member
+    @wraps(view)
+    def guarded(request: HttpRequest, actor: Principal, **kwargs: Any) -> HttpResponseBase:
+        actor.must_manage()
+        return view(request, actor, **kwargs)
+
+    return guarded

@@ -1,0 +1,116 @@
+"""What surrounds every page: the bar, notices and the demo's switcher."""
+
+from functools import cached_property
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth import login
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET, require_POST
+
+from accounts import access as accounts
+from accounts import notices
+from accounts.actions import keys
+from accounts.models import Membership, Notice, User
+from accounts.principals import Principal
+from delegation import access
+from marketplace import demo
+from marketplace.lib.errors import Refusal, not_found
+from marketplace.web import errors, session
+
+_NOTICES_SHOWN = 3
+
+
+class Shell:
+    """Lazy, so that a fragment pays for none of it."""
+
+    def __init__(self, request: HttpRequest) -> None:
+        self.request = request
+        self.demo = settings.DEMO
+        self.sign_up_is_open = settings.SIGN_UP == "open"
+
+    @cached_property
+    def actor(self) -> Principal | None:
+        return session.acting(self.request)
+
+    @cached_property
+    def memberships(self) -> list[Membership]:
+        return list(session.memberships(self.request).values())
+
+    @cached_property
+    def section(self) -> str:
+        first, *rest = self.request.path.strip("/").split("/")
+        if first == "agents" and len(rest) > 1 and not (self.actor and rest[0] == self.actor.organization.slug):
+            return "directory"
+        return first or "directory"
+
+    @cached_property
+    def waiting(self) -> int:
+        return access.inbox(self.actor).count() if self.actor else 0
+
+    @cached_property
+    def notices(self) -> tuple[list[Notice], list[Notice]]:
+        """The newest, and those that are folded away."""
+        found = list(notices.visible(self.actor).reverse()[:50]) if self.actor else []
+        return found[:_NOTICES_SHOWN], found[_NOTICES_SHOWN:]
+
+    @cached_property
+    def people(self) -> list[dict[str, Any]]:
+        users = User.objects.in_bulk(demo.PEOPLE, field_name="email")
+        return [
+            {
+                "email": email,
+                "label": label,
+                "current": users[email] == self.request.user,
+                "waiting": sum(access.inbox(Principal.person(m)).count() for m in accounts.memberships(users[email])),
+            }
+            for email, label in demo.PEOPLE.items()
+            if email in users
+        ]
+
+
+def context(request: HttpRequest) -> dict[str, Shell]:
+    return {"shell": Shell(request)}
+
+
+def _sign_in(request: HttpRequest, user: User) -> None:
+    login(request, user, backend=settings.AUTHENTICATION_BACKENDS[0])
+
+
+@require_GET
+@never_cache
+def login_link(request: HttpRequest, token: str) -> HttpResponse:
+    """The one GET that changes something: the link comes from a terminal, where no mail scanner follows it."""
+    try:
+        _sign_in(request, keys.use_login_link(token))
+    except Refusal as refusal:
+        return errors.page(request, refusal, "This link no longer works")
+    return redirect("/")
+
+
+@require_POST
+@session.signed_in
+def switch_organization(request: HttpRequest, user: User) -> HttpResponse:
+    slug = request.POST.get("organization", "")
+    if slug not in session.memberships(request):
+        raise not_found("organization")
+    session.switch(request, slug)
+    return redirect(session.next_path(request))
+
+
+@require_POST
+@session.member
+def dismiss_notice(request: HttpRequest, actor: Principal, notice_id: int) -> HttpResponse:
+    notices.dismiss(actor, notice_id)
+    return HttpResponse() if session.is_htmx(request) else redirect(session.next_path(request))
+
+
+def demo_people(request: HttpRequest) -> HttpResponse:
+    if not settings.DEMO:
+        raise Http404
+    if request.method != "POST":
+        return render(request, "shell/people.html")
+    _sign_in(request, get_object_or_404(User, email__in=demo.PEOPLE, email=request.POST.get("email", "")))
+    return redirect(session.next_path(request))
