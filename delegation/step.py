@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from delegation import imports, topics
 from delegation.backends.base import GRACE_SECONDS, Asked, Failed, Job, Lost, Outcome
@@ -55,7 +55,7 @@ class Step:
         job = self.job
         backend = await imports.backend(job.source.kind)
         if not job.stopping:
-            work: asyncio.Task[Outcome] = asyncio.create_task(backend.run(job, self))
+            work: asyncio.Future[Any] = asyncio.create_task(backend.run(job, self))
             try:
                 await asyncio.wait([work, self._stopped], return_when=asyncio.FIRST_COMPLETED)
                 # Stopping takes the remote task's id. Without one, an order is given time to end by itself.
@@ -64,7 +64,7 @@ class Step:
                         [work, self._attached], timeout=GRACE_SECONDS, return_when=asyncio.FIRST_COMPLETED
                     )
                 if work.done():
-                    return work.result()
+                    return cast(Outcome, work.result())
             finally:
                 work.cancel()
         if "task_id" not in self.remote:

@@ -24,7 +24,7 @@ async def inspect(source: Source) -> Found:
     card = await cards.fetch_card(outbound.client(), source.config["url"], await auth.headers(source))
     offers = {CHAT: CHAT_OFFER}
     for skill in card.skills:
-        effect = skill.effect if cards.EXTENSION in card.extensions and skill.effect in EFFECTS else "write"
+        effect = skill.effect if skill.effect in EFFECTS else "write"
         offers[skill.id] = Offer(
             skill.id,
             skill.description,

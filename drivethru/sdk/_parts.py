@@ -97,3 +97,11 @@ def tagged(parts: list[Part], key: str) -> Any:
 def in_words(parts: list[Part]) -> str:
     data = data_of(parts)
     return text_of(parts) or ("" if data is None else json.dumps(data, ensure_ascii=False))
+
+
+def check_doubles(value: Any) -> None:
+    """Refuses a whole number that protobuf, which has only doubles, would change or may have changed."""
+    if isinstance(value, int | float) and abs(value) >= 2**53 and (isinstance(value, int) or abs(value) < 1e21):
+        raise OverflowError("A number is too large to cross A2A exactly. Send it as a string.")
+    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        check_doubles(each)

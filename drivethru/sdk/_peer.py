@@ -39,6 +39,8 @@ class Outgoing:
     skill: str = ""
     metadata: dict[str, Any] | None = None
     """The request's metadata, as opposed to the message's."""
+    fields: dict[str, Any] | None = None
+    """Further fields of the message, which both versions spell alike."""
 
 
 @dataclass
@@ -115,19 +117,23 @@ class Peer:
             await asyncio.sleep(pause)
             pause = min(pause * 1.6, 1)
 
+    async def post(self, task: TaskView, message: Outgoing) -> Update:
+        """Sends a message, and waits for nothing."""
+        return await self._about("send", task, self._params(task, message, blocking=False))
+
     async def get(self, task: TaskView) -> Update:
         return await self._about("get", task)
 
     async def cancel(self, task: TaskView) -> Update:
         return await self._about("cancel", task)
 
-    async def _about(self, operation: str, task: TaskView) -> Update:
-        async with aclosing(self._events(operation, {"id": task.id}, seconds=20)) as events:
+    async def _about(self, operation: str, task: TaskView, params: dict[str, Any] | None = None) -> Update:
+        async with aclosing(self._events(operation, params or {"id": task.id}, seconds=20)) as events:
             return task.take(await anext(events, None), proto_03=self._proto_03)
 
     def _params(self, task: TaskView, outgoing: Outgoing, *, blocking: bool) -> dict[str, Any]:
         parts = [_parts.to_a2a(part, self.version, proto_03=self._proto_03) for part in outgoing.parts]
-        message: dict[str, Any] = {"messageId": outgoing.id, "role": "ROLE_USER"}
+        message: dict[str, Any] = {"messageId": outgoing.id, "role": "ROLE_USER", **(outgoing.fields or {})}
         message["content" if self._proto_03 else "parts"] = parts
         if self.version == "0.3" and not self._proto_03:
             message |= {"kind": "message", "role": "user"}
@@ -190,7 +196,8 @@ class Peer:
         if status in (502, 504):
             raise ConnectionLost(f"The agent's proxy replied with {what} (HTTP {status}).", code="upstream_error")
         if not isinstance(body, dict) or status >= 300 or (self.binding == "JSONRPC" and "result" not in body):
-            raise BadReply(f"The agent replied with {what} (HTTP {status}).")
+            code = "unavailable" if status == 503 else None
+            raise BadReply(f"The agent replied with {what} (HTTP {status}).", code=code)
         return body["result"] if self.binding == "JSONRPC" else body
 
 

@@ -43,6 +43,8 @@ class Card:
     streaming: bool = False
     extensions: tuple[str, ...] = ()
     input_modes: tuple[str, ...] = ()
+    deduplicates: bool = False
+    """It runs a message at most once, however often that id is sent."""
     raw: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def trusted_endpoint(self) -> str:
@@ -63,6 +65,8 @@ def origin(url: str) -> str:
 
 
 def _places(url: str) -> list[str]:
+    if not origin(url).startswith(("http://", "https://")):
+        raise CardError(f"'{url}' is not a URL that starts with https:// or http://.")
     parts = urlsplit(url)
     if parts.path.endswith(".json"):
         return [url]
@@ -114,6 +118,8 @@ def read_card(content: bytes, url: str) -> Card:
     if not card.keys() & {"skills", "capabilities", "url", "supportedInterfaces", "supported_interfaces"}:
         raise CardError("it has none of skills, capabilities, url and supportedInterfaces.")
     capabilities = _map(card.get("capabilities"))
+    extensions = {_text(_map(each).get("uri")): _map(each) for each in _list(capabilities.get("extensions"))}
+    ours = _map(extensions.get(EXTENSION, {}).get("params"))
     endpoint, binding, version, tenant = _interface(card)
     try:
         endpoint = urljoin(url, endpoint) if endpoint.startswith(("/", ".")) or endpoint.islower() else endpoint
@@ -122,14 +128,15 @@ def read_card(content: bytes, url: str) -> Card:
     return Card(
         name=_text(card["name"]),
         description=_text(card.get("description")),
-        skills=_skills(card.get("skills")),
+        skills=_skills(card.get("skills"), _map(ours.get("skills"))),
         url=url,
         endpoint=endpoint,
         binding=binding,
         version=version,
         tenant=tenant,
         streaming=capabilities.get("streaming") is True,
-        extensions=tuple(_text(_map(each).get("uri")) for each in _list(capabilities.get("extensions"))),
+        extensions=tuple(extensions),
+        deduplicates=ours.get("deduplicates") is True,
         input_modes=_texts(_either(card, "defaultInputModes", "default_input_modes"))
         + tuple(mode for each in _list(card.get("skills")) for mode in _texts(_map(each).get("inputModes"))),
         raw=raw,
@@ -157,7 +164,7 @@ def _interface(card: dict[str, Any]) -> tuple[str, str, str, str]:
     return min(usable, key=lambda each: each[2] != "1.0", default=("", "JSONRPC", "0.3", ""))
 
 
-def _skills(listed: Any) -> tuple[Skill, ...]:
+def _skills(listed: Any, extras: dict[str, Any]) -> tuple[Skill, ...]:
     if isinstance(listed, dict):
         listed = [{"id": id, **_map(each)} for id, each in listed.items()]
     if not isinstance(listed, list | None):
@@ -170,7 +177,8 @@ def _skills(listed: Any) -> tuple[Skill, ...]:
             raise CardError(f"skills[{index}].id must be one line of 1 to 200 characters.")
         if id in skills:
             raise CardError(f"skills[{index}].id repeats '{id}'.")
-        schemas = (_map(skill.get(key)) for key in _SCHEMA_KEYS)
+        extra = _map(extras.get(id))
+        schemas = (_map((extra | skill).get(key)) for key in _SCHEMA_KEYS)
         skills[id] = Skill(
             id=id,
             name=_text(skill.get("name")) or id,
@@ -178,7 +186,7 @@ def _skills(listed: Any) -> tuple[Skill, ...]:
             tags=_texts(skill.get("tags")),
             examples=_texts(skill.get("examples")),
             input_schema=next((each for each in schemas if _is_schema(each)), None),
-            effect=_text(skill.get("effect")) or None,
+            effect=_text(extra.get("effect")) or None,
         )
     return tuple(skills.values())
 

@@ -44,3 +44,9 @@ class Unauthenticated(Refused):
 
 class CallFailed(DriveThruError):
     """The agent took the call, and it failed."""
+
+
+class Declined(DriveThruError):
+    """Whoever was asked declined to answer. Left uncaught, it fails the call with that reason."""
+
+    code = "declined"

@@ -1,0 +1,42 @@
+"""Northwind's fictional goods, and how the demo's agents read a request for them."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Product:
+    name: str
+    words: tuple[str, ...]
+    dollars: float
+    restock_days: int
+
+
+PRODUCTS = (
+    Product("safety vests", ("vest",), 12.50, 9),
+    Product("hard hats", ("hat", "helmet"), 18.00, 14),
+    Product("work gloves", ("glove",), 4.75, 5),
+    Product("steel-toe boots", ("boot",), 64.00, 21),
+    Product("safety goggles", ("goggle", "glasses"), 7.20, 7),
+)
+OPENING_STOCK = {"safety vests": 60, "hard hats": 200, "work gloves": 500, "steel-toe boots": 25, "safety goggles": 80}
+PER_DOLLAR = {"USD": 1.0, "EUR": 0.92, "GBP": 0.79, "JPY": 150.0, "CHF": 0.88}
+_CURRENCY_WORDS = {"euro": "EUR", "€": "EUR", "pound": "GBP", "dollar": "USD", "yen": "JPY", "franc": "CHF"}
+
+
+def product_in(text: str) -> Product | None:
+    return next((each for each in PRODUCTS if re.search(rf"\b({'|'.join(each.words)})", text.lower())), None)
+
+
+def quantity_in(text: str) -> int | None:
+    found = re.search(r"(?<![\d.-])\d[\d,]{0,8}(?![\d]|\.\d)", text)
+    return int(found[0].replace(",", "")) if found else None
+
+
+def currency_in(text: str) -> str | None:
+    words = _CURRENCY_WORDS | {code.lower(): code for code in PER_DOLLAR}
+    return next((code for word, code in words.items() if word in text.lower()), None)
+
+
+def price(dollars: float, currency: str) -> str:
+    return f"{currency} {dollars * PER_DOLLAR[currency]:,.2f}"

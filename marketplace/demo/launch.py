@@ -1,0 +1,36 @@
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from marketplace.demo import PEOPLE
+
+
+@contextmanager
+def services() -> Iterator["subprocess.Popen[str]"]:
+    command = [sys.executable, "-m", "marketplace.demo.services"]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+def load(child: "subprocess.Popen[str]") -> dict[str, str]:
+    """Applies the demo's manifest, as anyone would apply their own. Returns a sign-in path for each person."""
+    from accounts.actions import keys
+    from accounts.models import User
+    from marketplace.manifest import files, validate
+    from marketplace.manifest.apply import apply
+
+    url = child.stdout.readline().strip() if child.stdout else ""
+    if not url:
+        raise click.ClickException("The demo's agents did not start. The lines above say why.")
+    document = files.Document(Path(__file__).with_name("manifest.yaml"), {"AGENTS": url})
+    apply(validate.validate(document.data, document.problems, peers=True))
+    return {who: keys.create_login_link(User.objects.get(email=email)) for email, who in PEOPLE.items()}

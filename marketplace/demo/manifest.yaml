@@ -1,0 +1,89 @@
+# Every organization and person here is fictional, and every agent follows plain rules.
+organizations:
+  - slug: northwind
+    name: Northwind Supply
+    members:
+      - {email: seller@northwind.example, role: owner}
+    agents:
+      - slug: orders
+        name: Order desk
+        description: >-
+          Stock, quotes and orders for workwear: safety vests, hard hats, gloves, boots and goggles.
+          If stock runs short, it asks how to go on. A rule-based demo agent.
+        a2a: {url: "${AGENTS}/orders/"}
+        capabilities:
+          place_order: {effect: irreversible}
+          set_currency: {idempotent: true}
+        drive_thru:
+          capabilities: [check_stock, quote, set_currency, place_order]
+          tags: [workwear, safety, orders]
+          customers:
+            - {organization: acme, reference: C-1042}
+        standing_approvals:
+          - capability: place_order
+            caller: acme
+            when: {quantity: {max: 10}}
+            limit: {per: day, calls: 3, sum: {quantity: 25}}
+      - slug: accounts
+        name: Customer accounts
+        description: Your orders with Northwind, and what you owe. Each customer reaches only its own account. Rule-based.
+        mcp_servers:
+          - {name: ledger, url: "${AGENTS}/ledger/mcp"}
+        drive_thru:
+          visibility: private
+          capabilities: [ledger_statement]
+          tags: [finance]
+          customers:
+            - {organization: acme, reference: C-1042, arguments: {customer_id: C-1042}}
+
+  - slug: acme
+    name: Acme
+    members:
+      - {email: buyer@acme.example, role: owner}
+    agents:
+      - slug: concierge
+        name: Concierge
+        description: Acme's front desk. It hands buying to Purchasing. A rule-based demo agent.
+        a2a: {url: "${AGENTS}/concierge/"}
+        connections:
+          - {agent: purchasing, guidance: When someone needs stock ordered or priced.}
+      - slug: purchasing
+        name: Purchasing
+        description: Buys what Acme's warehouse needs. A rule-based demo agent.
+        a2a: {url: "${AGENTS}/purchasing/"}
+        bindings:
+          - drive_thru: northwind/orders
+            capabilities: [check_stock, quote, set_currency, place_order]
+            guidance: When the warehouse needs workwear.
+          - drive_thru: northwind/accounts
+            capabilities: [ledger_statement]
+            guidance: When someone asks what we owe.
+
+  - slug: albatross
+    name: Albatross Freight
+    members:
+      - {email: dispatch@albatross.example, role: owner}
+    agents:
+      - slug: quotes
+        name: Freight quotes
+        description: Prices for pallets and parcels to Lisbon, Oslo, Chicago and Osaka. A rule-based demo agent.
+        a2a: {url: "${AGENTS}/freight/"}
+        drive_thru: {capabilities: [chat], tags: [logistics]}
+      - slug: docks
+        name: Dock bookings
+        description: Finds a free loading dock and books it for a day. Open to customers on request. Rule-based.
+        mcp_servers:
+          - {name: docks, url: "${AGENTS}/docks/mcp", prefix: ""}
+        drive_thru: {capabilities: [free_days, book], tags: [logistics], access: on_request}
+
+  - slug: tollgate
+    name: Tollgate Exchange
+    members:
+      - {email: desk@tollgate.example, role: owner}
+    agents:
+      - slug: currency
+        name: Currency desk
+        description: Converts between dollars, euros, pounds, yen and francs, at fixed rates. A rule-based demo agent.
+        mcp_servers:
+          - {name: exchange, url: "${AGENTS}/exchange/mcp", prefix: ""}
+        drive_thru: {capabilities: [convert], tags: [finance]}

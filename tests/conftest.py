@@ -1,0 +1,109 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.services import need
+from tests.support.site import Site
+from tests.support.upstreams import Upstreams
+from tests.support.world import World
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def upstreams():
+    return Upstreams()
+
+
+@pytest.fixture
+def shop(upstreams):
+    made = upstreams.shop()
+    yield made
+    made.release()
+
+
+@pytest.fixture(scope="session")
+def _migrated(tmp_path_factory):
+    empty = Site(tmp_path_factory.mktemp("template"), DATABASE_URL="")
+    empty.command("migrate")
+    empty.close()
+    return empty.folder / "data"
+
+
+def _close(site):
+    site.close()
+    if (site.folder / "log").exists():
+        assert "Traceback" not in site.log(), site.log()
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, _migrated):
+    """A running server that tests share, each under its own slugs. A traceback in its log fails the run."""
+    shared = Site(tmp_path_factory.mktemp("site"), template=_migrated, EMAIL_AFTER_SECONDS=0.5).start()
+    yield shared
+    _close(shared)
+
+
+@pytest.fixture
+def new_site(tmp_path, _migrated):
+    """Makes a site of this test's own, with an empty database: `new_site(SIGN_UP="closed").start()`."""
+    made = []
+
+    def make(**settings):
+        made.append(Site(tmp_path / f"site-{len(made)}", template=_migrated, **settings))
+        return made[-1]
+
+    yield make
+    for each in made:
+        _close(each)
+
+
+@pytest.fixture
+def world(site, shop):
+    return World(site, shop)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Playwright keeps an event loop running while it is open, so it must not outlive the module."""
+    from playwright.sync_api import expect, sync_playwright
+
+    found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    program = need(found, "Install Chromium (on Debian: apt-get install chromium).")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture
+def new_page(browser):
+    """Opens a page in a profile of its own: `new_page(site.login_url(email))`. A script or CSP error fails the test."""
+    contexts, errors = [], []
+
+    def open_page(url=None, **options):
+        contexts.append(browser.new_context(**options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
+        if url:
+            page.goto(url)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not errors
+
+
+@pytest.fixture(scope="session")
+def samples():
+    folder = Path(__file__).parents[2] / "shared" / "samples"
+    if not folder.is_dir():
+        pytest.skip("The outside sample files are not beside this checkout.")
+    return folder

@@ -1,0 +1,70 @@
+"""A fixed cast on a running site, under slugs that no other test uses."""
+
+from functools import cached_property
+from uuid import uuid4
+
+ALL = ["chat", "echo", "order"]
+
+
+class World:
+    """A seller whose `desk` is a drive-thru with `echo` (read) and `order` (irreversible), and a buyer whose
+    `front` is connected to its `purchasing`, which is bound to the desk. One `Shop` stands behind all three.
+    """
+
+    def __init__(self, site, shop):
+        self.site, self.shop, self.tag = site, shop, uuid4().hex[:6]
+        self.seller, self.buyer = f"seller-{self.tag}", f"buyer-{self.tag}"
+        self.desk, self.front, self.purchasing = (
+            f"{self.seller}/desk",
+            f"{self.buyer}/front",
+            f"{self.buyer}/purchasing",
+        )
+        self._clients = {}
+        effects = {"echo": {"effect": "read"}, "order": {"effect": "irreversible"}}
+        site.apply(
+            self.organization(self.seller, self.agent("desk", capabilities=effects, drive_thru={"capabilities": ALL})),
+            self.organization(
+                self.buyer,
+                self.agent("front", connections=[{"agent": "purchasing", "guidance": "When buying."}]),
+                self.agent("purchasing", bindings=[{"drive_thru": self.desk, "capabilities": ALL}]),
+            ),
+        )
+
+    def agent(self, slug, **keys):
+        return {"slug": slug, "a2a": {"url": self.shop.url}, **keys}
+
+    def organization(self, slug, *agents):
+        members = [{"email": f"{role}@{slug}.example", "role": role} for role in ("owner", "member")]
+        return {"slug": slug, "members": members, "agents": list(agents)}
+
+    def change(self, address, **keys):
+        """Applies these manifest keys to an agent, which need not exist yet."""
+        organization, slug = address.split("/")
+        self.site.apply(self.organization(organization, {"slug": slug, **keys}))
+
+    def as_(self, principal):
+        if principal not in self._clients:
+            self._clients[principal] = self.site.client(principal)
+        return self._clients[principal]
+
+    def person(self, organization, role="owner"):
+        return self.as_(f"{organization}/{role}@{organization}.example")
+
+    @cached_property
+    def selling(self):
+        return self.person(self.seller)
+
+    @cached_property
+    def buying(self):
+        return self.person(self.buyer)
+
+    @cached_property
+    def bot(self):
+        """The purchasing agent's own key."""
+        return self.as_(self.purchasing)
+
+    def stranger(self, **keys):
+        """The address of an agent in a new organization."""
+        address = f"other-{uuid4().hex[:6]}/bot"
+        self.change(address, **keys)
+        return address
