@@ -1,0 +1,77 @@
+"""An agent's own page: what needs attention, and how it is wired."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from accounts import access
+from accounts.models import Agent
+from delegation.models import Connection
+from drivethru import grants
+from drivethru.actions import listings, upstreams
+from drivethru.models import Binding, Customer, Listing, Standing
+from marketplace.web.paging import page_of
+
+MANY_TARGETS = 10
+
+
+@dataclass(frozen=True)
+class _Bound:
+    binding: Binding
+    state: str
+    """ready, waiting (for access) or gone."""
+    usable: list[str] = field(default_factory=list)
+    paused: list[str] = field(default_factory=list)
+
+
+def _bound(agent: Agent) -> list[_Bound]:
+    bindings = list(Binding.objects.filter(agent=agent).select_related("target").order_by("target__address"))
+    listed = grants.live_listings().filter(pk__in=[each.target_id for each in bindings])
+    menus = {menu.listing.pk: menu for menu in grants.menus(listed, agent.organization_id)}
+
+    def row(binding: Binding) -> _Bound:
+        menu = menus.get(binding.target_id)
+        if menu is None or not menu.is_visible:
+            return _Bound(binding, "gone")
+        if not menu.is_admitted:
+            return _Bound(binding, "waiting")
+        return _Bound(binding, "ready", list(menu.bound(binding)), list(menu.paused(binding)))
+
+    return [row(each) for each in bindings]
+
+
+def _callers(request: HttpRequest, agent: Agent) -> dict[str, Any]:
+    """A buyer's guidance and toggles are its own business, so only its address is read."""
+    bound = Binding.objects.filter(target=agent).exclude(
+        agent__organization__in=Customer.objects.filter(~Q(standing=Standing.ACCEPTED), listing=agent.pk)
+        .filter(Q(standing=Standing.BLOCKED) | Q(listing__access="on_request"))
+        .values("organization")
+    )
+    return {
+        "colleagues": Connection.objects.filter(target=agent).select_related("agent").order_by("agent__slug"),
+        "page": page_of(request, bound.order_by("agent__address").values_list("agent__address", flat=True), 25),
+    }
+
+
+def overview(request: HttpRequest, agent: Agent) -> HttpResponse:
+    """For members of the agent's own organization."""
+    connections = list(Connection.objects.filter(agent=agent).select_related("target").order_by("target__slug"))
+    bound = _bound(agent)
+    context = {
+        "agent": agent,
+        "tab": "overview",
+        "listing": Listing.objects.filter(pk=agent.pk).first(),
+        "down": [each for each in upstreams.upstreams(agent) if not each.is_up],
+        "requests": Customer.objects.filter(listing=agent.pk, standing=Standing.REQUESTED).count(),
+        "warnings": listings.warnings(agent),
+        "connections": connections,
+        "bound": bound,
+        "target_count": len(connections) + len(bound),
+        "has_many_targets": len(connections) + len(bound) > MANY_TARGETS,
+        "contacts": access.contacts(agent),
+        **_callers(request, agent),
+    }
+    return render(request, "agent/overview.html", context)
