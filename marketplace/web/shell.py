@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+from allauth.account.adapter import get_adapter
 from django.conf import settings
 from django.contrib.auth import login
 from django.http import Http404, HttpRequest, HttpResponse
@@ -29,7 +30,11 @@ class Shell:
     def __init__(self, request: HttpRequest) -> None:
         self.request = request
         self.demo = settings.DEMO
-        self.sign_up_is_open = settings.SIGN_UP == "open"
+        self.sign_up = settings.SIGN_UP
+
+    @cached_property
+    def sign_up_is_open(self) -> bool:
+        return bool(get_adapter().is_open_for_signup(self.request))
 
     @cached_property
     def actor(self) -> Principal | None:

@@ -4,7 +4,6 @@ from django.views.generic import RedirectView
 from marketplace.web import shell
 
 urlpatterns = [
-    path("accounts/", include("allauth.urls")),
     path("favicon.ico", RedirectView.as_view(url="/static/web/favicon.svg")),
     path("login/<str:token>/", shell.login_link),
     path("organizations/switch/", shell.switch_organization),

@@ -1,3 +1,30 @@
-from django.urls import URLPattern
+from django.contrib.auth.decorators import login_required
+from django.urls import include, path
+from django.views.generic import TemplateView
 
-urlpatterns: list[URLPattern] = []
+from marketplace.web.owner import admin, audit, invitations, keys, manifest, members, organizations, signup, webhook
+
+urlpatterns = [
+    path("accounts/email/", login_required(signup.EmailView.as_view())),
+    path("accounts/", include("allauth.urls")),
+    path("admin/", admin.site.urls),
+    path("api/", TemplateView.as_view(template_name="api/viewer.html")),
+    path("invitations/<str:token>/", invitations.accept),
+    path("organizations/new/", organizations.create),
+    path("settings/", members.index),
+    path("settings/members/<int:pk>/", members.detail),
+    path("settings/members/<int:pk>/remove/", members.remove),
+    path("settings/invitations/new/", invitations.invite),
+    path("settings/invitations/<int:pk>/withdraw/", invitations.withdraw),
+    path("settings/keys/", keys.index),
+    path("settings/keys/new/", keys.create),
+    path("settings/keys/<slug:prefix>/revoke/", keys.revoke),
+    path("settings/webhook/", webhook.edit),
+    path("settings/webhook/remove/", webhook.remove),
+    path("settings/audit/", audit.index),
+    path("settings/audit.csv", audit.export),
+    path("settings/manifest/", manifest.edit),
+    path("settings/manifest.yaml", manifest.download),
+    path("settings/organization/", organizations.general),
+    path("settings/organization/delete/", organizations.delete),
+]

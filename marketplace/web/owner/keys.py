@@ -1,0 +1,59 @@
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from accounts import access
+from accounts.actions import keys
+from accounts.principals import Principal
+from marketplace.lib import links
+from marketplace.web import session
+from marketplace.web.forms import Form, posted
+from marketplace.web.paging import page_of
+
+
+class NewKey(Form):
+    name = forms.CharField(label="Name", max_length=50, help_text="Where it will be used, such as Nightly reorder.")
+    agent = forms.ChoiceField(
+        label="Acts as",
+        required=False,
+        help_text="An agent's key calls what that agent may call. A personal key can do all that you can.",
+    )
+
+
+@session.member
+def index(request: HttpRequest, actor: Principal) -> HttpResponse:
+    page = page_of(request, keys.visible_keys(actor).order_by("-created"), 50)
+    return render(request, "settings/keys.html", {"tab": "keys", "page": page})
+
+
+@session.member
+def create(request: HttpRequest, actor: Principal) -> HttpResponse:
+    form = NewKey(posted(request), initial={"agent": request.GET.get("agent")})
+    agents = access.agents(actor).values_list("slug", "address") if actor.manages else []
+    form.fields["agent"].choices = [("", f"You ({actor.user})"), *agents]  # type: ignore[attr-defined]
+    if form.is_valid():
+        slug = form.cleaned_data["agent"]
+        holder = access.agent(actor, slug) if slug else access.member(actor, str(actor.user))
+        key, text = keys.create_key(actor, holder, name=form.cleaned_data["name"])
+        example = f'curl {links.absolute("/api/v1/targets")} -H "Authorization: Bearer {text}"'
+        # No redirect: the key would have to be stored to survive one.
+        return render(request, "settings/key_created.html", {"key": key, "secret": text, "example": example})
+    return render(request, "settings/key_new.html", {"form": form}, status=form.status)
+
+
+@session.member
+def revoke(request: HttpRequest, actor: Principal, prefix: str) -> HttpResponse:
+    key = get_object_or_404(keys.visible_keys(actor), prefix=prefix)
+    if request.method == "POST":
+        keys.revoke_key(actor, prefix)
+        messages.success(request, f"The key {key.name} is revoked.")
+        return redirect("/settings/keys/")
+    holder = key.membership.user if key.membership else key.agent
+    context = {
+        "title": f"Revoke the key {key.name}?",
+        "text": f"Whatever uses it to act as {holder} stops working at once. This can't be undone.",
+        "submit": "Revoke key",
+        "cancel": "/settings/keys/",
+    }
+    return render(request, "parts/confirm.html", context)

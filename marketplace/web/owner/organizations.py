@@ -1,0 +1,99 @@
+"""Creating, renaming and deleting an organization."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
+from django.utils.text import slugify
+
+from accounts import access
+from accounts.actions import organizations
+from accounts.models import User
+from accounts.principals import Principal
+from delegation.actions import removal
+from drivethru.actions import listings
+from marketplace.web import session
+from marketplace.web.forms import EditForm, Form, posted
+
+
+class NewOrganization(Form):
+    name = forms.CharField(label="Name", help_text="As other organizations will see it.")
+    slug = forms.CharField(
+        label="Short name",
+        required=False,
+        help_text="It starts each agent's address, as in acme/purchasing, and never changes. Empty takes the name.",
+        widget=forms.TextInput({"autocapitalize": "none", "spellcheck": "false"}),
+    )
+
+
+class Rename(EditForm):
+    name = forms.CharField(label="Name", help_text="Shown on your listings and invitations.")
+
+
+class Deletion(Form):
+    slug = forms.CharField(widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "none"}))
+
+
+@session.signed_in
+def create(request: HttpRequest, user: User) -> HttpResponse:
+    form = NewOrganization(posted(request))
+    if form.is_valid():
+        name, slug = form.cleaned_data["name"], form.cleaned_data["slug"]
+        with form.refusals():
+            actor = organizations.create_organization(
+                slug=slug or slugify(name)[:63].strip("-_"), name=name, owner=user
+            )
+            request.session["organization"] = actor.organization.slug
+            messages.success(request, f"{actor.organization.name} is ready.")
+            return redirect(session.next_path(request, "/agents/"))
+    suspended = user.memberships.filter(organization__suspended=True).values_list("organization__name", flat=True)
+    return render(request, "organizations/new.html", {"form": form, "suspended": suspended}, status=form.status)
+
+
+@session.manager
+def general(request: HttpRequest, actor: Principal) -> HttpResponse:
+    form = Rename(posted(request), initial={"name": actor.organization.name})
+    if form.is_valid():
+        with form.refusals():
+            listings.rename_publisher(actor, name=form.cleaned_data["name"])
+            messages.success(request, "The name is saved.")
+            return redirect(request.path)
+    return render(request, "settings/organization.html", {"form": form, "tab": "organization"}, status=form.status)
+
+
+def _what_stops(actor: Principal) -> list[str]:
+    organization, agents = actor.organization, list(access.agents(actor))
+    found = removal.dependents(agents)
+    people, keys = organization.memberships.count(), organization.keys.filter(revoked=False).count()
+    stops = {
+        f"These agents are deleted, with their listings: {', '.join(each.slug for each in agents)}.": agents,
+        f"These agents of other organizations can no longer call them: {', '.join(found.callers)}.": found.callers,
+        f"{found.open_calls} open call{pluralize(found.open_calls, ' is,s are')} canceled.": found.open_calls,
+        f"{keys} key{pluralize(keys, ' stops,s stop')} working.": keys,
+        f"{people} member{pluralize(people, ' loses,s lose')} access.": people,
+        f"Nobody can use the short name {organization.slug} again.": True,
+    }
+    return [sentence for sentence, applies in stops.items() if applies]
+
+
+@session.member
+def delete(request: HttpRequest, actor: Principal) -> HttpResponse:
+    actor.must_own()
+    organization, form = actor.organization, Deletion(posted(request))
+    form.fields["slug"].label = f"Type {organization.slug} to confirm"
+    if form.is_valid():
+        if access.normal(form.cleaned_data["slug"]) == organization.slug:
+            removal.delete_organization(actor)
+            messages.success(request, f"{organization.name} is deleted.")
+            return redirect("/")
+        form.add_error("slug", "That is not this organization's short name.")
+    context = {
+        "title": f"Delete {organization.name}?",
+        "text": "This can't be undone. Export the manifest first if you may want its set-up again.",
+        "stops": _what_stops(actor),
+        "form": form,
+        "submit": "Delete organization",
+        "cancel": "/settings/organization/",
+    }
+    return render(request, "parts/confirm.html", context, status=form.status)
