@@ -1,3 +1,15 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from marketplace.web.inbox import views
+
+_QUESTION = "inbox/<str:question_id>"
+
+urlpatterns = [
+    path("inbox/", views.waiting),
+    path("inbox/closed/", views.closed),
+    path(f"{_QUESTION}/", views.show, {"template": "inbox/question.html"}),
+    path(f"{_QUESTION}/card/", views.show, {"template": "inbox/card.html"}),
+    path(f"{_QUESTION}/news/", views.show, {"template": "inbox/news.html"}),
+    path(f"{_QUESTION}/answer/", views.decide),
+    path(f"{_QUESTION}/rule/", views.read_back),
+]

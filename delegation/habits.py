@@ -1,0 +1,78 @@
+"""What could become a standing rule: an answer that is about to be given, or one that people keep giving."""
+
+from collections import defaultdict
+from uuid import UUID
+
+from accounts import access as accounts
+from accounts.models import Agent
+from accounts.principals import Principal
+from delegation.engine import answering, approvals, rules
+from delegation.engine.requests import Remember
+from delegation.models import Hop, Question, StandingAnswer, StandingApproval
+from delegation.models.calls import UNKNOWN
+from drivethru.sdk.questions import Answers
+from marketplace.lib import bounds
+
+Keeper = tuple[Agent, str]
+
+TIMES = 3
+_LOOKED_AT = 300
+
+
+def keepers(actor: Principal, questions: list[Question]) -> dict[UUID, Keeper]:
+    """For each loaded question whose answer the actor may save: the agent that would keep it, and the asker."""
+    mine = set() if actor.manages else set(accounts.answered_for(actor).values_list("pk", flat=True))
+    found = {}
+    for question in questions:
+        if kept := answering.keeper(actor.organization.pk, list(question.hops.all())):
+            agent, asked_by = kept
+            if (actor.manages and asked_by != UNKNOWN) if question.gate else (actor.manages or agent.pk in mine):
+                found[question.pk] = kept
+    return found
+
+
+def _subject(question: Question) -> tuple[str, str]:
+    """The topic, and what else a rule would hold the question to."""
+    spec = question.spec
+    return spec.topic or "", "" if spec.topic and spec.facts and not question.gate else rules.wording(spec)
+
+
+def draft(question: Question, keeper: Keeper, answers: Answers, how: Remember) -> StandingAnswer | StandingApproval:
+    """The rule that `remember` would save, unsaved."""
+    (agent, asked_by), call = keeper, question.call
+    common = {"agent": agent, "when": bounds.plain(how.when or {}), "until": how.until}
+    if question.gate:
+        target = call.target_address if question.gate == "caller" else ""
+        return StandingApproval(capability=call.capability, caller=asked_by, target=target, **common)
+    (topic, wording), labels = _subject(question), rules.labels(question.spec, answers)
+    return StandingAnswer(asked_by=asked_by, topic=topic, wording=wording, answers=answers, labels=labels, **common)
+
+
+def usual_answers(actor: Principal, questions: list[Question], kept: dict[UUID, Keeper]) -> dict[UUID, Answers]:
+    """For each question, the answer that the organization's people gave to its like the last `TIMES` times."""
+    hops = Hop.objects.filter(
+        organization=actor.organization,
+        agent__in={agent.pk for agent, _ in kept.values()},
+        asked_by__in={asked_by for _, asked_by in kept.values()},
+        question__status__in=["answered", "declined"],
+    )
+    given: dict[tuple[object, ...], dict[UUID, Answers | None]] = defaultdict(dict)
+    for hop in hops.select_related("question").order_by("-question")[:_LOOKED_AT]:
+        past, by = hop.question, hop.question.answered_by
+        if by["kind"] == "person" and by["name"].partition("/")[0] == actor.organization.slug:
+            given[hop.agent_id, hop.asked_by, past.gate, _subject(past)][past.pk] = past.answers
+    usual = {}
+    for question in (each for each in questions if each.pk in kept):
+        agent, asked_by = kept[question.pk]
+        last = list(given[agent.pk, asked_by, question.gate, _subject(question)].values())[:TIMES]
+        if last and last[0] and last.count(last[0]) == TIMES and _could_be_saved(question, last[0]):
+            usual[question.pk] = last[0]
+    return usual
+
+
+def _could_be_saved(question: Question, answers: Answers) -> bool:
+    try:
+        rules.check_answers(question.spec, question.schemas, answers)
+    except ValueError:
+        return False
+    return not question.gate or answers == approvals.APPROVE

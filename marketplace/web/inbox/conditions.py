@@ -1,0 +1,114 @@
+"""A rule's bounds, and its limits on sums, as rows that a person can edit."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from django import forms
+from pydantic import RootModel
+
+from marketplace.lib import bounds, jsonio, validation
+from marketplace.lib.errors import Refusal
+
+Row = dict[str, str]
+When = dict[str, dict[str, Any]]
+
+TESTS = {"max": "is at most", "min": "is at least", "equals": "is", "one_of": "is one of"}
+
+
+def read(text: str) -> Any:
+    """`40` is a number and `vests` is text. Quotes make text of anything."""
+    try:
+        return jsonio.loads(text)
+    except Refusal:
+        return text.strip()
+
+
+def _read_list(text: str) -> Any:
+    whole = read(f"[{text}]")
+    return whole if isinstance(whole, list) else [read(each) for each in text.split(",") if each.strip()]
+
+
+def _written(test: str, value: Any) -> str:
+    """Without quotes, wherever that reads back as the same value."""
+    values = value if test == "one_of" else [value]
+    bare = ", ".join(map(str, values))
+    if bare and bare.isprintable() and (_read_list(bare) if test == "one_of" else read(bare)) == value:
+        return bare
+    return json.dumps(values, ensure_ascii=False)[1:-1]
+
+
+def rows(when: When) -> list[Row]:
+    return [
+        {"path": path, "test": test, "value": _written(test, value)}
+        for path, bound in when.items()
+        for test, value in bound.items()
+    ]
+
+
+def _leaves(facts: dict[str, Any], path: str) -> Iterator[tuple[str, list[Any]]]:
+    """Goes deeper only where every part of the value can be named, so that no part is left unbounded."""
+    values = bounds.values_at(facts, path)
+    inner = []
+    if all(isinstance(each, dict) for each in values):
+        inner = list(dict.fromkeys(key for each in values for key in each))
+    if all(map(_is_name, inner)):
+        inner = ["*"] if all(isinstance(each, list) for each in values) else inner
+        if inner and all(bounds.values_at(facts, f"{path}.{key}") for key in inner):
+            for key in inner:
+                yield from _leaves(facts, f"{path}.{key}")
+            return
+    yield path, list({json.dumps(each): each for each in values}.values())
+
+
+def _is_name(key: str) -> bool:
+    return bool(key) and key == key.strip() and key.isprintable() and not set(key) & set("*[")
+
+
+def exactly(facts: dict[str, Any]) -> When:
+    """Bounds that allow these values and no others."""
+    leaves = (leaf for key in facts if _is_name(key) for leaf in _leaves(facts, key))
+    return {path: {"one_of": values} if values[1:] else {"equals": values[0]} for path, values in leaves}
+
+
+def suggestions(facts: dict[str, Any]) -> list[Row]:
+    """A first try at a condition on each fact."""
+    when = exactly(facts)
+    for path in when:
+        if all(map(bounds.is_number, values := bounds.values_at(facts, path))):
+            when[path] = {"max": max(values)}
+    return rows(when)
+
+
+class _Rows(forms.Widget):
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> list[Row]:
+        columns = ("path", "test", "value")
+        typed = zip(*(data.getlist(f"{name}_{column}") for column in columns), strict=False)
+        return [dict(zip(columns, row, strict=True)) for row in typed if row[0].strip() or row[2].strip()]
+
+
+class ConditionsField(forms.Field):
+    """Drawn by `inbox/conditions.html`. It cleans to a rule's `when`."""
+
+    widget = _Rows
+
+    def __init__(self, *, tests: dict[str, str] = TESTS, **kwargs: Any) -> None:
+        super().__init__(required=False, **kwargs)
+        self.tests = tests
+
+    def clean(self, value: list[Row]) -> When:
+        when: When = {}
+        for row in value:
+            path, test, text = row["path"].strip(), row["test"], row["value"]
+            if not (path and text.strip() and test in self.tests):
+                raise forms.ValidationError("Give each row a name and a value, or remove it.")
+            if test in when.setdefault(path, {}):
+                raise forms.ValidationError(f"Two rows say “{path} {self.tests[test]}”. Remove one.")
+            when[path][test] = _read_list(text) if test == "one_of" else read(text)
+            if test in ("min", "max") and not bounds.is_number(when[path][test]):
+                raise forms.ValidationError(f"“{path} {self.tests[test]}” needs a number, such as 100.")
+        try:
+            validation.parse(RootModel[bounds.When], when)
+        except Refusal as refusal:
+            raise forms.ValidationError(refusal.detail.replace(".[key]", "")) from None
+        return when

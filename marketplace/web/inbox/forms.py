@@ -1,0 +1,121 @@
+"""The one form of a question card. The button that was pressed decides which of its fields count."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+from django.utils import timezone
+
+from delegation.engine.requests import AnswerRequest, ForwardRequest, Remember
+from delegation.models import Question
+from drivethru.sdk.questions import Answer, Answers, Item
+from marketplace.lib.errors import Refusal
+from marketplace.web.forms import Form
+from marketplace.web.inbox import conditions
+
+_NOTE_LENGTH = 2000
+
+
+def text_field(label: str, **more: Any) -> forms.CharField:
+    return forms.CharField(label=label, required=False, widget=forms.Textarea({"rows": 2}), **more)
+
+
+class LastDayField(forms.DateField):
+    def __init__(self) -> None:
+        widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
+        super().__init__(label="Last day", help_text="Leave it empty for no end.", required=False, widget=widget)
+
+    def validate(self, value: date | None) -> None:
+        if value and value < timezone.now().date():
+            raise forms.ValidationError("Give today's date or a later one, or leave it empty.")
+
+
+@dataclass
+class Part:
+    """One item, as the card draws it. An option is posted as its position, since its id may hold anything."""
+
+    item: Item
+    choice: forms.BoundField
+    other: forms.BoundField
+    default: Answer
+    usual: Answer
+
+    @property
+    def chosen(self) -> list[str]:
+        return list(self.choice.value() or [])
+
+
+class CardForm(Form):
+    note = text_field("Note", max_length=_NOTE_LENGTH)
+    remember = forms.BooleanField(required=False)
+    when = conditions.ConditionsField(label="Only when")
+    until = LastDayField()
+
+    forward_note = text_field("Note for them", max_length=_NOTE_LENGTH)
+
+    def __init__(self, question: Question, colleagues: list[str], usual: Answers, data: QueryDict | None) -> None:
+        self.spec, self.is_approval = question.spec, bool(question.gate)
+        self.do = data.get("do", "") if data else ""
+        approved = conditions.rows(conditions.exactly(self.spec.facts)) if question.gate else []
+        super().__init__(data, auto_id=f"q{question.pk}-%s", initial={"when": approved})
+        self.fields["to"] = forms.ChoiceField(
+            label="Colleague", required=False, choices=[("", "Choose…"), *((each, each) for each in colleagues)]
+        )
+        self.fields["note"].help_text = (
+            "If you reject the call, the caller sees this." if question.gate else "The asker gets it with your answer."
+        )
+        self.parts = []
+        for n, item in enumerate([] if question.gate else self.spec.items):
+            choices = [(each, each) for each in (*map(str, range(len(item.options))), "other", "none")]
+            self.fields[f"choice{n}"] = forms.MultipleChoiceField(label=item.text, choices=choices, required=False)
+            self.fields[f"other{n}"] = text_field(item.text)
+            default = (self.spec.default or {}).get(item.id, {})
+            self.parts.append(Part(item, self[f"choice{n}"], self[f"other{n}"], default, usual.get(item.id, {})))
+
+    def clean(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        self.saves_rule = self.do in ("answer", "approve") and given["remember"]
+        for name in () if self.saves_rule else ("when", "until"):
+            self.errors.pop(name, None)
+        if self.do == "forward" and given.get("to") == "":
+            self.add_error("to", "Choose a colleague.")
+        if self.do not in (("approve", "reject") if self.is_approval else ("answer", "decline")) + ("forward",):
+            self.add_error(None, "Use one of the card's buttons.")
+        self.answers: Answers = {"decision": {"selected": [self.do]}} if self.is_approval else {}
+        for part in self.parts if self.do == "answer" else []:
+            if answer := self._answer(part):
+                self.answers[part.item.id] = answer
+            elif "other" in part.chosen or (part.item.required and not part.item.options):
+                self.add_error(part.other.name, "Write your answer.")
+            elif part.item.required:
+                self.add_error(part.choice.name, "Choose an answer.")
+        return given
+
+    def _answer(self, part: Part) -> Answer:
+        selected = [option.id for n, option in enumerate(part.item.options) if str(n) in part.chosen]
+        answer: Answer = {"selected": selected} if selected else {}
+        text = self.cleaned_data.get(part.other.name, "").replace("\r\n", "\n")
+        return answer | {"other": text} if text and ("other" in part.chosen or not part.item.options) else answer
+
+    def rule(self) -> Remember:
+        return Remember(when=self.cleaned_data["when"], until=self.cleaned_data["until"])
+
+    def answer_request(self) -> AnswerRequest:
+        note = self.cleaned_data["note"]
+        if self.do == "decline":
+            return AnswerRequest(decline=True, note=note)
+        return AnswerRequest(answers=self.answers, note=note, remember=self.rule() if self.saves_rule else None)
+
+    def forward_request(self) -> ForwardRequest:
+        return ForwardRequest(to=self.cleaned_data["to"], note=self.cleaned_data["forward_note"])
+
+    def refuse(self, refusal: Refusal) -> None:
+        """A refused answer names its item by id, which the reader has never seen."""
+        part = next((each for each in self.parts if f"'{each.item.id}'" in refusal.detail), None)
+        if part and refusal.field == "answers":
+            field = part.other if part.item.takes_text else part.choice
+            self.add_error(field.name, refusal.detail.replace(f" to '{part.item.id}'", "", 1))
+        else:
+            self.add_error(refusal.field if refusal.field in self.fields else None, refusal.detail)

@@ -1,0 +1,77 @@
+"""The inbox, and the routes behind a question card wherever it is shown."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_GET, require_POST
+
+from accounts.principals import Principal
+from delegation import access, habits
+from delegation.engine import answering
+from marketplace.lib.errors import Refusal
+from marketplace.web import session
+from marketplace.web.inbox import cards
+from marketplace.web.paging import page_of
+
+_AT_ONCE = 20
+
+
+@require_GET
+@session.member
+def waiting(request: HttpRequest, actor: Principal) -> HttpResponse:
+    """Answering would shift numbered pages under the reader, so the page fetches further cards itself."""
+    shown = cards.cards(actor, access.inbox(actor)[:_AT_ONCE])
+    return render(request, "inbox/waiting.html", {"cards": shown, "at_once": _AT_ONCE})
+
+
+@require_GET
+@session.member
+def closed(request: HttpRequest, actor: Principal) -> HttpResponse:
+    page = page_of(request, access.closed_inbox(actor).order_by("-closed_at", "-id"), _AT_ONCE)
+    return render(request, "inbox/closed.html", {"page": page, "cards": cards.cards(actor, list(page)), "closed": True})
+
+
+@require_GET
+@session.member
+def show(request: HttpRequest, actor: Principal, question_id: str, template: str) -> HttpResponse:
+    return render(request, template, {"card": cards.card(actor, question_id)})
+
+
+@require_POST
+@session.member
+def decide(request: HttpRequest, actor: Principal, question_id: str) -> HttpResponse:
+    before = cards.card(actor, question_id)
+    before.posted = request.POST
+    form = before.form
+    try:
+        if form.is_valid() and form.do == "forward":
+            answering.forward(actor, question_id, form.forward_request())
+        elif form.is_valid():
+            answering.answer(actor, question_id, form.answer_request())
+    except Refusal as refusal:
+        if refusal.status in (403, 404):
+            raise
+        form.refuse(refusal)
+    card = cards.card(actor, question_id)
+    card.form, too_late = form, bool(form.errors) and not card.row.is_open
+    if not form.errors and not session.is_htmx(request):
+        return redirect(card.row)
+    saved = before.keeper if form.saves_rule and not form.errors else None
+    context = {"card": card, "acted": True, "too_late": too_late, "saved_on": saved and saved[0]}
+    template = "inbox/card_body.html" if session.is_htmx(request) else "inbox/question.html"
+    return render(request, template, context, status=409 if too_late else form.status)
+
+
+@require_POST
+@session.member
+def read_back(request: HttpRequest, actor: Principal, question_id: str) -> HttpResponse:
+    """The rule that the half-filled card would save, in words. It changes nothing."""
+    card = cards.card(actor, question_id)
+    if not card.row.is_open:
+        return HttpResponse(status=204)
+    if not (card.may_answer and card.keeper):
+        raise Refusal("forbidden", "This answer is not yours to save as a rule.")
+    card.posted = request.POST.copy()
+    card.posted["do"], card.posted["remember"] = "approve" if card.is_approval else "answer", "on"
+    form = card.form
+    rule = habits.draft(card.row, card.keeper, form.answers, form.rule()) if form.is_valid() else None
+    return render(request, "inbox/read_back.html", {"rule": rule, "form": form})
