@@ -200,5 +200,7 @@ class ClientGrant(models.Model):
     membership = models.ForeignKey(Membership, models.CASCADE, related_name="client_grants")
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
     client_id = Text()
+    # The provider's own id for one consent. Every token that descends from it carries this.
+    grant_id = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
     used_at = models.DateTimeField(null=True)

@@ -17,6 +17,12 @@ from drivethru.sources import Found, Source
 from marketplace.lib import db, outbound
 from marketplace.lib.errors import Refusal, invalid
 
+_MODULES = {
+    "a2a": "delegation.backends.a2a",
+    "mcp": "delegation.backends.mcp",
+    "connected": "delegation.backends.connected",
+    "model": "delegation.hosted.loop",
+}
 _SECONDS = 90
 _WHILE_DOWN = timedelta(seconds=30)
 
@@ -24,7 +30,7 @@ _WHILE_DOWN = timedelta(seconds=30)
 async def backend(kind: str) -> Any:
     """The module for a kind of upstream. Their libraries are large, so each is loaded on first use."""
     if kind not in _backends:
-        _backends[kind] = await asyncio.to_thread(import_module, f"delegation.backends.{kind}")
+        _backends[kind] = await asyncio.to_thread(import_module, _MODULES[kind])
     return _backends[kind]
 
 

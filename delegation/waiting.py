@@ -1,7 +1,7 @@
 """Waiting for a call. A waiter holds no thread and no database connection: a hint wakes it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from uuid import UUID
 
@@ -14,7 +14,7 @@ from delegation.shapes.calls import CallJSON, call_json
 from marketplace.lib import bus, db
 from marketplace.lib.ids import parse_id
 
-Passing = Callable[[bus.Hint], None]
+Passing = Callable[[bus.Hint], Awaitable[None]]
 """Is given each `chunk` and `progress` hint."""
 
 _REREAD_SECONDS = 10
@@ -39,14 +39,14 @@ async def changes(
             yield call, None
 
 
-async def _settled(
-    reader: Principal, call: CallJSON, hints: bus.Listener, seconds: float | None, passing: Passing | None
+async def settled(
+    reader: Principal, call: CallJSON, hints: bus.Listener, seconds: float | None, passing: Passing | None = None
 ) -> CallJSON:
     async with aclosing(changes(reader, call, hints, seconds)) as changing:
         async for latest, hint in changing:
             call = latest
             if hint and passing:
-                passing(hint)
+                await passing(hint)
     return call
 
 
@@ -54,24 +54,23 @@ async def wait(
     reader: Principal, call_id: str | UUID, seconds: float | None, passing: Passing | None = None
 ) -> CallJSON:
     with bus.listen(topics.call(parse_id(call_id, "call"))) as hints:
-        return await _settled(reader, await db.run(read, reader, call_id), hints, seconds, passing)
+        return await settled(reader, await db.run(read, reader, call_id), hints, seconds, passing)
 
 
 async def start(
-    caller: Principal | Callable[[], Principal],
+    identify: Callable[[], Principal],
     request: CallRequest,
     arrival: Arrival,
-    passing: Passing | None = None,
 ) -> tuple[CallJSON, bool]:
-    """Starts a call and waits as it asks. `caller` may be a look-up, to be done in the same crossing."""
+    """Starts a call and waits as it asks. The caller is identified in the same crossing as it is accepted."""
 
     def accept() -> tuple[Principal, CallJSON, bool]:
-        principal = caller() if callable(caller) else caller
+        principal = identify()
         call, created = calls.start(principal, request, arrival)
         return principal, call_json(principal, call), created
 
     with bus.listen(topics.call(arrival.call_id)) as hints:
         principal, call, created = await db.run(accept)
         if created:
-            return await _settled(principal, call, hints, request.wait, passing), True
-    return await wait(principal, call["id"], request.wait, passing), False
+            return await settled(principal, call, hints, request.wait), True
+    return await wait(principal, call["id"], request.wait), False

@@ -14,15 +14,21 @@ _django: Any = get_asgi_application()
 from delegation import dispatch  # noqa: E402
 from delegation.worker import Worker  # noqa: E402
 from marketplace import health  # noqa: E402
+from marketplace.a2a import cards  # noqa: E402
+from marketplace.a2a import endpoint as a2a  # noqa: E402
 from marketplace.api import waits  # noqa: E402
 from marketplace.lib import jsonio, relay  # noqa: E402
 from marketplace.lib.http import Exchange, Receive, Scope, Send, as_refusal  # noqa: E402
+from marketplace.mcp import endpoint as mcp  # noqa: E402
 from marketplace.ws.routing import sockets  # noqa: E402
 
 _AGENT = r"/agents/(?P<address>[^/]+/[^/]+)"
 _ROUTES: list[tuple[str, re.Pattern[str], Callable[..., Awaitable[None]]]] = [
     ("POST", re.compile(r"/api/v1/calls/?"), waits.start_call),
     ("GET", re.compile(r"/api/v1/calls/(?P<call_id>[^/]+)/?"), waits.await_call),
+    ("*", re.compile(rf"{_AGENT}/a2a/?"), a2a.serve),
+    ("*", re.compile(rf"{_AGENT}(/a2a)?/\.well-known/agent(-card)?\.json"), cards.serve),
+    ("*", re.compile(rf"({_AGENT})?/mcp/?"), mcp.serve),
 ]
 
 
@@ -43,11 +49,11 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         if probe := health.PROBES.get(path.rstrip("/")):
             await probe(exchange)
             return
-        exchange.check_host()
         for method, pattern, handle in _ROUTES:
             if method in ("*", exchange.method) and (match := pattern.fullmatch(path)):
                 await handle(exchange, **match.groupdict())
                 return
+        exchange.check_host()
         length = exchange.headers.get("content-length", "")
         if length.isdecimal() and int(length) > settings.MAX_REQUEST_BYTES and path.startswith("/api/"):
             raise jsonio.too_large()

@@ -251,6 +251,13 @@ MFA_TOTP_ISSUER = "Drive-Thru"
 MFA_TOTP_TOLERANCE = 1
 ACCOUNT_DEFAULT_HTTP_PROTOCOL = urlsplit(PUBLIC_URL).scheme or "http"
 
+# OAuth for MCP clients. Tokens are opaque and there is no `openid` scope, so no signing key is needed.
+
+IDP_OIDC_SCOPE_CHOICES = [("mcp", "Act as one of your agents")]
+IDP_OIDC_DEFAULT_SCOPES = ["mcp"]
+IDP_OIDC_DCR_ENABLED = True
+IDP_OIDC_DCR_REQUIRES_INITIAL_ACCESS_TOKEN = False
+
 # REST.
 
 REST_FRAMEWORK = {

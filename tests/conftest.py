@@ -24,6 +24,7 @@ def upstreams():
 def shop(upstreams):
     made = upstreams.shop()
     yield made
+    made.closed = True
     made.release()
 
 

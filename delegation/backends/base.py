@@ -36,6 +36,7 @@ class Job:
     """An earlier step may have sent this very request."""
     stopping: bool = False
     """The step is only to tell the upstream to stop."""
+    repeatable: bool = False
     topics: tuple[str, ...] = ()
     shares: tuple[tuple[str, int], ...] = ()
     """Whose share of a worker's room it takes up."""

@@ -11,7 +11,7 @@ from delegation.actions import standing
 from delegation.engine import approvals, people, questions, rules
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest, Remember
-from delegation.models import Hop, Question
+from delegation.models import Call, Hop, Question
 from delegation.models.calls import UNKNOWN
 from drivethru.sdk.questions import Answers
 from marketplace.lib import bounds
@@ -27,7 +27,9 @@ def _entitled(actor: Principal, question: Question) -> Hop:
     return hop
 
 
-def answer(actor: Principal, question_id: str | UUID, request: AnswerRequest, *, by_model: bool = False) -> Question:
+def answer(
+    actor: Principal, question_id: str | UUID, request: AnswerRequest, *, by_model: bool = False, message_id: str = ""
+) -> Question:
     """The first valid answer wins. `by_model` is for edges where a model may be holding a person's key."""
     found = access.question(actor, question_id)
     if found.gate and by_model:
@@ -47,10 +49,31 @@ def answer(actor: Principal, question_id: str | UUID, request: AnswerRequest, *,
         if question.gate:
             decision = "given" if answers == approvals.APPROVE else "refused"
             audit.record(actor, f"approval.{decision}", question.call_id, caller=question.asked_by)
-        by = {"kind": "agent" if actor.agent else "person", "name": actor.address, "hop": hop.number}
+        by = {
+            "kind": "agent" if actor.agent else "person",
+            "name": actor.address,
+            "hop": hop.number,
+            "message": message_id,
+        }
         status = "declined" if answers is None else "answered"
         questions.settle(chain, question, status, answers, by, (request.note or "").strip())
     return question
+
+
+def held_on(call: Call) -> list[Question]:
+    """The open questions that have reached the call's caller."""
+    hops = call.hops.filter(open=True, cause="", kind__in=[Hop.AGENT, Hop.PERSON]).exclude(outcome="skipped")
+    return [hop.question for hop in hops.select_related("question").order_by("question")]
+
+
+def answer_in_words(actor: Principal, call: Call, text: str, *, message_id: str = "") -> Question:
+    """Plain text counts when exactly one item is open, and it names an option or the item takes free text."""
+    waiting = held_on(call)
+    answers = waiting[0].spec.read(text) if len(waiting) == 1 else None
+    if answers is None:
+        asked = "\n\n".join(f"Question {each.pk}: {each.spec.in_words()}" for each in waiting)
+        raise Refusal("invalid_answer", f"That text does not answer what is open. Answer by id and option.\n{asked}")
+    return answer(actor, waiting[0].pk, AnswerRequest(answers=answers), by_model=True, message_id=message_id)
 
 
 def keeper(organization_id: int, hops: list[Hop]) -> tuple[Agent, str] | None:

@@ -1,13 +1,14 @@
 """Accepting and cancelling calls."""
 
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from uuid import UUID
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import Count, Q
+from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from accounts import audit
@@ -61,7 +62,7 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
         files=files,
         is_task=not request.wait if arrival.is_task is None else arrival.is_task,
         trace=arrival.trace,
-        idempotency_key=arrival.idempotency_key and jsonio.digest([caller.key, caller.scope, arrival.idempotency_key]),
+        idempotency_key=_scoped(caller, arrival.idempotency_key),
         request_digest=jsonio.digest([address, name, request.message or None, request.arguments or {}, files]),
     )
     root_id = caller.call_id and Call.objects.values_list("root_id", flat=True).get(pk=caller.call_id)
@@ -91,6 +92,14 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
         chain.add(call)
         approvals.advance(chain, call, granted, capability)
     return call, True
+
+
+def _scoped(caller: Principal, key: str | None) -> str | None:
+    return jsonio.digest([caller.key, caller.scope, key]) if key else None
+
+
+def was_started_with(call: Call, caller: Principal, key: str | None) -> bool:
+    return bool(key) and call.idempotency_key == _scoped(caller, key)
 
 
 def _take_turns(caller: Principal) -> None:
@@ -145,6 +154,14 @@ def _place(chain: Chain, call: Call, caller: Principal, granted: policy.Grant, p
         raise Refusal("forbidden", f"{reason} Do not ask for it again.")
 
 
+def named_context(scope: UUID | None, context: str) -> QuerySet[Conversation]:
+    """The conversations, of any caller, that an A2A context id could mean."""
+    named = Q(client_context=f"{scope or ''}:{context}")
+    with suppress(ValueError):
+        named |= Q(pk=UUID(context))
+    return Conversation.objects.filter(named)
+
+
 def _join_conversation(call: Call, request: CallRequest, arrival: Arrival) -> None:
     mine = Conversation.objects.filter(caller_key=call.caller_key, target=call.target_id, scope=call.scope)
     found, context = None, None
@@ -154,11 +171,7 @@ def _join_conversation(call: Call, request: CallRequest, arrival: Arrival) -> No
             raise not_found("conversation")
     elif arrival.client_context:
         context = f"{call.scope or ''}:{arrival.client_context}"
-        try:
-            named = Q(pk=UUID(arrival.client_context))
-        except ValueError:
-            named = Q()
-        found = mine.filter(named | Q(client_context=context)).first()
+        found = (mine & named_context(call.scope, arrival.client_context)).first()
     if found and (busy := found.calls.filter(busy=True).values_list("pk", flat=True).first()):
         detail = f"Call {busy} is still open in this conversation. Wait for it, answer it, or start a new conversation."
         raise Refusal("conversation_busy", detail)

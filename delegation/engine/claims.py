@@ -59,6 +59,7 @@ def claim(chain: Chain, call: Call) -> Job | None:
         customer=str(call.customer_id or call.pk),
         remote=remote,
         answer=call.answer,
+        repeatable=call.repeatable,
         recovering=call.in_flight,
         stopping=bool(call.stop),
         topics=(topics.call(call.pk), topics.principal(call.caller_key)),

@@ -211,6 +211,7 @@ async def _drain(events: AsyncGenerator[Any]) -> None:
 def _refusal(error: dict[str, Any], status: int) -> Refused:
     data = error.get("data")
     details = [each for each in (data if isinstance(data, list) else [data]) if isinstance(each, dict)]
+    details += [each["metadata"] for each in details if isinstance(each.get("metadata"), dict)]
     ours = next((each["code"] for each in details if isinstance(each.get("code"), str)), None)
     number = error.get("code") if isinstance(error.get("code"), int) else 0
     code = ours or _RPC_CODES.get(number or 0) or ("task_not_found" if status == 404 else None)

@@ -18,6 +18,7 @@ class _Query(BaseModel):
 
 
 def _authenticate(exchange: Exchange) -> Principal:
+    exchange.check_host()
     return credentials.authenticate(exchange.headers.get("authorization", ""))
 
 

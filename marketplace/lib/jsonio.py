@@ -16,8 +16,8 @@ def _finite(text: str) -> float:
     return number
 
 
-def loads(body: bytes | str) -> Any:
-    if len(body) > settings.MAX_REQUEST_BYTES:
+def loads(body: bytes | str, *, most: int | None = None) -> Any:
+    if len(body) > (most or settings.MAX_REQUEST_BYTES):
         raise too_large()
     try:
         value = json.loads(body, parse_constant=_finite, parse_float=_finite)

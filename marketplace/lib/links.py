@@ -12,6 +12,11 @@ def absolute(path: str) -> str:
     return f"{settings.PUBLIC_URL or settings.LOCAL_URL}{path}"
 
 
+def base(host: str) -> str:
+    """The site's URL for a request to that host. Locally, `localhost` and `127.0.0.1` are different origins."""
+    return str(settings.PUBLIC_URL or f"http://{host}")
+
+
 def is_our_host(host: str) -> bool:
     return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
 

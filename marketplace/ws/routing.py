@@ -5,6 +5,7 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from channels.routing import URLRouter
 from django.urls import re_path
 
+from marketplace.ws.agent import AgentSocket
 from marketplace.ws.events import EventSocket
 
 
@@ -15,6 +16,7 @@ class _Nothing(AsyncWebsocketConsumer):
 
 _APPS: dict[str, Any] = {
     r"^ws/v1/events/?$": AuthMiddlewareStack(EventSocket.as_asgi()),
+    r"^ws/v1/agent/?$": AgentSocket.as_asgi(),
     "": _Nothing.as_asgi(),
 }
 sockets: Any = URLRouter([re_path(pattern, app) for pattern, app in _APPS.items()])

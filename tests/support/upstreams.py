@@ -129,6 +129,8 @@ class Shop(AgentExecutor):
             Mount("/rest", routes=create_rest_routes(handler, enable_v0_3_compat=version != "1.0")),
         ]
 
+    closed = False
+
     def release(self):
         self._released.set()
 
@@ -181,8 +183,8 @@ class Shop(AgentExecutor):
         headers = {"Authorization": f"Bearer {context['token']}"}
         async with httpx.AsyncClient(base_url=context["api_url"], headers=headers, timeout=30, verify=False) as api:
             call = (await api.post("/calls", json={"wait": 1} | body)).json()
-            while body.get("wait") != 0 and call.get("status") in ("running", "input_required"):
-                await asyncio.sleep(0.05)
+            while body.get("wait") != 0 and call.get("status") in ("running", "input_required") and not self.closed:
+                await asyncio.sleep(0.1)
                 call = (await api.get(f"/calls/{call['id']}?wait=5")).json()
         return {key: call[key] for key in ("id", "status", "code", "result", "error") if key in call}
 

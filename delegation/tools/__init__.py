@@ -1,0 +1,1 @@
+"""The agent tools, defined once for the MCP edge and for hosted models."""

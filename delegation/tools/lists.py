@@ -1,0 +1,70 @@
+"""Which tools a caller has. A tool that is not on its list cannot be used."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from accounts.principals import Principal
+from delegation.policy import Grant
+from delegation.tools import calling as fixed
+from delegation.tools.base import DEFAULT_WAIT, Followed, Tool, Use, tool
+from drivethru.models import Capability
+from drivethru.sdk import _names
+from drivethru.sources import CHAT
+
+_QUESTIONS = [
+    tool("answer_question", fixed.AnswerQuestion, fixed.answer_question),
+    tool("escalate_question", fixed.EscalateQuestion, fixed.escalate_question),
+]
+_PLATFORM = [
+    tool("list_targets", fixed.Nothing, fixed.list_targets, effect="read"),
+    tool("ask", fixed.Ask, fixed.ask),
+    tool("start_task", fixed.StartTask, fixed.start_task, effect="irreversible"),
+    tool("call_tool", fixed.CallTool, fixed.call_tool, effect="irreversible"),
+    tool("check", fixed.Check, fixed.check, effect="read", hidden=["target"]),
+    *_QUESTIONS,
+    tool("cancel", fixed.Cancel, fixed.cancel),
+]
+_SEARCH = tool("search_directory", fixed.Search, fixed.search_directory, effect="read")
+_PREFERENCE = tool("record_preference", fixed.Preference, fixed.record_preference)
+_AGENT_NAMES = {"ask", "check", "call_tool", "answer_question", "escalate_question"}
+
+
+def platform(actor: Principal) -> list[Tool]:
+    searches = [_SEARCH] if actor.agent and actor.agent.open_discovery else []
+    return [*_PLATFORM, *searches, *([_PREFERENCE] if actor.call_id else [])]
+
+
+def of_agent(grant: Grant) -> list[Tool]:
+    """One agent as its own MCP server."""
+    there = {"target": grant.target.address}
+    tools = [tool("ask", fixed.Ask, fixed.ask, fixed=there)] if CHAT in grant.capabilities else []
+    tools += [tool("check", fixed.Check, fixed.check, effect="read", fixed=there), *_QUESTIONS]
+    if not (own := typed(grant, _AGENT_NAMES)):
+        return tools
+    by_name = tool("call_tool", fixed.CallTool, fixed.call_tool, effect="irreversible", fixed=there)
+    names = {alias: name for name, alias in _aliases(grant, _AGENT_NAMES).items() if alias not in grant.capabilities}
+
+    def by_either_name(use: Use, arguments: dict[str, Any]) -> Followed | dict[str, Any]:
+        return by_name.run(use, arguments | {"name": names.get(str(arguments.get("name")), arguments.get("name"))})
+
+    return [*tools, replace(by_name, run=by_either_name), *own]
+
+
+def _aliases(grant: Grant, taken: Collection[str]) -> dict[str, str]:
+    return _names.aliases([name for name in grant.capabilities if name != CHAT], set(taken))
+
+
+def typed(grant: Grant, taken: Collection[str]) -> list[Tool]:
+    """Each capability but chat as a tool of its own, renamed where its name is taken or would be refused."""
+    aliases = _aliases(grant, taken)
+    return [_typed(grant, each, aliases[name]) for name, each in grant.capabilities.items() if name in aliases]
+
+
+def _typed(grant: Grant, capability: Capability, alias: str) -> Tool:
+    def run(use: Use, arguments: dict[str, Any]) -> Followed:
+        given = fixed.CallTool(target=grant.target.address, name=capability.name)
+        return fixed.start(use, given, DEFAULT_WAIT, capability=capability.name, arguments=arguments)
+
+    schema = (grant.schema(capability) or {}) | {"type": "object"}
+    return Tool(alias, capability.description or capability.title, schema, run, capability.effect)

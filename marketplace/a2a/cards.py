@@ -1,0 +1,68 @@
+"""Each agent's card: what is published, or what one caller was granted."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from accounts.models import Agent
+from delegation import credentials, policy
+from drivethru import grants
+from drivethru.models import Capability
+from drivethru.sdk import _cardwriter
+from drivethru.sdk.cards import Skill
+from marketplace.a2a.session import Session
+from marketplace.lib import db, jsonio, links
+from marketplace.lib.errors import Refusal
+from marketplace.lib.http import Exchange
+
+
+def _card(
+    agent: Agent,
+    offered: Iterable[Capability],
+    schema: Callable[[Capability], Any],
+    tags: list[str],
+    headers: dict[str, str],
+) -> dict[str, Any]:
+    base = links.base(headers.get("host", ""))
+    skills = [
+        Skill(c.name, c.title or c.name, c.description, tuple(tags), tuple(c.examples), schema(c), c.effect)
+        for c in offered
+    ]
+    return _cardwriter.card(
+        agent.name,
+        agent.description,
+        f"{base}{agent.get_absolute_url()}a2a",
+        skills,
+        version="1.0" if headers.get("a2a-version", "").startswith("1") else "",
+        bearer=True,
+        platform={"organization": agent.organization.name, "url": base + agent.get_absolute_url()},
+    )
+
+
+def _granted(grant: policy.Grant, headers: dict[str, str]) -> dict[str, Any]:
+    tags = grant.menu.listing.tags if grant.menu else []
+    return _card(grant.target, grant.capabilities.values(), grant.schema, tags, headers)
+
+
+def extended(session: Session, given: dict[str, Any]) -> Any:
+    return _granted(session.grant, session.headers)
+
+
+def _for(address: str, headers: dict[str, str]) -> dict[str, Any]:
+    try:
+        menu = grants.visible_menu(address, None)
+    except Refusal:
+        if "authorization" not in headers:
+            raise policy.unreachable() from None
+        return _granted(policy.grant(credentials.authenticate(headers["authorization"]), address), headers)
+    return _card(menu.listing.agent, menu.shown.values(), menu.schema, menu.listing.tags, headers)
+
+
+async def serve(exchange: Exchange, address: str) -> None:
+    exchange.check_host()
+    if exchange.method != "GET":
+        raise Refusal("method_not_allowed", "A card is read with GET.")
+    card = await db.run(_for, address, exchange.headers)
+    caching = {"Cache-Control": "private, max-age=60", "ETag": f'"{jsonio.digest(card)[:32]}"'}
+    await exchange.reply(
+        card, headers=caching | {"Vary": "A2A-Version, Authorization", "Access-Control-Allow-Origin": "*"}
+    )

@@ -1,0 +1,174 @@
+"""Each agent's `a2a`: JSON-RPC, in versions 1.0 and 0.3.
+
+It works on the JSON itself, because the official server passes data through protobuf, which rounds large integers.
+"""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Any
+
+from delegation import credentials, policy, topics, waiting
+from delegation.backends.base import GRACE_SECONDS
+from delegation.engine import calls
+from drivethru.sdk.cards import EXTENSION
+from marketplace.a2a import cards, errors, messages, params, push, streams, tasks
+from marketplace.a2a.errors import ProtocolError
+from marketplace.a2a.session import Session, Shown
+from marketplace.lib import bus, db, jsonio, jsonrpc, validation
+from marketplace.lib.errors import Refusal
+from marketplace.lib.http import Exchange, as_refusal
+from marketplace.lib.ids import new_id
+
+
+async def _send(session: Session, given: dict[str, Any], *, streaming: bool = False) -> AsyncGenerator[Any]:
+    sent, call_id = validation.parse(params.Send, given), new_id()
+    options = sent.configuration or params.Configuration()
+    waits = streaming or not (options.return_immediately or options.blocking is False)
+    with bus.listen(topics.call(call_id), topics.call((sent.message.task_id or "").lower())) as hints:
+        shown = await db.run(messages.deliver, session, sent, call_id, waits=waits)
+        if shown.call["id"] in (str(call_id), sent.message.task_id):
+            async for event in _outcome(session, shown, hints, options, streaming, waits):
+                yield event
+            return
+    with bus.listen(topics.call(shown.call["id"])) as hints:  # The message was a retry.
+        shown = await db.run(_read, session, shown.call["id"])
+        async for event in _outcome(session, shown, hints, options, streaming, waits):
+            yield event
+
+
+async def _outcome(
+    session: Session, shown: Shown, hints: bus.Listener, options: params.Configuration, streaming: bool, waits: bool
+) -> AsyncGenerator[Any]:
+    if streaming:
+        async for event in streams.events(session, shown, hints):
+            yield event
+        return
+    call = await waiting.settled(session.actor, shown.call, hints, None if waits else 0)
+    yield streams.wrapped("task", session.task(replace(shown, call=call), options.history_length), session.version)
+
+
+def _stream(session: Session, given: dict[str, Any]) -> AsyncGenerator[Any]:
+    return _send(session, given, streaming=True)
+
+
+def _read(session: Session, task_id: str) -> Shown:
+    return session.show(session.call(task_id))
+
+
+async def _subscribe(session: Session, given: dict[str, Any]) -> AsyncGenerator[Any]:
+    task_id = validation.parse(params.Task, given).id
+    with bus.listen(topics.call(task_id.lower())) as hints:
+        shown = await db.run(_read, session, task_id)
+        if shown.call["finished_at"]:
+            raise ProtocolError(errors.UNSUPPORTED, "This task has ended. Get it instead.")
+        async for event in streams.events(session, shown, hints):
+            yield event
+
+
+async def _cancel(session: Session, given: dict[str, Any]) -> AsyncGenerator[Any]:
+    def cancel() -> Shown:
+        call = session.call(validation.parse(params.Task, given).id)
+        if not call.is_open:
+            raise ProtocolError(errors.NOT_CANCELABLE, f"This task has ended: it is {call.status}.")
+        return session.show(calls.cancel(session.actor, call.pk))
+
+    shown = await db.run(cancel)
+    yield session.task(replace(shown, call=await waiting.wait(session.actor, shown.call["id"], GRACE_SECONDS)))
+
+
+def _plain(work: Callable[[Session, dict[str, Any]], Any]) -> Callable[..., AsyncGenerator[Any]]:
+    async def once(session: Session, given: dict[str, Any]) -> AsyncGenerator[Any]:
+        yield await db.run(work, session, given)
+
+    return once
+
+
+_OPERATIONS: list[tuple[str, str, Callable[..., AsyncGenerator[Any]]]] = [
+    ("SendMessage", "message/send", _send),
+    ("SendStreamingMessage", "message/stream", _stream),
+    ("GetTask", "tasks/get", _plain(tasks.get)),
+    ("ListTasks", "tasks/list", _plain(tasks.list_all)),
+    ("CancelTask", "tasks/cancel", _cancel),
+    ("SubscribeToTask", "tasks/resubscribe", _subscribe),
+    ("CreateTaskPushNotificationConfig", "tasks/pushNotificationConfig/set", _plain(push.create)),
+    ("GetTaskPushNotificationConfig", "tasks/pushNotificationConfig/get", _plain(push.get)),
+    ("ListTaskPushNotificationConfigs", "tasks/pushNotificationConfig/list", _plain(push.list_all)),
+    ("DeleteTaskPushNotificationConfig", "tasks/pushNotificationConfig/delete", _plain(push.delete)),
+    ("GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard", _plain(cards.extended)),
+]
+_METHODS = {"1.0": {new: run for new, _, run in _OPERATIONS}, "0.3": {old: run for _, old, run in _OPERATIONS}}
+
+
+def _admit(exchange: Exchange, address: str, version: str) -> Session:
+    actor = credentials.authenticate(exchange.headers.get("authorization", ""))
+    return Session(actor, policy.grant(actor, address), version, exchange.headers)
+
+
+def _operation(request: Any, version: str) -> Callable[..., AsyncGenerator[Any]]:
+    if not isinstance(request, dict) or request.get("jsonrpc") != "2.0" or not isinstance(request.get("method"), str):
+        raise ProtocolError(jsonrpc.INVALID_REQUEST, 'Send one object with "jsonrpc": "2.0", an id and a method.')
+    if not isinstance(request.get("id"), str | int | None):
+        raise ProtocolError(jsonrpc.INVALID_REQUEST, "The id is a string or a whole number.")
+    if version not in _METHODS or (version == "0.3" and request["method"] in _METHODS["1.0"]):
+        raise ProtocolError(errors.BAD_VERSION, "Send 'A2A-Version: 1.0' with 1.0's methods, or no version with 0.3's.")
+    if request["method"] not in _METHODS[version]:
+        raise ProtocolError(jsonrpc.METHOD_NOT_FOUND, f"A2A {version} has no method '{request['method'][:60]}'.")
+    if not isinstance(request.get("params"), dict | None):
+        raise ProtocolError(jsonrpc.INVALID_PARAMS, "params must be an object.")
+    return _METHODS[version][request["method"]]
+
+
+async def serve(exchange: Exchange, address: str) -> None:
+    stated = exchange.headers.get("a2a-version") or exchange.query.get("A2A-Version") or "0.3"
+    version = ".".join(stated.strip().split(".")[:2])
+    try:
+        exchange.check_host()
+        exchange.check_origin()
+        session = await db.run(_admit, exchange, address, version)
+        if exchange.method != "POST":
+            raise Refusal("method_not_allowed", "Send JSON-RPC with POST.")
+        body = await exchange.body()
+    except Exception as error:
+        refusal = as_refusal(error)
+        await exchange.reply(jsonrpc.refused(None, refusal, jsonrpc.INVALID_REQUEST), refusal.status, refusal.headers)
+        return
+    await exchange.unless_gone(_respond(exchange, session, body))
+
+
+async def _respond(exchange: Exchange, session: Session, body: bytes) -> None:
+    id, begun = None, False
+    headers = {
+        name: EXTENSION
+        for name in ("a2a-extensions", "x-a2a-extensions")
+        if EXTENSION in exchange.headers.get(name, "")
+    }
+
+    async def replies(results: AsyncGenerator[Any]) -> AsyncGenerator[Any]:
+        nonlocal begun
+        try:
+            async with aclosing(results):
+                async for result in results:
+                    begun = True
+                    yield {"jsonrpc": "2.0", "id": id, "result": result}
+        except Exception as error:
+            if not begun:
+                raise
+            yield errors.reply(id, as_refusal(error), session.version)
+
+    try:
+        if "json" not in exchange.headers.get("content-type", "json"):
+            raise ProtocolError(errors.BAD_CONTENT_TYPE, "Send Content-Type: application/json.")
+        try:
+            request = jsonio.loads(body)
+        except Refusal as refusal:
+            raise ProtocolError(jsonrpc.PARSE_ERROR, refusal.detail) from None
+        id = request.get("id") if isinstance(request, dict) and isinstance(request.get("id"), str | int) else None
+        operation = _operation(request, session.version)
+        results = replies(operation(session, request.get("params") or {}))
+        if operation in (_stream, _subscribe):
+            await exchange.stream(results, headers)
+        else:
+            await exchange.reply([reply async for reply in results][0], headers=headers)
+    except Exception as error:
+        await exchange.reply(errors.reply(id, as_refusal(error), session.version))

@@ -1,0 +1,43 @@
+from dataclasses import dataclass
+from typing import Any
+
+from accounts.principals import Principal
+from delegation import access
+from delegation.models import Call
+from delegation.policy import Grant
+from delegation.shapes import a2a
+from delegation.shapes.calls import CallJSON, call_json
+from marketplace.a2a.errors import TASK_NOT_FOUND, ProtocolError
+from marketplace.lib.errors import Refusal
+
+
+@dataclass(frozen=True)
+class Shown:
+    call: CallJSON
+    context: str
+
+
+@dataclass(frozen=True)
+class Session:
+    """One request's caller, the agent that it came to, and its version of A2A."""
+
+    actor: Principal
+    grant: Grant
+    version: str
+    headers: dict[str, str]
+
+    def call(self, task_id: Any) -> Call:
+        """A task is a call that this caller made to this agent."""
+        try:
+            call = access.call(self.actor, str(task_id))
+            if call.target_id == self.grant.target.pk and access.made(self.actor, call):
+                return call
+        except Refusal:
+            pass
+        raise ProtocolError(TASK_NOT_FOUND, "You have no such task at this agent.", "not_found")
+
+    def show(self, call: Call) -> Shown:
+        return Shown(call_json(self.actor, call), a2a.context_id(call))
+
+    def task(self, shown: Shown, history: int | None = None) -> dict[str, Any]:
+        return a2a.task(shown.call, shown.context, self.version, history=history)

@@ -1,0 +1,85 @@
+from typing import Any
+from urllib.parse import urlsplit
+
+from allauth.core.internal.httpkit import add_query_params
+from allauth.idp.oidc.forms import AuthorizationForm
+from allauth.idp.oidc.internal.oauthlib.utils import get_validator_context
+from allauth.idp.oidc.models import Client
+from allauth.idp.oidc.views import AuthorizationView
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from accounts.actions import clients
+from accounts.models import User
+from marketplace.lib import links
+from marketplace.lib.errors import invalid
+from marketplace.web import session
+
+
+class ConsentForm(AuthorizationForm):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.agents = {each.address: each for each in clients.operated_by(kwargs["user"])}
+        super().__init__(*args, **kwargs, label_suffix="")
+        self.fields["scopes"].widget = forms.MultipleHiddenInput()
+        self.fields["agent"] = forms.ChoiceField(
+            label="Which agent does it act as?",
+            choices=[(address, f"{each.name} ({address})") for address, each in self.agents.items()],
+            initial=next(iter(self.agents)) if len(self.agents) == 1 else None,
+            widget=forms.RadioSelect,
+            error_messages={"required": "Choose an agent."},
+        )
+
+
+class Consent(AuthorizationView):  # type: ignore[misc]
+    form_class = ConsentForm
+    template_name = "oauth/consent.html"
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if request.method == "GET":
+            _check(request)
+        response: HttpResponse = super().dispatch(request, *args, **kwargs)
+        if "://" in response.get("Location", ""):  # RFC 9207: the client learns which server is answering.
+            response["Location"] = add_query_params(response["Location"], {"iss": links.base(request.get_host())})
+        return response
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        back = urlsplit(self._request_info["redirect_uri"])
+        return {**super().get_context_data(**kwargs), "returns_to": f"{back.scheme}://{back.netloc}"}
+
+    def form_valid(self, form: ConsentForm) -> HttpResponse:
+        response: HttpResponse = super().form_valid(form)
+        if grant_id := get_validator_context().grant_id:
+            agent, client_id = form.agents[form.cleaned_data["agent"]], self._request_info["client_id"]
+            clients.allow_client(self.request.user, agent, client_id=client_id, grant_id=grant_id)
+        return response
+
+
+def _check(request: HttpRequest) -> None:
+    """What the MCP specification asks of every client, and the provider only of some."""
+    asked, base = request.GET, links.base(request.get_host())
+    if asked.get("code_challenge_method") != "S256" or not asked.get("code_challenge"):
+        raise invalid("This client did not use PKCE with S256, which this site requires.")
+    resources = [each.rstrip("/") for each in asked.getlist("resource")]
+    if not resources or not all(each.startswith(f"{base}/") and each.endswith("/mcp") for each in resources):
+        raise invalid(f"This client must name an MCP endpoint of this site as its resource, such as {base}/mcp.")
+    if "none" in asked.get("prompt", ""):
+        raise invalid("A person must choose the agent, so prompt=none cannot be used.")
+
+
+@session.signed_in
+def allowed_clients(request: HttpRequest, user: User) -> HttpResponse:
+    grants = list(clients.grants_of(user))
+    names = dict(Client.objects.filter(pk__in=[each.client_id for each in grants]).values_list("pk", "name"))
+    rows = [(each, names.get(each.client_id) or "Unnamed client") for each in grants]
+    return render(request, "oauth/clients.html", {"rows": rows, "mcp_url": f"{links.base(request.get_host())}/mcp"})
+
+
+@require_POST
+@session.signed_in
+def revoke(request: HttpRequest, user: User, grant_id: int) -> HttpResponse:
+    clients.revoke_client(user, grant_id)
+    messages.success(request, "Revoked. That client can no longer act for you.")
+    return redirect("/clients/")

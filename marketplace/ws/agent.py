@@ -1,0 +1,142 @@
+"""`/ws/v1/agent`: a process that dials in to be an agent's runtime. `docs/sockets.md` has the frames."""
+
+import asyncio
+import json
+from contextlib import suppress
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from django.conf import settings
+from django.utils import timezone
+from pydantic import AfterValidator, BaseModel, Field, model_validator
+
+from accounts.principals import Principal, unauthenticated
+from delegation import credentials, topics
+from delegation.engine.requests import File
+from drivethru.actions import upstreams
+from drivethru.models import Upstream
+from drivethru.sdk._parts import Part
+from drivethru.sdk.questions import QuestionSpec
+from drivethru.sources import Found, Offer
+from marketplace.lib import bus, db, jsonio, validation
+from marketplace.lib.errors import Refusal, invalid
+from marketplace.ws.base import Socket
+
+_BEAT_SECONDS = 3
+
+
+class _Capability(BaseModel):
+    name: str = Field(pattern=r"^[^\x00-\x1f]{1,200}$")
+    description: str = ""
+    effect: Literal["read", "write", "irreversible"] = "write"
+    idempotent: bool = False
+    input_schema: dict[str, Any] | None = None
+    examples: tuple[str, ...] = ()
+
+
+class _Register(BaseModel):
+    instance: str = Field(pattern=r"^[A-Za-z0-9_-]{8,64}$")
+    capabilities: list[_Capability]
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len({each.name for each in self.capabilities}) < len(self.capabilities):
+            raise ValueError("Two capabilities have the same name")
+        return self
+
+
+def _part(part: Part) -> Part:
+    if "file" in part:
+        return {"file": File.model_validate(part["file"]).model_dump(exclude_none=True)}
+    if isinstance(part.get("text"), str) or "data" in part:
+        return {"data": part["data"]} if "data" in part else {"text": part["text"]}
+    raise ValueError("A part has text, data or a file")
+
+
+class _Report(BaseModel):
+    type: Literal["call.state", "call.progress"]
+    call_id: str
+    state: Literal["working", "asking", "completed", "failed", "canceled", "unknown"] | None = None
+    text: str = ""
+    turn: int = 0
+    question: QuestionSpec | None = None
+    parts: list[Annotated[Part, AfterValidator(_part)]] = Field(default_factory=list)
+    message: str = "The agent failed, and gave no reason."
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if (self.type == "call.state") != bool(self.state) or (self.state == "asking" and not self.question):
+            raise ValueError("A call.state has a state, and asking has a question")
+        return self
+
+
+class AgentSocket(Socket):
+    _instance = ""
+
+    def identify(self) -> Principal:
+        actor = credentials.authenticate(self.headers.get("authorization", ""))
+        upstream = Upstream.objects.filter(agent=actor.agent, kind="connected").first() if actor.agent else None
+        if upstream is None or actor.call_id or upstream.pk != getattr(self, "_upstream", upstream).pk:
+            raise unauthenticated()
+        self._upstream: Upstream = upstream
+        return actor
+
+    def _beat(self, seconds: float) -> None:
+        self.identify()
+        Upstream.objects.filter(pk=self._upstream.pk).update(online_until=timezone.now() + timedelta(seconds=seconds))
+
+    async def connect(self) -> None:
+        self._registered = asyncio.Event()
+        await super().connect()
+
+    async def pump(self) -> None:
+        await self._registered.wait()
+        upstream, clock = self._upstream.pk, asyncio.get_running_loop().time
+        with bus.listen(topics.processes(upstream), topics.processes(upstream, self._instance)) as frames:
+            await db.run(self._beat, 3 * _BEAT_SECONDS)
+            await self.send_frame({"type": "registered", "agent": self.principal.address})
+            beat_at = clock() + _BEAT_SECONDS
+            while True:
+                frame = await frames.next(max(0, beat_at - clock())) or {"type": "resync"}
+                if frame["type"] == "resync" or clock() >= beat_at:
+                    await db.run(self._beat, 3 * _BEAT_SECONDS)
+                    beat_at = clock() + _BEAT_SECONDS
+                if frame["type"] == "roll_call":
+                    await db.run(self.identify)  # A revoked key gets no further call.
+                    self._report(frame["call_id"], {"type": "present"})
+                elif frame["type"] != "resync":
+                    await self.send_frame(frame)
+
+    async def disconnect(self, code: int) -> None:
+        await super().disconnect(code)
+        if self._instance:
+            with suppress(*db.AWAY):
+                await db.run(Upstream.objects.filter(pk=self._upstream.pk).update, online_until=None)
+            bus.publish(topics.processes(self._upstream.pk), bus.RESYNC)  # Any other copy says that it is still here.
+
+    def read(self, data: str | bytes) -> Any:
+        return jsonio.loads(data, most=len(data))
+
+    def _report(self, call_id: str, report: dict[str, Any]) -> None:
+        # The topic names this upstream, so a process can speak only of its own agent's calls.
+        bus.publish(topics.reports(self._upstream.pk, call_id), report | {"instance": self._instance})
+
+    async def handle(self, frame: dict[str, Any]) -> None:
+        if frame.get("type") == "register" and not self._instance:
+            registration = validation.parse(_Register, frame)
+            offers = tuple(Offer(**each.model_dump()) for each in registration.capabilities)
+            await db.run(upstreams.record_sync, self._upstream, Found(offers, facts={"registered": True}))
+            self._instance = registration.instance
+            self._registered.set()
+            return
+        if not self._instance or frame.get("type") not in ("call.state", "call.progress"):
+            raise invalid("Send register once, and then call.state and call.progress.")
+        try:
+            if len(json.dumps(frame)) > settings.MAX_REPLY_BYTES:
+                raise Refusal("too_large", f"It is over {settings.MAX_REPLY_BYTES:,} bytes.")
+            report = validation.parse(_Report, frame)
+        except Refusal as refusal:
+            failure = {"type": "call.state", "state": "failed", "message": f"The agent's reply was not read. {refusal}"}
+            self._report(str(frame.get("call_id")), failure)
+            raise
+        self._report(report.call_id, report.model_dump())
