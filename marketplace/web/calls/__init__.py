@@ -1,0 +1,1 @@
+"""Making calls in the playground, and seeing what became of them."""

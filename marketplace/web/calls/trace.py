@@ -1,0 +1,28 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from accounts.principals import Principal
+from delegation import access
+from delegation.engine import calls
+from marketplace.web import session
+from marketplace.web.calls import tree
+
+
+@require_safe
+@session.member
+def show(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
+    call = access.call(actor, call_id)
+    nodes = tree.chains(actor, [call.root_id])
+    tops = [node for node in nodes.values() if node.call["parent_id"] not in nodes]
+    context = {"focus": nodes[str(call.pk)], "nodes": tops}
+    return render(request, "calls/chain.html" if session.is_htmx(request) else "calls/trace.html", context)
+
+
+@require_POST
+@session.member
+def cancel(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
+    call = calls.cancel(actor, call_id)
+    if session.is_htmx(request):
+        return HttpResponse(status=204, headers={"HX-Trigger": "calls:changed"})
+    return redirect(call)

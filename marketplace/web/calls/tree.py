@@ -1,0 +1,141 @@
+"""Calls as one reader may see them, with their questions and the calls below, in a fixed number of queries."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from accounts.principals import Principal
+from delegation import access
+from delegation.engine.transitions import MAY_HAVE_GONE_THROUGH
+from delegation.models import Call, Hop, Question
+from delegation.shapes import questions as question_shapes
+from delegation.shapes.calls import CallJSON, calls_json
+from delegation.shapes.questions import QuestionJSON
+from marketplace.web.calls import files, words
+
+
+@dataclass(frozen=True)
+class Asked:
+    row: Question
+    question: QuestionJSON
+    is_mine: bool
+    """It is in the reader's inbox."""
+
+    @property
+    def outcome(self) -> str:
+        return words.decision(self.question, self.is_mine)
+
+
+@dataclass
+class Node:
+    reader: Principal
+    row: Call
+    call: CallJSON
+    needs: str
+    """`needs_answer` or `needs_approval`, if a question in the reader's inbox came through it."""
+    children: list["Node"] = field(default_factory=list)
+    asked: list[Asked] = field(default_factory=list)
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    @property
+    def status(self) -> str:
+        """As `{% status %}` names it."""
+        call = self.call
+        if call["error"] and call["error"]["code"] == "outcome_unknown":
+            return "outcome_unknown"
+        if call["status"] == "input_required" or call["waiting_on"]:
+            return self.needs or ("waiting_approval" if call["waiting_on"] == "approval" else "input_required")
+        return call["status"]
+
+    @property
+    def duration(self) -> str:
+        return words.duration(((self.row.finished_at or timezone.now()) - self.row.created_at).total_seconds())
+
+    @property
+    def publisher(self) -> str:
+        return self.row.target.organization.name
+
+    @property
+    def is_served_here(self) -> bool:
+        return self.row.target.organization_id == self.reader.organization.pk
+
+    @property
+    def may_cancel(self) -> bool:
+        return self.row.is_open and not self.row.stop and access.may_cancel(self.reader, self.row)
+
+    @property
+    def thread_url(self) -> str:
+        """The callee's side of the conversation, which its own organization can always open."""
+        if not self.is_served_here or self.row.target.deleted or self.row.uses_own_tool:
+            return ""
+        return f"/agents/{self.call['target']}/playground?conversation={self.call['conversation_id']}"
+
+    @cached_property
+    def sent_files(self) -> list[files.Attachment]:
+        return files.attachments(self.call, "request")
+
+    @cached_property
+    def returned_files(self) -> list[files.Attachment]:
+        return files.attachments(self.call, "result")
+
+    @property
+    def reason(self) -> str:
+        """Why it failed, less the warning that `sentence` gives."""
+        return self.call["error"]["message"].removesuffix(MAY_HAVE_GONE_THROUGH) if self.call["error"] else ""
+
+    @cached_property
+    def sentence(self) -> str:
+        """The outcome or, while it is open, whom it waits for."""
+        if not self.row.is_open:
+            return words.ending(self.call, self.duration)
+        if self.row.stop:
+            return f"Waiting for {self.call['target']} to confirm that it has stopped."
+        below = [each for each in self.walk() if each.row.is_open]
+        waiting = [(each, asked) for each in below for asked in each.asked if asked.row.is_open]
+        for node, asked in sorted(waiting, key=lambda pair: not pair[1].is_mine):
+            return words.waiting(node.call, asked.question, asked.is_mine)
+        for node in below:
+            if node.call["waiting_on"] == "approval":
+                return f"Waiting for {node.publisher}'s approval."
+            if node.call["waiting_on"]:
+                return f"Waiting for an answer from someone at {node.publisher}."
+        return f"{below[-1].call['target']} is working on it."
+
+
+def visible(reader: Principal) -> QuerySet[Call]:
+    return access.calls(reader).select_related("target__organization", "caller_user")
+
+
+def flat(reader: Principal, rows: Iterable[Call]) -> list[Node]:
+    """Each of these rows from `visible`, by itself."""
+    rows = list(rows)
+    hops = Hop.objects.filter(question__in=access.inbox(reader), via__in=[row.pk for row in rows])
+    needs = {
+        via: "needs_approval" if gate else "needs_answer" for via, gate in hops.values_list("via", "question__gate")
+    }
+    return [
+        Node(reader, row, call, needs.get(row.pk, "")) for row, call in zip(rows, calls_json(reader, rows), strict=True)
+    ]
+
+
+def chains(reader: Principal, root_ids: list[UUID]) -> dict[str, Node]:
+    """All that the reader may see of these chains, by id and earliest first."""
+    rows = visible(reader).filter(root_id__in=root_ids).order_by("created_at")
+    nodes = {node.call["id"]: node for node in flat(reader, rows)}
+    for node in nodes.values():
+        if parent := nodes.get(node.call["parent_id"] or ""):
+            parent.children.append(node)
+    mine = set(access.inbox(reader).filter(root_id__in=root_ids).values_list("pk", flat=True))
+    for row in question_shapes.loaded(access.questions(reader).filter(root_id__in=root_ids).order_by("id")):
+        question = question_shapes.shape(reader, row)
+        if asker := nodes.get(question["call_id"]):
+            asker.asked.append(Asked(row, question, row.pk in mine))
+    return nodes

@@ -1,0 +1,69 @@
+"""How calls and questions stand, in sentences."""
+
+from delegation.engine.approvals import APPROVE
+from delegation.engine.transitions import MAY_HAVE_GONE_THROUGH
+from delegation.shapes.calls import CallJSON
+from delegation.shapes.questions import Party, QuestionJSON
+from drivethru.sdk.questions import Item
+
+_UNITS = [("d", 86_400), ("h", 3600), ("min", 60)]
+_PARTIES = {"contacts": "the contacts of {}", "organization": "someone at {}", "standing_answer": "a rule of {}"}
+_FAILURES = {
+    "approval_denied": "The call to {} was not approved.",
+    "question_expired": "{} asked a question that nobody answered in time.",
+    "timeout": "The call to {} ran out of time.",
+    "upstream_unreachable": "{} could not be reached.",
+    "outcome_unknown": "The call to {} was cut off. " + MAY_HAVE_GONE_THROUGH,
+}
+
+
+def duration(seconds: float) -> str:
+    for unit, size in _UNITS:
+        if seconds >= size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{int(seconds)} s"
+
+
+def party(who: Party) -> str:
+    name = who["name"].partition("/")[2] or who["name"] if who["kind"] == "person" else who["name"]
+    return _PARTIES.get(who["kind"], "{}").format(name)
+
+
+def ending(call: CallJSON, took: str) -> str:
+    if call["error"]:
+        return _FAILURES.get(call["error"]["code"], "The call to {} failed.").format(call["target"])
+    if call["status"] == "canceled":
+        return f"The call to {call['target']} was canceled."
+    return f"{call['target']} replied in {took}."
+
+
+def waiting(call: CallJSON, question: QuestionJSON, is_mine: bool) -> str:
+    is_approval = question["kind"] == "approval"
+    holder = party(question["holder"]) if question["holder"] else "someone"
+    if is_approval:
+        whose = "your approval" if is_mine else f"approval from {holder}"
+        return f"The call to {call['target']} is waiting for {whose}."
+    return f"{question['asked_by']} is waiting for {'your answer' if is_mine else f'an answer from {holder}'}."
+
+
+def _answers(question: QuestionJSON) -> str:
+    said = []
+    for item in map(Item.model_validate, question["items"]):
+        answer = (question["answers"] or {}).get(item.id, {})
+        said += [each.label for each in item.options if each.id in answer.get("selected", [])]
+        said += filter(None, [answer.get("other")])
+    return ", ".join(said)
+
+
+def decision(question: QuestionJSON, is_mine: bool) -> str:
+    """Who decided what, or with whom the question is."""
+    status, by = question["status"], question["answered_by"]
+    if status == "open":
+        return "With you." if is_mine or not question["holder"] else f"With {party(question['holder'])}."
+    if status == "expired":
+        return "No answer in time." + (f" The default applied: {_answers(question)}" if question["answers"] else "")
+    if by is None:
+        return "Withdrawn before anyone answered."
+    if question["kind"] == "approval":
+        return f"{'Approved' if question['answers'] == APPROVE else 'Rejected'} by {party(by)}."
+    return f"Declined by {party(by)}." if status == "declined" else f"Answered by {party(by)}: {_answers(question)}"
