@@ -1,0 +1,1 @@
+"""An organization's own agents: adding, wiring, publishing and watching them."""

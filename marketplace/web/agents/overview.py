@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -45,14 +45,11 @@ def _bound(agent: Agent) -> list[_Bound]:
 
 def _callers(request: HttpRequest, agent: Agent) -> dict[str, Any]:
     """A buyer's guidance and toggles are its own business, so only its address is read."""
-    bound = Binding.objects.filter(target=agent).exclude(
-        agent__organization__in=Customer.objects.filter(~Q(standing=Standing.ACCEPTED), listing=agent.pk)
-        .filter(Q(standing=Standing.BLOCKED) | Q(listing__access="on_request"))
-        .values("organization")
-    )
+    entry = Customer.objects.filter(listing=agent.pk, organization=OuterRef("agent__organization"))
+    bound = Binding.objects.filter(target=agent).annotate(standing=Subquery(entry.values("standing")))
     return {
         "colleagues": Connection.objects.filter(target=agent).select_related("agent").order_by("agent__slug"),
-        "page": page_of(request, bound.order_by("agent__address").values_list("agent__address", flat=True), 25),
+        "page": page_of(request, bound.order_by("agent__address").values_list("agent__address", "standing")),
     }
 
 

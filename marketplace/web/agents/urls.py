@@ -1,3 +1,63 @@
-from django.urls import URLPattern
+from django.urls import include, path
 
-urlpatterns: list[URLPattern] = []
+from marketplace.web.agents import (
+    activity,
+    adding,
+    capabilities,
+    customers,
+    index,
+    preferences,
+    process,
+    publishing,
+    settings,
+    sources,
+    webhook,
+    wiring,
+)
+
+agent_patterns = [
+    path("connections/", wiring.connect),
+    path("connections/<slug:colleague>/", wiring.edit),
+    path("connections/<slug:colleague>/remove/", wiring.disconnect),
+    path("bindings/<slug:publisher>/<slug:target>/remove/", wiring.unbind),
+    path("discovery/", wiring.discovery),
+    path("process/", process.connect),
+    path("capabilities/", capabilities.index),
+    path("sync/", capabilities.sync),
+    path("publish/", publishing.choose),
+    path("publish/review/", publishing.review),
+    path("publishing/", publishing.index),
+    path("publishing/edit/", publishing.edit),
+    path("publishing/withdraw/", publishing.withdraw),
+    path("publishing/block/", customers.block),
+    path("publishing/customers/", customers.add),
+    path("publishing/customers/<slug:customer>/", customers.edit),
+    path("publishing/customers/<slug:customer>/accept/", customers.decide, {"standing": "accepted"}),
+    path("publishing/customers/<slug:customer>/refuse/", customers.decide, {"standing": "refused"}),
+    path("publishing/customers/<slug:customer>/remove/", customers.remove),
+    path("publishing/invitations/", customers.invite),
+    path("publishing/invitations/<int:pk>/withdraw/", customers.withdraw_invitation),
+    path("preferences/", preferences.index),
+    path("preferences/<int:pk>/", preferences.correct),
+    path("preferences/<int:pk>/remove/", preferences.delete),
+    path("activity/", activity.index),
+    path("settings/", settings.index),
+    path("settings/about/", settings.about),
+    path("settings/people/", settings.people),
+    path("settings/runtime/", sources.runtime),
+    path("settings/runtime/remove/", sources.remove),
+    path("settings/servers/", sources.add_server),
+    path("settings/servers/<str:name>/", sources.edit_server),
+    path("settings/servers/<str:name>/remove/", sources.remove),
+    path("settings/webhook/", webhook.edit),
+    path("settings/webhook/remove/", webhook.remove),
+    path("settings/memories/", settings.memories),
+    path("settings/memories/<int:pk>/remove/", settings.forget),
+    path("settings/delete/", settings.delete),
+]
+
+urlpatterns = [
+    path("agents/", index.index),
+    path("agents/new/", adding.add),
+    path("agents/<slug:org>/<slug:slug>/", include(agent_patterns)),
+]

@@ -1,0 +1,53 @@
+"""The geometry of a small bar chart. Heights are in hundredths of the tallest bar."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import date
+
+
+@dataclass(frozen=True)
+class Bar:
+    day: date
+    words: str
+    height: float
+    flagged: float
+    """The lower part of the bar, drawn as a warning."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    peak: str
+    bars: list[Bar]
+
+
+def count(number: float) -> str:
+    return f"{number:,.0f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 90 else f"{seconds / 60:,.0f} min"
+
+
+def chart(
+    title: str,
+    days: list[date],
+    values: Mapping[date, float],
+    words: Callable[[float], str] = count,
+    failed: Mapping[date, float] | None = None,
+) -> Chart:
+    peak = max(values.values(), default=0)
+
+    def height(value: float) -> float:
+        """One failure among thousands must still be visible."""
+        return round(max(100 * value / peak, 2), 1) if value > 0 else 0
+
+    def bar(day: date) -> Bar:
+        flagged = (failed or {}).get(day, 0)
+        said = words(values[day]) if day in values else "None"
+        said += f", of which {count(flagged)} failed" if flagged else ""
+        return Bar(day, said, height(values.get(day, 0)), height(flagged))
+
+    return Chart(title, words(peak), [bar(day) for day in days])

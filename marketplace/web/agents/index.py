@@ -1,0 +1,20 @@
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from accounts import access
+from accounts.principals import Principal
+from drivethru.models import Capability, Listing, Upstream
+from marketplace.web import session
+from marketplace.web.paging import page_of
+
+
+@session.member
+def index(request: HttpRequest, actor: Principal) -> HttpResponse:
+    page = page_of(request, access.agents(actor), 30)
+    ids = [agent.pk for agent in page]
+    listings = Listing.objects.in_bulk(ids)
+    down = {each.agent_id: each for each in Upstream.objects.filter(agent__in=ids).defer("secrets") if not each.is_up}
+    counts = dict(Capability.objects.filter(agent__in=ids, gone=False).values_list("agent").annotate(Count("id")))
+    rows = [(agent, listings.get(agent.pk), counts.get(agent.pk, 0), down.get(agent.pk)) for agent in page]
+    return render(request, "agent/index.html", {"page": page, "rows": rows})

@@ -1,0 +1,79 @@
+"""What an agent's pages share: finding the agent, and the frames for a tab, a form and a confirmation."""
+
+from functools import wraps
+from typing import Any, TypeVar
+
+from django.contrib import messages
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.utils.html import format_html
+
+from accounts import access
+from accounts.models import Agent
+from accounts.principals import Principal
+from marketplace.lib.errors import not_found
+from marketplace.web import session
+from marketplace.web.forms import Form
+
+Row = TypeVar("Row", bound=Model)
+
+
+def seen(view: session.View) -> session.View:
+    """For `view(request, actor, agent, ...)`, where the agent is of the reader's own organization."""
+
+    @session.member
+    @wraps(view)
+    def found(request: HttpRequest, actor: Principal, org: str, slug: str, **kwargs: Any) -> HttpResponseBase:
+        return view(request, actor, access.agent(actor, f"{org}/{slug}"), **kwargs)
+
+    return found
+
+
+def managed(view: session.View) -> session.View:
+    """Like `seen`, for owners and admins."""
+
+    @seen
+    @wraps(view)
+    def guarded(request: HttpRequest, actor: Principal, agent: Agent, **kwargs: Any) -> HttpResponseBase:
+        actor.must_manage()
+        return view(request, actor, agent, **kwargs)
+
+    return guarded
+
+
+def one(rows: QuerySet[Row], what: str) -> Row:
+    if found := rows.first():
+        return found
+    raise not_found(what)
+
+
+def described(options: dict[str, tuple[str, str]]) -> list[tuple[str, str]]:
+    """Choices whose label has a second, smaller line."""
+    return [(value, format_html("{}<small>{}</small>", *words)) for value, words in options.items()]
+
+
+def back(request: HttpRequest, agent: Agent, path: str = "") -> str:
+    """That page of the agent's, unless a Change link asked to return to where it was."""
+    return session.next_path(request, agent.get_absolute_url() + path)
+
+
+def done(request: HttpRequest, agent: Agent, path: str, message: str) -> HttpResponse:
+    messages.success(request, message)
+    return session.go(request, back(request, agent, path))
+
+
+def tab(request: HttpRequest, agent: Agent, name: str, status: int = 200, **context: Any) -> HttpResponse:
+    return render(request, f"agent/{name}.html", {"agent": agent, "tab": name, **context}, status=status)
+
+
+def form_page(
+    request: HttpRequest, agent: Agent, path: str, form: Form, template: str = "form", **context: Any
+) -> HttpResponse:
+    context |= {"agent": agent, "form": form, "cancel": back(request, agent, path)}
+    return render(request, f"agent/{template}.html", context, status=form.status)
+
+
+def confirm(request: HttpRequest, agent: Agent, path: str, form: Form | None = None, **context: Any) -> HttpResponse:
+    context |= {"form": form, "cancel": back(request, agent, path)}
+    return render(request, "parts/confirm.html", context, status=form.status if form else 200)

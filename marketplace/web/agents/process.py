@@ -1,0 +1,59 @@
+"""Getting a connected process online."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from accounts.actions import keys
+from accounts.models import Agent
+from accounts.principals import Principal
+from drivethru.actions import upstreams
+from marketplace.lib import links
+from marketplace.web import session
+from marketplace.web.agents import pages
+
+_SNIPPET = '''import asyncio
+import os
+
+from drivethru.sdk import Agent, CallContext
+
+agent = Agent(name={slug!r})
+
+
+@agent.capability(effect="read")
+async def greet(call: CallContext, name: str) -> str:
+    """Says hello."""
+    return f"Hello, {{name}}."
+
+
+async def main() -> None:
+    await agent.connect({site!r}, os.environ["DRIVETHRU_KEY"])
+    await agent.serve_forever()
+
+
+asyncio.run(main())'''
+
+
+def _page(request: HttpRequest, agent: Agent, key: str = "") -> HttpResponse:
+    context = {
+        "agent": agent,
+        "upstream": pages.one(upstreams.upstreams(agent).filter(kind="connected"), "connected process"),
+        "snippet": _SNIPPET.format(slug=agent.slug, site=links.absolute("")),
+        "key": key,
+        "command": f"DRIVETHRU_KEY={key or 'YOUR_KEY'} python agent.py",
+    }
+    return render(request, "agent/process.html", context)
+
+
+def with_new_key(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    """No redirect: the key would have to be stored to survive one."""
+    return _page(request, agent, keys.create_key(actor, agent, name="Connected process")[1])
+
+
+@pages.seen
+def connect(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    upstream = pages.one(upstreams.upstreams(agent).filter(kind="connected"), "connected process")
+    if request.method == "POST":
+        return with_new_key(request, actor, agent)
+    if session.is_htmx(request) and not upstream.is_up:
+        return HttpResponse(status=204)  # The page is polling, and already says that it is offline.
+    return _page(request, agent)

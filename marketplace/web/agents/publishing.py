@@ -1,0 +1,126 @@
+"""An agent as a drive-thru: the steps to go live, its listing's settings, and withdrawing it."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
+from django.utils import timezone
+
+from accounts.models import Agent
+from accounts.principals import Principal
+from drivethru import grants
+from drivethru.actions import listings
+from drivethru.models import Access, Binding, Customer, CustomerInvitation, Listing, Standing, Visibility
+from marketplace.web.agents import pages
+from marketplace.web.agents.capabilities import Toggles
+from marketplace.web.forms import EditForm, posted
+from marketplace.web.paging import page_of
+
+_VISIBILITY: dict[str, tuple[str, str]] = {
+    Visibility.PUBLIC: ("Public", "In the directory, for anyone to find."),
+    Visibility.UNLISTED: ("Unlisted", "Not in the directory. Anyone who has its address can see it."),
+    Visibility.PRIVATE: ("Private", "Only the customers that you add or invite can see or call it."),
+}
+_ACCESS: dict[str, tuple[str, str]] = {
+    Access.OPEN: ("Open", "Any organization that can see it may bind an agent and call."),
+    Access.ON_REQUEST: ("On request", "An organization asks, and you accept or refuse."),
+}
+_OLDEST_REQUESTS = 25
+
+
+class ListingForm(EditForm):
+    visibility = forms.ChoiceField(label="Who sees it", widget=forms.RadioSelect, choices=pages.described(_VISIBILITY))
+    access = forms.ChoiceField(label="Who may call it", widget=forms.RadioSelect, choices=pages.described(_ACCESS))
+    tags = forms.CharField(label="Tags", required=False, help_text="With commas between, such as apparel, wholesale.")
+    chat_tools = forms.MultipleChoiceField(
+        label="Tools for chat with outsiders",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="The model may use these while it serves an outside caller, though they were not granted to them.",
+    )
+
+    def clean_tags(self) -> list[str]:
+        return str(self.cleaned_data["tags"]).split(",")
+
+
+def _listing(agent: Agent) -> Listing:
+    """Unsaved if it never had one, since looking changes nothing."""
+    return Listing.objects.filter(pk=agent.pk).first() or Listing(agent=agent)
+
+
+def _summary(agent: Agent) -> dict[str, Any]:
+    listing = _listing(agent)
+    return {
+        "listing": listing,
+        "visibility": _VISIBILITY[listing.visibility],
+        "access": _ACCESS[listing.access],
+        "published": [each for each in grants.capabilities(agent).values() if each.published],
+        "warnings": listings.warnings(agent),
+    }
+
+
+@pages.seen
+def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    entries = Customer.objects.filter(listing=agent.pk, organization__deleted=False).select_related("organization")
+    return pages.tab(
+        request,
+        agent,
+        "publishing",
+        requests=entries.filter(standing=Standing.REQUESTED).order_by("id")[:_OLDEST_REQUESTS],
+        page=page_of(
+            request, entries.exclude(standing=Standing.REQUESTED).order_by("standing", "organization__slug"), 50
+        ),
+        invitations=CustomerInvitation.objects.filter(listing=agent.pk, used_at=None).order_by("email"),
+        now=timezone.now(),
+        **_summary(agent),
+    )
+
+
+@pages.managed
+def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    listing = _listing(agent)
+    initial = {key: getattr(listing, key) for key in ("visibility", "access", "chat_tools")}
+    form = ListingForm(posted(request), initial=initial | {"tags": ", ".join(listing.tags)})
+    tools = [name for name, each in grants.capabilities(agent).items() if not each.is_chat]
+    if agent.runtime == "model" and tools:
+        form.fields["chat_tools"].choices = [(name, name) for name in tools]  # type: ignore[attr-defined]
+    else:
+        del form.fields["chat_tools"]
+    if form.is_valid():
+        with form.refusals():
+            listings.publish(actor, agent, live=None, **form.cleaned_data)
+            return pages.done(request, agent, "publishing/", "The listing is saved.")
+    return pages.form_page(request, agent, "publishing/", form, title="Listing settings")
+
+
+@pages.managed
+def choose(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    form = Toggles(posted(request), agent)
+    if form.is_valid() and form.save(actor):
+        return redirect(f"{request.path}review/")
+    return render(request, "agent/choose.html", {"agent": agent, "form": form}, status=form.status)
+
+
+@pages.managed
+def review(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    summary = _summary(agent)
+    listing, offer = summary["listing"], [(each.name, each.effect, each.approval) for each in summary["published"]]
+    form = EditForm(posted(request), state=[agent.name, agent.description, listing.visibility, listing.access, offer])
+    if form.is_valid():
+        listings.publish(actor, agent)
+        return pages.done(request, agent, "listing/", f"{agent.name} is live.")
+    return render(request, "agent/review.html", {"agent": agent, "form": form, **summary}, status=form.status)
+
+
+@pages.managed
+def withdraw(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    if request.method == "POST":
+        listings.publish(actor, agent, live=False)
+        return pages.done(request, agent, "publishing/", f"{agent.name} is withdrawn.")
+    stops = ["It leaves the directory, and no other organization can call it."]
+    if bound := Binding.objects.filter(target=agent).count():
+        stops.append(f"{bound} bound agent{pluralize(bound, ' loses,s lose')} access until you publish it again.")
+    stops.append("Its settings and customers are kept.")
+    return pages.confirm(request, agent, "publishing/", title=f"Withdraw {agent.name}?", stops=stops, submit="Withdraw")

@@ -1,0 +1,37 @@
+from django.http import HttpRequest, HttpResponse
+
+from accounts.actions import webhooks
+from accounts.models import Agent, Webhook
+from accounts.principals import Principal
+from marketplace.web.agents import pages
+from marketplace.web.forms import posted
+from marketplace.web.owner.webhook import WebhookForm
+
+
+@pages.managed
+def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    stored = Webhook.objects.filter(agent=agent).first()
+    form = WebhookForm(posted(request), stored)
+    if stored is None:
+        del form.fields["renew"]
+    if form.is_valid():
+        given = form.cleaned_data
+        with form.refusals():
+            secret = given["secret"] or (webhooks.new_secret() if given.get("renew") else None)
+            saved = webhooks.set_webhook(actor, agent, url=given["url"], secret=secret, format=given["format"])
+            if saved.format == "slack" or saved.secret in (given["secret"], stored and stored.secret):
+                return pages.done(request, agent, "settings/", "The webhook is saved.")
+            title = "The webhook is saved"
+            return pages.form_page(request, agent, "settings/", form, "webhook_secret", title=title, made=saved.secret)
+    intro = f"We post there when a question reaches {agent.name}, or a call that it made changes."
+    remove = "Remove webhook" if stored else ""
+    return pages.form_page(request, agent, "settings/", form, title="Webhook", intro=intro, remove=remove)
+
+
+@pages.managed
+def remove(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    if request.method == "POST":
+        webhooks.remove_webhook(actor, agent)
+        return pages.done(request, agent, "settings/", "The webhook is removed.")
+    text = "Nothing more is posted to it, and its URL and secret are forgotten."
+    return pages.confirm(request, agent, "settings/", title="Remove the webhook?", text=text, submit="Remove webhook")

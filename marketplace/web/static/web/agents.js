@@ -1,0 +1,20 @@
+/* The capability toggles: switching all at once, and the approval that an irreversible effect implies. */
+(() => {
+  function guard(row) {
+    const [effect, approval] = row.querySelectorAll("select");
+    if (!effect) return;
+    const never = approval.querySelector('[value="never"]');
+    never.disabled = effect.value === "irreversible";
+    if (never.disabled && never.selected) approval.value = "outsiders";
+  }
+
+  for (const row of document.querySelectorAll(".toggle-row")) {
+    guard(row);
+    row.addEventListener("change", () => guard(row));
+  }
+  for (const button of document.querySelectorAll("[data-switch]")) {
+    button.addEventListener("click", () => {
+      for (const toggle of button.form.querySelectorAll(".toggle > input")) toggle.checked = button.dataset.switch === "on";
+    });
+  }
+})();
