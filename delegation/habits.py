@@ -3,6 +3,8 @@
 from collections import defaultdict
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from accounts import access as accounts
 from accounts.models import Agent
 from accounts.principals import Principal
@@ -12,6 +14,8 @@ from delegation.models import Hop, Question, StandingAnswer, StandingApproval
 from delegation.models.calls import UNKNOWN
 from drivethru.sdk.questions import Answers
 from marketplace.lib import bounds
+from marketplace.lib.errors import not_found
+from marketplace.lib.ids import parse_id
 
 Keeper = tuple[Agent, str]
 
@@ -31,7 +35,7 @@ def keepers(actor: Principal, questions: list[Question]) -> dict[UUID, Keeper]:
     return found
 
 
-def _subject(question: Question) -> tuple[str, str]:
+def subject(question: Question) -> tuple[str, str]:
     """The topic, and what else a rule would hold the question to."""
     spec = question.spec
     return spec.topic or "", "" if spec.topic and spec.facts and not question.gate else rules.wording(spec)
@@ -44,7 +48,7 @@ def draft(question: Question, keeper: Keeper, answers: Answers, how: Remember) -
     if question.gate:
         target = call.target_address if question.gate == "caller" else ""
         return StandingApproval(capability=call.capability, caller=asked_by, target=target, **common)
-    (topic, wording), labels = _subject(question), rules.labels(question.spec, answers)
+    (topic, wording), labels = subject(question), rules.labels(question.spec, answers)
     return StandingAnswer(asked_by=asked_by, topic=topic, wording=wording, answers=answers, labels=labels, **common)
 
 
@@ -60,11 +64,11 @@ def usual_answers(actor: Principal, questions: list[Question], kept: dict[UUID, 
     for hop in hops.select_related("question").order_by("-question")[:_LOOKED_AT]:
         past, by = hop.question, hop.question.answered_by
         if by["kind"] == "person" and by["name"].partition("/")[0] == actor.organization.slug:
-            given[hop.agent_id, hop.asked_by, past.gate, _subject(past)][past.pk] = past.answers
+            given[hop.agent_id, hop.asked_by, past.gate, subject(past)][past.pk] = past.answers
     usual = {}
     for question in (each for each in questions if each.pk in kept):
         agent, asked_by = kept[question.pk]
-        last = list(given[agent.pk, asked_by, question.gate, _subject(question)].values())[:TIMES]
+        last = list(given[agent.pk, asked_by, question.gate, subject(question)].values())[:TIMES]
         if last and last[0] and last.count(last[0]) == TIMES and _could_be_saved(question, last[0]):
             usual[question.pk] = last[0]
     return usual
@@ -76,3 +80,33 @@ def _could_be_saved(question: Question, answers: Answers) -> bool:
     except ValueError:
         return False
     return not question.gate or answers == approvals.APPROVE
+
+
+def _hops_to(agent: Agent) -> QuerySet[Hop]:
+    hops = Hop.objects.filter(organization=agent.organization_id, agent=agent, question__gate="")
+    return hops.select_related("question").order_by("-question")
+
+
+def question_to(agent: Agent, question_id: str) -> tuple[str, Question]:
+    """A question that came to the agent, with its asker."""
+    for hop in _hops_to(agent).filter(question=parse_id(question_id, "question")):
+        return hop.asked_by, hop.question
+    raise not_found("question")
+
+
+def recent_questions(agent: Agent) -> list[tuple[str, Question]]:
+    """The latest question of each sort that came to the agent, newest first, with its asker."""
+    latest: dict[tuple[str, ...], tuple[str, Question]] = {}
+    for hop in _hops_to(agent)[:_LOOKED_AT]:
+        latest.setdefault((hop.asked_by, *subject(hop.question)), (hop.asked_by, hop.question))
+    return list(latest.values())
+
+
+def example(rule: StandingAnswer) -> Question | None:
+    """A recent question that the rule answers, its bounds and its end aside."""
+    for asked_by, question in recent_questions(rule.agent):
+        spec = question.spec
+        is_about = rule.topic in ("", spec.topic) and rule.wording in ("", rules.wording(spec))
+        if is_about and rules.names(rule.asked_by, asked_by) and _could_be_saved(question, rule.answers):
+            return question if rule.labels in ({}, rules.labels(spec, rule.answers)) else None
+    return None

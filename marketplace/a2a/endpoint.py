@@ -169,6 +169,7 @@ async def _respond(exchange: Exchange, session: Session, body: bytes) -> None:
         if operation in (_stream, _subscribe):
             await exchange.stream(results, headers)
         else:
-            await exchange.reply([reply async for reply in results][0], headers=headers)
+            [reply] = [each async for each in results]
+            await exchange.reply(reply, headers=headers)
     except Exception as error:
         await exchange.reply(errors.reply(id, as_refusal(error), session.version))

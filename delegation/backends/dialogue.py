@@ -1,0 +1,54 @@
+"""What a model is sent and what it says, as plain values."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Told:
+    text: str
+    files: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Replied:
+    """A reply with the result of each of its tool calls, so that trimming can never part the two."""
+
+    raw: Any
+    results: list[tuple[str, str, str]]
+    """Each call's id, its tool's name and its result."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    step: int
+    instructions: str
+    history: list[Told | Replied]
+    tools: list[tuple[str, str, dict[str, Any]]]
+    """Each tool's name, description and schema."""
+    estimate: int
+    """Its size in tokens, which is set aside from the budgets until the real count is known."""
+
+
+@dataclass(frozen=True)
+class Said:
+    text: str
+    tool_calls: list[tuple[str, str, Any]]
+    """Each call's id, name and arguments, which may be text that is not JSON."""
+    raw: Any
+    input_tokens: int
+    output_tokens: int
+
+
+class ModelFailure(Exception):
+    """Its words are for the agent's owner."""
+
+    def __init__(self, words: str, code: str = "upstream_error", *, public: str = "") -> None:
+        super().__init__(words)
+        self.code = code
+        self.public = public or "The agent could not carry out this call. Its publisher can see why."
+
+
+def tokens(value: Any) -> int:
+    """A rough count, for use before the provider has given the real one."""
+    return len(str(value)) // 4 + 1

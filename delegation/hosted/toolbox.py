@@ -1,0 +1,93 @@
+"""The tools that a hosted model has during one call."""
+
+import re
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from accounts.principals import Principal
+from delegation import policy
+from delegation.engine import questions
+from delegation.engine.locking import locked
+from delegation.engine.requests import Words
+from delegation.models import Call, Memory
+from delegation.tools import lists
+from delegation.tools.base import Tool, Use, tool
+from drivethru.sdk.questions import QuestionSpec
+from marketplace.lib import jsonio
+from marketplace.lib.errors import invalid
+
+MAX_OFFERED = 128
+"""OpenAI's limit on tools in one request. The rest stay reachable through `call_tool`."""
+_MAX_DESCRIPTION = 1024
+_MAX_MEMORIES = 1000
+
+
+class Remember(BaseModel):
+    text: Words = Field(min_length=1, max_length=2000)
+    key: Words | None = Field(default=None, max_length=100, description="Using a key again replaces what it held.")
+
+
+class Recall(BaseModel):
+    query: Words = Field(default="", description="Words to look for. Left out, you get the newest.")
+
+
+def remember(use: Use, given: Remember) -> dict[str, Any]:
+    """Keep something for your later conversations. It is private to you."""
+    mine, key = Memory.objects.filter(agent=use.actor.agent), given.key or jsonio.digest(given.text)[:8]
+    if mine.exclude(key=key).count() >= _MAX_MEMORIES:
+        raise invalid(f"You keep {_MAX_MEMORIES} memories already. Replace one by using its key.")
+    mine.update_or_create(agent=use.actor.agent, key=key, defaults={"text": given.text})
+    return {"key": key, "remembered": True}
+
+
+def recall(use: Use, given: Recall) -> dict[str, Any]:
+    """Look in your private memory. Do this before you pass a question up."""
+    words = set(re.findall(r"\w+", given.query.casefold()))
+    newest = Memory.objects.filter(agent=use.actor.agent).order_by("-updated_at").values("key", "text")
+    ranked = sorted(newest, key=lambda each: -sum(word in f"{each['key']} {each['text']}".casefold() for word in words))
+    return {"memories": ranked[:20]}
+
+
+def ask_question(use: Use, given: QuestionSpec) -> dict[str, Any]:
+    """When you are blocked, ask a multiple-choice question and wait for its answer. It goes to your caller, or with
+    audience `contacts` to your own organization's people. Give a stable topic and the facts, so that a standing
+    answer can settle it."""
+    serving = Call.objects.get(pk=use.actor.call_id or use.call_id)
+    with locked(serving.root_id) as chain:
+        return {"question_id": questions.ask(chain, chain.call(serving.pk), given).pk}
+
+
+_ASK = tool("ask_question", QuestionSpec, ask_question)
+_MEMORY = [tool("remember", Remember, remember), tool("recall", Recall, recall, effect="read")]
+_RESERVED = {"search_directory", "remember", "recall"}
+
+
+def tools_for(actor: Principal, call: Call) -> list[Tool]:
+    """Memory is closed while it serves an outsider, and its own capabilities are only those that the policy allows."""
+    fixed = [*lists.platform(actor), _ASK, *([] if call.outsider else _MEMORY)]
+    return [*fixed, *lists.typed(policy.own_tools(call), {each.name for each in fixed} | _RESERVED)]
+
+
+def offered(tools: list[Tool]) -> list[tuple[str, str, dict[str, Any]]]:
+    """The model's copy, within what providers accept. Arguments are still checked against the real schema."""
+    refused_at_root = ("anyOf", "oneOf", "allOf", "enum", "not", "$schema")
+    return [
+        (
+            each.name,
+            each.description[:_MAX_DESCRIPTION],
+            {"properties": {}}
+            | {key: _adapted(value) for key, value in each.schema.items() if key not in refused_at_root},
+        )
+        for each in tools[:MAX_OFFERED]
+    ]
+
+
+def _adapted(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_adapted(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    copy = {key: _adapted(value) for key, value in node.items()}
+    is_array = node.get("type") == "array" or (isinstance(node.get("type"), list) and "array" in node["type"])
+    return copy | {"items": {}} if is_array and not isinstance(node.get("items"), dict) else copy

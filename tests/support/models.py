@@ -1,0 +1,65 @@
+"""A scripted chat-completions server. No model runs here: a function of the request says what it replies."""
+
+import inspect
+import json
+from uuid import uuid4
+
+from starlette.responses import Response
+
+
+def use(tool, /, **arguments):
+    """A tool call for a script to return, alone or in a list."""
+    return {
+        "id": f"call_{uuid4().hex[:8]}",
+        "type": "function",
+        "function": {"name": tool, "arguments": json.dumps(arguments)},
+    }
+
+
+class Seen:
+    """One request, as a script sees it."""
+
+    def __init__(self, body, headers):
+        self.body, self.headers, self.messages = body, headers, body["messages"]
+        self.tools = {each["function"]["name"]: each["function"] for each in body.get("tools", [])}
+        self.system = self.messages[0]["content"]
+        self.last = self.messages[-1]["content"]
+        self.result = json.loads(self.last) if self.messages[-1]["role"] == "tool" else None
+        """The last tool's result, if that is the last message."""
+        self.replies = sum(each["role"] == "assistant" for each in self.messages)
+
+
+class ScriptedModel:
+    """`script` is a function of `Seen`, or a list with an entry for each reply in a conversation.
+
+    A reply is text, `use(...)`, a list of those, or a `Response`. Use `.manifest()` as an agent's `model`.
+    """
+
+    def __init__(self, upstreams, script):
+        self.script, self.requests = script, []
+        self.url = upstreams.handler(self._respond)
+
+    def manifest(self, **more):
+        return {"name": "openai:scripted", "base_url": f"{self.url}/v1", "api_key": "the-organizations-key", **more}
+
+    async def _respond(self, request):
+        seen = Seen(await request.json(), request.headers)
+        self.requests.append(seen)
+        reply = self.script if callable(self.script) else self.script[seen.replies]
+        reply = reply(seen) if callable(reply) else reply
+        reply = await reply if inspect.isawaitable(reply) else reply
+        if isinstance(reply, Response):
+            return reply
+        if isinstance(reply, str):
+            deltas, ending = [{"content": reply[:3]}, {"content": reply[3:]}], "stop"
+        else:
+            calls = reply if isinstance(reply, list) else [reply]
+            deltas, ending = [{"tool_calls": [{"index": n, **call}]} for n, call in enumerate(calls)], "tool_calls"
+        choices = [{"index": 0, "delta": delta} for delta in deltas] + [
+            {"index": 0, "delta": {}, "finish_reason": ending}
+        ]
+        usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+        chunks = [*({"choices": [each]} for each in choices), {"choices": [], "usage": usage}]
+        common = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
+        text = "".join(f"data: {json.dumps(common | each)}\n\n" for each in chunks) + "data: [DONE]\n\n"
+        return Response(text, media_type="text/event-stream")
