@@ -1,3 +1,23 @@
-from django.urls import URLPattern
+from django.urls import include, path
 
-urlpatterns: list[URLPattern] = []
+from marketplace.web.directory import binding, changes, front, invitation, listing, preferences
+
+_AGENT = [
+    path("", listing.agent_page),
+    path("listing/", listing.listing),
+    path("request-access/", listing.request_access),
+    path("bind/", binding.bind),
+    path("bind/summary/", binding.summary),
+    path("unbind/", binding.unbind),
+    path("accept-change/", changes.accept),
+    path("about-us/", preferences.about_us),
+    path("about-us/correct/", preferences.correct),
+    path("about-us/delete/", preferences.delete),
+]
+
+urlpatterns = [
+    path("", front.directory),
+    path("preferences/", preferences.keepers),
+    path("customer-invitations/<str:token>/", invitation.accept),
+    path("agents/<slug:org>/<slug:slug>/", include(_AGENT)),
+]

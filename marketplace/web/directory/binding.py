@@ -1,0 +1,130 @@
+"""Binding an agent to a drive-thru, editing that, and unbinding."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.text import slugify
+from django.views.decorators.http import require_POST
+
+from accounts import access
+from accounts.actions import agents
+from accounts.models import Agent
+from accounts.principals import Principal
+from delegation import policy
+from drivethru import browsing, grants
+from drivethru.actions import bindings
+from drivethru.models import Binding
+from marketplace.lib.errors import Refusal
+from marketplace.web import session
+from marketplace.web.directory.binding_form import NEW, BindingForm
+from marketplace.web.directory.changes import changes
+from marketplace.web.directory.listing import chat_is_unchecked
+from marketplace.web.directory.paths import listing_path
+from marketplace.web.forms import posted
+
+_MANY_TARGETS = 10
+
+
+def _form(request: HttpRequest, actor: Principal, address: str) -> tuple[BindingForm, list[Binding]]:
+    """The form, and all of the organization's bindings to that drive-thru."""
+    menu, existing = grants.visible_menu(address, actor.organization), list(browsing.bindings(actor, address))
+    named = access.agent(actor, request.GET["agent"]) if request.GET.get("agent") else None
+    free = list(access.agents(actor).exclude(pk__in=[menu.listing.pk, *(each.agent_id for each in existing)]))
+    initial: dict[str, Any] = {
+        "agent": named.slug if named else NEW if not free else free[0].slug if not free[1:] else ""
+    }
+    if "invited" in request.GET:
+        initial |= {"capabilities": list(menu.offered), "new_agent": "" if free or existing else "Purchasing"}
+    binding = next((each for each in existing if each.agent == named), None)
+    return BindingForm(posted(request), menu, binding, free, initial), existing
+
+
+def _crowd(form: BindingForm) -> int:
+    """How many targets the chosen agent will have, if that is a lot."""
+    wired = policy.targets(Principal.of_agent(form.chosen)) if form.chosen else []
+    count = len({form.menu.listing.pk, *(each.target.pk for each in wired)})
+    return count if count > _MANY_TARGETS else 0
+
+
+@transaction.atomic
+def _save(actor: Principal, form: BindingForm) -> Agent:
+    data = form.cleaned_data
+    name = data.get("new_agent", "")
+    agent = form.chosen or agents.create_agent(actor, slug=slugify(name)[:63].strip("-_"), name=name)
+    bindings.bind(
+        actor,
+        agent,
+        form.menu.listing.agent.address,
+        capabilities=data["capabilities"],
+        confirm=data["confirm"],
+        guidance=data["guidance"].replace("\r\n", "\n"),
+        accept_changes=False,
+    )
+    return agent
+
+
+@session.manager
+def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
+    try:
+        form, existing = _form(request, actor, f"{org}/{slug}")
+    except Refusal:
+        # A binding outlives its listing, and all that is left to do with it is to remove it.
+        orphan = browsing.bindings(actor, f"{org}/{slug}").filter(agent__slug=request.GET.get("agent", "")).first()
+        if orphan is None:
+            raise
+        messages.warning(request, f"{orphan.target} is not available to you at present.")
+        return redirect(f"{orphan.target.get_absolute_url()}unbind/?agent={orphan.agent.slug}")
+    menu, target = form.menu, form.menu.listing.agent
+    if form.is_valid():
+        with form.refusals(slug="new_agent", name="new_agent"):
+            agent = _save(actor, form)
+            waits = "" if menu.is_admitted else f" It can call once {target.organization.name} gives you access."
+            messages.success(request, f"{agent.name} is bound to {target.name}.{waits}")
+            return redirect(agent)
+    context = {
+        "form": form,
+        "menu": menu,
+        "target": target,
+        "base": target.get_absolute_url(),
+        "back": listing_path(request, target),
+        "existing": existing,
+        "changes": changes(menu, [form.binding] if form.binding else []),
+        "chat_is_unchecked": chat_is_unchecked(menu),
+        "crowd": _crowd(form),
+    }
+    return render(request, "binding/bind.html", context, status=form.status)
+
+
+@require_POST
+@session.manager
+def summary(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
+    form, _ = _form(request, actor, f"{org}/{slug}")
+    return render(request, "binding/summary.html", {"form": form, "crowd": _crowd(form)})
+
+
+@session.manager
+def unbind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
+    binding = browsing.binding(actor, f"{org}/{slug}", request.GET.get("agent", ""))
+    agent, target = binding.agent, binding.target
+    if request.method == "POST":
+        bindings.unbind(actor, binding)
+        messages.success(request, f"{agent.name} is no longer bound to {target}.")
+        return redirect(agent)
+    stops = {
+        f"{agent.name} loses what this binding grants: {', '.join(binding.toggles)}.": binding.toggles,
+        "Its calls that still wait for approval there will not be sent.": binding.toggles,
+        "The toggles and the guidance are forgotten.": True,
+        "It has open discovery, so it may still find and call a public drive-thru, without asking you first.": (
+            agent.open_discovery
+        ),
+    }
+    context = {
+        "title": f"Unbind {agent.name} from {target}?",
+        "stops": [sentence for sentence, applies in stops.items() if applies],
+        "submit": "Unbind",
+        "cancel": agent.get_absolute_url(),
+    }
+    return render(request, "parts/confirm.html", context)

@@ -1,0 +1,111 @@
+"""The form that binds an agent to a drive-thru, or edits that binding."""
+
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+from django.utils.text import get_text_list
+
+from accounts.models import Agent
+from drivethru.grants import Menu
+from drivethru.models import Binding
+from drivethru.sources import EFFECTS
+from marketplace.web.forms import EditForm
+
+NEW = "+"
+
+
+class BindingForm(EditForm):
+    agent = forms.ChoiceField(
+        label="Agent",
+        error_messages={
+            "required": "Choose the agent that will call it.",
+            "invalid_choice": "That agent was bound or deleted meanwhile. Choose another, or edit its binding.",
+        },
+    )
+    new_agent = forms.CharField(
+        label="Name of the new agent",
+        required=False,
+        help_text="It only calls out, as your script or MCP client. You can give it a runtime later.",
+    )
+    capabilities = forms.MultipleChoiceField(
+        label="Capabilities",
+        error_messages={
+            "required": "Switch on at least one.",
+            "invalid_choice": "%(value)s is no longer offered.",
+        },
+    )
+    confirm = forms.MultipleChoiceField(label="Ask us first", required=False)
+    guidance = forms.CharField(
+        label="Guidance (optional)",
+        required=False,
+        help_text="Name the trigger, not the tool: “When the warehouse runs low on workwear”, not “Call place_order”.",
+        widget=forms.Textarea({"rows": 3}),
+    )
+
+    def __init__(
+        self, data: QueryDict | None, menu: Menu, binding: Binding | None, free: list[Agent], initial: dict[str, Any]
+    ) -> None:
+        """`free` are the agents that could be bound, when there is no `binding` to edit."""
+        if binding:
+            initial = {"capabilities": list(binding.toggles), "confirm": binding.confirm, "guidance": binding.guidance}
+        # Switching a capability on accepts its terms, so they too must be as the person saw them.
+        terms = {name: menu.terms(each) for name, each in menu.shown.items()}
+        super().__init__(data, initial=initial, state=[terms, initial if binding else None])
+        self.menu, self.binding, self.terms = menu, binding, terms
+        self.names = list(dict.fromkeys([*terms, *(binding.toggles if binding else [])]))
+        fields: dict[str, Any] = self.fields
+        fields["capabilities"].choices = fields["confirm"].choices = [(name, name) for name in self.names]
+        fields["capabilities"].required = bool(terms) and not binding
+        self.agents = {each.slug: each for each in free}
+        choices = [(each.slug, f"{each.name} ({each.address})") for each in free]
+        fields["agent"].choices = [
+            *([("", "Choose an agent")] if len(free) > 1 else []),
+            *choices,
+            (NEW, "A new agent"),
+        ]
+        if binding:
+            del fields["agent"], fields["new_agent"]
+
+    def clean(self) -> dict[str, Any]:
+        if self.cleaned_data.get("agent") == NEW and self.cleaned_data.get("new_agent") == "":
+            self.add_error("new_agent", "Give the new agent a name.")
+        return super().clean()
+
+    def _ticked(self, field: str) -> list[str]:
+        ticked = self[field].value() or []
+        return [name for name in self.names if name in ticked]
+
+    @property
+    def chosen(self) -> Agent | None:
+        """None stands for a new agent, or for no choice yet."""
+        return self.binding.agent if self.binding else self.agents.get(self["agent"].value())
+
+    def groups(self) -> dict[str, list[dict[str, Any]]]:
+        """The toggles by effect, and under "" those that the binding has but the listing no longer shows."""
+        shown, offered = self.menu.shown, self.menu.offered
+        on, confirmed = self._ticked("capabilities"), self._ticked("confirm")
+        paused = self.menu.paused(self.binding) if self.binding else {}
+        groups: dict[str, list[dict[str, Any]]] = {effect: [] for effect in (*EFFECTS, "")}
+        for name in self.names:
+            row = {"name": name, "capability": shown.get(name), "terms": self.terms.get(name)}
+            state = {"on": name in on, "confirm": name in confirmed, "paused": name in paused}
+            groups[shown[name].effect if name in shown else ""].append({**row, **state, "offered": name in offered})
+        return {effect: rows for effect, rows in groups.items() if rows}
+
+    def summary(self) -> str:
+        new_name = not self.binding and self["agent"].value() == NEW and self["new_agent"].value()
+        who, where = self.chosen.name if self.chosen else new_name or "Your agent", self.menu.listing.agent.name
+        paused = self.menu.paused(self.binding) if self.binding else {}
+        on = [name for name in self._ticked("capabilities") if name in self.terms]
+        confirmed = self._ticked("confirm")
+        free = _and([name for name in on if name not in confirmed and name not in paused])
+        asked = _and([name for name in on if name in confirmed and name not in paused])
+        parts = [*([f"{free} without asking you"] if free else []), *([f"{asked} once you approve"] if asked else [])]
+        sentence = f"At {where}, {who} may use {', and '.join(parts) or 'nothing yet'}."
+        waiting = _and([name for name in on if name in paused])
+        return f"{sentence} Paused until you accept the change: {waiting}." if waiting else sentence
+
+
+def _and(names: list[Any]) -> str:
+    return str(get_text_list(names, "and"))

@@ -1,0 +1,49 @@
+"""The directory, which is the site's front page."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from accounts.principals import Principal
+from drivethru import browsing, grants, search
+from drivethru.models import Access
+from drivethru.sources import EFFECTS
+from marketplace.web import session
+from marketplace.web.directory.paths import listing_path
+from marketplace.web.paging import page_of
+
+
+@require_safe
+@session.public
+def directory(request: HttpRequest, actor: Principal | None) -> HttpResponse:
+    organization = actor.organization if actor else None
+    query, tag = request.GET.get("q", "").strip(), search.clean_tag(request.GET.get("tag", ""))
+    filters = {"tag": tag} if tag else {}
+    found = search.search(organization, query, tag)
+    if request.GET.get("access") == Access.OPEN:
+        found, filters["access"] = found.filter(access=Access.OPEN), Access.OPEN
+    if (effect := request.GET.get("effect", "")) in EFFECTS:
+        found, filters["effect"] = browsing.offering(found, effect), effect
+    page = page_of(request, found, 24)
+    menus = grants.menus(page, organization.pk if organization else None)
+    bound = browsing.bound_targets(organization, [menu.listing.pk for menu in menus]) if organization else set()
+    cards = [
+        {
+            "menu": menu,
+            "agent": menu.listing.agent,
+            "href": listing_path(request, menu.listing.agent),
+            "is_bound": menu.listing.pk in bound,
+            "effects": sorted({each.effect for each in menu.shown.values()}, key=EFFECTS.index),
+        }
+        for menu in menus
+    ]
+    tags = search.popular_tags(organization)
+    context = {
+        "query": query,
+        "filters": filters,
+        "tags": [*tags, tag] if tag and tag not in tags else tags,
+        "effects": {"read": "Reads only", "write": "Makes changes", "irreversible": "Can't be undone"},
+        "page": page,
+        "cards": cards,
+    }
+    return render(request, "directory/directory.html", context)

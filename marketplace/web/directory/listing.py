@@ -1,0 +1,118 @@
+"""A drive-thru's listing, and asking its publisher for access."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_safe
+
+from accounts import access
+from accounts.models import Runtime
+from accounts.principals import Principal
+from delegation import reliability
+from drivethru import browsing, grants
+from drivethru.actions import customers
+from drivethru.grants import Menu
+from drivethru.models import Access
+from drivethru.sources import CHAT
+from marketplace.web import session
+from marketplace.web.agents.overview import overview
+from marketplace.web.directory import arguments
+from marketplace.web.directory.changes import changes
+from marketplace.web.directory.paths import listing_path
+from marketplace.web.directory.snippets import snippets
+from marketplace.web.forms import Form, posted
+
+
+class AccessRequest(Form):
+    note = forms.CharField(
+        label="Note (optional)",
+        required=False,
+        max_length=2000,
+        help_text="Say who you are and what you need it for. Give your customer number, if you have one.",
+        widget=forms.Textarea({"rows": 4}),
+    )
+
+
+def chat_is_unchecked(menu: Menu) -> bool:
+    return CHAT in menu.shown and menu.listing.agent.runtime in (Runtime.A2A, Runtime.CONNECTED)
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(seconds, 0.1):.1f} s"
+
+
+def _draw(request: HttpRequest, menu: Menu, actor: Principal | None, *, is_preview: bool = False) -> HttpResponse:
+    target, upstreams, offered = menu.listing.agent, browsing.upstreams(menu), menu.offered
+    down = {each.pk for each in upstreams if not each.is_up}
+    bindings = list(browsing.bindings(actor, target.address)) if actor else []
+    is_open = menu.is_admitted or menu.listing.access == Access.OPEN
+    may_act = actor is None or actor.manages
+    measured = reliability.measure(target, menu.shown)
+    capabilities = [
+        {
+            "capability": each,
+            "arguments": arguments.described(menu.schema(each)),
+            "is_offered": name in offered,
+            "is_down": each.upstream_id in down,
+        }
+        for name, each in menu.shown.items()
+    ]
+    context = {
+        "menu": menu,
+        "target": target,
+        "base": target.get_absolute_url(),
+        "is_preview": is_preview,
+        "is_open": is_open,
+        "may_act": may_act,
+        "may_try": may_act and is_open and bool(offered),
+        "capabilities": capabilities,
+        "gone": browsing.gone(menu),
+        "chat_is_unchecked": chat_is_unchecked(menu),
+        "process": next((each for each in upstreams if each.kind == "connected"), None),
+        "is_down": any(each.pk in down and each.kind != "connected" for each in upstreams),
+        "reliability": measured,
+        "median": _duration(measured.median_seconds or 0),
+        "snippets": snippets(menu),
+        "bindings": bindings,
+        "changes": changes(menu, bindings),
+        "kept": browsing.kept_about(actor.organization).filter(agent=target).count() if actor else 0,
+    }
+    return render(request, "listing/listing.html", context)
+
+
+@require_safe
+@session.public
+def agent_page(request: HttpRequest, actor: Principal | None, org: str, slug: str) -> HttpResponse:
+    actor = session.switch(request, org.lower())
+    if actor and actor.organization.slug == org.lower():
+        return overview(request, access.agent(actor, slug))
+    return _draw(request, grants.visible_menu(f"{org}/{slug}", actor.organization if actor else None), actor)
+
+
+@require_safe
+@session.member
+def listing(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
+    """It switches no organization, so that someone who belongs to the publisher too can still buy."""
+    if actor.organization.slug == org.lower():
+        return _draw(request, browsing.preview(access.agent(actor, slug)), None, is_preview=True)
+    return _draw(request, grants.visible_menu(f"{org}/{slug}", actor.organization), actor)
+
+
+@session.manager
+def request_access(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
+    menu = grants.visible_menu(f"{org}/{slug}", actor.organization)
+    target, form = menu.listing.agent, AccessRequest(posted(request))
+    back = listing_path(request, target)
+    if menu.is_admitted or menu.customer:
+        return redirect(back)
+    if form.is_valid():
+        with form.refusals():
+            customers.request_access(actor, target.address, note=form.cleaned_data["note"])
+            messages.success(request, "Your request is sent.")
+            return redirect(back)
+    context = {"form": form, "target": target, "back": back}
+    return render(request, "listing/request_access.html", context, status=form.status)
