@@ -1,5 +1,6 @@
 """How a drive-thru has served other organizations lately. Its publisher's own calls cannot pad the figures."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -45,7 +46,7 @@ class Reliability:
 
 
 def measure(agent: Agent, capabilities: Iterable[str]) -> Reliability:
-    days = min(_DAYS, settings.RETENTION_DAYS)
+    days = min(_DAYS, math.ceil(settings.RETENTION_DAYS) or _DAYS)
     since = first_id_at(timezone.now() - timedelta(days=days))
     served = Call.objects.filter(target=agent, pk__gte=since, verified=False, capability__in=list(capabilities))
     judged = served.filter(Q(status=Status.COMPLETED) | _FAULTS).order_by("-id")[:MOST_CALLS]

@@ -19,13 +19,12 @@ from drivethru.actions import bindings
 from drivethru.models import Binding
 from marketplace.lib.errors import Refusal
 from marketplace.web import session
+from marketplace.web.agents.overview import MANY_TARGETS
 from marketplace.web.directory.binding_form import NEW, BindingForm
 from marketplace.web.directory.changes import changes
 from marketplace.web.directory.listing import chat_is_unchecked
 from marketplace.web.directory.paths import listing_path
 from marketplace.web.forms import posted
-
-_MANY_TARGETS = 10
 
 
 def _form(request: HttpRequest, actor: Principal, address: str) -> tuple[BindingForm, list[Binding]]:
@@ -46,7 +45,7 @@ def _crowd(form: BindingForm) -> int:
     """How many targets the chosen agent will have, if that is a lot."""
     wired = policy.targets(Principal.of_agent(form.chosen)) if form.chosen else []
     count = len({form.menu.listing.pk, *(each.target.pk for each in wired)})
-    return count if count > _MANY_TARGETS else 0
+    return count if count > MANY_TARGETS else 0
 
 
 @transaction.atomic

@@ -36,8 +36,8 @@ class Correction(EditForm):
         typed = self.cleaned_data["value"].replace("\r\n", "\n")
         try:
             value = typed if self.is_text else jsonio.loads(typed)
-        except Refusal as refusal:
-            raise forms.ValidationError(refusal.detail) from None
+        except Refusal:
+            raise forms.ValidationError("Give valid JSON, with double quotes around any text.") from None
         if value is None:
             raise forms.ValidationError("Give a value, or delete the preference.")
         return value
