@@ -14,11 +14,12 @@ from delegation import access
 from delegation.models import Call, Question, Status, Usage
 from delegation.models.calls import UNKNOWN
 from drivethru.actions import upstreams
+from marketplace.lib.ids import first_id_at
 from marketplace.web.agents import charts, pages
 
 _PERIODS = ("7", "30", "90")
 _BUSIEST = 25
-_UPSTREAM_FAULTS = ("upstream_error", "upstream_unreachable", "outcome_unknown")
+_UPSTREAM_CODES = ("upstream_error", "upstream_unreachable", "outcome_unknown")
 
 
 def _measures() -> dict[str, Any]:
@@ -27,7 +28,7 @@ def _measures() -> dict[str, Any]:
     return {
         "calls": Count("id"),
         "failed": Count("id", filter=Q(status=Status.FAILED)),
-        "faults": Count("id", filter=Q(error_code__in=_UPSTREAM_FAULTS)),
+        "faults": Count("id", filter=Q(error_code__in=_UPSTREAM_CODES) | Q(error_code="timeout", sent=True)),
         "latency": Avg(F("finished_at") - F("created_at"), filter=unhindered),
     }
 
@@ -39,7 +40,7 @@ def _served(actor: Principal, agent: Agent, since: date) -> QuerySet[Call]:
         default=Coalesce(outsider, Value(UNKNOWN), output_field=TextField()),
         output_field=TextField(),
     )
-    calls = access.calls(actor).filter(target=agent, created_at__gte=datetime.combine(since, time(), UTC))
+    calls = access.calls(actor).filter(target=agent, pk__gte=first_id_at(datetime.combine(since, time(), UTC)))
     return calls.annotate(customer=customer)
 
 
@@ -47,9 +48,12 @@ def _worded(row: dict[str, Any]) -> dict[str, Any]:
     return row | {"time": "" if row["latency"] is None else charts.duration(row["latency"].total_seconds())}
 
 
+def _grouped(calls: QuerySet[Call], **by: Any) -> Any:
+    return calls.values(**by).annotate(**_measures())
+
+
 def _by(calls: QuerySet[Call], column: str) -> list[dict[str, Any]]:
-    rows = calls.values(name=F(column)).annotate(**_measures()).order_by("-calls", "name")
-    return [_worded(row) for row in rows[:_BUSIEST]]
+    return [_worded(row) for row in _grouped(calls, name=F(column)).order_by("-calls", "name")[:_BUSIEST]]
 
 
 def _tokens(agent: Agent, days: list[date], customer: str) -> dict[str, Any]:
@@ -70,7 +74,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     days = [timezone.now().date() - timedelta(days=ago) for ago in reversed(range(int(period)))]
     chosen = {key: value for key in ("customer", "capability") if (value := request.GET.get(key, "").replace("\0", ""))}
     calls = _served(actor, agent, days[0]).filter(**chosen)
-    daily = list(calls.values(day=TruncDate("created_at", tzinfo=UTC)).annotate(**_measures()))
+    daily = list(_grouped(calls, day=TruncDate("created_at", tzinfo=UTC)))
     counts, failed = ({row["day"]: row[key] for row in daily} for key in ("calls", "failed"))
     seconds = {row["day"]: row["latency"].total_seconds() for row in daily if row["latency"] is not None}
     return pages.tab(

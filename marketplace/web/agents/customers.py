@@ -14,7 +14,7 @@ from drivethru.models import Customer, CustomerInvitation, Standing
 from marketplace.lib.errors import invalid
 from marketplace.web.agents import pages
 from marketplace.web.agents.terms import TermsForm
-from marketplace.web.forms import Form, posted
+from marketplace.web.forms import EditForm, Form, posted
 
 _TAB = "publishing/"
 
@@ -100,14 +100,15 @@ def remove(request: HttpRequest, actor: Principal, agent: Agent, customer: str) 
     entry = _entry(agent, customer)
     buyer = entry.organization
     verb, outcome = ("Unblock", "unblocked") if entry.standing == Standing.BLOCKED else ("Remove", "removed")
-    if request.method == "POST":
+    form = EditForm(posted(request), state=entry.standing)
+    if form.is_valid():
         customers.remove_customer(actor, agent, buyer)
         return pages.done(request, agent, _TAB, f"{buyer.name} is {outcome}.")
     stops = [
         "It is treated like any other organization: let in where access is open, and otherwise not.",
         "Any reference, capabilities and pinned arguments that you gave it are forgotten.",
     ]
-    return pages.confirm(request, agent, _TAB, title=f"{verb} {buyer.name}?", stops=stops, submit=verb)
+    return pages.confirm(request, agent, _TAB, form, title=f"{verb} {buyer.name}?", stops=stops, submit=verb)
 
 
 @pages.managed

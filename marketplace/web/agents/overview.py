@@ -7,15 +7,18 @@ from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from accounts import access
+from accounts import access, notices
 from accounts.models import Agent
 from delegation.models import Connection
 from drivethru import grants
 from drivethru.actions import listings, upstreams
 from drivethru.models import Binding, Customer, Listing, Standing
+from marketplace.web import session
 from marketplace.web.paging import page_of
 
 MANY_TARGETS = 10
+# These are read off current rows instead, so that they still show once their notice is dismissed.
+_STATES = ("paused", "upstream_down", "access_requested")
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,14 @@ def _callers(request: HttpRequest, agent: Agent) -> dict[str, Any]:
 def overview(request: HttpRequest, agent: Agent) -> HttpResponse:
     """For members of the agent's own organization."""
     connections = list(Connection.objects.filter(agent=agent).select_related("target").order_by("target__slug"))
-    bound = _bound(agent)
+    bound, actor = _bound(agent), session.acting(request)
     context = {
         "agent": agent,
         "tab": "overview",
         "listing": Listing.objects.filter(pk=agent.pk).first(),
         "down": [each for each in upstreams.upstreams(agent) if not each.is_up],
         "requests": Customer.objects.filter(listing=agent.pk, standing=Standing.REQUESTED).count(),
+        "other_notices": actor and notices.visible(actor).filter(agent=agent).exclude(kind__in=_STATES)[:10],
         "warnings": listings.warnings(agent),
         "connections": connections,
         "bound": bound,

@@ -16,7 +16,7 @@ import os
 
 from drivethru.sdk import Agent, CallContext
 
-agent = Agent(name={slug!r})
+agent = Agent(name="{slug}")
 
 
 @agent.capability(effect="read")
@@ -26,7 +26,8 @@ async def greet(call: CallContext, name: str) -> str:
 
 
 async def main() -> None:
-    await agent.connect({site!r}, os.environ["DRIVETHRU_KEY"])
+    key = os.environ["DRIVETHRU_KEY"]
+    await agent.connect("{site}", key)
     await agent.serve_forever()
 
 

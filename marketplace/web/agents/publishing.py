@@ -109,7 +109,8 @@ def review(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
     listing, offer = summary["listing"], [(each.name, each.effect, each.approval) for each in summary["published"]]
     form = EditForm(posted(request), state=[agent.name, agent.description, listing.visibility, listing.access, offer])
     if form.is_valid():
-        listings.publish(actor, agent)
+        if listings.publish(actor, agent).taken_down:
+            return redirect(f"{agent.get_absolute_url()}publishing/")
         return pages.done(request, agent, "listing/", f"{agent.name} is live.")
     return render(request, "agent/review.html", {"agent": agent, "form": form, **summary}, status=form.status)
 

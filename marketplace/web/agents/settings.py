@@ -63,7 +63,7 @@ class Deletion(Form):
     slug = forms.CharField(widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "none"}))
 
 
-def _people(agent: Agent) -> dict[str, list[str]]:
+def _people(agent: Agent) -> dict[str, Any]:
     return {key: sorted(getattr(agent, key).values_list("user__email", flat=True)) for key in ("contacts", "operators")}
 
 

@@ -143,7 +143,7 @@ class A2AForm(_Remote):
 
 class MCPForm(_Remote):
     url = _text("Server URL", "Its streamable HTTP endpoint, which often ends in /mcp.", required=True)
-    prefix = forms.RegexField(
+    tool_prefix = forms.RegexField(
         r"^[A-Za-z0-9_-]{0,40}$",
         label="Prefix for its tools",
         required=False,
@@ -158,19 +158,19 @@ class MCPForm(_Remote):
         help_text="It gets a token with each call. Leave this off for a server that a third party runs.",
     )
 
-    folds = _Remote.folds | {"Tool names and callbacks": ("prefix", "callbacks")}
+    folds = _Remote.folds | {"Tool names and callbacks": ("tool_prefix", "callbacks")}
 
     def __init__(self, data: QueryDict | None, stored: Source | None = None) -> None:
         super().__init__(data, stored)
         if stored:
-            self.initial.setdefault("prefix", stored.facts.get("prefix"))
+            self.initial["tool_prefix"] = stored.facts.get("prefix")
         if stored and stored.config.get("command"):
-            self.fields = {name: self.fields[name] for name in ("fingerprint", "prefix", "callbacks")}
+            self.fields = {name: self.fields[name] for name in ("fingerprint", "tool_prefix", "callbacks")}
             self.folds = {}
 
     def values(self) -> dict[str, Any]:
         given = self.cleaned_data
-        return super().values() | {"prefix": given["prefix"], "callbacks": given["callbacks"] or ""}
+        return super().values() | {"prefix": given["tool_prefix"], "callbacks": given["callbacks"] or ""}
 
 
 class NewServerForm(MCPForm):
@@ -186,10 +186,10 @@ class NewServerForm(MCPForm):
 
     def __init__(self, data: QueryDict | None) -> None:
         super().__init__(data)
-        self.fields["prefix"].help_text = "With stock, the tool lookup becomes stock_lookup. Empty takes the name."
+        self.fields["tool_prefix"].help_text = "With stock, the tool lookup becomes stock_lookup. Empty takes the name."
 
     def values(self) -> dict[str, Any]:
-        return super().values() | {"prefix": self.cleaned_data["prefix"] or None}
+        return super().values() | {"prefix": self.cleaned_data["tool_prefix"] or None}
 
 
 class ModelForm(SourceForm):
@@ -199,19 +199,18 @@ class ModelForm(SourceForm):
     model = _text("Model", "As the provider names it.", required=True)
     base_url = _text("Base URL", "Only for a gateway or your own server. With OpenAI it must speak chat completions.")
     api_key = _secret("API key")
-    files = _text("Files that it takes", "Media types with commas between, such as application/pdf, image/*.")
+    media_types = _text("Files that it takes", "Media types with commas between, such as application/pdf, image/*.")
     max_steps = _limit("Steps per turn", "Leave any of these empty for the default.")
     max_tokens = _limit("Tokens per turn")
     context_tokens = _limit("Tokens of context")
     daily_tokens = _limit("Tokens per day")
     daily_tokens_per_outsider = _limit("Tokens per day for each outside organization")
 
-    folds = {"Limits and files": (*_LIMITS, "files")}
+    folds = {"Limits and files": (*_LIMITS, "media_types")}
 
     def initial_for(self, config: dict[str, Any]) -> dict[str, Any]:
         provider, _, model = config["name"].partition(":")
-        rest = {key: value for key, value in config.items() if key != "name"}
-        return rest | {"provider": provider, "model": model, "files": ", ".join(config.get("files", []))}
+        return config | {"provider": provider, "model": model, "media_types": ", ".join(config.get("files", []))}
 
     def values(self) -> dict[str, Any]:
         given = self.cleaned_data
@@ -219,7 +218,7 @@ class ModelForm(SourceForm):
             "name": f"{given['provider']}:{given['model']}",
             "base_url": given["base_url"],
             "api_key": self.secret("api_key"),
-            "files": given["files"].replace(",", " ").split(),
+            "files": given["media_types"].replace(",", " ").split(),
             **{name: given[name] or "" for name in _LIMITS},
         }
 

@@ -19,7 +19,6 @@ agent_patterns = [
     path("connections/", wiring.connect),
     path("connections/<slug:colleague>/", wiring.edit),
     path("connections/<slug:colleague>/remove/", wiring.disconnect),
-    path("bindings/<slug:publisher>/<slug:target>/remove/", wiring.unbind),
     path("discovery/", wiring.discovery),
     path("process/", process.connect),
     path("capabilities/", capabilities.index),

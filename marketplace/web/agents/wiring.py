@@ -2,7 +2,6 @@
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
-from django.views.decorators.http import require_POST
 
 from accounts import access
 from accounts.actions import agents
@@ -10,7 +9,6 @@ from accounts.models import Agent, Discovery
 from accounts.principals import Principal
 from delegation.actions import connections
 from delegation.models import Connection
-from drivethru.actions import bindings
 from drivethru.models import Binding
 from marketplace.web.agents import pages
 from marketplace.web.agents.overview import MANY_TARGETS
@@ -109,15 +107,6 @@ def disconnect(request: HttpRequest, actor: Principal, agent: Agent, colleague: 
         return pages.done(request, agent, "", f"{name} is disconnected.")
     text = f"{agent.name} can no longer call it as a colleague, and the guidance is forgotten."
     return pages.confirm(request, agent, "", title=f"Disconnect {name}?", text=text, submit="Disconnect")
-
-
-@require_POST
-@pages.managed
-def unbind(request: HttpRequest, actor: Principal, agent: Agent, publisher: str, target: str) -> HttpResponse:
-    """For a drive-thru that was withdrawn or has blocked us, whose own pages are out of reach."""
-    address = f"{publisher}/{target}"
-    bindings.unbind(actor, pages.one(Binding.objects.filter(agent=agent, target__address=address), "binding"))
-    return pages.done(request, agent, "", f"{address} is unbound.")
 
 
 @pages.managed

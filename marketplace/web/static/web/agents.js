@@ -1,5 +1,9 @@
-/* The capability toggles: switching all at once, and the approval that an irreversible effect implies. */
+/* An agent's pages: the tab strip on a phone, and the capability toggles. */
 (() => {
+  const tab = document.querySelector(".agent-tabs [aria-current]");
+  if (tab) tab.parentElement.scrollLeft = tab.offsetLeft + (tab.offsetWidth - innerWidth) / 2;
+
+  // What can't be undone always needs approval for outside callers.
   function guard(row) {
     const [effect, approval] = row.querySelectorAll("select");
     if (!effect) return;

@@ -1,0 +1,363 @@
+"""An agent's own pages: who may open what, what the forms keep and refuse, and what they cost."""
+
+import json
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+from django.db import connection, transaction
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+from mcp.server import MCPServer
+
+from accounts.actions import agents, organizations
+from accounts.models import Agent, Membership, User, Webhook
+from accounts.principals import Principal
+from delegation.actions import connections
+from delegation.models import Call, Conversation, Memory, Usage
+from drivethru.actions import bindings, customers, listings, preferences
+from drivethru.actions import upstreams as sources
+from drivethru.models import Capability, Customer, CustomerInvitation, Preference, Upstream
+from drivethru.sources import CHAT_OFFER, Found, Offer, Source
+from marketplace.lib.ids import new_id
+
+pytestmark = pytest.mark.django_db
+DESK = "/agents/northwind/desk/"
+SCHEMA = {"type": "object", "properties": {"account": {"type": "string"}, "branch": {"type": "integer"}}}
+STOCK = Source("mcp", "stock", {"url": "http://127.0.0.1:9/mcp", "prefix": ""}, {"token": "fictional-token"})
+TOOLS = (Offer("lookup", effect="read", input_schema=SCHEMA), Offer("order", effect="irreversible"))
+
+
+def client_of(user):
+    client = Client()
+    if user:
+        client.force_login(user)
+    return client
+
+
+def organization(slug):
+    return organizations.create_organization(slug=slug, owner=User.objects.create_user(f"owner@{slug}.example"))
+
+
+def submit(client, path, **changes):
+    """Posts the form as it is drawn, with these changes."""
+    return client.post(path, drawn(client, path) | changes)
+
+
+def drawn(client, path):
+    values = {field.html_name: field.value() for field in client.get(path).context["form"]}
+    return {name: value for name, value in values.items() if value is not None and value is not False}
+
+
+def errors(response):
+    assert response.status_code == 400
+    return {name: " ".join(each) for name, each in response.context["form"].errors.items()}
+
+
+def served(agent, caller, *, seconds=1, **values):
+    outside = caller.organization != agent.organization
+    now = timezone.now()
+    usual = {"target_org": agent.organization, "capability": "lookup", "status": "completed"}
+    return Call.objects.create(
+        conversation=Conversation.objects.create(target=agent),
+        root_id=new_id(),
+        root_conversation_id=new_id(),
+        caller_org=caller.organization,
+        target=agent,
+        verified=not outside,
+        outsider=f"{caller.organization}/bot" if outside else "",
+        outsider_org_id=caller.organization.pk if outside else None,
+        created_at=now,
+        finished_at=now + timedelta(seconds=seconds),
+        **usual | values,
+    )
+
+
+@pytest.fixture
+def north():
+    actor, buyer = organization("northwind"), organization("acme")
+    member = User.objects.create_user("member@northwind.example")
+    Membership.objects.create(organization=actor.organization, user=member, role="member")
+    desk, robot = (agents.create_agent(actor, slug=slug) for slug in ("desk", "robot"))
+    model = Source("model", config={"name": "openai:fictional"}, secrets={"api_key": "fictional-key"})
+    sources.save_upstream(actor, desk, model, Found((CHAT_OFFER,)))
+    sources.save_upstream(actor, desk, STOCK, Found(TOOLS))
+    sources.save_upstream(actor, robot, Source("connected"), Found((CHAT_OFFER,)))
+    listings.publish(actor, desk, capabilities=["lookup", "order"], access="on_request")
+    connections.connect(actor, desk, robot)
+    customers.request_access(buyer, desk.address)
+    customers.invite_customer(actor, desk, email="new@globex.example")
+    preferences.store(desk.pk, buyer.organization.pk, "currency", "EUR")
+    ids = {
+        "invitation": CustomerInvitation.objects.get().pk,
+        "preference": Preference.objects.get().pk,
+        "memory": Memory.objects.create(agent=desk, key="supplier", text="Prefers Tuesdays.").pk,
+    }
+    users = [actor.user, member, buyer.user]
+    return SimpleNamespace(actor=actor, buyer=buyer, desk=desk, ids=ids, users=users, owner=client_of(actor.user))
+
+
+# What an owner's GET and empty POST give. Only the pages in TABS are open to a member.
+TABS = ["desk/", "desk/capabilities/", "desk/publishing/", "desk/preferences/", "desk/activity/", "desk/settings/"]
+TABS += ["desk/settings/memories/", "robot/process/"]
+CHANGES = {
+    "desk/connections/": (200, 400),
+    "desk/connections/robot/": (200, 400),
+    "desk/connections/robot/remove/": (200, 302),
+    "desk/discovery/": (200, 400),
+    "robot/process/": (None, 200),
+    "desk/capabilities/": (None, 400),
+    "robot/sync/": (None, 302),
+    "desk/publish/": (200, 400),
+    "desk/publish/review/": (200, 400),
+    "desk/publishing/edit/": (200, 400),
+    "desk/publishing/withdraw/": (200, 302),
+    "desk/publishing/block/": (200, 400),
+    "desk/publishing/customers/": (200, 400),
+    "desk/publishing/customers/acme/": (200, 400),
+    "desk/publishing/customers/acme/accept/": (None, 302),
+    "desk/publishing/customers/acme/refuse/": (None, 302),
+    "desk/publishing/customers/acme/remove/": (200, 400),
+    "desk/publishing/invitations/": (200, 400),
+    "desk/publishing/invitations/{invitation}/withdraw/": (None, 302),
+    "desk/preferences/{preference}/": (200, 400),
+    "desk/preferences/{preference}/remove/": (200, 302),
+    "desk/settings/about/": (200, 400),
+    "desk/settings/people/": (200, 400),
+    "desk/settings/runtime/": (200, 400),
+    "desk/settings/runtime/remove/": (200, 302),
+    "desk/settings/servers/": (200, 400),
+    "desk/settings/servers/stock/": (200, 400),
+    "desk/settings/servers/stock/remove/": (200, 302),
+    "desk/settings/webhook/": (200, 400),
+    "desk/settings/webhook/remove/": (200, 302),
+    "desk/settings/memories/{memory}/remove/": (200, 302),
+    "desk/settings/delete/": (200, 400),
+}
+# For an owner, a member and another organization's owner. A visitor is always sent to sign in.
+PERMISSIONS = [
+    ("GET", "/agents/", 200, 200, 200),
+    ("GET", "/agents/new/", 200, 403, 200),
+    ("POST", "/agents/new/?kind=caller", 400, 403, 400),
+    *(("GET", f"/agents/northwind/{path}", 200, 200, 404) for path in TABS[1:]),
+    *(
+        (method, f"/agents/northwind/{path}", status, 403, 404)
+        for path, statuses in CHANGES.items()
+        for method, status in zip(("GET", "POST"), statuses, strict=True)
+        if status
+    ),
+]
+
+
+def test_who_may_open_what(north):
+    clients = [client_of(user) for user in (*north.users, None)]
+    for method, path, *expected in PERMISSIONS:
+        responses = []
+        for client in clients:
+            with transaction.atomic():
+                responses.append(client.generic(method, path.format(**north.ids)))
+                transaction.set_rollback(True)
+        assert [each.status_code for each in responses[:3]] == expected, (method, path)
+        assert responses[3].url.startswith("/accounts/login/"), (method, path)
+
+
+def test_a_get_changes_nothing_and_shows_no_secret(north):
+    for method, path, *_ in PERMISSIONS:
+        with CaptureQueriesContext(connection) as queries:
+            page = north.owner.get(path.format(**north.ids)).content.decode()
+        writes = [each["sql"] for each in queries if each["sql"].startswith(("INSERT", "UPDATE", "DELETE"))]
+        assert not [sql for sql in writes if "django_session" not in sql and "seen_at" not in sql], (method, path)
+        assert "fictional-token" not in page and "fictional-key" not in page
+
+
+def test_a_member_is_offered_no_change(north):
+    member = client_of(north.users[1])
+    for path in TABS:
+        main = member.get(f"/agents/northwind/{path}").content.decode().partition("<main")[2]
+        assert "csrfmiddlewaretoken" not in main, path
+        assert not [word for word in ("Edit", "Change<", "Delete", "Remove", "Accept<") if word in main], path
+
+
+def test_a_row_of_another_agent_is_missing(north):
+    for path in ("preferences/{preference}/", "settings/memories/{memory}/remove/", "publishing/customers/acme/"):
+        assert north.owner.get("/agents/northwind/robot/" + path.format(**north.ids)).status_code == 404
+
+
+PER_ROW = pytest.mark.xfail(reason="listings.warnings reads the upstream of each irreversible capability on its own.")
+
+
+@pytest.mark.parametrize("effect", ["read", pytest.param("irreversible", marks=PER_ROW)])
+def test_query_counts_do_not_grow_with_rows(north, effect):
+    def grow(names):
+        for name in names:
+            other, colleague = organization(name), agents.create_agent(north.actor, slug=name)
+            theirs = agents.create_agent(other, slug="bot")
+            sources.save_upstream(other, theirs, STOCK, Found(TOOLS))
+            listings.publish(other, theirs, capabilities=["lookup"])
+            bindings.bind(north.actor, north.desk, theirs.address, capabilities=["lookup"])
+            bindings.bind(other, theirs, north.desk.address, capabilities=["lookup"])
+            customers.set_customer(north.actor, north.desk, organization(f"{name}-too").organization, reference=name)
+            customers.invite_customer(north.actor, north.desk, email=f"{name}@globex.example")
+            connections.connect(north.actor, north.desk, colleague)
+            connections.connect(north.actor, colleague, north.desk)
+            server = sources.save_upstream(north.actor, north.desk, Source("mcp", name, STOCK.config), Found(TOOLS))
+            server.capabilities.filter(source_effect=effect).update(published=True)
+            preferences.store(north.desk.pk, other.organization.pk, "currency", "EUR")
+            Membership.objects.create(organization=north.actor.organization, user=other.user, role="admin")
+            Memory.objects.create(agent=north.desk, key=name, text="A note.")
+            Usage.objects.create(agent=north.desk, day=timezone.now().date(), outsider=name, tokens=5)
+            served(north.desk, other, capability=name)
+
+    def counts():
+        found = {}
+        for path in [DESK, *(path for method, path, *_ in PERMISSIONS if method == "GET")]:
+            with CaptureQueriesContext(connection) as queries:
+                assert north.owner.get(path.format(**north.ids)).status_code == 200
+            found[path] = len(queries)
+        return found
+
+    grow(["a"])
+    north.owner.get(DESK)  # The first visit saves the organization in the session.
+    few = counts()
+    grow(["b", "c", "d"])
+    assert counts() == few
+
+
+def test_only_a_changed_setting_becomes_an_override(north):
+    lookup, order = (Capability.objects.get(name=name) for name in ("lookup", "order"))
+    path = f"{DESK}capabilities/"
+    refused = submit(north.owner, path, **{f"approval-{order.pk}": "never", f"approval-{lookup.pk}": "always"})
+    assert "cannot be undone" in errors(refused)[f"approval-{order.pk}"]
+    assert not Capability.objects.exclude(overrides={})
+
+    submit(north.owner, path, **{f"effect-{order.pk}": "write", f"published-{lookup.pk}": ""})
+    assert {each.name: (each.published, each.overrides) for each in Capability.objects.filter(agent=north.desk)} == {
+        "chat": (False, {}),
+        "lookup": (False, {}),
+        "order": (True, {"effect": "write", "approval": "outsiders"}),
+    }
+
+
+def test_a_capability_imported_meanwhile_keeps_its_effect(north):
+    path = f"{DESK}capabilities/"
+    stale = drawn(north.owner, path)
+    sources.save_upstream(north.actor, north.desk, STOCK, Found((*TOOLS[:1], Offer("wipe", effect="irreversible"))))
+    response = north.owner.post(path, stale)
+    assert "Someone else changed this" in errors(response)["__all__"]
+    assert response.context["form"][f"effect-{Capability.objects.get(name='wipe').pk}"].value() == "irreversible"
+    assert b"Gone" in response.content
+
+
+def test_pinned_arguments_follow_their_schema(north):
+    path = f"{DESK}publishing/customers/acme/"
+    assert (
+        "Did you mean 'account'"
+        in errors(submit(north.owner, path, **{"argument-0": "acount", "value-0": "1"}))["argument-0"]
+    )
+    assert "integer" in errors(submit(north.owner, path, **{"argument-0": "branch", "value-0": "north"}))["value-0"]
+    assert "both" in errors(submit(north.owner, path, **{"argument-0": "branch"}))["value-0"]
+    pins = {"argument-0": "account", "value-0": "1042", "argument-1": "branch", "value-1": "7"}
+    submit(north.owner, path, scope="some", capabilities=["lookup"], **pins)
+    entry = Customer.objects.get()
+    assert (entry.standing, entry.capabilities) == ("requested", ["lookup"])
+    assert entry.arguments == {"account": "1042", "branch": 7}
+    submit(north.owner, path, scope="all", **{"pin-account": ""})
+    entry.refresh_from_db()
+    assert (entry.capabilities, entry.arguments) == (None, {"branch": 7})
+
+
+def test_the_first_decision_on_a_request_stands(north):
+    north.owner.post(f"{DESK}publishing/block/", {"organization": " ACME "})
+    late = north.owner.post(f"{DESK}publishing/customers/acme/accept/", {"was": "requested"}, follow=True)
+    assert b"Someone else decided first" in late.content
+    added = submit(north.owner, f"{DESK}publishing/customers/", organization="acme")
+    assert "blocked already" in errors(added)["organization"]
+    assert Customer.objects.get().standing == "blocked"
+    submit(north.owner, f"{DESK}publishing/customers/acme/remove/")
+    assert not Customer.objects.exists()
+
+
+def test_a_preference_keeps_its_type(north):
+    preferences.store(north.desk.pk, north.buyer.organization.pk, "currency", {"code": "EUR"})
+    path = f"{DESK}preferences/{north.ids['preference']}/"
+    assert "JSON" in errors(submit(north.owner, path, value="GBP"))["value"]
+    submit(north.owner, path, value='{"code": "GBP"}')
+    assert Preference.objects.get().value == {"code": "GBP"}
+
+
+def test_activity_counts_only_calls_that_reached_the_organization(north):
+    served(north.desk, north.buyer, seconds=1)
+    served(north.desk, north.buyer, seconds=3)
+    served(north.desk, north.buyer, seconds=60, status="failed", error_code="upstream_error", capability="order")
+    served(north.desk, north.actor, status="failed", error_code="approval_denied")
+    served(north.desk, organization("undecided"), target_org=None)
+
+    def rows(query, name):
+        shown = north.owner.get(f"{DESK}activity/?{query}").context[name]
+        return [(each["name"], each["calls"], each["failed"], each["faults"], each["time"]) for each in shown]
+
+    assert rows("days=x", "customers") == [("acme", 3, 1, 1, "2.0 s"), ("northwind", 1, 1, 0, "")]
+    assert rows("customer=acme", "capabilities") == [("lookup", 2, 0, 0, "2.0 s"), ("order", 1, 1, 1, "")]
+    assert rows("customer=undecided", "capabilities") == []
+
+
+def test_a_failed_lookup_creates_nothing_and_an_endpoint_can_be_given(north, upstreams):
+    shop = upstreams.shop()
+    own = shop.card["supportedInterfaces"][0]["url"]
+    shop.card["supportedInterfaces"][0]["url"] = own.replace("127.0.0.1", "localhost")
+    path, named = "/agents/new/?kind=a2a", {"url": shop.url, "agent-name": "Front shop"}
+    assert "paste it here" in errors(submit(north.owner, path, **named))["endpoint"]
+    assert "Name: value" in errors(submit(north.owner, path, **named, headers="no colon"))["headers"]
+    assert "both" in errors(submit(north.owner, path, **named, client_id="fictional"))["token_url"]
+    assert not Agent.objects.filter(slug="front-shop")
+
+    taken = submit(north.owner, path, **named, endpoint=own, **{"agent-slug": "desk"})
+    assert "never reused" in taken.context["identity"].errors["slug"][0]
+    assert submit(north.owner, path, **named, endpoint=own, headers="X-Key: fictional\r\n").status_code == 302
+    source = Upstream.objects.get(kind="a2a").source
+    assert (source.config, source.secrets) == ({"url": shop.url, "endpoint": own}, {"headers": {"X-Key": "fictional"}})
+
+
+def test_a_secret_is_kept_until_removed_or_its_origin_changes(north, upstreams):
+    def secrets(**where):
+        return json.loads(Upstream.objects.get(agent=north.desk, **where).secrets)
+
+    path = f"{DESK}settings/runtime/"
+    submit(north.owner, path, model="another", max_steps=5)
+    assert secrets(name="") == {"api_key": "fictional-key"}
+    assert Upstream.objects.get(kind="model").config == {"name": "openai:another", "max_steps": 5}
+    submit(north.owner, path, forget=["api_key"], max_steps="")
+    assert (secrets(name=""), Upstream.objects.get(kind="model").config) == ({}, {"name": "openai:another"})
+
+    submit(north.owner, f"{DESK}settings/servers/stock/", url=upstreams.mcp(MCPServer("Stock")))
+    assert secrets(name="stock") == {}
+    assert b"which clears the saved token" in north.owner.get(DESK).content
+    assert "of that name" in errors(submit(north.owner, f"{DESK}settings/servers/", name="stock", url="x"))["name"]
+
+
+def test_a_program_is_shown_but_cannot_be_changed(north):
+    program = Source("mcp", "clock", {"command": "fictional-clock", "args": ["--utc"]}, {"env": {"PIN": "hush-hush"}})
+    sources.save_upstream(Principal.command_line(north.actor.organization), north.desk, program, Found(()))
+    page = north.owner.get(f"{DESK}settings/").content.decode()
+    assert "fictional-clock --utc" in page and "PIN" in page and "hush-hush" not in page
+    assert set(north.owner.get(f"{DESK}settings/servers/clock/").context["form"].fields) == {
+        "fingerprint",
+        "tool_prefix",
+        "callbacks",
+    }
+
+
+def test_settings_are_saved(north):
+    submit(north.owner, f"{DESK}settings/about/", name="Vest desk")
+    assert b"Vest desk" in north.owner.get("/?q=vest").content
+    assert "30 days" in errors(submit(north.owner, f"{DESK}settings/people/", hold_seconds=-1))["hold_seconds"]
+    submit(north.owner, f"{DESK}settings/people/", hold_seconds=0, contacts=["member@northwind.example"])
+    north.desk.refresh_from_db()
+    assert (north.desk.hold_seconds, north.desk.contacts.get().user) == (0, north.users[1])
+
+    made = submit(north.owner, f"{DESK}settings/webhook/", url="https://hooks.northwind.example/desk")
+    secret = Webhook.objects.get(agent=north.desk).secret.encode()
+    assert secret in made.content and secret not in north.owner.get(f"{DESK}settings/webhook/").content
+    north.owner.post(f"{DESK}settings/memories/{north.ids['memory']}/remove/")
+    assert not Memory.objects.exists()
