@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 from delegation import imports, topics
 from delegation.backends.base import GRACE_SECONDS, Asked, Failed, Job, Lost, Outcome
 from delegation.engine import steps
 from drivethru.sdk._parts import Part
-from marketplace.lib import bus, db, logs
+from marketplace.lib import bus, db, logs, traces
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +35,11 @@ class Step:
 
     async def _run(self) -> None:
         job = self.job
-        logs.about.set({"call_id": str(job.call_id), "root_id": str(job.root_id)})
+        logs.about.set(ids := {"call_id": str(job.call_id), "root_id": str(job.root_id)})
         try:
             try:
-                outcome = await self._outcome()
+                with traces.span(f"call {job.context['capability']}", job.trace, ids) as trace:
+                    outcome = await self._outcome(replace(job, trace=trace))
             except steps.LeaseLost:
                 raise
             except Exception:
@@ -48,11 +50,11 @@ class Step:
                 self._saving.cancel()
             if outcome:
                 await db.insist(steps.finish, job, outcome, self.remote)
+            log.info("A step ended: %s", type(outcome).__name__ if outcome else "Hosted")
         except steps.LeaseLost:
             log.warning("The step's lease had passed to another worker")
 
-    async def _outcome(self) -> Outcome | None:
-        job = self.job
+    async def _outcome(self, job: Job) -> Outcome | None:
         backend = await imports.backend(job.source.kind)
         if not job.stopping:
             work: asyncio.Future[Any] = asyncio.create_task(backend.run(job, self))

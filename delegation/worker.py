@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sys
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
@@ -21,8 +22,9 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, *, sweep_seconds: float | None) -> None:
-        """With no `sweep_seconds` it only takes first steps that their callers are waiting for."""
+    def __init__(self, *, sweep_seconds: float | None, first_steps_only: bool = False) -> None:
+        """With no `sweep_seconds` it runs only the steps that become ready in this process."""
+        self._first_steps_only = first_steps_only
         self._loop = asyncio.get_running_loop()
         self._sweep_seconds = sweep_seconds
         self._steps: dict[UUID, Step] = {}
@@ -39,7 +41,7 @@ class Worker:
     # These three are called from database threads.
 
     def takes_at_once(self, call: Call) -> bool:
-        return self._has_room(call) and bool(self._sweep_seconds or not (call.sent or call.is_task))
+        return self._has_room(call) and not (self._first_steps_only and (call.sent or call.is_task))
 
     def _has_room(self, call: Call) -> bool:
         if self._closing or len(self._steps) >= settings.MAX_STEPS:
@@ -74,7 +76,9 @@ class Worker:
         await db.run(sweep.take, call_id, self._may_take, self.start)
 
     def _may_take(self, call: Call) -> bool:
-        return call.lease not in self._steps and self._has_room(call)
+        # While the database was away nobody could renew, so a lapsed lease's holder may well have its reply.
+        too_soon = call.lease and time.monotonic() - db.away_at < settings.LEASE_SECONDS
+        return not too_soon and call.lease not in self._steps and self._has_room(call)
 
     async def _listen(self) -> None:
         with bus.listen(topics.WORKERS) as hints:

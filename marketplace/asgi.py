@@ -36,7 +36,7 @@ def start_engine() -> None:
     if dispatch.runner is None:
         if settings.SCALED_OUT:
             relay.start()
-        Worker(sweep_seconds=None if settings.SCALED_OUT else 0.4)
+        Worker(sweep_seconds=None if settings.SCALED_OUT else 0.4, first_steps_only=settings.SCALED_OUT)
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from importlib.metadata import entry_points
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
@@ -132,7 +133,7 @@ DATABASES: dict[str, dict[str, Any]]
 if _DATABASE_URL:
     DATABASE_THREADS = _number("DATABASE_THREADS", 4)
     DATABASES = {"default": environ.Env.db_url_config(_DATABASE_URL) | {"CONN_HEALTH_CHECKS": True}}
-    _POOL = {"min_size": 2, "max_size": DATABASE_THREADS + 12, "timeout": 3}
+    _POOL = {"min_size": 2, "max_size": DATABASE_THREADS + 12, "timeout": 3, "reconnect_timeout": 2}
     DATABASES["default"].setdefault("OPTIONS", {}).update(pool=_POOL, connect_timeout=3)
 else:
     DATABASE_THREADS = 1  # SQLite has one writer, and threads that queue for it time out.
@@ -157,6 +158,9 @@ if PUBLIC_URL.startswith("https://"):
 # The proxy that ends TLS redirects to it, and subdomains are not ours to speak for.
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W008", "security.W021"]
 ALLAUTH_TRUSTED_PROXY_COUNT = _number("PROXY_COUNT", 0, least=0)
+EXPORT_SPANS = bool(_text("OTEL_EXPORTER_OTLP_ENDPOINT"))
+if EXPORT_SPANS and not any(entry_points(group="opentelemetry_traces_exporter", name="otlp_proto_http")):
+    raise ImproperlyConfigured("OTEL_EXPORTER_OTLP_ENDPOINT is set. Install Drive-Thru's 'otel' extra, or unset it.")
 METRICS_TOKEN = _text("DRIVETHRU_METRICS_TOKEN")
 
 INSTALLED_APPS = [

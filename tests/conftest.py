@@ -1,9 +1,12 @@
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.scaled import Cluster
 from tests.support.services import need
 from tests.support.site import Site
 from tests.support.upstreams import Upstreams
@@ -13,6 +16,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"browser", "cluster"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.once)
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +42,8 @@ def _migrated(tmp_path_factory):
     empty = Site(tmp_path_factory.mktemp("template"), DATABASE_URL="")
     empty.command("migrate")
     empty.close()
+    with closing(sqlite3.connect(empty.folder / "data" / "db.sqlite3")) as database, database:
+        database.execute("DELETE FROM accounts_canary")  # So that a copy may have any secret key.
     return empty.folder / "data"
 
 
@@ -62,6 +73,15 @@ def new_site(tmp_path, _migrated):
     yield make
     for each in made:
         _close(each)
+
+
+@pytest.fixture
+def cluster(new_site):
+    """Makes the scaled-out mode: `cluster(workers=2)`."""
+    made = []
+    yield lambda **options: made.append(Cluster(new_site, **options)) or made[-1]
+    for each in made:
+        each.close()
 
 
 @pytest.fixture

@@ -37,7 +37,7 @@ async def inspect(source: Source) -> Found:
             tool.name,
             tool.description or "",
             _mcp.effect(tool),
-            tool.input_schema,
+            _mcp.input_schema(tool),
             idempotent=bool(tool.annotations and tool.annotations.idempotent_hint),
             title=tool.title or "",
         )
@@ -57,7 +57,13 @@ async def run(job: Job, link: Link, *, retried: bool = False) -> Outcome:
         if session.is_shared and await _has_died(session):
             raise SessionNotFoundError(types.CONNECTION_CLOSED, "The MCP server has exited.")
         opened = True
-        outcome = await _call(session, job, link)
+        try:
+            outcome = await _call(session, job, link)
+        except MCPError as error:
+            if error.code != types.HEADER_MISMATCH:
+                raise
+            await _mcp.all_tools(session.client)  # The tool wants arguments as headers, which the SDK learns here.
+            outcome = await _call(session, job, link)
     except asyncio.CancelledError:
         if not session.is_shared:
             session.close()

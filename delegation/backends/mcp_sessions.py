@@ -59,7 +59,12 @@ class Session(_mcp.Held):
             )
         info = types.Implementation(name="drivethru", version="1")
         return Client(
-            server, client_info=info, elicitation_callback=self._elicit, validate_tool_results=False, cache=None
+            server,
+            client_info=info,
+            elicitation_callback=self._elicit,
+            validate_tool_results=False,
+            cache=None,
+            middleware=[_mcp.forgiving],
         )
 
     async def _sign(self, request: httpx2.Request) -> None:

@@ -73,7 +73,7 @@ def _messages(prompt: Prompt) -> list[messages.ModelMessage]:
 
     def tell(part: messages.ModelRequestPart) -> None:
         earlier = found.pop().parts if found and isinstance(found[-1], messages.ModelRequest) else []
-        found.append(messages.ModelRequest(parts=[*earlier, part]))  # type: ignore[list-item]
+        found.append(messages.ModelRequest(parts=[*earlier, part]))
 
     tell(messages.SystemPromptPart(prompt.instructions))
     for each in prompt.history:

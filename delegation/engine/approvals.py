@@ -33,7 +33,11 @@ def advance(chain: Chain, call: Call, granted: policy.Grant, capability: Capabil
         repeatable=capability.effect == "read" or capability.idempotent,
         hosted=capability.is_chat and granted.target.runtime == "model",
     )
-    for gate in policy.gates(call, granted, capability):
+    gates = policy.gates(call, granted, capability)
+    if call.rehearsal and (gates or capability.effect == "irreversible"):
+        transitions.fail(chain, call, "forbidden", "An eval sends nothing that is irreversible or needs approval.")
+        return
+    for gate in gates:
         if gate == "callee":
             chain.set(call, target_org_id=granted.target.organization_id)
         if gate not in call.gates_passed and not _ask(chain, call, gate):

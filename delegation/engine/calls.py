@@ -38,6 +38,7 @@ class Arrival:
     from_model: bool = False
     """A model wrote it: it may spell an object as a string, or simply repeat an order that is still open."""
     is_task: bool | None = None
+    rehearsal: bool = False
     call_id: UUID = field(default_factory=new_id)
 
 
@@ -62,6 +63,7 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
         files=files,
         is_task=not request.wait if arrival.is_task is None else arrival.is_task,
         trace=arrival.trace,
+        rehearsal=arrival.rehearsal,
         idempotency_key=_scoped(caller, arrival.idempotency_key),
         request_digest=jsonio.digest([address, name, request.message or None, request.arguments or {}, files]),
     )
@@ -147,7 +149,7 @@ def _place(chain: Chain, call: Call, caller: Principal, granted: policy.Grant, p
     call.root_id, call.parent_id, call.parent_org_id = parent.root_id, parent.pk, parent.caller_org_id
     call.lineage = [*parent.lineage, str(parent.pk)]
     call.depth = parent.depth + (not call.uses_own_tool)
-    call.trace = parent.trace or call.trace
+    call.trace, call.rehearsal = parent.trace or call.trace, parent.rehearsal
     policy.check_chain(call, chain.ancestors(call))
     same = Call.objects.filter(root_id=call.root_id, caller_key=call.caller_key, request_digest=call.request_digest)
     for reason in same.filter(error_code="approval_denied").values_list("error_message", flat=True):

@@ -41,7 +41,7 @@ class Chain:
         self._calls[call.pk] = self.changed_calls[call.pk] = call
 
     def insert_new(self) -> None:
-        for call in self._calls.values():
+        for call in self.changed_calls.values():
             if call._state.adding:
                 call.save(force_insert=True)
 

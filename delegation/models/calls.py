@@ -88,6 +88,8 @@ class Call(models.Model):
     is_task = models.BooleanField(default=False)
     idempotency_key = models.CharField(max_length=64, null=True)
     request_digest = models.CharField(max_length=64)
+    # It is part of an eval, so it is not sent if it is irreversible or would ask for an approval.
+    rehearsal = models.BooleanField(default=False)
     trace = JSONText(default=dict)
     # It has A2A push configs, which spares other calls the look-up.
     pushes = models.BooleanField(default=False)

@@ -6,26 +6,41 @@ import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, StdioServerParameters, stdio_client, types
 
 from drivethru.sdk import _parts
 from drivethru.sdk._parts import Part
 from drivethru.sdk.errors import BadReply, Unreachable
 
 _MAX_PAGES = 200
+_AS_GIVEN = "x-as-given"
 
 
-def program(command: str, args: list[str], env: dict[str, str]) -> StdioServerParameters:
-    """Also looks beside this Python, where a server installed into the same environment is."""
+def program(command: str, args: list[str], env: dict[str, str]) -> Any:
+    """A transport to a new process. The command may also be beside this Python, in the same environment."""
     path = os.pathsep.join([env.get("PATH", os.environ.get("PATH", "")), str(Path(sys.executable).parent)])
     found = shutil.which(command, path=path)
     if found is None:
         raise Unreachable(f"The command '{command}' was not found. Install it, or give its full path.")
-    if os.name != "posix":
-        return StdioServerParameters(command=found, args=args, env=env)
-    keeper = str(Path(__file__).with_name("_keeper.py"))
-    return StdioServerParameters(command=sys.executable, args=["-I", "-S", keeper, found, *args], env=env)
+    keeper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("_keeper.py"))] if os.name == "posix" else []
+    first, *rest = *keeper, found, *args
+    return stdio_client(StdioServerParameters(command=first, args=rest, env=env), errlog=sys.__stderr__ or sys.stderr)
+
+
+async def forgiving(message: Any, call_next: Any) -> Any:
+    """Client middleware. The SDK refuses a whole list of tools if one schema has no root type, as real ones lack."""
+    result = await call_next(message)
+    for tool in result.get("tools") or [] if message.method == "tools/list" else []:
+        tool.pop("outputSchema", None)
+        if (given := tool.get("inputSchema") or {}).get("type") != "object":
+            tool["inputSchema"] = {"type": "object", _AS_GIVEN: given}
+    return result
+
+
+def input_schema(tool: types.Tool) -> dict[str, Any]:
+    return dict(tool.input_schema.get(_AS_GIVEN, tool.input_schema))
 
 
 class Held:

@@ -120,7 +120,7 @@ class Agent:
         from drivethru.sdk._handlers import Handler
 
         program = _mcp.program(command, list(args), {**os.environ, **(env or {})})
-        held = _mcp.Held(lambda: Client(program))
+        held = _mcp.Held(lambda: Client(program, middleware=[_mcp.forgiving]))
 
         def runner(tool: str) -> Any:
             async def run(call: CallContext, arguments: dict[str, Any]) -> list[Part]:
@@ -142,7 +142,9 @@ class Agent:
             names = _names.aliases(list(full.values()), set(), source=name)
             self._add(
                 *(
-                    Handler(names[full[t.name]], t.description or "", _mcp.effect(t), t.input_schema, runner(t.name))
+                    Handler(
+                        names[full[t.name]], t.description or "", _mcp.effect(t), _mcp.input_schema(t), runner(t.name)
+                    )
                     for t in tools
                 )
             )

@@ -39,4 +39,23 @@ def backup(file: Path) -> None:
         click.echo(f"Saved {file}. It opens only with the secret key, so keep that too ({where}, unless you set one).")
 
 
-COMMANDS = [migrate, backup]
+@click.command("rotate-key")
+def rotate_key() -> None:
+    """Encrypt every secret again, under DRIVETHRU_SECRET_KEY. The old key is in DRIVETHRU_OLD_SECRET_KEYS."""
+    with setup.site():
+        from marketplace.cli import transfer
+
+        click.echo(f"Encrypted {transfer.encrypt_again():,} rows again. The old key is no longer needed for them.")
+
+
+@click.command("load-sqlite")
+@click.argument("file", type=click.Path(path_type=Path, exists=True, dir_okay=False))
+def load_sqlite(file: Path) -> None:
+    """Copy a stopped site's SQLite database into the empty PostgreSQL database at DATABASE_URL."""
+    with setup.site(migrate=True):
+        from marketplace.cli import transfer
+
+        click.echo(f"Copied {transfer.load_sqlite(file):,} rows.")
+
+
+COMMANDS = [migrate, backup, rotate_key, load_sqlite]

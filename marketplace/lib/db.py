@@ -1,6 +1,7 @@
 """The crossing from the event loop into the ORM."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -14,6 +15,8 @@ T = TypeVar("T")
 
 AWAY = (OperationalError, InterfaceError)
 _DEADLOCK = "40P01"
+away_at = float("-inf")
+"""When this process last found the database away, on the monotonic clock."""
 
 
 @cache
@@ -22,12 +25,14 @@ def _threads() -> ThreadPoolExecutor:
 
 
 def _attempt(work: Callable[[], T], retries: int = 3) -> T:
+    global away_at
     try:
         return work()
     except AWAY as error:
         connection.close()
         if retries and getattr(error.__cause__, "sqlstate", None) == _DEADLOCK:
             return _attempt(work, retries - 1)
+        away_at = time.monotonic()
         raise
 
 

@@ -72,7 +72,9 @@ class Exchange:
         await self.send({"type": "http.response.start", "status": status, "headers": encoded})
 
     async def reply(self, value: Any, status: int = 200, headers: dict[str, str] | None = None) -> None:
-        body = json.dumps(value, separators=(",", ":")).encode()
+        await self.reply_with(json.dumps(value, separators=(",", ":")).encode(), status, headers)
+
+    async def reply_with(self, body: bytes, status: int, headers: dict[str, str] | None) -> None:
         await self._start(
             status, {"Content-Type": "application/json", "Content-Length": str(len(body))} | (headers or {})
         )

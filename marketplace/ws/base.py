@@ -1,8 +1,10 @@
 import asyncio
 import json
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
+from autobahn.exception import Disconnected
 from channels.generic.websocket import AsyncWebsocketConsumer
 
 from accounts.principals import Principal
@@ -74,4 +76,5 @@ class Socket(AsyncWebsocketConsumer):
         return jsonio.loads(data)
 
     async def send_frame(self, frame: dict[str, Any]) -> None:
-        await self.send(json.dumps(frame))
+        with suppress(Disconnected):  # Daphne tells us of a close a moment after it has happened.
+            await self.send(json.dumps(frame))

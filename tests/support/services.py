@@ -107,3 +107,9 @@ class Redis:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+
+if __name__ == "__main__":
+    raise SystemExit(
+        0 if postgres_programs() else "Skipped the run on PostgreSQL. Install it: apt-get install postgresql"
+    )

@@ -67,9 +67,9 @@ class Client(httpx.Client):
 
 
 class Site:
-    def __init__(self, folder, *, template=None, **settings):
+    def __init__(self, folder, *, template=None, port=None, **settings):
         """`settings` are environment variables: `MAX_DEPTH=3` sets DRIVETHRU_MAX_DEPTH, and `…_URL` stands as it is."""
-        self.folder, self.port = Path(folder), services.free_port()
+        self.folder, self.port = Path(folder), port or services.free_port()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = self._commands = None
@@ -109,7 +109,7 @@ class Site:
     def close(self):
         for process in filter(None, [*self.others, self._commands]):
             process.kill()
-            process.communicate()
+            process.wait()
 
     def log(self):
         return (self.folder / "log").read_text()

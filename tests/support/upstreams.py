@@ -4,6 +4,7 @@ import asyncio
 import socket
 import threading
 from collections import namedtuple
+from contextlib import suppress
 from uuid import uuid4
 
 import httpx
@@ -180,12 +181,21 @@ class Shop(AgentExecutor):
         await updater.complete()
 
     async def _relay(self, body, context):
-        headers = {"Authorization": f"Bearer {context['token']}"}
+        headers = {"Authorization": f"Bearer {context['token']}", "Idempotency-Key": context["call_id"]}
+        call = {"status": "running"}
         async with httpx.AsyncClient(base_url=context["api_url"], headers=headers, timeout=30, verify=False) as api:
-            call = (await api.post("/calls", json={"wait": 1} | body)).json()
-            while body.get("wait") != 0 and call.get("status") in ("running", "input_required") and not self.closed:
-                await asyncio.sleep(0.1)
-                call = (await api.get(f"/calls/{call['id']}?wait=5")).json()
+            while call["status"] in ("running", "input_required") and not self.closed:
+                if "id" in call and body.get("wait") == 0:
+                    break
+                with suppress(httpx.TransportError):
+                    sent = (
+                        api.get(f"/calls/{call['id']}?wait=5")
+                        if "id" in call
+                        else api.post("/calls", json={"wait": 1} | body)
+                    )
+                    if (response := await sent).status_code != 503:
+                        call = response.json()
+                await asyncio.sleep(0 if call["status"] == "completed" else 0.1)
         return {key: call[key] for key in ("id", "status", "code", "result", "error") if key in call}
 
     async def cancel(self, context, event_queue):

@@ -1,0 +1,47 @@
+"""`make bench`. Everything runs on loopback, is bounded in count, and checks each reply."""
+
+import argparse
+import asyncio
+import resource
+
+from benchmarks import compare, gateways, load
+from benchmarks.processes import ROOT, group
+
+PARTS = ["compare", "slow", "questions", "parked", "shape", "rows"]
+
+
+async def run(parts: list[str], *, tiny: bool) -> None:
+    with group() as processes:
+        echo = gateways.upstream(processes)
+        if "compare" in parts:
+            names = [compare.OURS] if tiny else compare.STARTERS
+            costs = {name: await compare.measure(name, echo, 16 if tiny else 320) for name in names}
+            print(compare.table(costs), flush=True)
+            if not tiny:
+                (ROOT / "docs/images/cpu.svg").write_text(compare.chart(costs))
+        loads = {
+            "slow": [lambda: load.slow_calls(echo, 200, 5), lambda: load.slow_calls(echo, 1000, 10)],
+            "questions": [lambda: load.questions(echo, 1000, 100)],
+            "parked": [lambda: load.parked(echo, 10_000, 20)],
+            "shape": [lambda: load.depth_and_size(echo, 15)],
+            "rows": [
+                lambda: load.rows(echo, 10**6, on_postgres=False),
+                lambda: load.rows(echo, 10**6, on_postgres=True),
+            ],
+        }
+        print("\n| Load | Result |\n| --- | --- |")
+        chosen = (
+            [lambda: load.slow_calls(echo, 5, 1)] if tiny else [each for part in parts for each in loads.get(part, [])]
+        )
+        for measure in chosen:
+            print(f"| {await measure()} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--tiny", action="store_true", help="just check that our side of it works")
+    given = parser.parse_args()
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (8192 if hard == resource.RLIM_INFINITY else min(hard, 65_536), hard))
+    asyncio.run(run(given.only, tiny=given.tiny))

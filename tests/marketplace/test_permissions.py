@@ -1,0 +1,146 @@
+"""Every REST route meets the same cast. A route that is missing from the table fails the last test."""
+
+import re
+
+import pytest
+
+from tests.support.site import Client
+from tests.support.world import World
+
+CAST = ["owner", "member", "colleague", "bound", "discovering", "stranger", "anonymous"]
+ORG = "/organizations/{org}"
+AGENT = f"{ORG}/agents/{{agent}}"
+ANYONE = "200 200 200 200 200 200 401"
+MEMBERS = "200 200 403 404 404 404 401"
+
+
+def managers(status):
+    return f"{status} 403 403 404 404 404 401"
+
+
+# The call is the bound outsider's, and has asked it a question. A removal comes after what needs the thing.
+TABLE = [
+    ("GET", "/targets", None, ANYONE),
+    ("GET", "/directory", None, "200 200 403 403 200 403 200"),
+    ("POST", "/calls", {"target": "DESK", "capability": "echo"}, "201 201 201 201 201 404 401"),
+    ("GET", "/calls", None, ANYONE),
+    ("GET", "/calls/{call}", None, "200 200 404 200 404 404 401"),
+    ("GET", "/calls/{call}/tree", None, "200 200 404 200 404 404 401"),
+    ("GET", "/conversations/{conversation}/messages", None, "200 200 404 200 404 404 401"),
+    ("GET", "/questions", None, ANYONE),
+    ("GET", "/questions/{question}", None, "200 200 404 200 404 404 401"),
+    ("POST", "/questions/{question}/escalate", {}, "200 200 404 200 404 404 401"),
+    ("POST", "/questions/{question}/forward", {"to": "MEMBER"}, "403 403 404 403 404 404 401"),
+    ("POST", "/questions/{question}/answer", {"decline": True}, "403 403 404 200 404 404 401"),
+    ("POST", "/calls/{call}/cancel", None, "200 403 404 200 404 404 401"),
+    ("PUT", "/preferences/{key}", {"value": 1}, "403 403 403 403 403 403 401"),
+    ("DELETE", "/preferences/{key}", None, "403 403 403 403 403 403 401"),
+    ("GET", "/targets/{org}/{agent}/preferences", None, "200 200 200 200 200 404 401"),
+    ("PUT", "/targets/{org}/{agent}/preferences/{key}", {"value": 1}, "200 403 403 403 403 404 401"),
+    ("DELETE", "/targets/{org}/{agent}/preferences/{key}", None, "204 403 403 403 403 404 401"),
+    ("GET", ORG, None, managers(200)),
+    ("PATCH", ORG, {"name": "Renamed"}, managers(200)),
+    ("DELETE", f"{ORG}/webhook", None, managers(204)),
+    ("GET", f"{ORG}/members", None, MEMBERS),
+    ("PATCH", f"{ORG}/members/{{email}}", {"role": "admin"}, managers(200)),
+    ("DELETE", f"{ORG}/members/{{email}}", None, managers(204)),
+    ("POST", f"{ORG}/invitations", {"email": "new@fictional.example"}, managers(201)),
+    ("POST", f"{ORG}/access-requests", {"drive_thru": "DESK"}, managers(204)),
+    ("GET", f"{ORG}/keys", None, MEMBERS),
+    ("POST", f"{ORG}/keys", {"agent": "desk"}, managers(201)),
+    ("DELETE", f"{ORG}/keys/{{prefix}}", None, "204 404 403 404 404 404 401"),
+    ("GET", f"{ORG}/audit", None, managers(200)),
+    ("GET", f"{ORG}/notices", None, MEMBERS),
+    ("DELETE", f"{ORG}/notices/{{notice}}", None, "204 404 403 404 404 404 401"),
+    ("GET", f"{ORG}/agents", None, managers(200)),
+    ("POST", f"{ORG}/agents", {"slug": "new"}, managers(201)),
+    ("GET", AGENT, None, managers(200)),
+    ("PATCH", AGENT, {"name": "Renamed"}, managers(200)),
+    ("GET", f"{AGENT}/capabilities", None, MEMBERS),
+    ("POST", f"{AGENT}/sync", None, managers(204)),
+    ("GET", f"{AGENT}/standing-answers", None, MEMBERS),
+    ("DELETE", f"{AGENT}/standing-answers/{{answer}}", None, managers(204)),
+    ("GET", f"{AGENT}/standing-approvals", None, MEMBERS),
+    ("DELETE", f"{AGENT}/standing-approvals/{{approval}}", None, managers(204)),
+    ("GET", f"{AGENT}/customers", None, managers(200)),
+    ("PUT", f"{AGENT}/customers/{{customer}}", {"reference": "C-1"}, managers(204)),
+    ("GET", f"{AGENT}/customers/{{customer}}/preferences", None, managers(200)),
+    ("PUT", f"{AGENT}/customers/{{customer}}/preferences/{{key}}", {"value": 1}, managers(204)),
+    ("DELETE", f"{AGENT}/customers/{{customer}}/preferences/{{key}}", None, managers(204)),
+    ("DELETE", f"{AGENT}/customers/{{customer}}", None, managers(204)),
+    ("POST", f"{AGENT}/invitations", {"email": "new@fictional.example"}, managers(201)),
+    ("DELETE", f"{AGENT}/connections/{{colleague}}", None, managers(204)),
+    ("DELETE", f"{AGENT}/bindings/{{customer}}/{{target}}", None, managers(204)),
+    ("DELETE", f"{AGENT}/mcp-servers/{{name}}", None, managers(404)),
+    ("DELETE", f"{AGENT}/webhook", None, managers(204)),
+    ("DELETE", f"{AGENT}/drive-thru", None, managers(204)),
+    ("DELETE", f"{AGENT}/runtime", None, managers(204)),
+    ("DELETE", AGENT, None, managers(204)),
+    ("DELETE", ORG, None, managers(204)),
+]
+
+
+@pytest.fixture
+def cast(world):
+    colleague = f"{world.seller}/colleague"
+    world.change(colleague, connections=[{"agent": "desk"}])
+    people = [world.selling, world.person(world.seller, "member")]
+    agents = map(world.as_, [colleague, world.purchasing, world.stranger(open_discovery=True), world.stranger()])
+    return dict(zip(CAST, [*people, *agents, Client(world.site, None)], strict=True))
+
+
+def test_every_route_against_the_whole_cast(world: World, cast):
+    world.change(world.front, drive_thru={"capabilities": ["echo"], "access": "on_request"})
+    world.change(
+        world.desk,
+        connections=[{"agent": "colleague"}],
+        bindings=[{"drive_thru": world.front}],
+        standing_answers=[{"asked_by": "a", "topic": "t", "answers": {"a": {"other": "x"}}}],
+        standing_approvals=[{"capability": "order", "caller": "a"}],
+    )
+    world.change(f"{world.seller}/closed", drive_thru={"access": "on_request"})
+    world.buying.ok("POST", f"/organizations/{world.buyer}/access-requests", {"drive_thru": f"{world.seller}/closed"})
+    world.site.apply({"slug": world.seller, "members": [{"email": "third@fictional.example"}]})
+    call, own = world.bot.call(world.desk, message="ask"), f"/organizations/{world.seller}"
+    values = {
+        "org": world.seller,
+        "agent": "desk",
+        "customer": world.buyer,
+        "target": "front",
+        "colleague": "colleague",
+        "call": call["id"],
+        "conversation": call["conversation_id"],
+        "question": call["questions"][0]["id"],
+        "key": "k",
+        "name": "none",
+        "email": "third@fictional.example",
+        "prefix": world.as_(world.desk).key[:8],
+        "notice": world.selling.all(f"{own}/notices")[0]["id"],
+        "answer": world.selling.all(f"{own}/agents/desk/standing-answers")[0]["id"],
+        "approval": world.selling.all(f"{own}/agents/desk/standing-approvals")[0]["id"],
+    }
+    names = {"DESK": world.desk, "MEMBER": f"member@{world.seller}.example"}
+    for method, path, body, expected in TABLE:
+        body = body and {key: names.get(str(value), value) for key, value in body.items()}
+        # The owner goes last, so that the others meet each thing before it is removed.
+        got = {role: cast[role].request(method, path.format(**values), json=body).status_code for role in CAST[::-1]}
+        assert " ".join(str(got[role]) for role in CAST) == expected, f"{method} {path}"
+
+
+def test_the_edges_against_the_whole_cast(world, cast):
+    body = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+    for path, expected in {
+        f"/agents/{world.desk}/a2a": "200 200 200 200 200 404 401",
+        f"/agents/{world.desk}/mcp": "200 200 200 200 200 404 401",
+        "/mcp": ANYONE,
+    }.items():
+        got = [cast[role].post(world.site.url + path, json=body).status_code for role in CAST]
+        assert " ".join(map(str, got)) == expected, path
+
+
+def test_the_table_has_every_documented_route(site):
+    def shape(method, path):
+        return method.upper(), re.sub(r"\{\w+\}", "{}", path.removeprefix("/api/v1"))
+
+    documented = site.client().ok("GET", "/schema")["paths"]
+    assert {shape(m, p) for p, methods in documented.items() for m in methods} == {shape(*row[:2]) for row in TABLE}

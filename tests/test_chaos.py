@@ -1,0 +1,208 @@
+"""Mixed calls through seeded faults. The upstream's own ledger is the judge. `make chaos` runs it at full size."""
+
+import asyncio
+import itertools
+import os
+import random
+import signal
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import datetime
+
+import httpx
+import pytest
+import redis
+from mcp.server import MCPServer
+
+from tests.support.services import until
+from tests.support.upstreams import SHORTAGE, Upstreams
+from tests.support.world import World
+
+CALLS, FAULTS = int(os.environ.get("CHAOS_CALLS", 100)), int(os.environ.get("CHAOS_FAULTS", 0))
+SEED, LEASE = int(os.environ.get("CHAOS_SEED", 1)), 2
+KINDS = ["read", "order", "pay", "approval", "question", "chain"]
+
+pytestmark = pytest.mark.once
+
+
+class Cutter:
+    """A proxy in front of the upstreams, whose connections can be cut."""
+
+    def __init__(self, upstreams):
+        self.loop, self.port, self.open = upstreams.loop, int(upstreams.url.rpartition(":")[2]), set()
+        self.server = upstreams.run(asyncio.start_server(self.join, "127.0.0.1"))
+        upstreams.url = f"http://127.0.0.1:{self.server.sockets[0].getsockname()[1]}"
+
+    async def join(self, reader, writer):
+        async def copy(source, sink):
+            with suppress(OSError):
+                while data := await source.read(65536):
+                    sink.write(data)
+            sink.close()
+
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port)
+        self.open.add(writer)
+        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+        self.open.discard(writer)
+
+    def cut(self):
+        self.loop.call_soon_threadsafe(lambda: [each.transport.abort() for each in list(self.open)])
+
+
+def faults_of(site, cutter, scaled):
+    def kill_web():
+        site.kill()
+        site.start()
+
+    def freeze(process):
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(LEASE * 2.5)
+        process.send_signal(signal.SIGCONT)
+
+    if scaled is None:
+        return {"kill the server": kill_web, "freeze the server": lambda: freeze(site.process), "cut": cutter.cut}
+
+    def kill_worker_and_beat():
+        scaled.workers.pop(0).kill()
+        scaled.workers.append(site.spawn("worker", "--beat"))
+
+    def restart(service):
+        service.stop()
+        time.sleep(LEASE * 1.5)
+        service.start()
+
+    return {
+        "kill a web process": kill_web,
+        "kill a worker and its beat": kill_worker_and_beat,
+        "freeze a worker": lambda: freeze(scaled.workers[0]),
+        "flush Redis": lambda: redis.Redis.from_url(scaled.redis.url).flushall(),
+        "restart Redis": lambda: restart(scaled.redis),
+        "restart PostgreSQL": lambda: restart(scaled.postgres),
+        "cut": cutter.cut,
+    }
+
+
+class Run:
+    def __init__(self, world, urls):
+        self.world, self.urls, self.done = world, itertools.cycle(urls), threading.Event()
+        self.accepted, self.answers, self.approved, self.windows = {}, {}, set(), []
+
+    def insist(self, client, method, path, body=None, **headers):
+        """As a careful client does: the same request again, until the site says something final."""
+
+        def attempt():
+            with suppress(httpx.TransportError):
+                response = client.request(method, f"{next(self.urls)}/api/v1{path}", json=body, headers=headers)
+                assert response.status_code != 500, response.text
+                return response.status_code not in (429, 503) and response
+
+        return until(attempt, 180, every=0.2)
+
+    def send(self, number):
+        world, kind = self.world, KINDS[number % len(KINDS)]
+        order = {"target": world.desk, "capability": "order", "arguments": {"n": number, "quantity": 1, "sleep": 0.3}}
+        echo = {"target": world.desk, "capability": "echo"}
+        body = {
+            "read": echo | {"arguments": {"n": number, "sleep": 0.3}},
+            "order": order,
+            "pay": {"target": world.desk, "capability": "bank_pay", "arguments": {"n": number}},
+            "approval": order | {"arguments": {"n": number, "quantity": 2}},
+            "question": echo | {"arguments": {"n": number, "ask": SHORTAGE}},
+            "chain": echo | {"target": world.purchasing, "arguments": {"n": number, "relay": order}},
+        }[kind] | {"wait": number // 6 % 2}
+        caller = world.buying if kind == "chain" else world.bot
+        replies = [
+            self.insist(caller, "POST", "/calls", body, **{"Idempotency-Key": str(number)})
+            for _ in range(1 + (number % 5 == 0))
+        ]
+        [self.accepted[number]] = {reply.json()["id"] for reply in replies}
+
+    def attend(self):
+        while not self.done.wait(0.2):
+            for client in (self.world.bot, self.world.selling):
+                for question in self.insist(client, "GET", "/questions").json()["results"]:
+                    number, item = question["facts"].get("n"), question["items"][0]["id"]
+                    choice = "partial" if number is None else "approve" if number // 6 % 3 else "reject"
+                    self.approved |= {number} if choice == "approve" else set()
+                    answers = {item: {"selected": [choice]}}
+                    reply = self.insist(client, "POST", f"/questions/{question['id']}/answer", {"answers": answers})
+                    assert reply.status_code in (200, 409)
+                    self.answers[question["call_id"]] = answers
+
+    def every_call(self):
+        calls, path = {}, "/calls?limit=500"
+        while path:
+            page = self.insist(self.world.buying, "GET", path).json()
+            calls |= {each["id"]: each for each in page["results"]}
+            path = page["next"] and page["next"].partition("/api/v1")[2]
+        return calls
+
+
+@pytest.mark.parametrize("mode", ["one process", "scaled out"])
+def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cluster, mode):
+    upstreams, settings = Upstreams(), {"LEASE_SECONDS": LEASE, "EMAIL_URL": "dummymail://"}
+    cutter, bank, paid = Cutter(upstreams), MCPServer("bank", log_level="CRITICAL"), []
+
+    @bank.tool()
+    async def pay(n: int) -> str:
+        paid.append(n)
+        await asyncio.sleep(0.5)
+        return "paid"
+
+    scaled = cluster(workers=2, **settings) if mode == "scaled out" else None
+    site = scaled.site if scaled else new_site(**settings).start()
+    world, granted = World(site, upstreams.shop()), ["echo", "order", "bank_pay"]
+    rules = [
+        {"capability": "order", "caller": world.buyer, "when": {"quantity": {"max": 1}}},
+        {"capability": "bank_pay", "caller": world.buyer},
+    ]
+    servers = [{"name": "bank", "url": upstreams.mcp(bank)}]
+    world.change(world.desk, mcp_servers=servers, drive_thru={"capabilities": granted}, standing_approvals=rules)
+    world.change(world.purchasing, bindings=[{"drive_thru": world.desk, "capabilities": granted}], hold_seconds=3600)
+    assert world.bot and world.buying and world.selling
+    run, faults = Run(world, [site.url, *([scaled.second_url] if scaled else [])]), faults_of(site, cutter, scaled)
+    plan = (list(faults) * FAULTS)[:FAULTS] or list(faults)
+    (chance := random.Random(SEED)).shuffle(plan)
+
+    with ThreadPoolExecutor(13) as pool:
+        attending = pool.submit(run.attend)
+        try:
+            for index, fault in enumerate(plan):
+                batch = [pool.submit(run.send, number) for number in range(index, CALLS, len(plan))]
+                chance.choice(batch[: len(batch) // 2 + 1]).result()
+                began = time.time()
+                faults[fault]()
+                run.windows.append((began, time.time()))
+                [each.result() for each in batch]
+            until(
+                lambda: attending.done() or all(each["finished_at"] for each in run.every_call().values()), 180, every=1
+            )
+        finally:
+            run.done.set()
+        attending.result()
+    world.shop.closed = True
+
+    calls, ledger = run.every_call(), Counter([*paid, *(each["n"] for each in world.shop.orders)])
+    assert len(run.accepted) == CALLS
+    assert set(run.accepted.values()) == {id for id, call in calls.items() if call["depth"] == 1}
+    assert [number for number, times in ledger.items() if times > 1] == [], "An order was placed twice."
+    assert {number for number in ledger if KINDS[number % len(KINDS)] == "approval"} <= run.approved
+    endings = Counter()
+    for call in calls.values():
+        number, code = call["arguments"]["n"], call["error"] and call["error"]["code"]
+        endings[code or call["status"]] += 1
+        if code == "outcome_unknown":
+            began, ended = (datetime.fromisoformat(call[key]).timestamp() for key in ("created_at", "finished_at"))
+            assert call["capability"] != "echo"
+            assert any(began <= last + 1 and first <= ended for first, last in run.windows), call
+        elif code == "approval_denied":
+            assert number not in run.approved
+        elif call["capability"] == "echo":
+            assert call["status"] == "completed", call
+            assert "ask" not in call["arguments"] or call["result"]["data"]["answers"] == [run.answers[call["id"]]]
+        else:
+            assert ledger[number] == (call["status"] == "completed"), call
+    print(f"\n{mode}: {CALLS} root calls, {len(calls)} in all, {len(plan)} faults, seed {SEED}: {dict(endings)}")
