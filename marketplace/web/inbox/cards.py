@@ -15,6 +15,7 @@ from delegation.shapes.questions import QuestionJSON, loaded, shape
 from drivethru.sdk.questions import Answers
 from marketplace.web.inbox import conditions, words
 from marketplace.web.inbox.forms import CardForm
+from marketplace.web.templatetags.ui import sentence
 
 
 @dataclass
@@ -61,6 +62,15 @@ class Card:
 
     def answer_words(self) -> str:
         return "" if self.is_approval else self.row.spec.answers_in_words(self.question["answers"] or {})
+
+    def title(self) -> str:
+        first, *others = self.question["items"]
+        if not others:
+            return str(first["text"])
+        return sentence((self.question["topic"] or "Several things to decide").replace("-", " "))
+
+    def notes(self) -> list[str]:
+        return words.notes(self.question)
 
     def why(self) -> str:
         return words.why(self.reader, self.question, self.reached_by)

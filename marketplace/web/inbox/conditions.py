@@ -62,12 +62,13 @@ def _leaves(facts: dict[str, Any], path: str) -> Iterator[tuple[str, list[Any]]]
 
 
 def _is_name(key: str) -> bool:
-    return bool(key) and key == key.strip() and key.isprintable() and not set(key) & set("*[")
+    return bool(key) and key == key.strip() and key.isprintable() and not set(key) & set("*[.")
 
 
 def exactly(facts: dict[str, Any]) -> When:
     """Bounds that allow these values and no others."""
-    leaves = (leaf for key in facts if _is_name(key) for leaf in _leaves(facts, key))
+    names = [key for key in facts if all(map(_is_name, key.split("."))) and bounds.values_at(facts, key)]
+    leaves = (leaf for key in names for leaf in _leaves(facts, key))
     return {path: {"one_of": values} if values[1:] else {"equals": values[0]} for path, values in leaves}
 
 
@@ -80,7 +81,9 @@ def suggestions(facts: dict[str, Any]) -> list[Row]:
     return rows(when)
 
 
-class _Rows(forms.Widget):
+class Rows(forms.Widget):
+    """Reads the rows that `inbox/conditions.html` draws, leaving out the blank ones."""
+
     def value_from_datadict(self, data: Any, files: Any, name: str) -> list[Row]:
         columns = ("path", "test", "value")
         typed = zip(*(data.getlist(f"{name}_{column}") for column in columns), strict=False)
@@ -88,9 +91,9 @@ class _Rows(forms.Widget):
 
 
 class ConditionsField(forms.Field):
-    """Drawn by `inbox/conditions.html`. It cleans to a rule's `when`."""
+    """Cleans to bounds, as a rule's `when` holds them."""
 
-    widget = _Rows
+    widget = Rows
 
     def __init__(self, *, tests: dict[str, str] = TESTS, **kwargs: Any) -> None:
         super().__init__(required=False, **kwargs)

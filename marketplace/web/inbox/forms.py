@@ -1,6 +1,5 @@
 """The one form of a question card. The button that was pressed decides which of its fields count."""
 
-from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
@@ -10,16 +9,14 @@ from django.utils import timezone
 
 from delegation.engine.requests import AnswerRequest, ForwardRequest, Remember
 from delegation.models import Question
-from drivethru.sdk.questions import Answer, Answers, Item
+from drivethru.sdk.questions import Answers
 from marketplace.lib.errors import Refusal
 from marketplace.web.forms import Form
-from marketplace.web.inbox import conditions
-
-_NOTE_LENGTH = 2000
+from marketplace.web.inbox import conditions, items
 
 
-def text_field(label: str, **more: Any) -> forms.CharField:
-    return forms.CharField(label=label, required=False, widget=forms.Textarea({"rows": 2}), **more)
+def _note_field(label: str) -> forms.CharField:
+    return forms.CharField(label=label, required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
 
 
 class LastDayField(forms.DateField):
@@ -32,33 +29,17 @@ class LastDayField(forms.DateField):
             raise forms.ValidationError("Give today's date or a later one, or leave it empty.")
 
 
-@dataclass
-class Part:
-    """One item, as the card draws it. An option is posted as its position, since its id may hold anything."""
-
-    item: Item
-    choice: forms.BoundField
-    other: forms.BoundField
-    default: Answer
-    usual: Answer
-
-    @property
-    def chosen(self) -> list[str]:
-        return list(self.choice.value() or [])
-
-
 class CardForm(Form):
-    note = text_field("Note", max_length=_NOTE_LENGTH)
+    note = _note_field("Note")
     remember = forms.BooleanField(required=False)
     when = conditions.ConditionsField(label="Only when")
     until = LastDayField()
-
-    forward_note = text_field("Note for them", max_length=_NOTE_LENGTH)
+    forward_note = _note_field("Note for them")
 
     def __init__(self, question: Question, colleagues: list[str], usual: Answers, data: QueryDict | None) -> None:
-        self.spec, self.is_approval = question.spec, bool(question.gate)
+        spec, self.is_approval = question.spec, bool(question.gate)
         self.do = data.get("do", "") if data else ""
-        approved = conditions.rows(conditions.exactly(self.spec.facts)) if question.gate else []
+        approved = conditions.rows(conditions.exactly(spec.facts)) if question.gate else []
         super().__init__(data, auto_id=f"q{question.pk}-%s", initial={"when": approved})
         self.fields["to"] = forms.ChoiceField(
             label="Colleague", required=False, choices=[("", "Choose…"), *((each, each) for each in colleagues)]
@@ -66,13 +47,7 @@ class CardForm(Form):
         self.fields["note"].help_text = (
             "If you reject the call, the caller sees this." if question.gate else "The asker gets it with your answer."
         )
-        self.parts = []
-        for n, item in enumerate([] if question.gate else self.spec.items):
-            choices = [(each, each) for each in (*map(str, range(len(item.options))), "other", "none")]
-            self.fields[f"choice{n}"] = forms.MultipleChoiceField(label=item.text, choices=choices, required=False)
-            self.fields[f"other{n}"] = text_field(item.text)
-            default = (self.spec.default or {}).get(item.id, {})
-            self.parts.append(Part(item, self[f"choice{n}"], self[f"other{n}"], default, usual.get(item.id, {})))
+        self.parts = [] if question.gate else items.add_to(self, spec, usual=usual)
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data
@@ -83,21 +58,9 @@ class CardForm(Form):
             self.add_error("to", "Choose a colleague.")
         if self.do not in (("approve", "reject") if self.is_approval else ("answer", "decline")) + ("forward",):
             self.add_error(None, "Use one of the card's buttons.")
-        self.answers: Answers = {"decision": {"selected": [self.do]}} if self.is_approval else {}
-        for part in self.parts if self.do == "answer" else []:
-            if answer := self._answer(part):
-                self.answers[part.item.id] = answer
-            elif "other" in part.chosen or (part.item.required and not part.item.options):
-                self.add_error(part.other.name, "Write your answer.")
-            elif part.item.required:
-                self.add_error(part.choice.name, "Choose an answer.")
+        decision: Answers = {"decision": {"selected": [self.do]}}
+        self.answers = items.answers(self, self.parts) if self.do == "answer" else decision
         return given
-
-    def _answer(self, part: Part) -> Answer:
-        selected = [option.id for n, option in enumerate(part.item.options) if str(n) in part.chosen]
-        answer: Answer = {"selected": selected} if selected else {}
-        text = self.cleaned_data.get(part.other.name, "").replace("\r\n", "\n")
-        return answer | {"other": text} if text and ("other" in part.chosen or not part.item.options) else answer
 
     def rule(self) -> Remember:
         return Remember(when=self.cleaned_data["when"], until=self.cleaned_data["until"])

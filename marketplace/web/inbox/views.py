@@ -40,6 +40,8 @@ def show(request: HttpRequest, actor: Principal, question_id: str, template: str
 @session.member
 def decide(request: HttpRequest, actor: Principal, question_id: str) -> HttpResponse:
     before = cards.card(actor, question_id)
+    if before.row.is_open and not before.may_answer:
+        raise Refusal("forbidden", "This question has not reached you, so it is not yours to answer.")
     before.posted = request.POST
     form = before.form
     try:

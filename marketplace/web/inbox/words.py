@@ -28,11 +28,20 @@ def name(reader: Principal, party: Party) -> str:
 def stop(reader: Principal, entry: PathEntry) -> dict[str, str | None]:
     who = name(reader, entry["holder"])
     return {
-        "who": who.capitalize() if who == "you" else who.replace("the ", "The ", 1),
+        "who": who.capitalize() if who == "you" or who.startswith("the ") else who,
         "outcome": _OUTCOMES.get(entry["outcome"]) or str(entry["outcome"]).capitalize(),
         "note": entry["note"],
         "at": entry["at"],
     }
+
+
+def notes(question: QuestionJSON) -> list[str]:
+    """What agents and colleagues wrote as they passed it on. A forwarding note names its writer already."""
+    return [
+        entry["note"] if "cause" in entry else f"{entry['holder']['name']}: {entry['note']}"
+        for entry in question["path"]
+        if entry["note"] and entry.get("cause") != "deputy"
+    ]
 
 
 def why(reader: Principal, question: QuestionJSON, reached_by: Hop | None) -> str:
@@ -55,12 +64,10 @@ def _reason(question: QuestionJSON, hop: Hop) -> str:
         return f"you are {hop.note[:1].lower()}{hop.note[1:]}"
     if hop.cause:
         return "a colleague forwarded it" if hop.cause == "forwarded" else "it has had no answer for a day"
-    agents = [entry for entry in question["path"] if entry["holder"]["kind"] == "agent"]
-    telling = [entry for entry in agents if entry["outcome"] != "skipped"]
-    role = "you made the call" if hop.kind == Hop.PERSON else f"you answer for {hop.name}"
+    telling = [entry for entry in question["path"] if entry["outcome"] in _BECAUSE]
     if not telling:
-        return role
-    return f"{_BECAUSE[str(telling[-1]['outcome'])].format(telling[-1]['holder']['name'])}, and {role}"
+        return "you made the call" if hop.kind == Hop.PERSON else f"you answer for {hop.name}"
+    return _BECAUSE[str(telling[-1]["outcome"])].format(telling[-1]["holder"]["name"])
 
 
 def outcome(reader: Principal, question: QuestionJSON) -> dict[str, str]:

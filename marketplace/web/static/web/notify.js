@@ -32,10 +32,10 @@
     Object.assign(button, { hidden: false, disabled: isBlocked, ariaPressed: String(isOn()) });
     button.querySelector("span").textContent = isBlocked ? "Notifications are blocked" : isOn() ? "Notifications are on" : "Notify me";
   }
-  button.addEventListener("click", async () => {
+  button.onclick = async () => {
     localStorage.notify = isOn() ? "off" : "on";
     await Notification.requestPermission();
     show();
-  });
+  };
   show();
 })();
