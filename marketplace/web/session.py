@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.utils.cache import add_never_cache_headers
 from django.utils.http import url_has_allowed_host_and_scheme, urlencode
@@ -89,18 +89,19 @@ def signed_in(view: View) -> View:
 
 def _in_any_organization(view: View, request: HttpRequest, kwargs: dict[str, Any]) -> HttpResponseBase:
     """A link to something that only another of the reader's organizations can see switches to that one."""
-    first = acting(request)
+    first = switch(request, _page_organization(request))
     try:
         return view(request, first, **kwargs)
-    except Refusal as refusal:
-        if refusal.code != "not_found" or request.method != "GET" or first is None:
+    except (Refusal, Http404) as error:
+        missing = isinstance(error, Http404) or error.code == "not_found"
+        if not missing or request.method != "GET" or first is None:
             raise
         for slug, other in memberships(request).items():
             if other.organization != first.organization:
                 vars(request)["acting_for"] = slug
                 try:
                     response = view(request, Principal.person(other), **kwargs)
-                except Refusal:
+                except (Refusal, Http404):
                     continue
                 switch(request, slug)
                 return response

@@ -68,7 +68,6 @@ class Shell:
             {
                 "email": email,
                 "label": label,
-                "current": users[email] == self.request.user,
                 "waiting": sum(access.inbox(Principal.person(m)).count() for m in accounts.memberships(users[email])),
             }
             for email, label in demo.PEOPLE.items()
@@ -116,6 +115,7 @@ def demo_people(request: HttpRequest) -> HttpResponse:
     if not settings.DEMO:
         raise Http404
     if request.method != "POST":
-        return render(request, "shell/people.html")
+        # This leaves the session unread: a poll that crossed a switch would find it gone, and clear the new cookie.
+        return render(request, "shell/people.html", {"current": request.GET.get("current")})
     _sign_in(request, get_object_or_404(User, email__in=demo.PEOPLE, email=request.POST.get("email", "")))
     return redirect(session.next_path(request))

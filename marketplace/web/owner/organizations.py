@@ -22,7 +22,7 @@ class NewOrganization(Form):
     slug = forms.CharField(
         label="Short name",
         required=False,
-        help_text="It starts each agent's address, as in acme/purchasing, and never changes. Empty takes the name.",
+        help_text="Starts each agent's address, as in acme/orders, for good. If empty, it is made from the name.",
         widget=forms.TextInput({"autocapitalize": "none", "spellcheck": "false"}),
     )
 

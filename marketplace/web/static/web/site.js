@@ -33,6 +33,12 @@
     if (detail.requestConfig.verb !== "get") document.getElementById("toasts").replaceChildren();
   });
 
+  // The demo's switcher polls, and replacing a button under the pointer would lose the click.
+  document.getElementById("demo-people")?.addEventListener("htmx:beforeSwap", ({ target, detail }) => {
+    detail.shouldSwap = detail.xhr.status === 200 && target.dataset.drawn !== detail.serverResponse;
+    target.dataset.drawn = detail.serverResponse;
+  });
+
   // The socket
 
   const title = document.title;
