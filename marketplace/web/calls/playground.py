@@ -12,7 +12,7 @@ from accounts import access as accounts
 from accounts.principals import Principal
 from delegation import access, policy
 from delegation.engine import calls
-from delegation.models import Conversation
+from delegation.models import Call, Conversation
 from drivethru.models import Capability
 from drivethru.sources import CHAT
 from marketplace.lib.errors import Refusal, invalid, not_found
@@ -64,13 +64,19 @@ def _thread(request: HttpRequest, actor: Principal, grant: policy.Grant, shown: 
     }
 
 
+def _caller(actor: Principal, call: Call) -> str:
+    if access.made(actor, call):
+        return "You"
+    return call.caller if call.caller_org_id == actor.organization.pk else call.public_caller
+
+
 def _conversations(request: HttpRequest, actor: Principal, grant: policy.Grant) -> dict[str, Any]:
     page = Paginator(thread.openings(actor, grant.target), _LISTED).get_page(request.GET.get("list"))
     rows = [
         {
             "id": call.conversation_id,
             "title": call.message or call.capability,
-            "caller": "You" if access.made(actor, call) else call.public_caller,
+            "caller": _caller(actor, call),
             "channel": _CHANNELS.get(call.conversation.channel, call.conversation.channel),
             "at": call.created_at,
         }
@@ -102,9 +108,8 @@ def _send(actor: Principal, form: Composer, conversation: Conversation | None) -
         if refusal.code == "idempotency_conflict":
             raise invalid("This form was already used for another call. Send it again to make this one.") from None
         raise
-    return urlencode(
-        {"conversation": call.conversation_id} | ({} if call.capability == CHAT else {"capability": call.capability})
-    )
+    chosen = {} if call.capability == CHAT else {"capability": call.capability}
+    return urlencode({"conversation": str(call.conversation_id), **chosen})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

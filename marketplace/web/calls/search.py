@@ -29,12 +29,7 @@ _STATUSES = {
     "outcome_unknown": ("May have gone through", Q(error_code="outcome_unknown")),
     "canceled": ("Canceled", Q(status=Status.CANCELED)),
 }
-_DIRECTIONS = [
-    ("", "Any direction"),
-    ("in", "From outside"),
-    ("out", "To outside"),
-    ("internal", "Within the organization"),
-]
+_DIRECTIONS = [("in", "From outside"), ("out", "To outside"), ("internal", "Within the organization")]
 
 
 class Filters(Form):
@@ -44,17 +39,17 @@ class Filters(Form):
         max_length=200,
         widget=forms.SearchInput({"placeholder": "Agent, capability, words or id"}),
     )
-    status = forms.ChoiceField(
-        required=False, choices=[("", "Any status"), *((code, label) for code, (label, _) in _STATUSES.items())]
-    )
-    agent = forms.ChoiceField(required=False)
-    direction = forms.ChoiceField(required=False, choices=_DIRECTIONS)
 
     def __init__(self, request: HttpRequest, agents: list[Agent]) -> None:
         super().__init__(request.GET)
         self.agents = {agent.slug: agent for agent in agents}
-        choices = [("", "Any agent"), *((slug, slug) for slug in self.agents)]
-        self.fields["agent"] = forms.ChoiceField(required=False, choices=choices)
+        menus = {
+            "status": [(code, label) for code, (label, _) in _STATUSES.items()],
+            "agent": [(slug, slug) for slug in self.agents],
+            "direction": _DIRECTIONS,
+        }
+        for name, choices in menus.items():
+            self.fields[name] = forms.ChoiceField(required=False, choices=[("", f"Any {name}"), *choices])
 
     def apply(self, actor: Principal, calls: QuerySet[Call]) -> QuerySet[Call]:
         if not self.is_valid():

@@ -59,7 +59,7 @@ def decision(question: QuestionJSON, is_mine: bool) -> str:
     """Who decided what, or with whom the question is."""
     status, by = question["status"], question["answered_by"]
     if status == "open":
-        return "With you." if is_mine or not question["holder"] else f"With {party(question['holder'])}."
+        return "In your inbox." if is_mine or not question["holder"] else f"With {party(question['holder'])}."
     if status == "expired":
         return "No answer in time." + (f" The default applied: {_answers(question)}" if question["answers"] else "")
     if by is None:

@@ -36,10 +36,20 @@
 
   // Scrolling follows the end of the thread, unless the reader has gone up or is busy with a question.
 
-  const overhang = () => one("#thread").getBoundingClientRect().bottom - innerHeight + covered();
-  const covered = () => (one(".docked-composer")?.offsetHeight ?? 160) + (one(".docked")?.getBoundingClientRect().top > 100 ? 60 : 0);
+  const ROOM_FOR_A_FORM = 160;
+  function overhang() {
+    const dock = parseFloat(getComputedStyle(one("main")).paddingBottom);
+    const below = (one(".docked-composer")?.offsetHeight ?? ROOM_FOR_A_FORM) + dock;
+    return one("#thread").getBoundingClientRect().bottom + below - innerHeight;
+  }
   const isAtEnd = () => !one("#thread") || overhang() < 80;
-  const toEnd = () => one("#thread") && scrollBy(0, Math.max(0, overhang()));
+
+  function toEnd() {
+    if (!one("#thread")) return;
+    // A question is read from its top, even if its buttons are then below the fold.
+    const question = one(".turn:last-of-type .question:has(form)")?.getBoundingClientRect().top ?? Infinity;
+    scrollBy(0, Math.max(0, Math.min(overhang(), question - 16)));
+  }
 
   function following(change) {
     const follow = isAtEnd();
@@ -55,6 +65,7 @@
     drawStreams();
     if (target.id === "playground" || (target.id === "thread" && follow)) toEnd();
   });
+  history.scrollRestoration = "manual";
   toEnd();
 
   // The message box

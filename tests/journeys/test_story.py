@@ -1,0 +1,113 @@
+"""The demo's story: an order crosses organizations, and its question reaches a person's browser."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.journeys.audit import audit
+from tests.support.services import until
+
+
+@pytest.fixture
+def demo(new_site):
+    """The buyer's sign-in link and the seller's, as the demo prints them."""
+    site = new_site().start("demo")
+    return until(lambda: len(links := re.findall(r"http\S+/login/\S+", site.log())) == 2 and links)
+
+
+def stay(page):
+    """Marks the document, so that `has_stayed` can tell that nothing loaded another."""
+    page.wait_for_selector("body[data-live=on]")
+    page.evaluate("window.stayed = true")
+
+
+def has_stayed(page):
+    return page.evaluate("window.stayed") is True
+
+
+def last_turn(page):
+    return page.locator(".turn").last
+
+
+def test_two_people_play_it_through_without_a_reload(demo, new_page):
+    buyer, seller = new_page(demo[0]), new_page(demo[1])
+    home = buyer.url
+    seller.get_by_role("link", name="Inbox").first.click()
+    expect(seller.get_by_text("Nothing needs your answer")).to_be_visible()
+    stay(seller)
+
+    buyer.get_by_label("Search the directory").fill("vests")
+    buyer.get_by_role("button", name="Search").click()
+    buyer.get_by_role("link", name="Order desk").click()
+    expect(buyer.locator("main")).to_contain_text("Northwind Supply")
+    expect(buyer.locator("main")).to_contain_text("Can't be undone")
+
+    inbox = buyer.context.new_page()
+    inbox.goto(f"{home}inbox/")
+    stay(inbox)
+    buyer.get_by_text("Follow the story").click()
+    buyer.get_by_role("link", name="Acme's concierge").click()
+    stay(buyer)
+    expect(buyer.get_by_text("Calls here are real")).to_be_visible()
+    audit(buyer)
+    buyer.get_by_role("button", name="Order 100 safety vests").click()
+    expect(last_turn(buyer)).to_contain_text("Waiting for Northwind Supply's approval")
+
+    approval = seller.get_by_role("article")
+    expect(approval).to_contain_text("acme/purchasing")
+    expect(approval).to_contain_text("Outside caller")
+    approval.get_by_role("button", name="Approve").click()
+
+    card = buyer.locator(".question")
+    expect(last_turn(buyer)).to_contain_text("northwind/orders is waiting for your answer")
+    for shown in (card, inbox.get_by_role("article")):
+        expect(shown.get_by_role("heading")).to_have_text("We are 40 short. How should we go on?")
+        expect(shown.locator(".question-path")).to_contain_text(re.compile("acme/purchasing.*acme/concierge", re.S))
+    audit(buyer)
+
+    card.get_by_label("Backorder the rest").check()
+    card.get_by_label("Always answer this way").check()
+    expect(card).to_contain_text("When northwind/orders asks about stock-shortage")
+    card.get_by_role("button", name="Send answer").click()
+    expect(last_turn(buyer)).to_contain_text("Order 1042 placed: 60 safety vests ship now, and 40 are backordered")
+    expect(inbox.locator("#inbox-count")).to_be_hidden()
+
+    buyer.get_by_role("button", name="Order 40 steel-toe boots").click()
+    seller.get_by_role("article").filter(has_text="steel-toe boots").get_by_role("button", name="Approve").click()
+    expect(last_turn(buyer)).to_contain_text("Order 1043 placed: 25 steel-toe boots ship now, and 15 are backordered")
+    expect(last_turn(buyer).get_by_text(re.compile("When northwind/orders asks .* answer Backorder"))).to_be_visible()
+    expect(inbox.get_by_role("article")).to_have_count(1)
+
+    buyer.get_by_role("button", name="Give us quotes in euros").click()
+    expect(last_turn(buyer)).to_contain_text("From now on we quote your organization in EUR")
+    buyer.get_by_label("Message").fill("Quote 50 hard hats")
+    buyer.get_by_label("Message").press("Enter")
+    expect(last_turn(buyer)).to_contain_text("50 hard hats cost EUR 828.00")
+    assert all(map(has_stayed, (buyer, seller, inbox)))
+
+    seller.goto(f"{home}agents/northwind/orders/playground?capability=quote")
+    seller.get_by_label("Item").fill("hard hats")
+    seller.get_by_label("Quantity").fill("50")
+    seller.get_by_role("button", name="Send call").click()
+    expect(last_turn(seller)).to_contain_text("50 hard hats cost USD 900.00")
+
+    buyer.reload()
+    expect(buyer.locator(".turn")).to_have_count(4)
+    audit(buyer)
+
+
+def test_one_person_plays_both_parts_through_the_switcher(demo, new_page):
+    page = new_page(demo[0], viewport={"width": 390, "height": 844})
+    playground = f"{page.url}agents/acme/concierge/playground"
+    page.goto(playground)
+    page.get_by_role("button", name="Order 100 safety vests").click()
+    page.get_by_role("button", name="Seller at Northwind 1 waiting").click()
+    page.get_by_role("button", name="Approve").click()
+    page.get_by_role("button", name="Buyer at Acme 1 waiting").click()
+    expect(page.get_by_role("heading", name="We are 40 short")).to_be_visible()
+
+    page.goto(playground)
+    page.get_by_label("Ship what is in stock").check()
+    page.get_by_role("button", name="Send answer").click()
+    expect(last_turn(page)).to_contain_text("Order 1042 placed: 60 safety vests ship now. Total USD 750.00.")
