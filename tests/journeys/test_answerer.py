@@ -196,6 +196,7 @@ def test_a_rejection_with_a_note_then_a_standing_approval_with_a_limit(world, ne
         card.get_by_role("link", name="po.pdf").click()
     assert Path(download.value.path()).read_bytes() == pdf
     card.get_by_text("Add a note").click()
+    audit(page)
     card.get_by_label("Note", exact=True).fill("Over your credit limit.")
     press(card, "Reject")
     expect(card).to_contain_text("Rejected by you")
@@ -226,6 +227,10 @@ def test_a_rejection_with_a_note_then_a_standing_approval_with_a_limit(world, ne
     assert world.bot.ended(order(world, 8))["status"] == "completed"
     page.reload()
     expect(page.locator(".rules")).to_contain_text("8 of 12 in quantity this month")
+    audit(page)
+    page.get_by_role("link", name="Add an approval").click()
+    page.get_by_role("link", name="Calls that it makes").click()
+    expect(page.get_by_label("Whom it calls")).to_be_visible()
     audit(page)
     order(world, 8)
     page.goto(f"{world.site.url}/inbox/")

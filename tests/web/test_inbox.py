@@ -145,7 +145,7 @@ def test_permissions(cast, reader):
     ids |= {"answer_rule": StandingAnswer.objects.get().pk, "approval_rule": StandingApproval.objects.get().pk}
     client = client_of(reader)
     for method, path, *statuses in PERMISSIONS:
-        button = {"do": path.partition("?")[2], "remember": "on", "to": "member@acme.example"}
+        button = {"do": path.partition("?")[2], "remember": path.endswith("?approve"), "to": "member@acme.example"}
         with transaction.atomic():
             response = client.get(path.format(**ids)) if method == "GET" else client.post(path.format(**ids), button)
             transaction.set_rollback(True)
@@ -187,7 +187,13 @@ def test_a_refused_answer_keeps_what_was_typed_and_a_late_one_says_who_was_first
     refused = decide(contact, question, choice0=1, other1="a few", note="Thank you")
     assert (refused.status_code, list(refused.context["card"].form.errors)) == (400, ["other1"])
     assert all(kept in refused.text for kept in ('value="1" checked', "a few<", "Thank you", "&lt;b&gt;many"))
-    for bad in ({"choice0": 7}, {"note": "\0"}, {"do": "approve"}, {"do": "forward"}):
+    for bad in (
+        {"choice0": 7},
+        {"note": "\0"},
+        {"do": "approve"},
+        {"do": "forward"},
+        {"do": "decline", "remember": "on"},
+    ):
         assert decide(contact, question, **{"choice0": 0, "other1": "3"} | bad).status_code == 400
 
     decide(owner, question, choice0=0, other1="3")

@@ -31,7 +31,7 @@ class LastDayField(forms.DateField):
 
 class CardForm(Form):
     note = _note_field("Note")
-    remember = forms.BooleanField(required=False)
+    remember = forms.BooleanField(label="Always answer this way", required=False)
     when = conditions.ConditionsField(label="Only when")
     until = LastDayField()
     forward_note = _note_field("Note for them")
@@ -51,7 +51,7 @@ class CardForm(Form):
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data
-        self.saves_rule = self.do in ("answer", "approve") and given["remember"]
+        self.saves_rule = self.do != "forward" and given["remember"]
         for name in () if self.saves_rule else ("when", "until"):
             self.errors.pop(name, None)
         if self.do == "forward" and given.get("to") == "":
@@ -66,10 +66,10 @@ class CardForm(Form):
         return Remember(when=self.cleaned_data["when"], until=self.cleaned_data["until"])
 
     def answer_request(self) -> AnswerRequest:
-        note = self.cleaned_data["note"]
+        note, remember = self.cleaned_data["note"], self.rule() if self.saves_rule else None
         if self.do == "decline":
-            return AnswerRequest(decline=True, note=note)
-        return AnswerRequest(answers=self.answers, note=note, remember=self.rule() if self.saves_rule else None)
+            return AnswerRequest(decline=True, note=note, remember=remember)
+        return AnswerRequest(answers=self.answers, note=note, remember=remember)
 
     def forward_request(self) -> ForwardRequest:
         return ForwardRequest(to=self.cleaned_data["to"], note=self.cleaned_data["forward_note"])
