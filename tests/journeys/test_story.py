@@ -11,9 +11,14 @@ from tests.support.services import until
 
 @pytest.fixture
 def demo(new_site):
-    """The buyer's sign-in link and the seller's, as the demo prints them."""
-    site = new_site().start("demo")
-    return until(lambda: len(links := re.findall(r"http\S+/login/\S+", site.log())) == 2 and links)
+    site = new_site(DATABASE_URL="").start("demo")
+    site.env["DRIVETHRU_DATA_DIR"] += f"/demo-{site.port}"  # So that commands reach the demo's own database.
+    return site
+
+
+def printed_links(demo):
+    """The buyer's sign-in link, then the seller's."""
+    return until(lambda: len(links := re.findall(r"http\S+/login/\S+", demo.log())) == 2 and links)
 
 
 def stay(page):
@@ -31,7 +36,7 @@ def last_turn(page):
 
 
 def test_two_people_play_it_through_without_a_reload(demo, new_page):
-    buyer, seller = new_page(demo[0]), new_page(demo[1])
+    buyer, seller = map(new_page, printed_links(demo))
     home = buyer.url
     seller.get_by_role("link", name="Inbox").first.click()
     expect(seller.get_by_text("Nothing needs your answer")).to_be_visible()
@@ -86,6 +91,9 @@ def test_two_people_play_it_through_without_a_reload(demo, new_page):
     expect(last_turn(buyer)).to_contain_text("50 hard hats cost EUR 828.00")
     assert all(map(has_stayed, (buyer, seller, inbox)))
 
+    other_customer = demo.client("albatross/dispatch@albatross.example")
+    quote = other_customer.call("northwind/orders", "quote", {"item": "hard hats", "quantity": 50})
+    assert "USD 900.00" in quote["result"]["text"]
     seller.goto(f"{home}agents/northwind/orders/playground?capability=quote")
     seller.get_by_label("Item").fill("hard hats")
     seller.get_by_label("Quantity").fill("50")
@@ -98,7 +106,7 @@ def test_two_people_play_it_through_without_a_reload(demo, new_page):
 
 
 def test_one_person_plays_both_parts_through_the_switcher(demo, new_page):
-    page = new_page(demo[0], viewport={"width": 390, "height": 844})
+    page = new_page(printed_links(demo)[0], viewport={"width": 390, "height": 844})
     playground = f"{page.url}agents/acme/concierge/playground"
     page.goto(playground)
     page.get_by_role("button", name="Order 100 safety vests").click()
