@@ -165,15 +165,20 @@ def correct_preference(page, site, shop, bot):
     bot.call(DESK, "echo", {})
     assert shop.received[-1].context["preferences"] == {"currency": "EUR"}
     follow(page, "Delete currency")
+    audit(page)
     press(page, "Delete preference")
     says(page, "No publisher keeps any")
 
 
 def unbind(page, site, bot):
+    for arguments in ({}, {}, {}, {"fail": "Out of paper."}):
+        bot.call(DESK, "echo", arguments)
     page.goto(f"{site.url}/agents/{DESK}/")
+    expect(page.locator(".figures")).to_contain_text("90%")
     audit(page)
     follow(page, "Edit the binding of Purchasing")
     follow(page, "Unbind")
+    audit(page)
     press(page, "Unbind")
     says(page, "no longer bound")
     assert bot.all("/targets") == []

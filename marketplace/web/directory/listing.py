@@ -13,7 +13,7 @@ from delegation import reliability
 from drivethru import browsing, grants
 from drivethru.actions import customers
 from drivethru.grants import Menu
-from drivethru.models import Access
+from drivethru.models import Access, Visibility
 from drivethru.sources import CHAT
 from marketplace.web import session
 from marketplace.web.agents.overview import overview
@@ -49,7 +49,7 @@ def _draw(request: HttpRequest, menu: Menu, actor: Principal | None, *, is_previ
     target, upstreams, offered = menu.listing.agent, browsing.upstreams(menu), menu.offered
     down = {each.pk for each in upstreams if not each.is_up}
     bindings = list(browsing.bindings(actor, target.address)) if actor else []
-    is_open = menu.is_admitted or menu.listing.access == Access.OPEN
+    is_open = menu.is_admitted or menu.listing.access == Access.OPEN or menu.listing.visibility == Visibility.PRIVATE
     may_act = actor is None or actor.manages
     measured = reliability.measure(target, menu.shown)
     capabilities = [
