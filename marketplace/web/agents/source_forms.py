@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
+from delegation.hosted.budgets import DEFAULTS
 from drivethru.sources import PROVIDERS, Source
 from marketplace.web.forms import EditForm
 
@@ -13,7 +14,6 @@ _PLAIN = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"
 # A secret is never sent back, so htmx carries the browser's own input over to the redrawn form.
 _SECRET = _PLAIN | {"hx-preserve": "true"}
 _OAUTH = ("token_url", "client_id", "scope")
-_LIMITS = ("max_steps", "max_tokens", "context_tokens", "daily_tokens", "daily_tokens_per_outsider")
 
 
 class _SecretLines(forms.Textarea):
@@ -30,7 +30,8 @@ def _secret(label: str, help_text: str = "") -> forms.CharField:
     return forms.CharField(label=label, help_text=help_text, required=False, widget=widget)
 
 
-def _limit(label: str, help_text: str = "") -> forms.IntegerField:
+def _limit(label: str, name: str) -> forms.IntegerField:
+    help_text = f"Empty is {DEFAULTS[name]:,}."
     return forms.IntegerField(label=label, help_text=help_text, required=False, min_value=1, max_value=10**15)
 
 
@@ -200,13 +201,13 @@ class ModelForm(SourceForm):
     base_url = _text("Base URL", "Only for a gateway or your own server. With OpenAI it must speak chat completions.")
     api_key = _secret("API key")
     media_types = _text("Files that it takes", "Media types with commas between, such as application/pdf, image/*.")
-    max_steps = _limit("Steps per turn", "Leave any of these empty for the default.")
-    max_tokens = _limit("Tokens per turn")
-    context_tokens = _limit("Tokens of context")
-    daily_tokens = _limit("Tokens per day")
-    daily_tokens_per_outsider = _limit("Tokens per day for each outside organization")
+    max_steps = _limit("Steps per turn", "max_steps")
+    max_tokens = _limit("Tokens per turn", "max_tokens")
+    context_tokens = _limit("Tokens of context", "context_tokens")
+    daily_tokens = _limit("Tokens per day", "daily_tokens")
+    daily_tokens_per_outsider = _limit("Tokens per day for each outside organization", "daily_tokens_per_outsider")
 
-    folds = {"Limits and files": (*_LIMITS, "media_types")}
+    folds = {"Limits and files": (*DEFAULTS, "media_types")}
 
     def initial_for(self, config: dict[str, Any]) -> dict[str, Any]:
         provider, _, model = config["name"].partition(":")
@@ -219,7 +220,7 @@ class ModelForm(SourceForm):
             "base_url": given["base_url"],
             "api_key": self.secret("api_key"),
             "files": given["media_types"].replace(",", " ").split(),
-            **{name: given[name] or "" for name in _LIMITS},
+            **{name: given[name] or "" for name in DEFAULTS},
         }
 
 
