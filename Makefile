@@ -3,6 +3,9 @@ BIN := .venv/bin
 PORT ?= 8000
 PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile
 
+# The tests start the site many times, and should not compile it each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint chaos scaled bench screenshots constraints
 
 demo: .venv/.product

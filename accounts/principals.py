@@ -7,6 +7,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from accounts.models import MANAGERS, Agent, ApiKey, Membership, Organization, Role, User
+from marketplace.lib import rows
 from marketplace.lib.errors import Refusal
 
 
@@ -75,20 +76,19 @@ def unauthenticated() -> Refusal:
 
 def from_key(text: str) -> Principal:
     prefix = text.partition(".")[0]
-    keys = ApiKey.objects.filter(revoked=False).select_related("organization", "agent").order_by()
-    try:
-        key: ApiKey = keys.get(prefix=prefix if prefix.isalnum() else "")
-    except ApiKey.DoesNotExist:
-        raise unauthenticated() from None
-    if not key.is_valid(text) or not key.organization.is_active:
+    key = rows.first(ApiKey, prefix=prefix) if prefix.isalnum() else None
+    if key is None or key.revoked or not key.is_valid(text):
+        raise unauthenticated()
+    if not (organization := rows.one(Organization, pk=key.organization_id)).is_active:
         raise unauthenticated()
     now = timezone.now()
     if key.used_at is None or now - key.used_at > timedelta(minutes=1):
         ApiKey.objects.filter(pk=key.pk).update(used_at=now)
-    if key.agent:
-        key.agent.organization = key.organization
-        return Principal.of_agent(key.agent)
+    if key.agent_id:
+        agent = rows.one(Agent, pk=key.agent_id)
+        agent.organization = organization
+        return Principal.of_agent(agent)
     membership = Membership.objects.select_related("user").get(pk=key.membership_id or 0)
     if not membership.user.is_active:
         raise unauthenticated()
-    return Principal(key.organization, user=membership.user, role=membership.role)
+    return Principal(organization, user=membership.user, role=membership.role)

@@ -11,6 +11,7 @@ from delegation import policy
 from delegation.models import Call, Conversation, Hop, Question
 from drivethru import grants
 from drivethru.models import Preference
+from marketplace.lib import rows
 from marketplace.lib.errors import Refusal, not_found
 from marketplace.lib.ids import parse_id
 
@@ -42,7 +43,7 @@ def made(reader: Principal, call: Call) -> bool:
 
 
 def call(reader: Principal, call_id: str | UUID) -> Call:
-    for found in Call.objects.filter(pk=parse_id(call_id, "call")):
+    for found in rows.every(Call, pk=parse_id(call_id, "call")):
         if sees(reader, found):
             return found
     raise not_found("call")

@@ -22,6 +22,7 @@ _SUBJECTS = {
     "outcome_unknown": "Check whether a call went through",
     "access_requested": "An organization asks for access",
     "paused": "A capability is paused until you accept a change",
+    "taken_down": "A drive-thru was taken down",
     "upstream_down": "An agent is not working",
 }
 

@@ -6,13 +6,14 @@ from typing import Any
 from django.conf import settings
 
 from accounts import access
-from accounts.models import Agent, Discovery, Membership
+from accounts.models import Agent, Discovery, Membership, Organization
 from accounts.principals import Principal
 from delegation.models import OPEN, Call, Connection
 from delegation.models.calls import UNKNOWN
 from drivethru import grants
 from drivethru.grants import Menu
 from drivethru.models import Binding, Capability
+from marketplace.lib import rows
 from marketplace.lib.errors import Refusal
 
 
@@ -76,16 +77,17 @@ def _decide(
 
 def grant(caller: Principal, address: str) -> Grant:
     """What the caller may use at that address. Unreachable and missing targets are refused alike."""
-    try:
-        target = access.live_agents().get(address=access.normal(address))
-    except Agent.DoesNotExist:
-        raise unreachable() from None
+    target = rows.first(Agent, address=access.normal(address), deleted=False)
+    organization = target and rows.first(Organization, pk=target.organization_id, suspended=False)
+    if target is None or organization is None:
+        raise unreachable()
+    target.organization = organization
     connection = binding = menu = None
     is_colleague = target.organization_id == caller.organization.pk
     if caller.agent:
-        binding = next(iter(Binding.objects.filter(agent=caller.agent, target=target)), None)
+        binding = rows.first(Binding, agent=caller.agent.pk, target=target.pk)
         if is_colleague:
-            connection = next(iter(Connection.objects.filter(agent=caller.agent, target=target)), None)
+            connection = rows.first(Connection, agent=caller.agent.pk, target=target.pk)
     if not (connection or (is_colleague and caller.agent is None)):
         menu = grants.menu(target, caller.organization.pk)
     everything = menu.all if menu else grants.capabilities(target) if is_colleague else {}

@@ -10,6 +10,7 @@ from delegation import access, topics
 from delegation.engine import calls
 from delegation.engine.calls import Arrival
 from delegation.engine.requests import CallRequest
+from delegation.models import Call
 from delegation.shapes.calls import CallJSON, call_json
 from marketplace.lib import bus, db
 from marketplace.lib.ids import parse_id
@@ -34,9 +35,17 @@ async def changes(
         hint = await hints.next(min(left, _REREAD_SECONDS))
         if hint and hint["type"] in ("chunk", "progress"):
             yield call, hint
+        elif isinstance(hint, bus.Rich) and _says_it_all(hint.thing):
+            call = call_json(reader, hint.thing)
+            yield call, None
         elif not hint or hint.get("state") != [call["status"], call["waiting_on"]]:
             call = await db.run(read, reader, call["id"])
             yield call, None
+
+
+def _says_it_all(call: Call) -> bool:
+    """It will not change again, and showing it takes no other row."""
+    return not (call.is_open or call.open_questions or (call.caller_agent_id and call.caller_user_id))
 
 
 async def settled(

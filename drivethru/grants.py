@@ -10,13 +10,13 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from accounts.models import Agent, Organization
 from drivethru.models import Access, Binding, Capability, Customer, Listing, Standing, Visibility
 from drivethru.sources import EFFECTS
-from marketplace.lib import schemas
+from marketplace.lib import rows, schemas
 from marketplace.lib.errors import not_found
 
 
 def capabilities(agent: Agent) -> dict[str, Capability]:
     """All that the agent can do now, published or not."""
-    return capabilities_of([agent.pk])[agent.pk]
+    return {each.name: each for each in sorted(rows.every(Capability, agent=agent.pk, gone=False), key=lambda c: c.pk)}
 
 
 def capabilities_of(agent_ids: Iterable[int]) -> dict[int, dict[str, Capability]]:
@@ -115,10 +115,11 @@ def menus(listings: Iterable[Listing], organization_id: int | None) -> list[Menu
 
 def menu(agent: Agent, organization_id: int | None) -> Menu | None:
     """None if the agent never had a listing. Check `is_visible` before showing it."""
-    for listing in Listing.objects.filter(pk=agent.pk):
-        listing.agent = agent
-        return menus([listing], organization_id)[0]
-    return None
+    if (listing := rows.first(Listing, pk=agent.pk)) is None:
+        return None
+    listing.agent = agent
+    customer = rows.first(Customer, listing=agent.pk, organization=organization_id)
+    return Menu(listing, customer, capabilities(agent), agent.organization_id == organization_id)
 
 
 def live_listings() -> QuerySet[Listing]:

@@ -303,5 +303,8 @@ LOGGING = {
         # These quote URLs and bodies, which may hold secrets. Their failures reach us as exceptions.
         "mcp": {"level": "CRITICAL"},
         "client": {"level": "CRITICAL"},
+        # While Redis is away these print a traceback a second, and the relay says so in a line.
+        "celery.beat": {"level": "CRITICAL"},
+        "celery.worker.consumer": {"level": "CRITICAL"},
     },
 }

@@ -161,7 +161,12 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
     ]
     servers = [{"name": "bank", "url": upstreams.mcp(bank)}]
     world.change(world.desk, mcp_servers=servers, drive_thru={"capabilities": granted}, standing_approvals=rules)
-    world.change(world.purchasing, bindings=[{"drive_thru": world.desk, "capabilities": granted}], hold_seconds=3600)
+    world.change(
+        world.purchasing,
+        bindings=[{"drive_thru": world.desk, "capabilities": granted}],
+        hold_seconds=3600,
+        capabilities={"echo": {"idempotent": True}},
+    )
     assert world.bot and world.buying and world.selling
     run, faults = Run(world, [site.url, *([scaled.second_url] if scaled else [])]), faults_of(site, cutter, scaled)
     plan = (list(faults) * FAULTS)[:FAULTS] or list(faults)

@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts import audit, tokens
+from accounts.actions.members import disown_if_unverified
 from accounts.models import Agent, ApiKey, LoginLink, Membership, User
 from accounts.principals import Principal
 from marketplace.lib.errors import Refusal, not_found
@@ -54,7 +55,7 @@ def use_login_link(token: str) -> User:
     link = LoginLink.objects.filter(digest=tokens.digest(token), expires_at__gt=timezone.now()).first()
     if link is None or not LoginLink.objects.filter(pk=link.pk).delete()[0] or not link.user.is_active:
         raise Refusal("not_found", "This sign-in link was used already, or has expired. Ask for a new one.")
-    # Whoever runs the site vouches for the address by making the link.
+    disown_if_unverified(link.user)  # Whoever runs the site vouches for the address by making the link.
     defaults = {"verified": True, "primary": True}
     EmailAddress.objects.update_or_create(user=link.user, email=link.user.email, defaults=defaults)
     return link.user

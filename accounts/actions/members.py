@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+from allauth.account.models import EmailAddress
+from django.conf import settings
 from django.core.mail import send_mail
 from django.db import transaction
 from django.utils import timezone
@@ -29,6 +31,13 @@ def _keep_an_owner(leaving: Membership) -> None:
         raise invalid(f"{leaving.user.email} is the last owner. Make someone else an owner first.", "role")
 
 
+def disown_if_unverified(user: User) -> None:
+    """Anyone can sign up with another's address, so a password set before it was verified must not gain anything."""
+    if settings.PUBLIC_URL and not EmailAddress.objects.filter(user=user, email=user.email, verified=True).exists():
+        user.set_unusable_password()
+        user.save(update_fields=["password"])
+
+
 @transaction.atomic
 def add_member(actor: Principal, *, email: str, role: str) -> Membership:
     """Adds a person without asking them. Everyone but the command line sends an invitation instead."""
@@ -36,6 +45,7 @@ def add_member(actor: Principal, *, email: str, role: str) -> Membership:
         raise Refusal("forbidden", "Invite them, so that they can accept.")
     email = clean_email(email)
     user = User.objects.filter(email=email).first() or User.objects.create_user(email)
+    disown_if_unverified(user)
     audit.record(actor, "member.added", email, role=role)
     return Membership.objects.create(organization=actor.organization, user=user, role=role)
 

@@ -36,6 +36,8 @@ def set_webhook(
         raise invalid("The format is standard or slack.", "format")
     owner = {"organization": actor.organization, "agent": agent}
     webhook = Webhook.objects.filter(**owner).first() or Webhook(**owner)
+    if not url and format not in (None, webhook.format):
+        raise invalid("Give the URL that takes this format.", "url")
     url = links.clean_url(url or webhook.url or "")
     kept = webhook.secret if origin(url) == origin(webhook.url or "") else None
     secret = check_secret(secret) if secret else kept or new_secret()

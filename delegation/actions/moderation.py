@@ -32,7 +32,6 @@ def set_taken_down(staff: User, listing: Listing, taken_down: bool) -> bool:
     if taken_down:
         text = f"The site's staff took down the listing of {agent}. Other organizations cannot find or call it."
         notices.raise_notice(agent, "taken_down", agent, text, agent.get_absolute_url())
-        agent.notices.filter(kind="taken_down").update(emailed=True)  # Shown on the site only.
     else:
         notices.clear(agent, "taken_down", agent)
     listings.offer_changed(agent)

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from accounts import audit
@@ -21,9 +21,14 @@ from delegation.engine.requests import CallRequest
 from delegation.models import OPEN, Call, Conversation
 from drivethru.models import Capability
 from drivethru.sources import CHAT
-from marketplace.lib import jsonio, rates, schemas
+from marketplace.lib import jsonio, rates, rows, schemas
 from marketplace.lib.errors import Refusal, invalid, not_found
 from marketplace.lib.ids import new_id, parse_id
+
+_LOAD = """
+    SELECT COUNT(*), COUNT(*) FILTER (WHERE open_questions = 0)
+    FROM delegation_call WHERE caller_key = %s AND finished_at IS NULL
+"""
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,7 @@ def _take_turns(caller: Principal) -> None:
 def _earlier(call: Call, request: CallRequest) -> Call | None:
     if not call.idempotency_key:
         return None
-    for earlier in Call.objects.filter(idempotency_key=call.idempotency_key):
+    for earlier in rows.every(Call, idempotency_key=call.idempotency_key):
         same_thread = not request.conversation_id or request.conversation_id == str(earlier.conversation_id)
         if earlier.request_digest == call.request_digest and same_thread:
             return earlier
@@ -165,31 +170,29 @@ def named_context(scope: UUID | None, context: str) -> QuerySet[Conversation]:
 
 
 def _join_conversation(call: Call, request: CallRequest, arrival: Arrival) -> None:
-    mine = Conversation.objects.filter(caller_key=call.caller_key, target=call.target_id, scope=call.scope)
+    mine = {"caller_key": call.caller_key, "target": call.target, "scope": call.scope}
     found, context = None, None
     if request.conversation_id:
-        found = mine.filter(pk=parse_id(request.conversation_id, "conversation")).first()
+        found = Conversation.objects.filter(**mine, pk=parse_id(request.conversation_id, "conversation")).first()
         if found is None:
             raise not_found("conversation")
     elif arrival.client_context:
         context = f"{call.scope or ''}:{arrival.client_context}"
-        found = (mine & named_context(call.scope, arrival.client_context)).first()
+        found = named_context(call.scope, arrival.client_context).filter(**mine).first()
     if found and (busy := found.calls.filter(busy=True).values_list("pk", flat=True).first()):
         detail = f"Call {busy} is still open in this conversation. Wait for it, answer it, or start a new conversation."
         raise Refusal("conversation_busy", detail)
     call.conversation = found or Conversation.objects.create(
-        caller_key=call.caller_key,
-        target=call.target,
-        scope=call.scope,
+        **mine,
         channel=arrival.channel,
         client_context=context,
     )
 
 
 def _check_load(caller: Principal) -> None:
-    counts = Call.objects.filter(OPEN, caller_key=caller.key).aggregate(
-        open=Count("*"), running=Count("open_questions", filter=Q(open_questions=0))
-    )
+    with connection.cursor() as cursor:
+        cursor.execute(_LOAD, [caller.key])
+        counts = dict(zip(("open", "running"), cursor.fetchone(), strict=True))
     for kind, most in (("running", settings.MAX_RUNNING_CALLS), ("open", settings.MAX_OPEN_CALLS)):
         if counts[kind] >= most:
             raise Refusal("rate_limited", f"You have {most:,} {kind} calls. Let some end first.", retry_after=1)

@@ -3,6 +3,7 @@ from typing import Any
 from uuid import UUID
 
 from delegation.models import Call, Hop, Question
+from marketplace.lib.rows import one
 
 _VISIBLE = {"status", "waiting_on", "target_org_id"}
 
@@ -22,7 +23,7 @@ class Chain:
 
     def call(self, call_id: UUID) -> Call:
         if call_id not in self._calls:
-            self._calls[call_id] = Call.objects.get(pk=call_id)
+            self._calls[call_id] = one(Call, pk=call_id)
         return self._calls[call_id]
 
     def calls(self, rows: Iterable[Call]) -> list[Call]:
@@ -55,7 +56,7 @@ class Chain:
 
     def question(self, question_id: UUID) -> Question:
         if question_id not in self._questions:
-            self._questions[question_id] = Question.objects.get(pk=question_id)
+            self._questions[question_id] = one(Question, pk=question_id)
         return self._questions[question_id]
 
     def questions(self, rows: Iterable[Question]) -> list[Question]:

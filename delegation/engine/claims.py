@@ -14,13 +14,13 @@ from delegation.engine.chain import Chain
 from delegation.models import Call, Phase
 from drivethru.actions import preferences
 from drivethru.models import Upstream
-from marketplace.lib import links
+from marketplace.lib import links, rows
 
 
 def claim(chain: Chain, call: Call) -> Job | None:
     """Leases the call and marks it as sent, before anything is. None if it has no step to take."""
     now = timezone.now()
-    upstream = next(iter(Upstream.objects.filter(pk=call.route["upstream"])), None)
+    upstream = rows.first(Upstream, pk=call.route["upstream"])
     attached = bool(call.remote.get("task_id"))
     if upstream is None or not (attached or call.is_open):
         transitions.release(chain, call)

@@ -12,7 +12,7 @@ from delegation.models import Call, Delivery, Hop, PushConfig, Question
 from delegation.shapes import a2a, slack
 from delegation.shapes.calls import call_json
 from delegation.shapes.questions import question_json
-from marketplace.lib import bus
+from marketplace.lib import bus, rows
 
 
 def tell(chain: Chain) -> None:
@@ -26,7 +26,7 @@ def tell(chain: Chain) -> None:
         deliveries += _question_deliveries(question, hops, hops_before)
     for call in chain.changed_calls.values():
         hint = {"type": "call", "call": str(call.pk), "state": [call.status, call.waiting_on or None]}
-        bus.publish_on_commit(topics.call(call.pk), hint)
+        bus.publish_on_commit(topics.call(call.pk), bus.Rich(hint, call))
         bus.publish_on_commit(topics.principal(call.caller_key), hint)
         deliveries += _call_deliveries(call)
     if chain.changed_calls or chain.changed_questions:
@@ -65,7 +65,7 @@ def _question_deliveries(question: Question, hops: list[Hop], hops_before: int) 
 
 
 def _call_deliveries(call: Call) -> Iterator[Delivery]:
-    for webhook in Webhook.objects.filter(organization=call.caller_org_id, format="standard"):
+    for webhook in rows.every(Webhook, organization=call.caller_org_id, format="standard"):
         if webhook.agent_id in (None, call.caller_agent_id):
             yield Delivery(webhook=webhook, body={"type": "call.updated", "call": call_json(_reader(webhook), call)})
     if call.pushes:

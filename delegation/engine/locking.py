@@ -12,6 +12,7 @@ from delegation import dispatch
 from delegation.engine import claims, events, transitions
 from delegation.engine.chain import Chain
 from delegation.models import Call, Phase, Status
+from marketplace.lib import rows
 
 
 class _Held(threading.local):
@@ -31,7 +32,7 @@ def locked(root: UUID | Call) -> Iterator[Chain]:
             outer.insert_new()
         return
     with transaction.atomic():
-        chain = Chain(root if isinstance(root, Call) else Call.objects.select_for_update(no_key=True).get(pk=root))
+        chain = Chain(root if isinstance(root, Call) else rows.one(Call, pk=root, lock=True))
         _held.chains[chain.root_id] = chain
         try:
             yield chain

@@ -31,13 +31,14 @@ def run_timers() -> tuple[list[UUID], bool]:
         with _isolated(question_id), locked(root_id) as chain:
             if questions.run_timers(chain, chain.question(question_id)):
                 to_email.append(question_id)
-    late = list(Call.objects.filter(Q(deadline__lte=now) | Q(send_by__lte=now)).values_list("pk", "root_id")[:BATCH])
+    timers = (Q(deadline__lte=now), Q(send_by__lte=now))  # One query each, so that each uses its own small index.
+    late = [row for timer in timers for row in Call.objects.filter(timer).values_list("pk", "root_id")[:BATCH]]
     for call_id, root_id in sorted(late):
         with _isolated(call_id), locked(root_id) as chain:
             call = chain.call(call_id)
             if any(time and time <= now for time in (call.deadline, call.send_by)):
                 transitions.stop(chain, call, "timeout")
-    return to_email, BATCH in (len(due), len(late))
+    return to_email, max(len(due), len(late)) >= BATCH
 
 
 @contextmanager

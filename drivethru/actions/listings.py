@@ -150,7 +150,8 @@ def offer_changed(agent: Agent) -> None:
 
 def warnings(agent: Agent) -> list[str]:
     published = [each for each in grants.capabilities(agent).values() if each.published]
-    risky = [each.name for each in published if each.effect == "irreversible" and each.upstream.kind != "mcp"]
+    runtime = Upstream.objects.filter(agent=agent, name="").values_list("pk", flat=True).first()
+    risky = [each.name for each in published if each.effect == "irreversible" and each.upstream_id == runtime]
     if agent.runtime in ("a2a", "connected") and risky and any(each.is_chat for each in published):
         return [chat_warning(agent.address, risky)]
     return []

@@ -9,6 +9,7 @@ from accounts import audit
 from accounts.models import Agent
 from accounts.principals import Principal
 from drivethru.models import Preference
+from marketplace.lib import rows
 from marketplace.lib.errors import Refusal, invalid
 
 MAX_PER_CUSTOMER = 100
@@ -16,24 +17,24 @@ MAX_CHARACTERS = 2000
 
 
 def read(agent_id: int, customer_id: int) -> dict[str, Any]:
-    return dict(sorted(Preference.objects.filter(agent=agent_id, customer=customer_id).values_list("key", "value")))
+    return dict(sorted((each.key, each.value) for each in rows.every(Preference, agent=agent_id, customer=customer_id)))
 
 
 @transaction.atomic
 def store(agent_id: int, customer_id: int, key: str, value: Any) -> None:
     """Saves it, or deletes it if `value` is None. The caller has checked who may."""
-    key, rows = key.strip(), Preference.objects.filter(agent=agent_id, customer=customer_id)
+    key, kept = key.strip(), Preference.objects.filter(agent=agent_id, customer=customer_id)
     if value is None:
-        rows.filter(key=key).delete()
+        kept.filter(key=key).delete()
         return
     if not 0 < len(key) <= 100 or not key.isprintable() or "/" in key:
         raise invalid("A preference's key is one line of 1 to 100 characters, with no slash.", "key")
     if len(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)) > MAX_CHARACTERS:
         raise invalid(f"A preference holds at most {MAX_CHARACTERS:,} characters.", "value")
     Agent.objects.select_for_update(no_key=True).get(pk=agent_id)
-    if rows.exclude(key=key).count() >= MAX_PER_CUSTOMER:
+    if kept.exclude(key=key).count() >= MAX_PER_CUSTOMER:
         raise invalid(f"An agent keeps at most {MAX_PER_CUSTOMER} preferences per organization. Delete one first.")
-    rows.update_or_create(agent_id=agent_id, customer_id=customer_id, key=key, defaults={"value": value})
+    kept.update_or_create(agent_id=agent_id, customer_id=customer_id, key=key, defaults={"value": value})
 
 
 @transaction.atomic

@@ -11,8 +11,9 @@ from django.utils import timezone
 from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
+from drivethru import grants
 from drivethru.actions import listings
-from drivethru.models import Capability, Upstream
+from drivethru.models import Binding, Capability, Upstream
 from drivethru.sdk import _names
 from drivethru.sources import CHAT, PROVIDERS, SECRET_KEYS, Found, Source
 from marketplace.lib import links
@@ -142,11 +143,22 @@ def record_sync(upstream: Upstream, found: Found) -> None:
             row.__dict__.update(values)
             row.save()
     Capability.objects.filter(pk__in=[each.pk for each in mine.values()]).update(gone=True)
+    if found.facts.get("registered") and listings.awaits_process(agent):
+        _complete_early_bindings(agent)
     upstream.facts, upstream.synced_at = found.facts | {"prefix": prefix}, timezone.now()
     upstream.down_since, upstream.last_error = None, ""
     upstream.save(update_fields=["facts", "synced_at", "down_since", "last_error"])
     notices.clear(agent, "upstream_down", upstream.pk)
     listings.offer_changed(agent)
+
+
+def _complete_early_bindings(agent: Agent) -> None:
+    """Bindings made before a process first connected knew no schemas, so its first arguments are no change."""
+    for binding in Binding.objects.filter(target=agent).select_related("agent"):
+        menu = grants.menu(agent, binding.agent.organization_id)
+        for name in binding.toggles.keys() & menu.shown.keys() if menu else ():
+            binding.toggles[name]["required"] = menu and menu.terms(menu.shown[name])["required"]
+        binding.save(update_fields=["toggles"])
 
 
 def _names_for(upstream: Upstream, prefix: str, new: list[str], taken: set[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """What a message does: it starts a call, or it answers or escalates a question of one."""
 
+from contextlib import nullcontext
 from typing import Any
 from uuid import UUID
 
@@ -24,7 +25,7 @@ def deliver(session: Session, sent: params.Send, new_id: UUID, *, waits: bool) -
         parts = _parts.from_a2a(sent.message.parts)
     except ValueError as error:
         raise invalid(f"message.parts: {error}.") from None
-    with transaction.atomic():
+    with transaction.atomic() if sent.configuration and sent.configuration.push else nullcontext():
         if sent.message.task_id:
             call = _reply(session, session.call(sent.message.task_id), sent.message, parts)
         else:

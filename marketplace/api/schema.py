@@ -33,7 +33,7 @@ def document() -> dict[str, Any]:
             "api/v1/calls",
             _described("post", "Starts a call. A repeat under one key gives it again, with 200.", start),
         ),
-        path("api/v1/calls/<id>", _described("get", "The call, once it is not running or the wait is over.", wait)),
+        path("api/v1/calls/<str:id>", _described("get", "The call, once it is not running or the wait is over.", wait)),
         path("api/v1/", include("marketplace.api.urls")),
     ]
     schema: dict[str, Any] = SchemaGenerator(patterns=patterns).get_schema(public=True)

@@ -68,6 +68,8 @@ organizations:
         name: Freight quotes
         description: Prices for pallets and parcels to Lisbon, Oslo, Chicago and Osaka. A rule-based demo agent.
         a2a: {url: "${AGENTS}/freight/"}
+        capabilities:
+          chat: {effect: read}
         drive_thru: {capabilities: [chat], tags: [logistics]}
       - slug: docks
         name: Dock bookings

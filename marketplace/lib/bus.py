@@ -18,6 +18,14 @@ relay: Callable[[str, Hint], None] | None = None
 """Carries hints to the other processes, when there are any."""
 
 
+class Rich(Hint):
+    """A hint with the thing that it is about, which spares a listener in the same process from reading it."""
+
+    def __init__(self, hint: Hint, thing: Any) -> None:
+        super().__init__(hint)
+        self.thing = thing
+
+
 class Listener:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()

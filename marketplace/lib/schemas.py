@@ -10,6 +10,7 @@ import regex
 from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 from marketplace.lib.validation import place
 
@@ -27,7 +28,11 @@ def _pattern(validator: Any, pattern: str, instance: Any, schema: Schema) -> Ite
 
 @cache
 def _dialect(base: Any) -> Any:
-    return validators.extend(base, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    def reference(*args: Any) -> Iterator[ValidationError]:
+        with suppress(Unresolvable):
+            yield from base.VALIDATORS["$ref"](*args)
+
+    return validators.extend(base, {"pattern": _pattern, "$ref": reference})  # type: ignore[no-untyped-call]
 
 
 @lru_cache(maxsize=1024)

@@ -100,3 +100,7 @@ def dump(manifest: dict[str, Any]) -> str:
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        # Unquoted, Unicode's own line breaks would read back as spaces.
+        return super().represent_scalar(tag, value, style if str(value).isprintable() else '"')

@@ -9,7 +9,14 @@ from django.db import transaction
 from django.utils import timezone
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from accounts.actions import agents, organizations
 from accounts.models import User
@@ -91,6 +98,17 @@ class Engine(RuleBasedStateMachine):
         principal = Principal.of_agent(self.agents[caller]) if caller else self.owners["one"]
         self.start(principal, NEXT.get(caller, "one/front"), capability, key)
 
+    @initialize(depth=st.sampled_from([5, 4, 3, 2]), last=st.sampled_from(BOTH))
+    def begin_with_a_chain(self, depth, last):
+        self.call(None, "look", None)
+        for remaining in range(depth - 1, 0, -1):
+            self.delegate(0, "look" if remaining > 1 else last)
+
+    @precondition(lambda self: self.jobs)
+    @rule(index=PICK)
+    def complete(self, index):
+        self.finish(pick(self.jobs[::-1], index), Done([]), {})
+
     @precondition(lambda self: self.jobs)
     @rule(index=PICK, capability=st.sampled_from(BOTH))
     def delegate(self, index, capability):
@@ -98,7 +116,7 @@ class Engine(RuleBasedStateMachine):
         self.start(credentials.serving(serving), NEXT.get(serving.target_address, "two/front"), capability)
 
     @precondition(lambda self: self.jobs)
-    @rule(index=PICK, outcome=st.sampled_from([Done([]), Failed("No."), Lost("Cut."), Canceled()]))
+    @rule(index=PICK, outcome=st.sampled_from([Failed("No."), Lost("Cut."), Canceled()]))
     def reply(self, index, outcome):
         self.finish(pick(self.jobs, index), outcome, {})
 
@@ -216,6 +234,6 @@ def test_the_engine_keeps_its_promises_whatever_happens():
         listings.publish(owner, front, capabilities=BOTH)
         if back.address in NEXT:
             bindings.bind(owner, back, NEXT[back.address], capabilities=BOTH)
-    run_state_machine_as_test(Engine, settings=settings(max_examples=30, stateful_step_count=30))
+    run_state_machine_as_test(Engine, settings=settings(max_examples=40, stateful_step_count=25))
     reached = {"completed", "failed", "canceled", "depth 3", "question answered", "question expired", "question_closed"}
     assert reached <= Engine.seen.keys()

@@ -184,10 +184,7 @@ def test_a_row_of_another_agent_is_missing(north):
         assert north.owner.get("/agents/northwind/robot/" + path.format(**north.ids)).status_code == 404
 
 
-PER_ROW = pytest.mark.xfail(reason="listings.warnings reads the upstream of each irreversible capability on its own.")
-
-
-@pytest.mark.parametrize("effect", ["read", pytest.param("irreversible", marks=PER_ROW)])
+@pytest.mark.parametrize("effect", ["read", "irreversible"])
 def test_query_counts_do_not_grow_with_rows(north, effect):
     def grow(names):
         for name in names:

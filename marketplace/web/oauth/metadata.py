@@ -20,7 +20,12 @@ def resource(request: HttpRequest, path: str = "/mcp") -> JsonResponse:
 
 def server(request: HttpRequest) -> JsonResponse:
     base = links.base(request.get_host())
-    routes = {"authorization": "authorization", "token": "token", "revocation": "revoke", "registration": "client_registration"}
+    routes = {
+        "authorization": "authorization",
+        "token": "token",
+        "revocation": "revoke",
+        "registration": "client_registration",
+    }
     return _public(
         {
             "issuer": base,

@@ -1,0 +1,84 @@
+"""The engine in this process: timers that are too long to wait for, and the cost of the hot path."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from accounts.actions import agents, keys, members, organizations
+from accounts.principals import Principal
+from delegation import access, credentials
+from delegation.actions import connections
+from delegation.backends.base import Asked, Done
+from delegation.engine import answering, calls, claims, steps, sweep
+from delegation.engine.locking import locked
+from delegation.engine.requests import AnswerRequest, CallRequest
+from delegation.models import Call, Question
+from drivethru.actions import bindings, listings, upstreams
+from drivethru.sdk.questions import QuestionSpec
+from drivethru.sources import CHAT_OFFER, Found, Source
+
+pytestmark = pytest.mark.django_db
+ASKED = Asked(QuestionSpec(items=[{"id": "a", "text": "Which?"}]))
+
+
+@pytest.fixture
+def acme():
+    """`front` is connected to `back`, and `buyer` of another organization is bound to `front`."""
+    actor, other = (organizations.create_organization(slug=slug, owner=None) for slug in ("acme", "other"))
+    front, back = (agents.create_agent(actor, slug=slug) for slug in ("front", "back"))
+    for agent in (front, back):
+        upstreams.save_upstream(actor, agent, Source("a2a"), Found((CHAT_OFFER,)))
+    connections.connect(actor, front, back)
+    listings.publish(actor, front, capabilities=["chat"])
+    bindings.bind(other, buyer := agents.create_agent(other, slug="buyer"), "acme/front", capabilities=["chat"])
+    owner, member = (
+        Principal.person(members.add_member(actor, email=f"{r}@acme.example", role=r)) for r in ("owner", "member")
+    )
+    return owner, member, front, f"Bearer {keys.create_key(other, buyer)[1]}"
+
+
+def send(caller, target):
+    call, _ = calls.start(caller, CallRequest(target=target, message="Hi"), calls.Arrival("rest"))
+    with locked(call.root_id) as chain:
+        return claims.claim(chain, chain.call(call.pk))
+
+
+def ask(job):
+    steps.finish(job, ASKED, {"task_id": "t"})
+    return Question.objects.get(call=job.call_id)
+
+
+@pytest.mark.parametrize("credential", ["token", "key"])
+def test_an_agent_that_relays_by_asking_is_not_doubled(acme, credential):
+    _, member, front, _ = acme
+    outer = send(member, "acme/front")
+    as_front = (
+        credentials.serving(Call.objects.get(pk=outer.call_id)) if credential == "token" else Principal.of_agent(front)
+    )
+    inner = ask(send(as_front, "acme/back"))
+    assert inner.hold_until
+    relayed = ask(outer)
+    inner.refresh_from_db()
+    assert (inner.hold_until, 0 < inner.hold_left <= 60) == (None, True)
+    answering.answer(member, relayed.pk, AnswerRequest(decline=True))
+    inner.refresh_from_db()
+    assert inner.hold_until > timezone.now()
+
+
+def test_a_question_left_for_a_day_also_goes_to_the_owners(acme):
+    owner, member, *_ = acme
+    question = ask(send(member, "acme/front"))
+    assert (timedelta(hours=23) < question.remind_at - timezone.now(), list(access.inbox(owner))) == (True, [])
+    Question.objects.update(remind_at=timezone.now(), due_at=timezone.now())
+    sweep.run_timers()
+    assert list(access.inbox(owner)) == list(access.inbox(member)) == [question]
+
+
+def test_a_call_across_organizations_takes_few_queries(acme, django_assert_max_num_queries):
+    send(credentials.authenticate(acme[3]), "acme/front")
+    # Savepoints count here. On the real server the claim is also part of the first transaction.
+    with django_assert_max_num_queries(23):
+        job = send(credentials.authenticate(acme[3]), "acme/front")
+    with django_assert_max_num_queries(5):
+        steps.finish(job, Done([]), job.remote)
