@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PORT ?= 8000
-PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile
+PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 # The tests start the site many times, and should not compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.product
 	$(BIN)/drivethru demo --port $(PORT)
 
-# Everything on SQLite, and then all but the browser journeys on PostgreSQL.
+# Everything on SQLite, and then on PostgreSQL all that could differ there.
 test: .venv/.dev
 	$(PYTEST)
 	@if $(BIN)/python -m tests.support.services; then TEST_DATABASE=postgres $(PYTEST) -m "not once"; fi

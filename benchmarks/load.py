@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
 from statistics import median
@@ -113,7 +114,7 @@ async def rows(echo: Gateway, calls: int, *, on_postgres: bool) -> str:
             owner, bot = Caller(http, gateway, gateway.person_key), Caller(http, gateway)
             chain = await owner.rest("/calls", {"target": "bench/hop4", "message": "relay 3", "wait": 60})
             await callers.together([partial(owner.rest, "/calls", _ASK)], 5)
-            works = {
+            works: dict[str, Callable[[], Awaitable[Any]]] = {
                 "call": bot.a2a,
                 "inbox": partial(owner.rest, "/questions"),
                 "search": partial(owner.rest, "/directory?q=word1007&limit=10"),

@@ -40,11 +40,13 @@ class Group:
     folder: Path
     pids: list[int] = field(default_factory=list)
 
-    def spawn(self, command: Sequence[Any], env: Mapping[str, str] | None = None, **options: Any) -> Any:
+    def spawn(
+        self, command: Sequence[Any], env: Mapping[str, str] | None = None, *, cwd: Path = ROOT, user: str | None = None
+    ) -> "subprocess.Popen[bytes]":
         (ROOT / ".bench").mkdir(exist_ok=True)
         with (ROOT / ".bench/log").open("ab") as log:
-            options = {"cwd": ROOT, "stdout": log, "stderr": log, "env": {**os.environ, **(env or {})}} | options
-            process = subprocess.Popen([str(each) for each in command], **options)
+            whole = {**os.environ, **(env or {})}
+            process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=whole, cwd=cwd, user=user)
         self.pids.append(process.pid)
         self.stack.callback(_end, process)
         return process

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import resource
+from collections.abc import Awaitable, Callable
 
 from benchmarks import compare, gateways, load
 from benchmarks.processes import ROOT, group
@@ -19,7 +20,7 @@ async def run(parts: list[str], *, tiny: bool) -> None:
             print(compare.table(costs), flush=True)
             if not tiny:
                 (ROOT / "docs/images/cpu.svg").write_text(compare.chart(costs))
-        loads = {
+        loads: dict[str, list[Callable[[], Awaitable[str]]]] = {
             "slow": [lambda: load.slow_calls(echo, 200, 5), lambda: load.slow_calls(echo, 1000, 10)],
             "questions": [lambda: load.questions(echo, 1000, 100)],
             "parked": [lambda: load.parked(echo, 10_000, 20)],
@@ -30,10 +31,9 @@ async def run(parts: list[str], *, tiny: bool) -> None:
             ],
         }
         print("\n| Load | Result |\n| --- | --- |")
-        chosen = (
-            [lambda: load.slow_calls(echo, 5, 1)] if tiny else [each for part in parts for each in loads.get(part, [])]
-        )
-        for measure in chosen:
+        if tiny:
+            loads = {"slow": [lambda: load.slow_calls(echo, 5, 1)]}
+        for measure in (each for part in parts for each in loads.get(part, [])):
             print(f"| {await measure()} |", flush=True)
 
 

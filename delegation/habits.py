@@ -13,7 +13,6 @@ from delegation.engine.requests import Remember
 from delegation.models import Hop, Question, StandingAnswer, StandingApproval
 from delegation.models.calls import UNKNOWN
 from drivethru.sdk.questions import Answers
-from marketplace.lib import bounds
 from marketplace.lib.errors import not_found
 from marketplace.lib.ids import parse_id
 
@@ -43,13 +42,9 @@ def subject(question: Question) -> tuple[str, str]:
 
 def draft(question: Question, keeper: Keeper, answers: Answers, how: Remember) -> StandingAnswer | StandingApproval:
     """The rule that `remember` would save, unsaved."""
-    (agent, asked_by), call = keeper, question.call
-    common = {"agent": agent, "when": bounds.plain(how.when or {}), "until": how.until}
-    if question.gate:
-        target = call.target_address if question.gate == "caller" else ""
-        return StandingApproval(capability=call.capability, caller=asked_by, target=target, **common)
-    (topic, wording), labels = subject(question), rules.labels(question.spec, answers)
-    return StandingAnswer(asked_by=asked_by, topic=topic, wording=wording, answers=answers, labels=labels, **common)
+    agent, asked_by = keeper
+    kind = StandingApproval if question.gate else StandingAnswer
+    return kind(agent=agent, **answering.rule_for(question, asked_by, answers, how))
 
 
 def usual_answers(actor: Principal, questions: list[Question], kept: dict[UUID, Keeper]) -> dict[UUID, Answers]:

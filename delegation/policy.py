@@ -78,7 +78,7 @@ def _decide(
 def grant(caller: Principal, address: str) -> Grant:
     """What the caller may use at that address. Unreachable and missing targets are refused alike."""
     target = rows.first(Agent, address=access.normal(address), deleted=False)
-    organization = target and rows.first(Organization, pk=target.organization_id, suspended=False)
+    organization = rows.first(Organization, pk=target.organization_id, suspended=False) if target else None
     if target is None or organization is None:
         raise unreachable()
     target.organization = organization

@@ -4,13 +4,15 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
+
+from django.conf import settings
 
 from delegation import imports, topics
-from delegation.backends.base import GRACE_SECONDS, Asked, Failed, Job, Lost, Outcome
+from delegation.backends.base import GRACE_SECONDS, Asked, Done, Failed, Job, Lost, Outcome
 from delegation.engine import steps
 from drivethru.sdk._parts import Part
-from marketplace.lib import bus, db, logs, traces
+from marketplace.lib import bus, db, jsonio, logs, traces
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +68,7 @@ class Step:
                         [work, self._attached], timeout=GRACE_SECONDS, return_when=asyncio.FIRST_COMPLETED
                     )
                 if work.done():
-                    return cast(Outcome, work.result())
+                    return _within_limits(work.result())
             finally:
                 work.cancel()
         if "task_id" not in self.remote:
@@ -104,3 +106,14 @@ class Step:
                     return answer
                 await hints.next(30)
         return None
+
+
+def _within_limits(outcome: Outcome | None) -> Outcome | None:
+    values = (
+        outcome.parts if isinstance(outcome, Done) else [outcome.question.facts] if isinstance(outcome, Asked) else []
+    )
+    if any(jsonio.depth(each) > settings.MAX_JSON_DEPTH + 1 for each in values):
+        return Failed(
+            f"The reply nests more than {settings.MAX_JSON_DEPTH} levels deep.", abandoned=isinstance(outcome, Asked)
+        )
+    return outcome

@@ -28,6 +28,7 @@ _ROUTES: list[tuple[str, re.Pattern[str], Callable[..., Awaitable[None]]]] = [
     ("GET", re.compile(r"/api/v1/calls/(?P<call_id>[^/]+)/?"), waits.await_call),
     ("*", re.compile(rf"{_AGENT}/a2a/?"), a2a.serve),
     ("*", re.compile(rf"{_AGENT}(/a2a)?/\.well-known/agent(-card)?\.json"), cards.serve),
+    ("GET", re.compile(rf"{_AGENT}/a2a/v1/card"), cards.serve_extended),
     ("*", re.compile(rf"({_AGENT})?/mcp/?"), mcp.serve),
 ]
 

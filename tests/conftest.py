@@ -18,7 +18,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+SLOWEST = ("test_packaging.py", "test_scaled.py", "test_chaos.py", "test_state_machine.py", "journeys")
+
+
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not any(name in item.nodeid for name in SLOWEST))  # So that none runs alone at the end.
     for item in items:
         if {"browser", "cluster"} & set(item.fixturenames):
             item.add_marker(pytest.mark.once)

@@ -1,11 +1,13 @@
 """MCP servers' tools, in either era."""
 
 import asyncio
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, cast
 
 import httpx2
+from django.conf import settings
 from mcp import MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
@@ -131,6 +133,8 @@ async def _call(session: Session, job: Job, link: Link) -> Outcome:
             )
             if isinstance(result, types.CallToolResult):
                 parts = _mcp.parts(result)
+                if session.is_shared and len(json.dumps(parts, ensure_ascii=False)) > settings.MAX_REPLY_BYTES:
+                    return Failed(f"The MCP server's reply is over {settings.MAX_REPLY_BYTES:,} bytes.")
                 return Failed(_parts.in_words(parts) or "The tool failed.") if result.is_error else Done(parts)
             given, state = {}, result.request_state
             if requests := result.model_dump(by_alias=True, mode="json").get("inputRequests"):

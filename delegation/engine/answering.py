@@ -1,5 +1,6 @@
 """What those whom a question reaches can do with it."""
 
+from typing import Any
 from uuid import UUID
 
 from accounts import access as accounts
@@ -90,33 +91,26 @@ def _remember(actor: Principal, question: Question, hops: list[Hop], answers: An
         raise invalid("This question came straight to you, so there is no agent to keep the answer.", "remember")
     if answers is None or (question.gate and answers != approvals.APPROVE):
         raise invalid("A refusal cannot be remembered.", "remember")
-    (agent, asked_by), spec, when = kept, question.spec, bounds.plain(how.when or {})
+    agent, asked_by = kept
     if not question.gate:
-        wording = "" if spec.topic and spec.facts else rules.wording(spec)
-        standing.save_answer(
-            actor,
-            agent,
-            asked_by=asked_by,
-            topic=spec.topic or "",
-            wording=wording,
-            when=when,
-            answers=answers,
-            labels=rules.labels(spec, answers),
-            until=how.until,
-        )
+        standing.save_answer(actor, agent, **rule_for(question, asked_by, answers, how))
         return
     actor.must_manage()
     if how.when is None:
-        raise invalid(
-            'To remember an approval, state its bounds: {"when": {...}}, or {"when": {}} for none.', "remember"
-        )
+        raise invalid('To remember an approval, state its bounds as "when", or {} for none.', "remember")
     if asked_by == UNKNOWN:
         raise invalid("This call was made for an unknown outsider, whom no standing approval can match.", "remember")
-    call = question.call
-    target = call.target_address if question.gate == "caller" else ""
-    standing.save_approval(
-        actor, agent, capability=call.capability, caller=asked_by, target=target, when=when, until=how.until
-    )
+    standing.save_approval(actor, agent, **rule_for(question, asked_by, answers, how))
+
+
+def rule_for(question: Question, asked_by: str, answers: Answers, how: Remember) -> dict[str, Any]:
+    """The fields of the rule that remembering this answer saves."""
+    spec, common = question.spec, {"when": bounds.plain(how.when or {}), "until": how.until}
+    if question.gate:
+        target = question.call.target_address if question.gate == "caller" else ""
+        return {"capability": question.call.capability, "caller": asked_by, "target": target, **common}
+    about = {"topic": spec.topic or "", "wording": "" if spec.topic and spec.facts else rules.wording(spec)}
+    return {"asked_by": asked_by, **about, "answers": answers, "labels": rules.labels(spec, answers), **common}
 
 
 def escalate(actor: Principal, question_id: str | UUID, request: EscalateRequest) -> Question:

@@ -81,7 +81,7 @@ def shape(reader: Principal, question: Question) -> QuestionJSON:
         "facts": asked["facts"],
         "audience": asked["audience"],
         "expires_in": int(asked["expires_in"]) if asked["expires_in"] % 1 == 0 else asked["expires_in"],
-        "items": [{k: v for k, v in item.items() if (k, v) != ("required", True)} for item in asked["items"]],
+        "items": [_item(each) for each in asked["items"]],
         "default": asked["default"],
         "holder": _party(hops, ours, holding(hops)),
         "path": [_entry(hop) for hop in ours],
@@ -95,6 +95,11 @@ def shape(reader: Principal, question: Question) -> QuestionJSON:
         files = [{"name": each["name"], "media_type": each["media_type"]} for each in call.files]
         shown |= {"message": call.message, "files": files, "reason": question.reason or None}
     return shown
+
+
+def _item(item: dict[str, Any]) -> dict[str, Any]:
+    options = [{key: value for key, value in option.items() if value} for option in item["options"]]
+    return {key: value for key, value in item.items() if (key, value) != ("required", True)} | {"options": options}
 
 
 def _own(hop: Hop) -> Party:

@@ -25,7 +25,7 @@ def program(command: str, args: list[str], env: dict[str, str]) -> Any:
     if found is None:
         raise Unreachable(f"The command '{command}' was not found. Install it, or give its full path.")
     keeper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("_keeper.py"))] if os.name == "posix" else []
-    first, *rest = *keeper, found, *args
+    first, *rest = [*keeper, found, *args]
     return stdio_client(StdioServerParameters(command=first, args=rest, env=env), errlog=sys.__stderr__ or sys.stderr)
 
 

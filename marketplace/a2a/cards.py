@@ -57,6 +57,17 @@ def _for(address: str, headers: dict[str, str]) -> dict[str, Any]:
     return _card(menu.listing.agent, menu.shown.values(), menu.schema, menu.listing.tags, headers)
 
 
+async def serve_extended(exchange: Exchange, address: str) -> None:
+    """Where 0.3 clients also look for it."""
+
+    def read() -> dict[str, Any]:
+        caller = credentials.authenticate(exchange.headers.get("authorization", ""))
+        return _granted(policy.grant(caller, address), exchange.headers)
+
+    exchange.check_host()
+    await exchange.reply(await db.run(read))
+
+
 async def serve(exchange: Exchange, address: str) -> None:
     exchange.check_host()
     if exchange.method != "GET":

@@ -62,7 +62,7 @@ async def _subscribe(session: Session, given: dict[str, Any]) -> AsyncGenerator[
         shown = await db.run(_read, session, task_id)
         if shown.call["finished_at"]:
             raise ProtocolError(errors.UNSUPPORTED, "This task has ended. Get it instead.")
-        async for event in streams.events(session, shown, hints):
+        async for event in streams.events(session, shown, hints, past_question=session.version == "1.0"):
             yield event
 
 
@@ -113,7 +113,9 @@ def _operation(request: Any, version: str) -> Callable[..., AsyncGenerator[Any]]
     if version not in _METHODS or (version == "0.3" and request["method"] in _METHODS["1.0"]):
         raise ProtocolError(errors.BAD_VERSION, "Send 'A2A-Version: 1.0' with 1.0's methods, or no version with 0.3's.")
     if request["method"] not in _METHODS[version]:
-        raise ProtocolError(jsonrpc.METHOD_NOT_FOUND, f"A2A {version} has no method '{request['method'][:60]}'.")
+        raise ProtocolError(
+            jsonrpc.METHOD_NOT_FOUND, f"Method not found: A2A {version} has no '{request['method'][:60]}'."
+        )
     if not isinstance(request.get("params"), dict | None):
         raise ProtocolError(jsonrpc.INVALID_PARAMS, "params must be an object.")
     return _METHODS[version][request["method"]]
@@ -152,7 +154,7 @@ async def _respond(exchange: Exchange, session: Session, body: bytes) -> None:
                     begun = True
                     yield {"jsonrpc": "2.0", "id": id, "result": result}
         except Exception as error:
-            if not begun:
+            if not begun and (operation, session.version) != (_subscribe, "0.3"):  # Its clients expect a stream.
                 raise
             yield errors.reply(id, as_refusal(error), session.version)
 

@@ -34,7 +34,10 @@ class Configuration(_Params):
     return_immediately: bool = False
     history_length: int | None = Field(default=None, ge=0)
     push: Push | None = Field(
-        default=None, validation_alias=AliasChoices("taskPushNotificationConfig", "pushNotificationConfig")
+        default=None,
+        validation_alias=AliasChoices(
+            "taskPushNotificationConfig", "task_push_notification_config", "pushNotificationConfig"
+        ),
     )
 
 

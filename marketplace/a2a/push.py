@@ -26,17 +26,22 @@ def save(session: Session, call: Call, given: params.Push) -> PushConfig:
     authentication = given.authentication or params.Authentication()
     scheme = authentication.scheme or next(iter(authentication.schemes), "")
     config = {"url": given.url, "token": given.token, "scheme": scheme, "credentials": authentication.credentials}
-    return push.set_push_config(call, given.id or str(call.pk), session.version, config)
+    return push.set_push_config(call, given.id or "default", session.version, config)
+
+
+def _task_id(given: dict[str, Any]) -> Any:
+    return given.get("taskId") or given.get("task_id")  # Protobuf's JSON allows either spelling.
 
 
 def _named(session: Session, given: dict[str, Any]) -> tuple[Call, str]:
-    task, name = ("taskId", "id") if session.version == "1.0" else ("id", "pushNotificationConfigId")
-    return session.call(given.get(task)), str(given.get(name) or "")
+    if session.version == "1.0":
+        return session.call(_task_id(given)), str(given.get("id") or "")
+    return session.call(given.get("id")), str(given.get("pushNotificationConfigId") or "")
 
 
 def create(session: Session, given: dict[str, Any]) -> Any:
     config = validation.parse(params.Push, given if session.version == "1.0" else given.get("pushNotificationConfig"))
-    return _shown(session, save(session, session.call(given.get("taskId")), config))
+    return _shown(session, save(session, session.call(_task_id(given)), config))
 
 
 def get(session: Session, given: dict[str, Any]) -> Any:

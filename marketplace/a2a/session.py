@@ -34,7 +34,7 @@ class Session:
                 return call
         except Refusal:
             pass
-        raise ProtocolError(TASK_NOT_FOUND, "You have no such task at this agent.", "not_found")
+        raise ProtocolError(TASK_NOT_FOUND, "Task not found: you have no such task at this agent.", "not_found")
 
     def show(self, call: Call) -> Shown:
         return Shown(call_json(self.actor, call), a2a.context_id(call))

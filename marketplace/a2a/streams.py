@@ -9,7 +9,7 @@ from delegation.shapes import a2a
 from drivethru.sdk import _parts
 from drivethru.sdk._parts import Part
 from marketplace.a2a.session import Session, Shown
-from marketplace.lib import bus
+from marketplace.lib import bus, db
 from marketplace.lib.ids import new_id
 
 _WRAPPERS = {"task": "task", "status-update": "statusUpdate", "artifact-update": "artifactUpdate"}
@@ -19,7 +19,10 @@ def wrapped(kind: str, body: dict[str, Any], version: str) -> dict[str, Any]:
     return {_WRAPPERS[kind]: body} if version == "1.0" else {"kind": kind, **body}
 
 
-async def events(session: Session, shown: Shown, hints: bus.Listener) -> AsyncGenerator[dict[str, Any]]:
+async def events(
+    session: Session, shown: Shown, hints: bus.Listener, *, past_question: bool = False
+) -> AsyncGenerator[dict[str, Any]]:
+    """Until the call ends or asks. With `past_question`, one that is asking already is followed once it goes on."""
     call, version = shown.call, session.version
     ids = {"taskId": call["id"], "contextId": shown.context}
     streamed: dict[str, list[Part]] = {}
@@ -34,6 +37,9 @@ async def events(session: Session, shown: Shown, hints: bus.Listener) -> AsyncGe
         return wrapped("artifact-update", ids | {"artifact": body, **flags}, version)
 
     yield wrapped("task", a2a.task(call, shown.context, version, artifacts=False), version)
+    while past_question and call["status"] == "input_required" and call["questions"] == shown.call["questions"]:
+        await hints.next(60)
+        call = await db.run(waiting.read, session.actor, call["id"])
     async with aclosing(waiting.changes(session.actor, call, hints)) as changes:
         async for latest, hint in changes:
             if hint is None and latest["status"] == "running" and latest["waiting_on"] != call["waiting_on"]:

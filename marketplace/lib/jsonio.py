@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from django.conf import settings
@@ -29,18 +30,26 @@ def loads(body: bytes | str, *, most: int | None = None) -> Any:
     return value
 
 
+def _levels(value: Any) -> Iterator[list[Any]]:
+    """The keys and values inside it, a level of nesting at a time."""
+    level = [value]
+    while containers := [each for each in level if isinstance(each, dict | list)]:
+        level = [x for each in containers for x in ([*each, *each.values()] if isinstance(each, dict) else each)]
+        yield level
+
+
+def depth(value: Any) -> int:
+    return sum(1 for _ in _levels(value))
+
+
 def check(value: Any) -> None:
     """Refuses what nests too deeply, and text that is not Unicode."""
-    level, depth = [value], 0
-    while level:
+    for number, level in enumerate(_levels(value), 1):
+        if number > settings.MAX_JSON_DEPTH:
+            raise _too_deep()
         for text in level:
             if isinstance(text, str) and not text.isascii():
                 _check_text(text)
-        containers = [each for each in level if isinstance(each, dict | list)]
-        depth += bool(containers)
-        if depth > settings.MAX_JSON_DEPTH:
-            raise _too_deep()
-        level = [x for each in containers for x in ([*each, *each.values()] if isinstance(each, dict) else each)]
 
 
 def _check_text(text: str) -> None:

@@ -12,6 +12,8 @@ from tests.support.services import free_port, until
 from tests.support.upstreams import SHORTAGE
 from tests.support.world import World
 
+pytestmark = pytest.mark.once
+
 CARD = {"name": "Raw", "url": "rpc", "capabilities": {}, "skills": [{"id": "work"}]}
 
 
@@ -103,6 +105,7 @@ async def _dying():
         (HTMLResponse("<!doctype html><p>Welcome"), "a page of HTML (HTTP 200)"),
         (HTMLResponse("<h1>Bad gateway</h1>", 502), "a page of HTML (HTTP 502)"),
         (Response("nonsense"), "not A2A"),
+        (message({"data": json.loads("[" * 70 + "]" * 70)}), "more than 64 levels"),
         (JSONResponse({"jsonrpc": "2.0", "id": 1, "result": {"status": 5, "id": "t"}}), "not valid A2A"),
         (
             JSONResponse({"jsonrpc": "2.0", "id": 1, "error": {"code": -32603, "message": "Bad token s3cret-token"}}),
@@ -115,7 +118,7 @@ async def _dying():
         (RedirectResponse("http://127.0.0.1:9/elsewhere", 307), "HTTP 307"),
         (Response(gzip.compress(b" " * 20_000_000), headers={"Content-Encoding": "gzip"}), "over 16,777,216 bytes"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_nonsense_fails_that_call_with_the_reason(raw, reply, words):
     error = raw(reply, token="s3cret-token")()["error"]

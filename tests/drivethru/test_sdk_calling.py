@@ -15,6 +15,8 @@ from drivethru.sdk import CallFailed, CardError, Discovery, File, Refused, Remot
 from tests.support.services import free_port
 from tests.support.upstreams import ORDER_SCHEMA, SHORTAGE
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture(params=["ours", "1.0", "0.3"])
 async def remote(request, upstreams, world):

@@ -136,6 +136,8 @@ def test_the_edges_against_the_whole_cast(world, cast):
     }.items():
         got = [cast[role].post(world.site.url + path, json=body).status_code for role in CAST]
         assert " ".join(map(str, got)) == expected, path
+    got = [cast[role].get(f"{world.site.url}/agents/{world.desk}/a2a/v1/card").status_code for role in CAST]
+    assert got == [200] * 5 + [404, 401]
 
 
 def test_the_table_has_every_documented_route(site):
