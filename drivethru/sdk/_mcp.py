@@ -25,8 +25,9 @@ def program(command: str, args: list[str], env: dict[str, str]) -> Any:
     if found is None:
         raise Unreachable(f"The command '{command}' was not found. Install it, or give its full path.")
     keeper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("_keeper.py"))] if os.name == "posix" else []
-    first, *rest = [*keeper, found, *args]
-    return stdio_client(StdioServerParameters(command=first, args=rest, env=env), errlog=sys.__stderr__ or sys.stderr)
+    line = [*keeper, found, *args]
+    server = StdioServerParameters(command=line[0], args=line[1:], env=env)
+    return stdio_client(server, errlog=sys.__stderr__ or sys.stderr)
 
 
 async def forgiving(message: Any, call_next: Any) -> Any:
