@@ -49,7 +49,7 @@ class Shell:
         first, *rest = self.request.path.strip("/").split("/")
         if first == "agents" and len(rest) > 1 and not (self.actor and rest[0] == self.actor.organization.slug):
             return "directory"
-        return first or "directory"
+        return "directory" if first in ("", "preferences") else first
 
     @cached_property
     def waiting(self) -> int:

@@ -68,6 +68,7 @@ def test_staff_take_down_a_listing_and_suspend_an_organization(world, new_page):
         page.get_by_label("Action:").select_option(action)
         page.get_by_role("button", name="Go").click()
         expect(page.get_by_text("Changed 1 of 1.")).to_be_visible()
+        audit(page)
 
     asking = {"target": world.desk, "capability": "echo", "arguments": {"ask": SHORTAGE}}
     act("drivethru/listing", world.desk, "take_down")

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 from django.core.cache import cache
 
-from accounts.actions import agents, members, organizations
+from accounts.actions import agents, keys, members, organizations
 from accounts.models import User
 from drivethru.actions import customers, listings
 
@@ -107,3 +107,12 @@ def test_an_address_that_another_account_has_cannot_be_taken(client, acme, mailo
     confirm(client, mailoutbox[-1])
     assert "belongs to another account" in client.get("/accounts/email/").text
     assert User.objects.filter(email=INVITEE).exists()
+
+
+@pytest.mark.parametrize("confirmed", [True, False])
+def test_a_login_link_keeps_a_password_only_if_its_address_was_confirmed(client, public, acme, mailoutbox, confirmed):
+    sign_up(client, INVITEE)
+    if confirmed:
+        confirm(client, mailoutbox[-1])
+    client.get(keys.create_login_link(User.objects.get(email=INVITEE)))
+    assert User.objects.get(email=INVITEE).check_password(PASSWORD) == confirmed
