@@ -6,6 +6,11 @@ _AXE = (files("axe_playwright_python") / "axe.min.js").read_text(encoding="utf-8
 _FINDINGS = """async () => (await axe.run({resultTypes: ["violations"], preload: false})).violations
     .filter(each => ["serious", "critical"].includes(each.impact))
     .flatMap(each => each.nodes.slice(0, 3).map(node => `${each.id}: ${node.html}\\n${node.failureSummary}`))"""
+# Django's admin fades between themes, and a colour halfway there is nobody's choice.
+_SETTLE = """() => {
+    const fading = () => document.getAnimations().filter(each => each instanceof CSSTransition);
+    while (fading().length) fading().forEach(each => each.finish());
+}"""
 _OVERFLOWING = """() => document.documentElement.scrollWidth <= innerWidth ? null
     : [...document.querySelectorAll("body *")].filter(each => each.getBoundingClientRect().right > innerWidth)
         .slice(-3).map(each => each.outerHTML.slice(0, 200))"""
@@ -20,6 +25,7 @@ def audit(page):
     for scheme, viewport in (("light", size), ("dark", {"width": 390, "height": 844})):
         page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
         page.set_viewport_size(viewport)
+        page.evaluate(_SETTLE)
         findings = page.evaluate(_FINDINGS)
         assert not findings, f"{page.url} in {scheme}:\n" + "\n".join(findings)
     overflowing = page.evaluate(_OVERFLOWING)
