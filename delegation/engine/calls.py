@@ -182,11 +182,7 @@ def _join_conversation(call: Call, request: CallRequest, arrival: Arrival) -> No
     if found and (busy := found.calls.filter(busy=True).values_list("pk", flat=True).first()):
         detail = f"Call {busy} is still open in this conversation. Wait for it, answer it, or start a new conversation."
         raise Refusal("conversation_busy", detail)
-    call.conversation = found or Conversation.objects.create(
-        **mine,
-        channel=arrival.channel,
-        client_context=context,
-    )
+    call.conversation = found or rows.insert(Conversation(**mine, channel=arrival.channel, client_context=context))
 
 
 def _check_load(caller: Principal) -> None:

@@ -3,7 +3,7 @@ from typing import Any
 from uuid import UUID
 
 from delegation.models import Call, Hop, Question
-from marketplace.lib.rows import one
+from marketplace.lib.rows import insert, one, update
 
 _VISIBLE = {"status", "waiting_on", "target_org_id"}
 
@@ -44,13 +44,13 @@ class Chain:
     def insert_new(self) -> None:
         for call in self.changed_calls.values():
             if call._state.adding:
-                call.save(force_insert=True)
+                insert(call)
 
     def set(self, call: Call, **values: Any) -> None:
         changed = {name: value for name, value in values.items() if getattr(call, name) != value}
         call.__dict__.update(changed)
         if changed and not call._state.adding:
-            Call.objects.filter(pk=call.pk).update(**changed)
+            update(Call, call.pk, **changed)
         if _VISIBLE & changed.keys():
             self.changed_calls[call.pk] = call
 
@@ -65,7 +65,7 @@ class Chain:
     def add_question(self, question: Question) -> None:
         self.insert_new()
         question.due_at = question.expires_at
-        question.save(force_insert=True)
+        insert(question)
         self._questions[question.pk], self._hops[question.pk] = question, []
         self.changed_questions[question.pk] = 0
 
@@ -73,7 +73,7 @@ class Chain:
         question.__dict__.update(values)
         times = (question.hold_until, question.remind_at, question.email_at, question.expires_at)
         question.due_at = min(each for each in times if each) if question.is_open else None
-        Question.objects.filter(pk=question.pk).update(due_at=question.due_at, **values)
+        update(Question, question.pk, due_at=question.due_at, **values)
 
     def hops(self, question: Question) -> list[Hop]:
         if question.pk not in self._hops:

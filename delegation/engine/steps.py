@@ -12,6 +12,7 @@ from delegation.engine.locking import locked
 from delegation.models import Call, Conversation, Phase, Question
 from drivethru.actions import upstreams
 from drivethru.models import Upstream
+from marketplace.lib import rows
 
 _RESENDS = 2
 _REDIALS = 6
@@ -37,7 +38,7 @@ def save_notes(job: Job, remote: dict[str, Any]) -> None:
 
 def _keep(chain: Chain, call: Call, job: Job, remote: dict[str, Any], *, notes: bool = True) -> None:
     if remote.get("context_id") and not job.remote.get("context_id"):
-        Conversation.objects.filter(pk=call.conversation_id).update(remote_context=remote["context_id"])
+        rows.update(Conversation, call.conversation_id, remote_context=remote["context_id"])
     if notes:
         chain.set(call, remote=remote)
 

@@ -1,8 +1,9 @@
-"""Look-ups by equality whose SQL is built once.
+"""Look-ups by equality, and writes of one row, whose SQL is built once.
 
 Building a query costs the ORM several times what running it costs the database, and a call makes a dozen of these.
 """
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,23 +13,49 @@ from django.db.models.sql import Query
 M = TypeVar("M", bound=models.Model)
 
 
+def _fields(model: type[models.Model], names: Iterable[str]) -> list[Any]:
+    return [model._meta.pk if name == "pk" else model._meta.get_field(name) for name in names]
+
+
+def _equal(fields: Iterable[Any], separator: str) -> str:
+    return separator.join(f'"{each.column}" = %s' for each in fields)
+
+
+def _columns(model: type[models.Model]) -> str:
+    return ", ".join(f'"{each.column}"' for each in model._meta.concrete_fields)
+
+
 @cache
-def _prepared(model: type[models.Model], names: tuple[str, ...], lock: bool) -> tuple[str, list[Any], Any]:
-    meta, quote = model._meta, connection.ops.quote_name
-    fields: list[Any] = [meta.pk if name == "pk" else meta.get_field(name) for name in names]
-    columns = ", ".join(quote(str(each.column)) for each in meta.concrete_fields)
-    conditions = " AND ".join(f"{quote(each.column)} = %s" for each in fields)
+def _select(model: type[models.Model], names: tuple[str, ...], lock: bool) -> tuple[str, list[Any], Any]:
+    meta, fields = model._meta, _fields(model, names)
     locking = connection.ops.for_update_sql(no_key=True) if lock and connection.features.has_select_for_update else ""
     selected = [each.get_col(meta.db_table) for each in meta.concrete_fields]
     converters = Query(model).get_compiler(connection=connection).get_converters(selected)
-    return f"SELECT {columns} FROM {quote(meta.db_table)} WHERE {conditions} {locking}", fields, converters
+    sql = f'SELECT {_columns(model)} FROM "{meta.db_table}" WHERE {_equal(fields, " AND ")} {locking}'
+    return sql, fields, converters
+
+
+@cache
+def _insert(model: type[models.Model]) -> str:
+    marks = ", ".join(["%s"] * len(model._meta.concrete_fields))
+    return f'INSERT INTO "{model._meta.db_table}" ({_columns(model)}) VALUES ({marks})'
+
+
+@cache
+def _update(model: type[models.Model], names: tuple[str, ...]) -> tuple[str, list[Any]]:
+    fields = _fields(model, (*names, "pk"))
+    return f'UPDATE "{model._meta.db_table}" SET {_equal(fields[:-1], ", ")} WHERE {_equal(fields[-1:], "")}', fields
+
+
+def _execute(cursor: Any, sql: str, fields: Iterable[Any], values: Iterable[Any]) -> None:
+    cursor.execute(sql, [field.get_db_prep_value(v, cursor.db) for field, v in zip(fields, values, strict=True)])
 
 
 def every(model: type[M], *, lock: bool = False, **equal: Any) -> list[M]:
     """`model.objects.filter(**equal)`, in no order. A foreign key is given by its id."""
-    sql, fields, converters = _prepared(model, tuple(equal), lock)
+    sql, fields, converters = _select(model, tuple(equal), lock)
     with connection.cursor() as cursor:
-        cursor.execute(sql, [f.get_db_prep_value(v, cursor.db) for f, v in zip(fields, equal.values(), strict=True)])
+        _execute(cursor, sql, fields, equal.values())
         found = [list(row) for row in cursor.fetchall()]
     for row in found:
         for index, (conversions, column) in converters.items():
@@ -44,3 +71,18 @@ def first(model: type[M], *, lock: bool = False, **equal: Any) -> M | None:
 def one(model: type[M], *, lock: bool = False, **equal: Any) -> M:
     [row] = every(model, lock=lock, **equal)
     return row
+
+
+def insert(row: M) -> M:
+    """For a row that has its key already."""
+    fields = row._meta.concrete_fields
+    with connection.cursor() as cursor:
+        _execute(cursor, _insert(type(row)), fields, [getattr(row, each.attname) for each in fields])
+    row._state.adding, row._state.db = False, cursor.db.alias
+    return row
+
+
+def update(model: type[models.Model], pk: Any, **values: Any) -> None:
+    sql, fields = _update(model, tuple(values))
+    with connection.cursor() as cursor:
+        _execute(cursor, sql, fields, (*values.values(), pk))

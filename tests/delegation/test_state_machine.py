@@ -65,11 +65,18 @@ class Engine(RuleBasedStateMachine):
         self.jobs, self.endings, self.closings, self.sent, self.approved = [], {}, {}, Counter(), set()
 
     def teardown(self):
+        try:
+            self.time_passes("expires_at")
+            self.nothing_ends_twice_and_no_order_goes_twice_or_unapproved()
+            self.count_what_was_reached()
+        finally:
+            transaction.set_rollback(True)
+            self.transaction.__exit__(None, None, None)
+
+    def count_what_was_reached(self):
         self.seen.update(Call.objects.values_list("status", flat=True))
         self.seen.update(f"question {each}" for each in Question.objects.values_list("status", flat=True))
         self.seen.update(f"depth {each}" for each in Call.objects.values_list("depth", flat=True))
-        transaction.set_rollback(True)
-        self.transaction.__exit__(None, None, None)
 
     def attempt(self, action, *args, **kwargs):
         try:
@@ -98,11 +105,15 @@ class Engine(RuleBasedStateMachine):
         principal = Principal.of_agent(self.agents[caller]) if caller else self.owners["one"]
         self.start(principal, NEXT.get(caller, "one/front"), capability, key)
 
-    @initialize(depth=st.sampled_from([5, 4, 3, 2]), last=st.sampled_from(BOTH))
-    def begin_with_a_chain(self, depth, last):
+    @initialize(depth=st.sampled_from([5, 4, 3, 2]), last=st.sampled_from(BOTH), opening=st.sampled_from([2, 1, 3, 0]))
+    def begin_with_a_chain(self, depth, last, opening):
+        """The deepest call also gets that far through: asking, being answered, and ending."""
         self.call(None, "look", None)
         for remaining in range(depth - 1, 0, -1):
             self.delegate(0, "look" if remaining > 1 else last)
+        moves = [lambda: self.ask(0, None), lambda: self.everyone_answers(0, "approve"), lambda: self.complete(0)]
+        for move in moves[:opening]:
+            move()
 
     @precondition(lambda self: self.jobs)
     @rule(index=PICK)
