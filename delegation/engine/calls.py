@@ -45,6 +45,8 @@ class Arrival:
     is_task: bool | None = None
     rehearsal: bool = False
     call_id: UUID = field(default_factory=new_id)
+    granted: policy.Grant | None = None
+    """The caller's grant for the target, if the edge read it to admit this very request."""
 
 
 def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Call, bool]:
@@ -81,7 +83,7 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
         if earlier := _earlier(call, request):
             return earlier, False
         own = parent and parent.hosted and address == parent.target_address
-        granted = policy.own_tools(parent) if parent and own else policy.grant(caller, address)
+        granted = policy.own_tools(parent) if parent and own else arrival.granted or policy.grant(caller, address)
         capability = granted.capability(name)
         if arrival.from_model and call.arguments:
             call.arguments = schemas.decode_strings(granted.schema(capability), call.arguments)

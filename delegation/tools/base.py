@@ -8,6 +8,8 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from accounts.principals import Principal
+from delegation.models import Call
+from delegation.policy import Grant
 from delegation.shapes.calls import CallJSON
 from marketplace.lib import schemas, validation
 from marketplace.lib.ids import new_id
@@ -31,6 +33,8 @@ class Use:
     actor: Principal
     channel: str
     trace: dict[str, str] = field(default_factory=dict)
+    granted: Grant | None = None
+    """At one agent's own endpoint, where every tool has that agent as its target."""
     call_id: UUID = field(default_factory=new_id)
     """The id that a call started by this use will have, so that an edge can listen before it exists."""
 
@@ -41,6 +45,8 @@ class Followed:
 
     call_id: UUID
     seconds: float
+    started: Call | None = None
+    """Its row, if this use has just started it."""
 
 
 @dataclass(frozen=True)

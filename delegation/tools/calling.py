@@ -86,10 +86,16 @@ def start(use: Use, given: _Starting, wait: float, **request: Any) -> Followed:
     request |= {"target": given.target, "conversation_id": given.sessionId or None}
     request |= {"files": given.files, "expires_in": given.expires_in}
     arrival = Arrival(
-        use.channel, given.idempotency_key or None, use.trace, from_model=True, is_task=not wait, call_id=use.call_id
+        use.channel,
+        given.idempotency_key or None,
+        use.trace,
+        from_model=True,
+        is_task=not wait,
+        call_id=use.call_id,
+        granted=use.granted,
     )
     call, _ = calls.start(use.actor, validation.parse(CallRequest, request, "invalid_arguments"), arrival)
-    return Followed(call.pk, wait)
+    return Followed(call.pk, wait, call)
 
 
 def _latest(use: Use, session: str, target: str | None, call_id: str | None = None) -> Call:

@@ -54,6 +54,7 @@ def _start(session: Session, sent: params.Send, parts: list[Part], new_id: UUID,
         client_context=sent.message.context_id or None,
         is_task=not waits,
         call_id=new_id,
+        granted=session.grant,
     )
     return calls.start(session.actor, validation.parse(CallRequest, request), arrival)[0]
 

@@ -1,6 +1,7 @@
 """Running Daphne in this process, with the engine on its event loop."""
 
 import asyncio
+import gc
 import os
 import socket
 from collections.abc import Callable
@@ -55,6 +56,8 @@ def run(listener: socket.socket, ready: Callable[[], None]) -> None:
     def started() -> None:
         site.port = reactor.adoptStreamPort(listener.detach(), listener.family, site.http_factory)
         start_engine()
+        gc.freeze()  # What is loaded by now stays, and looking through it again would stall calls.
+        gc.set_threshold(10_000)
         ready()
 
     frame_limit = settings.MAX_REPLY_BYTES + settings.MAX_REQUEST_BYTES

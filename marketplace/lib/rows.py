@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from django.db import connection, models
+from django.db.models.base import ModelState
 from django.db.models.sql import Query
 
 M = TypeVar("M", bound=models.Model)
@@ -23,6 +24,11 @@ def _equal(fields: Iterable[Any], separator: str) -> str:
 
 def _columns(model: type[models.Model]) -> str:
     return ", ".join(f'"{each.column}"' for each in model._meta.concrete_fields)
+
+
+@cache
+def _attributes(model: type[models.Model]) -> list[str]:
+    return [each.attname for each in model._meta.concrete_fields]
 
 
 @cache
@@ -48,7 +54,16 @@ def _update(model: type[models.Model], names: tuple[str, ...]) -> tuple[str, lis
 
 
 def _execute(cursor: Any, sql: str, fields: Iterable[Any], values: Iterable[Any]) -> None:
-    cursor.execute(sql, [field.get_db_prep_value(v, cursor.db) for field, v in zip(fields, values, strict=True)])
+    pairs = zip(fields, values, strict=True)
+    cursor.execute(sql, [None if v is None else field.get_db_prep_value(v, cursor.db) for field, v in pairs])
+
+
+def _restored(model: type[M], values: list[Any], alias: str) -> M:
+    """Made as unpickling does, which spares a descriptor for each column and two signals that nothing hears."""
+    row = model.__new__(model)
+    row.__dict__.update(zip(_attributes(model), values, strict=True), _state=ModelState())
+    row._state.adding, row._state.db = False, alias
+    return row
 
 
 def every(model: type[M], *, lock: bool = False, **equal: Any) -> list[M]:
@@ -61,7 +76,7 @@ def every(model: type[M], *, lock: bool = False, **equal: Any) -> list[M]:
         for index, (conversions, column) in converters.items():
             for convert in conversions:
                 row[index] = convert(row[index], column, cursor.db)
-    return [model.from_db(cursor.db.alias, (), row) for row in found]
+    return [_restored(model, row, cursor.db.alias) for row in found]
 
 
 def first(model: type[M], *, lock: bool = False, **equal: Any) -> M | None:
@@ -75,9 +90,9 @@ def one(model: type[M], *, lock: bool = False, **equal: Any) -> M:
 
 def insert(row: M) -> M:
     """For a row that has its key already."""
-    fields = row._meta.concrete_fields
+    values = [row.__dict__[name] for name in _attributes(type(row))]
     with connection.cursor() as cursor:
-        _execute(cursor, _insert(type(row)), fields, [getattr(row, each.attname) for each in fields])
+        _execute(cursor, _insert(type(row)), row._meta.concrete_fields, values)
     row._state.adding, row._state.db = False, cursor.db.alias
     return row
 

@@ -27,6 +27,14 @@ def _admit(exchange: Exchange, address: str | None, resource: str) -> tuple[Prin
     return actor, policy.grant(actor, address) if address else None
 
 
+def _wants_progress(request: Any) -> bool:
+    """Only then is the reply a stream of events, which costs far more than plain JSON."""
+    match request:
+        case {"params": {"_meta": {"progressToken": _}}}:
+            return True
+    return False
+
+
 @cache
 def _server() -> "asyncio.Future[Any]":
     """The SDK takes most of a second to load, so that waits for the first MCP request."""
@@ -43,7 +51,7 @@ async def serve(exchange: Exchange, address: str | None) -> None:
         if exchange.method != "POST":
             raise Refusal("method_not_allowed", "This endpoint keeps no sessions, and takes only POST.")
         body, number = await exchange.body(), jsonrpc.PARSE_ERROR
-        jsonio.loads(body)
+        streams = _wants_progress(jsonio.loads(body))
     except Exception as error:
         refusal = as_refusal(error)
         headers = refusal.headers | ({"Allow": "POST"} if refusal.status == 405 else {})
@@ -52,4 +60,4 @@ async def serve(exchange: Exchange, address: str | None) -> None:
             headers["WWW-Authenticate"] = f'Bearer resource_metadata="{metadata}", scope="mcp"'
         await exchange.reply(jsonrpc.refused(None, refusal, number), refusal.status, headers)
         return
-    await (await asyncio.shield(_server())).handle(exchange, body, actor, grant)
+    await (await asyncio.shield(_server())).handle(exchange, body, actor, grant, streams=streams)

@@ -9,9 +9,9 @@ from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from accounts.principals import Principal
-from delegation import topics, waiting
+from delegation import access, topics, waiting
 from delegation.policy import Grant
-from delegation.shapes.calls import CallJSON
+from delegation.shapes.calls import CallJSON, call_json
 from delegation.tools import lists
 from delegation.tools.base import MANNERS, Followed, Tool, Use, as_text, call_result
 from drivethru.sdk import _parts
@@ -20,7 +20,7 @@ from marketplace.lib.errors import Refusal
 from marketplace.lib.http import Exchange, as_refusal
 
 
-async def handle(exchange: Exchange, body: bytes, actor: Principal, grant: Grant | None) -> None:
+async def handle(exchange: Exchange, body: bytes, actor: Principal, grant: Grant | None, *, streams: bool) -> None:
     def tools() -> list[Tool]:
         return lists.of_agent(grant) if grant else lists.platform(actor)
 
@@ -39,7 +39,7 @@ async def handle(exchange: Exchange, body: bytes, actor: Principal, grant: Grant
                     else "not_found"
                 )
                 raise Refusal(code, f"'{params.name[:100]}' is not among your tools here. Use one from the list.")
-            use = Use(actor, "mcp", traces.context(context.meta, exchange.headers))
+            use = Use(actor, "mcp", traces.context(context.meta, exchange.headers), grant)
             return await _run(context, tool, use, params.arguments or {})
         except Exception as error:
             refusal = as_refusal(error)
@@ -59,7 +59,14 @@ async def handle(exchange: Exchange, body: bytes, actor: Principal, grant: Grant
     async def receive() -> MutableMapping[str, Any]:
         return unread.pop() if unread else await exchange.receive()
 
-    manager = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=settings.MAX_REQUEST_BYTES)
+    server.middleware.clear()  # It holds only the SDK's spans, which go nowhere. Ours are made for each step.
+    manager = StreamableHTTPSessionManager(
+        server,
+        stateless=True,
+        json_response=not streams,
+        json_cancel_on_disconnect=True,
+        max_request_body_size=settings.MAX_REQUEST_BYTES,
+    )
     async with manager.run():
         await manager.handle_request(exchange.scope, receive, exchange.send)
 
@@ -79,7 +86,9 @@ async def _run(context: Any, tool: Tool, use: Use, arguments: dict[str, Any]) ->
 
     def run() -> tuple[Followed, CallJSON] | dict[str, Any]:
         result = tool.run(use, arguments)
-        return (result, waiting.read(use.actor, result.call_id)) if isinstance(result, Followed) else result
+        if not isinstance(result, Followed):
+            return result
+        return result, call_json(use.actor, result.started or access.call(use.actor, result.call_id))
 
     with bus.listen(topics.call(use.call_id)) as hints:
         ran = await db.run(run)
