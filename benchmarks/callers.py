@@ -13,7 +13,8 @@ from benchmarks.gateways import Gateway
 
 
 def session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(total=180))
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=3)  # The peers close an idle connection after 5 s.
+    return aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(total=180))
 
 
 class Caller:

@@ -1,10 +1,13 @@
 """What one call costs through each gateway."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import median
+
+import aiohttp
 
 from benchmarks import callers, gateways
 from benchmarks.callers import Caller, percentile
@@ -20,7 +23,8 @@ STARTERS: dict[str, Callable[[Group, Gateway], Gateway]] = {
     "Scaled out, 1 worker": partial(gateways.ours, workers=1),
     "Scaled out, 2 workers": partial(gateways.ours, workers=2),
 }
-CALLERS, ROUNDS = 16, 3
+CALLERS, CALLS_EACH, CALLS_ALONE = 16, 6, 50
+"""In one round."""
 
 
 @dataclass
@@ -29,36 +33,56 @@ class Cost:
     megabytes: float
     cpu: dict[str, list[float]] = field(default_factory=dict)
     """For each protocol, milliseconds per call in each round."""
+    waits: dict[str, list[float]] = field(default_factory=dict)
     added: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each protocol, the milliseconds added to a direct call, at p50 and p99."""
 
 
-async def measure(name: str, echo: Gateway, calls: int) -> Cost:
+@dataclass
+class _Entrant:
+    processes: Group
+    crowd: list[Caller]
+    protocols: list[str]
+    cost: Cost
+
+    async def round(self, protocol: str) -> None:
+        works = [getattr(caller, protocol) for caller in self.crowd]
+        before = self.processes.cpu_seconds()
+        await callers.together(works, CALLS_EACH)
+        spent = self.processes.cpu_seconds() - before
+        self.cost.cpu.setdefault(protocol, []).append(spent * 1000 / (CALLS_EACH * CALLERS))
+        self.cost.waits.setdefault(protocol, []).extend(await callers.timed(works[0], CALLS_ALONE))
+
+
+async def _enter(name: str, processes: Group, echo: Gateway, http: aiohttp.ClientSession) -> _Entrant:
+    gateway = STARTERS[name](processes, echo)
+    crowd, protocols = [Caller(http, gateway) for _ in range(CALLERS)], ["a2a", "mcp"] if gateway.mcp else ["a2a"]
+    await crowd[0].a2a()
+    seconds = time.monotonic() - gateway.started_at
+    await getattr(crowd[0], protocols[-1])()
+    entrant = _Entrant(processes, crowd, protocols, Cost(seconds, processes.megabytes()))
+    for protocol in protocols:
+        await callers.together([getattr(caller, protocol) for caller in crowd], 3)
+    return entrant
+
+
+async def measure(names: Iterable[str], echo: Gateway, rounds: int) -> dict[str, Cost]:
+    """The gateways take short turns, so that a machine whose speed drifts slows them all alike."""
     async with callers.session() as http:
-        with group() as processes:
-            gateway = STARTERS[name](processes, echo)
-            crowd, direct = [Caller(http, gateway) for _ in range(CALLERS)], Caller(http, echo)
-            protocols = ["a2a", "mcp"] if gateway.mcp else ["a2a"]
-            await crowd[0].a2a()
-            seconds = time.monotonic() - gateway.started_at
-            await getattr(crowd[0], protocols[-1])()
-            cost, each = Cost(seconds, processes.megabytes()), max(1, calls // CALLERS)
-            for protocol in protocols:
-                works = [getattr(caller, protocol) for caller in crowd]
-                await callers.together(works, 3)
-                for _ in range(ROUNDS):
-                    before = processes.cpu_seconds()
-                    await callers.together(works, each)
-                    cost.cpu.setdefault(protocol, []).append(
-                        (processes.cpu_seconds() - before) * 1000 / (each * CALLERS)
-                    )
-                through, alone = (
-                    await callers.timed(works[0], calls),
-                    await callers.timed(getattr(direct, protocol), calls),
-                )
-                p50, p99 = (percentile(through, share) - percentile(alone, share) for share in (0.5, 0.99))
-                cost.added[protocol] = p50, p99
-    return cost
+        with ExitStack() as stack:
+            entrants = {name: await _enter(name, stack.enter_context(group()), echo, http) for name in names}
+            for protocol in ("a2a", "mcp"):
+                speakers = [each for each in entrants.values() if protocol in each.protocols]
+                directly, direct = getattr(Caller(http, echo), protocol), []
+                for _ in range(rounds):
+                    direct += await callers.timed(directly, CALLS_ALONE)
+                    for each in speakers:
+                        await each.round(protocol)
+                for cost in (each.cost for each in speakers):
+                    through, alone = sorted(cost.waits[protocol]), sorted(direct)
+                    p50, p99 = (percentile(through, share) - percentile(alone, share) for share in (0.5, 0.99))
+                    cost.added[protocol] = p50, p99
+    return {name: each.cost for name, each in entrants.items()}
 
 
 def table(costs: dict[str, Cost]) -> str:

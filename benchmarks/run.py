@@ -16,7 +16,7 @@ async def run(parts: list[str], *, tiny: bool) -> None:
         echo = gateways.upstream(processes)
         if "compare" in parts:
             names = [compare.OURS] if tiny else compare.STARTERS
-            costs = {name: await compare.measure(name, echo, 16 if tiny else 320) for name in names}
+            costs = await compare.measure(names, echo, 1 if tiny else 11)
             print(compare.table(costs), flush=True)
             if not tiny:
                 (ROOT / "docs/images/cpu.svg").write_text(compare.chart(costs))
