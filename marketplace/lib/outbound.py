@@ -140,11 +140,21 @@ def _why_not(error: BaseException) -> str:
     return "its host name was not found" if isinstance(error, socket.gaierror) else "it took no connection"
 
 
+class _Client(httpx.AsyncClient):
+    async def send(self, request: httpx.Request, *, stream: bool = False, **options: Any) -> httpx.Response:
+        """A call's own request skips httpx's turns for cookies, redirects and authentication, which it never uses."""
+        if not stream or options or request.url.userinfo:
+            return await super().send(request, stream=stream, **options)
+        response = await self._transport.handle_async_request(request)
+        response.request = request
+        return response
+
+
 @cache
 def client() -> httpx.AsyncClient:
     """The shared client. It keeps no cookies and sets no deadline: each use brings its own."""
     headers = {"User-Agent": "drivethru"}
-    return httpx.AsyncClient(transport=transport_for(httpx), timeout=None, trust_env=False, headers=headers)
+    return _Client(transport=transport_for(httpx), timeout=None, trust_env=False, headers=headers)
 
 
 async def close() -> None:

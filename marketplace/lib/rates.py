@@ -1,4 +1,5 @@
 import math
+import threading
 import time
 from functools import cache
 
@@ -11,10 +12,21 @@ from limits.strategies import SlidingWindowCounterRateLimiter
 from marketplace.lib.errors import Refusal
 
 
+class _Memory(MemoryStorage):
+    """Its parent starts a thread to drop old counts at nearly every use. Once a minute is enough."""
+
+    def incr(self, key: str, expiry: float, amount: int = 1) -> int:
+        if not self.timer.is_alive():
+            self.timer = threading.Timer(60, self.timer.function)
+            self.timer.daemon = True
+            self.timer.start()
+        return super().incr(key, expiry, amount)
+
+
 @cache
 def _limiter(redis_url: str) -> SlidingWindowCounterRateLimiter:
     if not redis_url:
-        return SlidingWindowCounterRateLimiter(MemoryStorage())
+        return SlidingWindowCounterRateLimiter(_Memory())
     storage = RedisStorage(redis_url, wrap_exceptions=True, socket_timeout=0.5, socket_connect_timeout=0.5)
     return SlidingWindowCounterRateLimiter(storage)
 

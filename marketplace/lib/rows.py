@@ -1,17 +1,21 @@
-"""Look-ups by equality, and writes of one row, whose SQL is built once.
+"""Look-ups by equality, and writes of one row, whose SQL is built once and goes straight to the driver.
 
-Building a query costs the ORM several times what running it costs the database, and a call makes a dozen of these.
+Building a query costs the ORM several times what running it costs the database, and a call makes twenty of these.
 """
 
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar
 
-from django.db import connection, models
+from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 from django.db.models.base import ModelState
 from django.db.models.sql import Query
 
 M = TypeVar("M", bound=models.Model)
+
+
+def _mark() -> str:
+    return "?" if connection.vendor == "sqlite" else "%s"
 
 
 def _fields(model: type[models.Model], names: Iterable[str]) -> list[Any]:
@@ -19,7 +23,7 @@ def _fields(model: type[models.Model], names: Iterable[str]) -> list[Any]:
 
 
 def _equal(fields: Iterable[Any], separator: str) -> str:
-    return separator.join(f'"{each.column}" = %s' for each in fields)
+    return separator.join(f'"{each.column}" = {_mark()}' for each in fields)
 
 
 def _columns(model: type[models.Model]) -> str:
@@ -43,7 +47,7 @@ def _select(model: type[models.Model], names: tuple[str, ...], lock: bool) -> tu
 
 @cache
 def _insert(model: type[models.Model]) -> str:
-    marks = ", ".join(["%s"] * len(model._meta.concrete_fields))
+    marks = ", ".join([_mark()] * len(model._meta.concrete_fields))
     return f'INSERT INTO "{model._meta.db_table}" ({_columns(model)}) VALUES ({marks})'
 
 
@@ -53,30 +57,37 @@ def _update(model: type[models.Model], names: tuple[str, ...]) -> tuple[str, lis
     return f'UPDATE "{model._meta.db_table}" SET {_equal(fields[:-1], ", ")} WHERE {_equal(fields[-1:], "")}', fields
 
 
-def _execute(cursor: Any, sql: str, fields: Iterable[Any], values: Iterable[Any]) -> None:
-    pairs = zip(fields, values, strict=True)
-    cursor.execute(sql, [None if v is None else field.get_db_prep_value(v, cursor.db) for field, v in pairs])
+def _execute(db: Any, sql: str, fields: Iterable[Any], values: Iterable[Any]) -> list[Any]:
+    """Keeps what matters of Django's cursor: its check of the transaction, its errors and its log."""
+    db.validate_no_broken_transaction()
+    if db.connection is None:
+        db.ensure_connection()
+    if db.queries_logged:
+        db.queries_log.append({"sql": sql, "time": "0"})
+    given = [None if v is None else field.get_db_prep_value(v, db) for field, v in zip(fields, values, strict=True)]
+    with db.wrap_database_errors:
+        cursor = db.connection.execute(sql, given)
+        return cursor.fetchall() if sql.startswith("SELECT") else []  # type: ignore[no-any-return]
 
 
-def _restored(model: type[M], values: list[Any], alias: str) -> M:
+def _restored(model: type[M], values: list[Any]) -> M:
     """Made as unpickling does, which spares a descriptor for each column and two signals that nothing hears."""
     row = model.__new__(model)
     row.__dict__.update(zip(_attributes(model), values, strict=True), _state=ModelState())
-    row._state.adding, row._state.db = False, alias
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
     return row
 
 
 def every(model: type[M], *, lock: bool = False, **equal: Any) -> list[M]:
     """`model.objects.filter(**equal)`, in no order. A foreign key is given by its id."""
+    db = connections[DEFAULT_DB_ALIAS]
     sql, fields, converters = _select(model, tuple(equal), lock)
-    with connection.cursor() as cursor:
-        _execute(cursor, sql, fields, equal.values())
-        found = [list(row) for row in cursor.fetchall()]
+    found = [list(row) for row in _execute(db, sql, fields, equal.values())]
     for row in found:
         for index, (conversions, column) in converters.items():
             for convert in conversions:
-                row[index] = convert(row[index], column, cursor.db)
-    return [_restored(model, row, cursor.db.alias) for row in found]
+                row[index] = convert(row[index], column, db)
+    return [_restored(model, row) for row in found]
 
 
 def first(model: type[M], *, lock: bool = False, **equal: Any) -> M | None:
@@ -91,13 +102,10 @@ def one(model: type[M], *, lock: bool = False, **equal: Any) -> M:
 def insert(row: M) -> M:
     """For a row that has its key already."""
     values = [row.__dict__[name] for name in _attributes(type(row))]
-    with connection.cursor() as cursor:
-        _execute(cursor, _insert(type(row)), row._meta.concrete_fields, values)
-    row._state.adding, row._state.db = False, cursor.db.alias
+    _execute(connections[DEFAULT_DB_ALIAS], _insert(type(row)), row._meta.concrete_fields, values)
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
     return row
 
 
 def update(model: type[models.Model], pk: Any, **values: Any) -> None:
-    sql, fields = _update(model, tuple(values))
-    with connection.cursor() as cursor:
-        _execute(cursor, sql, fields, (*values.values(), pk))
+    _execute(connections[DEFAULT_DB_ALIAS], *_update(model, tuple(values)), (*values.values(), pk))
