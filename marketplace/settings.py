@@ -294,7 +294,10 @@ LOGGING = {
         "text": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
         "json": {"()": "marketplace.lib.logs.JSONFormatter"},
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _choice("LOG_FORMAT", "text", "json")}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": _choice("LOG_FORMAT", "text", "json")},
+        "nowhere": {"class": "logging.NullHandler"},
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "delegation": {"level": _choice("LOG_LEVEL", "warning", "info", "debug").upper()},
@@ -306,5 +309,7 @@ LOGGING = {
         # While Redis is away these print a traceback a second, and the relay says so in a line.
         "celery.beat": {"level": "CRITICAL"},
         "celery.worker.consumer": {"level": "CRITICAL"},
+        # It calls a lost acknowledgement critical, but a task is only a hint and may come twice.
+        "celery.worker.request": {"handlers": ["nowhere"], "propagate": False},
     },
 }
