@@ -1,3 +1,4 @@
+import gc
 import shutil
 import sqlite3
 from contextlib import closing
@@ -16,6 +17,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+gc.set_threshold(20_000)  # A test process holds many libraries, and would spend much of its time collecting.
 
 
 SLOWEST = ("test_packaging.py", "test_scaled.py", "test_chaos.py", "test_state_machine.py", "journeys")

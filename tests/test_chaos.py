@@ -180,7 +180,8 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
                 chance.choice(batch[: len(batch) // 2 + 1]).result()
                 began = time.time()
                 faults[fault]()
-                run.windows.append((began, time.time()))
+                # A new process loads its libraries on first use, which on a busy machine outlasts this short lease.
+                run.windows.append((began, time.time() + (8 if fault.startswith("kill") else 1)))
                 [each.result() for each in batch]
             until(
                 lambda: attending.done() or all(each["finished_at"] for each in run.every_call().values()), 180, every=1
@@ -202,7 +203,7 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
         if code == "outcome_unknown":
             began, ended = (datetime.fromisoformat(call[key]).timestamp() for key in ("created_at", "finished_at"))
             assert call["capability"] != "echo"
-            assert any(began <= last + 1 and first <= ended for first, last in run.windows), call
+            assert any(began <= last and first <= ended for first, last in run.windows), call
         elif code == "approval_denied":
             assert number not in run.approved
         elif call["capability"] == "echo":

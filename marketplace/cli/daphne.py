@@ -57,7 +57,6 @@ def run(listener: socket.socket, ready: Callable[[], None]) -> None:
         site.port = reactor.adoptStreamPort(listener.detach(), listener.family, site.http_factory)
         start_engine()
         gc.freeze()  # What is loaded by now stays, and looking through it again would stall calls.
-        gc.set_threshold(10_000)
         ready()
 
     frame_limit = settings.MAX_REPLY_BYTES + settings.MAX_REQUEST_BYTES

@@ -1,5 +1,6 @@
 """What commands do first. Whatever is wrong is said in one line that names the fix."""
 
+import gc
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ def load_django() -> None:
     import django
     from django.core.exceptions import ImproperlyConfigured
 
+    gc.set_threshold(10_000)  # Imports and calls make many objects and few cycles, so collect less often.
     os.environ["DJANGO_SETTINGS_MODULE"] = "marketplace.settings"
     try:
         django.setup()

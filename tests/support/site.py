@@ -8,10 +8,13 @@ import shutil
 import subprocess
 import sys
 from collections import namedtuple
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import httpx
+import psycopg
 import yaml
 from websockets.sync.client import connect
 
@@ -66,6 +69,16 @@ class Client(httpx.Client):
         return connect(self.site.url.replace("http", "ws") + path, additional_headers=self.headers.copy().items())
 
 
+@cache
+def _migrated_postgres():
+    url = services.shared_postgres().new_database()
+    with TemporaryDirectory() as folder:
+        Site(folder, DATABASE_URL=url).close()
+    with psycopg.connect(url) as database:
+        database.execute("DELETE FROM accounts_canary")  # So that a copy may have any secret key.
+    return url.rpartition("/")[2]
+
+
 class Site:
     def __init__(self, folder, *, template=None, port=None, **settings):
         """`settings` are environment variables: `MAX_DEPTH=3` sets DRIVETHRU_MAX_DEPTH, and `…_URL` stands as it is."""
@@ -76,13 +89,13 @@ class Site:
         self.others = []
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("DRIVETHRU_", "DJANGO_", "DATABASE_"))}
         own = {"DATA_DIR": self.folder / "data", "LOCAL_URL": self.url, "EMAIL_URL": f"filemail:///{self.folder}/mail"}
-        if services.ON_POSTGRES and "DATABASE_URL" not in settings:
-            own["DATABASE_URL"] = services.shared_postgres().new_database()
+        if copied := services.ON_POSTGRES and "DATABASE_URL" not in settings:
+            own["DATABASE_URL"] = services.shared_postgres().new_database(_migrated_postgres())
         plain = ("DATABASE_URL", "REDIS_URL", "EMAIL_URL")
         self.env = inherited | {k if k in plain else f"DRIVETHRU_{k}": str(v) for k, v in (own | settings).items()}
-        if self.env.get("DATABASE_URL"):
+        if settings.get("DATABASE_URL"):
             self.command("migrate")
-        elif template:
+        elif template and not copied:
             shutil.copytree(template, self.folder / "data")
 
     def spawn(self, *args):
