@@ -67,7 +67,7 @@ def _execute(db: Any, sql: str, fields: Iterable[Any], values: Iterable[Any]) ->
     given = [None if v is None else field.get_db_prep_value(v, db) for field, v in zip(fields, values, strict=True)]
     with db.wrap_database_errors:
         cursor = db.connection.execute(sql, given)
-        return cursor.fetchall() if sql.startswith("SELECT") else []  # type: ignore[no-any-return]
+        return cursor.fetchall() if sql.startswith("SELECT") else []
 
 
 def _restored(model: type[M], values: list[Any]) -> M:
