@@ -86,8 +86,8 @@ async def parked(echo: Gateway, count: int, idle_seconds: float) -> str:
             await asyncio.sleep(idle_seconds)
             share, grown = (site.cpu_seconds() - cpu) / idle_seconds, site.megabytes() - before[0]
             return (
-                f"{count:,} calls parked on questions | {grown:.0f} MB more, {process.num_threads() - before[1]} more "
-                f"threads, {len(process.net_connections())} sockets in all, idle CPU {share:.1%}"
+                f"{count:,} calls parked on questions | {grown:.0f} MB more, threads {before[1]} to "
+                f"{process.num_threads()}, open sockets {len(process.net_connections())}, idle CPU {share:.1%}"
             )
 
 

@@ -1,5 +1,6 @@
 """Bearer credentials: keys, and the call tokens that let an agent act inside one call."""
 
+from functools import cache
 from uuid import UUID
 
 from django.core import signing
@@ -11,6 +12,7 @@ from delegation.models import OPEN, Call
 _PREFIX = "dtc_"
 
 
+@cache
 def _signer() -> signing.Signer:
     return signing.Signer(salt="drivethru.call-token", sep=".")
 

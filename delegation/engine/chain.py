@@ -17,6 +17,7 @@ class Chain:
         self._questions: dict[UUID, Question] = {}
         self._hops: dict[UUID, list[Hop]] = {}
         self.changed_calls: dict[UUID, Call] = {}
+        self.added: set[UUID] = set()
         self.ready: dict[UUID, Call] = {}
         self.changed_questions: dict[UUID, int] = {}
         """For each, how many hops it had before."""
@@ -40,6 +41,7 @@ class Chain:
     def add(self, call: Call) -> None:
         """Takes a new call. It is inserted as late as possible, so that accepting and claiming are one write."""
         self._calls[call.pk] = self.changed_calls[call.pk] = call
+        self.added.add(call.pk)
 
     def insert_new(self) -> None:
         for call in self.changed_calls.values():

@@ -26,7 +26,8 @@ def tell(chain: Chain) -> None:
         deliveries += _question_deliveries(question, hops, hops_before)
     for call in chain.changed_calls.values():
         hint = {"type": "call", "call": str(call.pk), "state": [call.status, call.waiting_on or None]}
-        bus.publish_on_commit(topics.call(call.pk), bus.Rich(hint, call))
+        if call.pk not in chain.added:  # Only its starter knows of a new call, and has it in hand.
+            bus.publish_on_commit(topics.call(call.pk), bus.Rich(hint, call))
         bus.publish_on_commit(topics.principal(call.caller_key), hint)
         deliveries += _call_deliveries(call)
     if chain.changed_calls or chain.changed_questions:

@@ -9,6 +9,7 @@ import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -21,6 +22,7 @@ from drivethru.sdk._tasks import SETTLED, TaskView, Update
 from drivethru.sdk.cards import EXTENSION
 from drivethru.sdk.errors import BadReply, ConnectionLost, Refused, Unauthenticated, Unreachable
 
+_parsed = lru_cache(1024)(httpx.URL)
 _METHODS = {
     "send": ("SendMessage", "message/send", "POST", "/message:send"),
     "stream": ("SendStreamingMessage", "message/stream", "POST", "/message:stream"),
@@ -161,7 +163,7 @@ class Peer:
             prefix += "/v1" if self.version == "0.3" else tenant and f"/{quote(tenant, safe='')}"
             url = base._replace(path=prefix + path.format(id=quote(params.get("id", ""), safe=""))).geturl()
             body = None if verb == "GET" else {key: value for key, value in params.items() if key != "id"}
-        return self.http.build_request(verb, url, json=body, headers=headers, timeout=httpx.Timeout(seconds))
+        return self.http.build_request(verb, _parsed(url), json=body, headers=headers, timeout=httpx.Timeout(seconds))
 
     async def _events(
         self, operation: str, params: dict[str, Any], seconds: float | None = None

@@ -5,6 +5,7 @@ import gc
 import os
 import socket
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
@@ -25,6 +26,7 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
 
 
 def run(listener: socket.socket, ready: Callable[[], None]) -> None:
+    from daphne.http_protocol import HTTPFactory, WebRequest
     from daphne.server import Server, twisted_loop
     from django.conf import settings
     from django.db import connection
@@ -38,6 +40,13 @@ def run(listener: socket.socket, ready: Callable[[], None]) -> None:
     connection.close()
     _raise_file_limit()
     listener.setblocking(False)
+
+    class Factory(HTTPFactory):  # type: ignore[misc]
+        def buildProtocol(self, address: Any) -> Any:
+            """Twisted would parse each body as a form, for a result that Daphne never reads."""
+            protocol = super().buildProtocol(address)
+            protocol.requestFactory = partial(WebRequest, parsePOSTFormSubmission=False)
+            return protocol
 
     class Site(Server):  # type: ignore[misc]
         def kill_all_applications(self) -> Any:
@@ -54,7 +63,7 @@ def run(listener: socket.socket, ready: Callable[[], None]) -> None:
                     task.cancel()
 
     def started() -> None:
-        site.port = reactor.adoptStreamPort(listener.detach(), listener.family, site.http_factory)
+        site.port = reactor.adoptStreamPort(listener.detach(), listener.family, Factory(site))
         start_engine()
         gc.freeze()  # What is loaded by now stays, and looking through it again would stall calls.
         ready()

@@ -8,6 +8,7 @@ from django.db import models
 
 django_stubs_ext.monkeypatch()  # Makes fields subscriptable, as their type stubs are.
 
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 _Set = TypeVar("_Set", contravariant=True)
 _Get = TypeVar("_Get", covariant=True)
 
@@ -16,7 +17,7 @@ class Text(models.TextField[_Set, _Get]):
     """Text, in which NUL and lone surrogates (which PostgreSQL refuses) are replaced."""
 
     def get_prep_value(self, value: Any) -> Any:
-        text = super().get_prep_value(value)
+        text = value if isinstance(value, str) else super().get_prep_value(value)
         return text and text.replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
@@ -27,7 +28,7 @@ class JSONText(models.Field[Any, Any]):
         return "TextField"
 
     def get_prep_value(self, value: Any) -> str | None:
-        return None if value is None else json.dumps(value, separators=(",", ":"))
+        return None if value is None else _compact(value)
 
     def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
         return None if value is None else json.loads(value)

@@ -19,6 +19,8 @@ from tests.support.world import World
 
 ANY = {"type": "object"}
 
+pytestmark = pytest.mark.once
+
 
 class OldServer:
     """An old-era server written by hand, with sessions. `pages` are its tool lists."""
