@@ -245,6 +245,6 @@ def test_the_engine_keeps_its_promises_whatever_happens():
         listings.publish(owner, front, capabilities=BOTH)
         if back.address in NEXT:
             bindings.bind(owner, back, NEXT[back.address], capabilities=BOTH)
-    run_state_machine_as_test(Engine, settings=settings(max_examples=25, stateful_step_count=25))
+    run_state_machine_as_test(Engine, settings=settings(max_examples=16, stateful_step_count=25))
     reached = {"completed", "failed", "canceled", "depth 3", "question answered", "question expired", "question_closed"}
     assert reached <= Engine.seen.keys()

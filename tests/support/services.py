@@ -25,6 +25,7 @@ def until(condition, seconds=30, every=0.05):
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Still not true after {seconds} seconds"
         time.sleep(every)
+        every = max(every, min(every * 1.2, 0.2))  # Asking costs the CPU that the awaited work needs.
     return value
 
 
