@@ -70,4 +70,16 @@ def answered_for(actor: Principal) -> QuerySet[Agent]:
 
 def operated(actor: Principal) -> QuerySet[Agent]:
     """The agents as which this person may act through OAuth."""
-    return _naming(actor, "operators")
+    return _naming(actor, "operators").filter(operators_have_left=False)
+
+
+def own_membership(actor: Principal) -> Membership | None:
+    """None for the command line."""
+    return actor.organization.memberships.filter(user=actor.user).first() if actor.user else None
+
+
+def sees_private_setup(actor: Principal) -> bool:
+    """Any member may read how an agent is set up. Only owners and admins see where its sources and webhook are,
+    and its customers, with their terms, invitations and preferences.
+    """
+    return actor.manages

@@ -1,12 +1,15 @@
 """Slugs and emails, tidied and checked."""
 
 import re
+import zlib
 
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
+from slugify import slugify
 
 from marketplace.lib.errors import invalid
 
+MAX_NAME = 200
 _SLUG = re.compile(r"[a-z0-9]([a-z0-9_-]{0,61}[a-z0-9])?")
 
 
@@ -19,6 +22,11 @@ def clean_slug(text: str, field: str = "slug") -> str:
     return slug
 
 
+def slug_for(name: str) -> str:
+    """A name in any script is spelled in Latin letters. One with no letters at all gets a made-up slug."""
+    return slugify(name, max_length=63) or (f"x{zlib.crc32(name.encode()):08x}" if name.strip() else "")
+
+
 def clean_email(text: str, field: str = "email") -> str:
     email = text.strip().lower()
     try:
@@ -28,10 +36,10 @@ def clean_email(text: str, field: str = "email") -> str:
     return email
 
 
-def clean_name(text: str | None, field: str = "name") -> str | None:
+def clean_name(text: str | None, field: str = "name", most: int = MAX_NAME) -> str | None:
     if text is None:
         return None
     name = " ".join(text.split())
-    if len(name) > 200:
-        raise invalid("A name has at most 200 characters.", field)
+    if len(name) > most:
+        raise invalid(f"A name has at most {most} characters.", field)
     return name or None

@@ -1,24 +1,110 @@
 """What must be put in front of an organization."""
 
+from typing import Any
+
+from django.core.mail import send_mail
+from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from accounts import access, audit
-from accounts.models import Agent, Notice
+from accounts.models import Agent, AuditEntry, Notice, Organization, User
 from accounts.principals import Principal
+from marketplace.lib import bus, links
 from marketplace.lib.errors import not_found
 
+_SUBJECTS = {
+    "outcome_unknown": "Check whether a call went through",
+    "access_requested": "An organization asks for access",
+    "paused": "A capability is paused until you accept a change",
+    "unavailable": "Something that your agent uses is no longer available",
+    "access_decided": "A publisher has answered your request for access",
+    "customer_joined": "A customer has accepted your invitation",
+    "customer_gone": "A customer has deleted its organization",
+    "account": "A supplier needs your own login",
+    "price_rose": "An order costs more than it was quoted",
+    "price_changed": "A supplier has changed a price",
+    "quote_failed": "An order was lost because its quote had no amount",
+    "mode_changed": "A supplier has changed whether your calls are tests",
+    "result_changed": "A supplier's results have lost a field",
+    "sandbox_gone": "A sandbox was deleted",
+    "settled": "A supplier has said whether an order was placed",
+    "synced": "A source has changed what you publish",
+    "suspended": "Your organization was suspended",
+    "upgrade": "Drive-Thru was upgraded, and one of your agents behaves differently",
+    "taken_down": "A drive-thru was taken down",
+    "webhook_stopped": "A webhook was stopped",
+    "upstream_down": "An agent is not working",
+}
 
-def raise_notice(agent: Agent, kind: str, subject: object, text: str, path: str) -> None:
-    defaults = {"organization_id": agent.organization_id, "text": text, "path": path}
-    Notice.objects.get_or_create(agent=agent, kind=kind, subject=str(subject), defaults=defaults)
+
+_MAY_PASS = ("upstream_down",)
+"""Such trouble often ends by itself, so its letter waits a few minutes."""
 
 
-def clear(agent: Agent, kind: str, subject: object) -> None:
-    Notice.objects.filter(agent=agent, kind=kind, subject=str(subject)).delete()
+def _about(about: Agent | Organization) -> dict[str, Any]:
+    if isinstance(about, Agent):
+        return {"organization_id": about.organization_id, "agent": about}
+    return {"organization_id": about.pk, "agent": None}
+
+
+@transaction.atomic
+def raise_notice(about: Agent | Organization, kind: str, subject: object, text: str, path: str) -> None:
+    """Tells an organization: a notice on its pages, an entry in its audit log, and a letter to each who must know.
+
+    All three are written in the transaction of the change. Saying the same thing again does nothing, even after
+    the notice was dismissed, until `clear` says that the matter is over.
+    """
+    named = {**_about(about), "kind": kind, "subject": str(subject)}
+    if Notice.objects.filter(**named, text=text).exists():
+        return
+    fresh = {
+        "text": text,
+        "path": path,
+        "dismissed": False,
+        "emailed": kind not in _MAY_PASS,
+        "created_at": timezone.now(),
+    }
+    notice, _ = Notice.objects.update_or_create(**named, defaults=fresh)
+    AuditEntry.objects.create(
+        organization_id=notice.organization_id,
+        actor="Drive-Thru",
+        action=f"notice.{kind}",
+        subject=str(about),
+        detail={"text": text},
+    )
+    _announce(notice.organization_id)
+    if notice.emailed:
+        write_letters(notice)
+
+
+def tell_person(actor: Principal, user: User, subject: str, text: str, path: str = "/") -> None:
+    """A letter about their own access, unless they made the change themselves."""
+    if user != actor.user:
+        send_mail(subject, f"{text}\n\n{links.absolute(path)}", None, [user.email])
+
+
+def write_letters(notice: Notice) -> None:
+    readers = {*access.managers(notice.organization_id), *(access.contacts(notice.agent) if notice.agent else ())}
+    subject = _SUBJECTS.get(notice.kind, f"Something needs a look at {notice.organization.name}")
+    send_mail(subject, f"{notice.text}\n\n{links.absolute(notice.path)}", None, [each.user.email for each in readers])
+
+
+def clear(about: Agent | Organization, kind: str, subject: object) -> None:
+    if Notice.objects.filter(**_about(about), kind=kind, subject=str(subject)).delete()[0]:
+        _announce(_about(about)["organization_id"])
+
+
+def topic(organization_id: int) -> str:
+    return f"notices:{organization_id}"
+
+
+def _announce(organization_id: int) -> None:
+    bus.publish_on_commit(topic(organization_id), {"type": "notices"})
 
 
 def visible(actor: Principal) -> QuerySet[Notice]:
-    found = actor.organization.notices.select_related("agent").order_by("id")
+    found = actor.organization.notices.filter(dismissed=False).select_related("agent").order_by("id")
     return found if actor.manages else found.filter(agent__in=access.answered_for(actor))
 
 
@@ -26,5 +112,5 @@ def dismiss(actor: Principal, notice_id: int) -> None:
     notice = visible(actor).filter(pk=notice_id).first()
     if notice is None:
         raise not_found("notice")
-    audit.record(actor, "notice.dismissed", notice.agent, text=notice.text)
-    notice.delete()
+    audit.record(actor, "notice.dismissed", notice.agent or actor.organization, text=notice.text)
+    Notice.objects.filter(pk=notice.pk).update(dismissed=True)

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from accounts.models import MANAGERS, Agent, ApiKey, Membership, Organization, Role, User
-from marketplace.lib import rows
+from marketplace.lib import rows, turns
 from marketplace.lib.errors import Refusal
 
 
@@ -23,6 +23,8 @@ class Principal:
     """With a call token: the call that the agent is serving."""
     scope: UUID | None = None
     """With a call token: that call's conversation."""
+    test: bool = False
+    """With a test key, or the token of a test call."""
 
     @classmethod
     def person(cls, membership: Membership) -> "Principal":
@@ -81,14 +83,15 @@ def from_key(text: str) -> Principal:
         raise unauthenticated()
     if not (organization := rows.one(Organization, pk=key.organization_id)).is_active:
         raise unauthenticated()
+    turns.belongs_to(organization.pk)
     now = timezone.now()
     if key.used_at is None or now - key.used_at > timedelta(minutes=1):
         ApiKey.objects.filter(pk=key.pk).update(used_at=now)
     if key.agent_id:
         agent = rows.one(Agent, pk=key.agent_id)
         agent.organization = organization
-        return Principal.of_agent(agent)
+        return Principal(organization, agent, test=key.test)
     membership = Membership.objects.select_related("user").get(pk=key.membership_id or 0)
     if not membership.user.is_active:
         raise unauthenticated()
-    return Principal(organization, user=membership.user, role=membership.role)
+    return Principal(organization, user=membership.user, role=membership.role, test=key.test)

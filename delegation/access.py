@@ -8,7 +8,7 @@ from accounts import access as accounts
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import policy
-from delegation.models import Call, Conversation, Hop, Question
+from delegation.models import ENDED_BADLY, OPEN, Call, Conversation, Hop, Question, Status
 from drivethru import grants
 from drivethru.models import Preference
 from marketplace.lib import rows
@@ -16,35 +16,77 @@ from marketplace.lib.errors import Refusal, not_found
 from marketplace.lib.ids import parse_id
 
 
+def _within_reach(reader: Principal) -> QuerySet[Call]:
+    """A test key reaches nothing that is live."""
+    return Call.objects.filter(test=True) if reader.test else Call.objects.all()
+
+
+def _is_within_reach(reader: Principal, call: Call) -> bool:
+    return call.test or not reader.test
+
+
 def own_calls(reader: Principal) -> QuerySet[Call]:
     """The calls that the reader made. A call token has only those under its own conversation."""
-    made = Call.objects.filter(caller_key=reader.key)
+    made = _within_reach(reader).filter(caller_key=reader.key)
     return made.filter(scope=reader.scope) if reader.scope else made
 
 
 def calls(reader: Principal) -> QuerySet[Call]:
     if reader.agent is None:
-        return Call.objects.filter(Q(caller_org=reader.organization) | Q(target_org=reader.organization))
+        return _within_reach(reader).filter(Q(caller_org=reader.organization) | Q(target_org=reader.organization))
     if reader.scope:
         served = Q(conversation=reader.scope, sent=True)
         return Call.objects.filter(served | Q(scope=reader.scope, caller_key=reader.key))
     return own_calls(reader)
 
 
+def with_status(*statuses: str) -> Q:
+    """Worded so that the database finds the few that are open, or that ended badly, through their small indexes."""
+    among = Q(status__in=statuses) if statuses[1:] else Q(status=statuses[0])
+    if statuses[0] in (Status.RUNNING, Status.INPUT_REQUIRED):
+        return among & Q(pk__in=Call.objects.filter(OPEN).values("pk"))
+    return among if statuses[0] == Status.COMPLETED else among & ENDED_BADLY
+
+
+def newest(reader: Principal, among: Q, before: UUID | None, count: int) -> list[UUID]:
+    """The ids of the newest such calls. Each side has a query, which walks its own index and stops after a page."""
+    sides = [_within_reach(reader).filter(**{side: reader.organization}) for side in ("caller_org", "target_org")]
+    among &= Q(pk__lt=before) if before else Q()
+    found = (each.filter(among).order_by("-id") for each in ([calls(reader)] if reader.agent else sides))
+    return sorted({pk for each in found for pk in each.values_list("pk", flat=True)[:count]}, reverse=True)[:count]
+
+
 def sees(reader: Principal, call: Call) -> bool:
     """`calls`, for a row at hand."""
     if reader.agent is None:
-        return call.is_seen_by(reader.organization.pk)
+        return call.is_seen_by(reader.organization.pk) and _is_within_reach(reader, call)
     return made(reader, call) or (call.conversation_id == reader.scope and call.sent)
 
 
 def made(reader: Principal, call: Call) -> bool:
-    return call.caller_key == reader.key and reader.scope in (None, call.scope)
+    return call.caller_key == reader.key and reader.scope in (None, call.scope) and _is_within_reach(reader, call)
 
 
 def call(reader: Principal, call_id: str | UUID) -> Call:
     for found in rows.every(Call, pk=parse_id(call_id, "call")):
         if sees(reader, found):
+            return found
+    raise not_found("call")
+
+
+def serves(reader: Principal, call: Call) -> bool:
+    """Whether the reader speaks for the serving side. A call token does so only in its own conversation."""
+    if not _is_within_reach(reader, call):
+        return False
+    if reader.agent is None:
+        return reader.manages and call.target_org_id == reader.organization.pk
+    return call.sent and reader.agent.pk == call.target_id and reader.scope in (None, call.conversation_id)
+
+
+def order(reader: Principal, call_id: str | UUID) -> Call:
+    """Like `call`, and also for the serving agent's own key, which may add to a call that it may not read."""
+    for found in rows.every(Call, pk=parse_id(call_id, "call")):
+        if sees(reader, found) or serves(reader, found):
             return found
     raise not_found("call")
 
@@ -63,6 +105,7 @@ def conversation(reader: Principal, conversation_id: str | UUID) -> Conversation
 def hops_reaching(reader: Principal) -> QuerySet[Hop]:
     """The hops by which questions, open or closed, came to the reader."""
     hops = Hop.objects.filter(organization=reader.organization).exclude(outcome="skipped").order_by()
+    hops = hops.filter(via__test=True) if reader.test else hops
     if reader.agent:
         mine = hops.filter(kind=Hop.AGENT, agent=reader.agent)
         return mine.filter(via__scope=reader.scope) if reader.scope else mine
@@ -83,7 +126,8 @@ def questions(reader: Principal) -> QuerySet[Question]:
     """A person sees all that their organization asked or was asked; an agent, what reached it or what it asked."""
     if reader.agent is None:
         came = Hop.objects.filter(organization=reader.organization).values("question")
-        return Question.objects.filter(Q(organization=reader.organization) | Q(pk__in=came))
+        ours = Question.objects.filter(Q(organization=reader.organization) | Q(pk__in=came))
+        return ours.filter(call__test=True) if reader.test else ours
     reached = Q(pk__in=hops_reaching(reader).values("question"))
     return Question.objects.filter(reached | Q(call__conversation=reader.scope, gate="") if reader.scope else reached)
 
@@ -96,7 +140,7 @@ def question(reader: Principal, question_id: str | UUID) -> Question:
         else:
             seen = found.call.conversation_id == reader.scope and not found.gate
             seen = seen or hops_reaching(reader).filter(question=found).exists()
-        if seen:
+        if seen and _is_within_reach(reader, found.call):
             return found
     raise not_found("question")
 
@@ -105,6 +149,11 @@ def answering_hop(reader: Principal, question: Question) -> Hop | None:
     """The hop that entitles the reader to answer: their own or, for an owner or admin, any in their organization."""
     hops = Hop.objects.filter(organization=reader.organization) if reader.manages else hops_reaching(reader)
     return hops.filter(question=question).order_by("-number").first()
+
+
+def may_forward(reader: Principal, holder: Hop) -> bool:
+    """A question can be forwarded only while it waits for a person of the reader's organization."""
+    return holder.kind != Hop.AGENT and holder.organization_id == reader.organization.pk
 
 
 def keeper_of_preferences(reader: Principal, address: str) -> Agent:

@@ -8,6 +8,7 @@ from django.core import signing
 from accounts import principals
 from accounts.principals import Principal
 from delegation.models import OPEN, Call
+from marketplace.lib import turns
 
 _PREFIX = "dtc_"
 
@@ -24,7 +25,7 @@ def call_token(call_id: UUID) -> str:
 
 def serving(call: Call) -> Principal:
     """The called agent, acting inside that call."""
-    return Principal(call.target.organization, call.target, call_id=call.pk, scope=call.conversation_id)
+    return Principal(call.target.organization, call.target, call_id=call.pk, scope=call.conversation_id, test=call.test)
 
 
 def authenticate(authorization: str) -> Principal:
@@ -38,9 +39,10 @@ def authenticate(authorization: str) -> Principal:
     try:
         call_id = UUID(_signer().unsign(credential.removeprefix(_PREFIX)))
         calls = Call.objects.filter(OPEN, stop="").select_related("target__organization")
-        call = calls.only("conversation_id", "target").get(pk=call_id)
+        call = calls.only("conversation_id", "target", "test").get(pk=call_id)
     except (signing.BadSignature, Call.DoesNotExist):
         raise principals.unauthenticated() from None
     if call.target.deleted or not call.target.organization.is_active:
         raise principals.unauthenticated()
+    turns.belongs_to(call.target.organization_id)
     return serving(call)

@@ -1,6 +1,8 @@
 """Who may call what, on whose behalf, and who must agree first. Every edge asks here, from current rows."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -8,41 +10,61 @@ from django.conf import settings
 from accounts import access
 from accounts.models import Agent, Discovery, Membership, Organization
 from accounts.principals import Principal
-from delegation.models import OPEN, Call, Connection
-from delegation.models.calls import UNKNOWN
+from delegation.errands import Errand, limited
+from delegation.models import OPEN, UNKNOWN, Call, Connection
 from drivethru import grants
 from drivethru.grants import Menu
-from drivethru.models import Binding, Capability
+from drivethru.models import Binding, Capability, Customer, Mode
+from drivethru.pins import Pins
 from marketplace.lib import rows
 from marketplace.lib.errors import Refusal
+
+PAST = "past"
 
 
 @dataclass(frozen=True)
 class Grant:
+    caller_key: str
     target: Agent
     via: str
     capabilities: dict[str, Capability]
+    everything: dict[str, Capability]
+    """All that the target can do, granted or not."""
     guidance: str = ""
     confirm: list[str] = field(default_factory=list)
     menu: Menu | None = None
+    pins: Pins = field(default_factory=Pins)
 
     def schema(self, capability: Capability) -> dict[str, Any] | None:
-        return self.menu.schema(capability) if self.menu else capability.input_schema
-
-    def pins(self, capability: Capability) -> dict[str, Any]:
-        return (self.menu.pins(capability) if self.menu else None) or {}
-
-    def check_pins(self, arguments: dict[str, Any] | None) -> None:
-        pinned = self.menu.listing.pinned if self.menu and not self.menu.is_own else []
-        for name in (arguments or {}).keys() & set(pinned):
-            raise Refusal("invalid_arguments", f"Leave out '{name}': the publisher fills it in.", field="arguments")
+        return self.pins.schema(capability)
 
     def capability(self, name: str) -> Capability:
         if name in self.capabilities:
             return self.capabilities[name]
+        if self.via == PAST:
+            raise unreachable()
+        if self.menu and name in self.menu.shown and name not in self.menu.offered:
+            raise Refusal(
+                "capability_disabled", f"{name} is only for customers whose account the publisher has set up."
+            )
         instead = ", ".join(list(self.capabilities)[:30]) or "nothing at present"
         detail = f"You may not use '{name[:100]}' at {self.target.address}. You may use: {instead}."
         raise Refusal("capability_disabled", detail)
+
+    def could_lead_to(self, capability: Capability, name: str) -> bool:
+        """Whether a call to that capability could end up doing what the named one does."""
+        other = self.everything.get(name)
+        is_beside_it = other is None or other.upstream_id == capability.upstream_id
+        return name == capability.name or (bool(capability.least_effect) and is_beside_it)
+
+    def only(self, names: Collection[str] | None, pins: Pins) -> "Grant":
+        """The same grant under these pins, and narrowed to these names if any are given."""
+        kept = {
+            name: each
+            for name, each in self.capabilities.items()
+            if (names is None or name in names) and pins.of(each) is not None
+        }
+        return replace(self, capabilities=kept, pins=pins)
 
 
 def unreachable() -> Refusal:
@@ -57,26 +79,28 @@ def _decide(
     menu: Menu | None,
     everything: dict[str, Capability],
 ) -> Grant | None:
+    granting = partial(Grant, caller.key, target, everything=everything)
     if caller.agent is None:
         if target.organization_id == caller.organization.pk:
-            return Grant(target, "member", everything)
+            return granting("member", everything)
         may_try = caller.manages and menu and menu.is_admitted
-        return Grant(target, "member", menu.offered, menu=menu) if menu and may_try else None
+        return granting("member", menu.offered, menu=menu, pins=menu.pins) if menu and may_try else None
+    confirm = binding.confirm if binding else []
     if connection:
-        return Grant(target, "connection", everything, connection.guidance, binding.confirm if binding else [])
+        return granting("connection", everything, guidance=connection.guidance, confirm=confirm)
     if menu is None or not menu.is_admitted or target.pk == caller.agent.pk:
         return None
     if binding:
-        return Grant(target, "binding", menu.bound(binding), binding.guidance, binding.confirm, menu)
+        bound = menu.bound(binding)
+        return granting("binding", bound, guidance=binding.guidance, confirm=confirm, menu=menu, pins=menu.pins)
     if caller.agent.open_discovery and menu.is_discoverable:
         anything = caller.agent.open_discovery == Discovery.ALL
         offered = {name: each for name, each in menu.offered.items() if anything or each.effect == "read"}
-        return Grant(target, "discovery", offered, menu=menu)
+        return granting("discovery", offered, menu=menu, pins=menu.pins)
     return None
 
 
-def grant(caller: Principal, address: str) -> Grant:
-    """What the caller may use at that address. Unreachable and missing targets are refused alike."""
+def _plain_grant(caller: Principal, address: str) -> Grant:
     target = rows.first(Agent, address=access.normal(address), deleted=False)
     organization = rows.first(Organization, pk=target.organization_id, suspended=False) if target else None
     if target is None or organization is None:
@@ -96,6 +120,51 @@ def grant(caller: Principal, address: str) -> Grant:
     raise unreachable()
 
 
+def grant(caller: Principal, address: str) -> Grant:
+    """What the caller may use at that address. Unreachable and missing targets are refused alike."""
+    found = _plain_grant(caller, address)
+    if caller.agent is None or found.target.organization_id != caller.organization.pk:
+        return found
+    return _on_errand(found, _errand_of(caller))
+
+
+def grant_or_past(caller: Principal, address: str) -> Grant:
+    """Like `grant`. A caller that has lost its grant gets an empty one, so that it can follow the calls it made."""
+    try:
+        return grant(caller, address)
+    except Refusal:
+        target = Agent.objects.filter(address=access.normal(address)).select_related("organization").first()
+        if target is None or not Call.objects.filter(caller_key=caller.key, target=target).exists():
+            raise
+    return Grant(caller.key, target, PAST, {}, {})
+
+
+def regrant(call: Call, parent: Call | None) -> Grant:
+    """What the caller of a waiting call may use now."""
+    if parent and call.uses_own_tool:
+        return own_tools(parent)
+    found = _plain_grant(caller_of(call), call.target_address)
+    return _on_errand(found, Errand(parent)) if call.verified and call.acting_for else found
+
+
+def _errand_of(caller: Principal) -> Errand | None:
+    serving = rows.one(Call, pk=caller.call_id) if caller.call_id else None
+    return Errand(serving) if acting_for(caller, serving)[0] else None
+
+
+def _on_errand(granted: Grant, errand: Errand | None) -> Grant:
+    """A colleague that is called for an outsider has that outsider's pins, and gives a model only what is allowed."""
+    if errand is None:
+        return granted
+    is_by_model = errand.serving and errand.serving.hosted
+    return granted.only(_for_a_model(granted, errand) if is_by_model else None, errand.pins(granted.target))
+
+
+def _for_a_model(granted: Grant, errand: Errand) -> set[str]:
+    """A model's use of a priced capability for an outsider would go round that outsider's budgets."""
+    return errand.allowed(granted.target) - {name for name, each in granted.capabilities.items() if each.price}
+
+
 def targets(caller: Principal) -> list[Grant]:
     """What the caller is wired to. Whatever open discovery adds is found by searching."""
     organization, agent = caller.organization, caller.agent
@@ -110,7 +179,10 @@ def targets(caller: Principal) -> list[Grant]:
         _decide(caller, each, connections.get(each.pk), bindings.get(each.pk), menus.get(each.pk), everything[each.pk])
         for each in candidates
     )
-    return [each for each in decided if each]
+    errand = _errand_of(caller) if agent else None
+    return [
+        _on_errand(each, errand) if each.target.organization_id == organization.pk else each for each in decided if each
+    ]
 
 
 def own_tools(serving: Call) -> Grant:
@@ -118,19 +190,14 @@ def own_tools(serving: Call) -> Grant:
     agent = access.live_agents().filter(pk=serving.target_id).first()
     if agent is None:
         raise unreachable()
-    tools = {name: each for name, each in grants.capabilities(agent).items() if not each.is_chat}
+    everything = grants.capabilities(agent)
+    tools = {name: each for name, each in everything.items() if not each.is_chat}
+    own = Grant(Principal.of_agent(agent).key, agent, "own", tools, everything)
     if not serving.outsider:
-        return Grant(agent, "own", tools)
-    menu = grants.menu(agent, serving.outsider_org_id)
-    try:
-        allowed = {
-            *grant(caller_of(serving), agent.address).capabilities,
-            *(menu.listing.chat_tools if menu else []),
-        }
-    except Refusal:
-        allowed = set()
-    usable = {name: each for name, each in tools.items() if not menu or menu.pins(each) is not None}
-    return Grant(agent, "own", {name: each for name, each in usable.items() if name in allowed}, menu=menu)
+        return own
+    errand = Errand(serving)
+    own = replace(own, menu=grants.menu(agent, serving.outsider_org_id))
+    return own.only(_for_a_model(own, errand), errand.pins(agent))
 
 
 def caller_of(call: Call) -> Principal:
@@ -156,12 +223,33 @@ def acting_for(caller: Principal, parent: Call | None) -> tuple[str, int | None]
     return "", None
 
 
+def is_in_test_mode(granted: Grant, parent: Call | None) -> bool:
+    """Whether the target has put the caller's organization in test mode, or the outsider for whom it acts."""
+    if granted.menu and not granted.menu.is_own:
+        return granted.menu.is_in_test_mode
+    if parent is None or parent.outsider_org_id is None or parent.target_org_id != granted.target.organization_id:
+        return False
+    return Customer.objects.filter(
+        listing=granted.target.pk, organization=parent.outsider_org_id, mode=Mode.TEST
+    ).exists()
+
+
+def is_coverable(call: Call, granted: Grant, capability: Capability) -> bool:
+    """Whether the approval of the call above could stand for this one's. It never stands in for a limit."""
+    is_limited = any(granted.could_lead_to(capability, name) for name in limited(granted.target, call.outsider, ""))
+    return granted.via == "connection" and capability.approval == "outsiders" and not is_limited
+
+
 def gates(call: Call, granted: Grant, capability: Capability) -> list[str]:
-    """The approvals that the call needs, in order."""
+    """The approvals that the call needs, in order. A standing approval with a limit brings its gate with it."""
     risky_errand = capability.effect == "irreversible" and not call.verified and bool(call.acting_for)
+    asked = [*granted.confirm, *limited(call.caller_agent, call.acting_for or call.caller, call.target_address)]
+    watched = limited(granted.target, call.outsider or call.caller, "")
     needed = {
-        "caller": capability.name in granted.confirm or risky_errand,
-        "callee": capability.approval == "always" or (capability.approval == "outsiders" and bool(call.outsider)),
+        "caller": risky_errand or any(granted.could_lead_to(capability, name) for name in asked),
+        "callee": capability.approval == "always"
+        or (capability.approval == "outsiders" and bool(call.outsider))
+        or any(granted.could_lead_to(capability, name) for name in watched),
     }
     return [gate for gate, applies in needed.items() if applies]
 

@@ -1,49 +1,25 @@
-"""Celery's side of the scaled-out mode. A task only hands an id to its process's event loop, and returns."""
+"""The chores as Celery tasks, for the scaled-out mode. Steps are no tasks: a lease in the database holds those."""
 
-import asyncio
-import threading
-from collections.abc import Coroutine
-from typing import Any
-from uuid import UUID
+import fcntl
+import tempfile
 
-from celery import shared_task, signals
+from celery import shared_task
 
-from delegation import dispatch
-from delegation.worker import Worker
-from marketplace.lib import relay
+from delegation.runner.chores import CHORES
+from marketplace.lib import db, outbound
 
-# Beat asks for a sweep every second. This slower one of our own carries on while Redis is away.
-_OWN_SWEEP_SECONDS = 3
-_loop = asyncio.new_event_loop()
+_LOCKS = {name: tempfile.TemporaryFile() for name in CHORES}  # noqa: SIM115
+"""They are opened before Celery forks, so its processes share them. A lock ends with the process that holds it."""
 
 
-def _hand_over(work: Coroutine[Any, Any, None]) -> Any:
-    return asyncio.run_coroutine_threadsafe(work, _loop)
-
-
-@signals.worker_init.connect  # type: ignore[untyped-decorator]
-def _start(**_: Any) -> None:
-    async def start() -> None:
-        relay.start()
-        Worker(sweep_seconds=_OWN_SWEEP_SECONDS)
-
-    threading.Thread(target=_loop.run_forever, name="steps", daemon=True).start()
-    _hand_over(start()).result()
-
-
-@signals.worker_shutdown.connect  # type: ignore[untyped-decorator]
-def _stop(**_: Any) -> None:
-    if dispatch.runner:
-        _hand_over(dispatch.runner.close()).result()
-
-
-@shared_task  # type: ignore[untyped-decorator]
-def take(call_id: str) -> None:
-    if dispatch.runner:
-        _hand_over(dispatch.runner.take(UUID(call_id)))
-
-
-@shared_task  # type: ignore[untyped-decorator]
-def sweep() -> None:
-    if dispatch.runner:
-        _hand_over(dispatch.runner.sweep())
+@shared_task(autoretry_for=db.AWAY, throws=db.AWAY, retry_backoff=True, max_retries=3)  # type: ignore[untyped-decorator]
+def chore(name: str) -> None:
+    """A worker runs each chore once at a time, so that a slow one leaves room for the others."""
+    try:
+        fcntl.lockf(_LOCKS[name], fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return
+    try:
+        outbound.run(CHORES[name].work())
+    finally:
+        fcntl.lockf(_LOCKS[name], fcntl.LOCK_UN)

@@ -3,6 +3,7 @@
 from uuid import UUID
 
 WORKERS = "workers"
+DELIVERIES = "deliveries"
 
 
 def call(call_id: UUID | str) -> str:

@@ -7,17 +7,27 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from accounts import access
 from accounts.models import Agent, Organization
 from accounts.principals import Principal
-from drivethru import grants
+from drivethru import grants, kinds
+from drivethru.effects import EFFECTS, strength
 from drivethru.grants import Menu
 from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Listing, Preference, Standing, Upstream
 from marketplace.lib.errors import not_found
 
 
 def offering(listings: QuerySet[Listing], effect: str) -> QuerySet[Listing]:
-    """Those that publish a capability with this effect."""
-    # Overrides are JSON text, in which no other key or value is spelled like an effect.
-    has_it = Q(overrides__contains=f'"{effect}"') | (Q(source_effect=effect) & ~Q(overrides__contains='"effect"'))
-    return listings.filter(Exists(Capability.objects.filter(has_it, agent=OuterRef("pk"), published=True, gone=False)))
+    """Those that publish a capability with this effect. For `read`, those that publish nothing else."""
+
+    def at_least(least: str) -> Q:
+        # Overrides are JSON text, in which no other key or value is spelled like an effect.
+        strong = list(EFFECTS)[strength(least) :]
+        stated = Q.create([("overrides__contains", f'"{each}"') for each in strong], connector=Q.OR)
+        return stated | Q(least_effect__in=strong) | (Q(source_effect__in=strong) & ~Q(overrides__contains='"effect"'))
+
+    published = Capability.objects.filter(agent=OuterRef("pk"), published=True, gone=False)
+    if effect == "read":
+        return listings.filter(Exists(published), ~Exists(published.filter(at_least("write"))))
+    exactly = at_least(effect) & ~at_least("irreversible") if effect == "write" else at_least(effect)
+    return listings.filter(Exists(published.filter(exactly)))
 
 
 def preview(agent: Agent) -> Menu:
@@ -41,7 +51,7 @@ def gone(menu: Menu) -> list[str]:
 
 def upstreams(menu: Menu) -> list[Upstream]:
     """Those that the listing depends on. Only their `kind` and `is_up` are for a buyer to see."""
-    serving = Q(pk__in={each.upstream_id for each in menu.shown.values()}) | Q(kind="connected")
+    serving = Q(pk__in={each.upstream_id for each in menu.shown.values()}) | Q(kind__in=kinds.names("dials_in"))
     return list(Upstream.objects.filter(serving, agent=menu.listing.pk).only("kind", "down_since", "online_until"))
 
 

@@ -3,14 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from accounts.models import Agent, Organization
-from drivethru.models import Access, Binding, Capability, Customer, Listing, Standing, Visibility
-from drivethru.sources import EFFECTS
-from marketplace.lib import rows, schemas
+from drivethru.effects import strength
+from drivethru.models import Access, Binding, Capability, Customer, Listing, Mode, Standing, Visibility
+from drivethru.pins import Pins
+from drivethru.protocol import schemas
+from marketplace.lib import rows
 from marketplace.lib.errors import not_found
 
 
@@ -53,9 +56,22 @@ class Menu:
         return self.is_visible and welcome
 
     @property
+    def may_ask(self) -> bool:
+        """Whether the organization may ask for access. One that was refused may ask again."""
+        return not self.is_admitted and self.standing != Standing.REQUESTED
+
+    @property
     def is_discoverable(self) -> bool:
         listing = self.listing
         return self.is_visible and listing.visibility == Visibility.PUBLIC and listing.access == Access.OPEN
+
+    @property
+    def is_in_test_mode(self) -> bool:
+        return bool(self.customer and self.customer.mode == Mode.TEST)
+
+    @property
+    def quota(self) -> dict[str, Any]:
+        return dict((self.customer and self.customer.quota) or self.listing.quota)
 
     @property
     def shown(self) -> dict[str, Capability]:
@@ -66,22 +82,22 @@ class Menu:
 
     @property
     def offered(self) -> dict[str, Capability]:
-        return {name: each for name, each in self.shown.items() if self.pins(each) is not None}
+        return {name: each for name, each in self.shown.items() if self.pins.of(each) is not None}
+
+    @cached_property
+    def pins(self) -> Pins:
+        if self.is_own:
+            return Pins()
+        if self.customer is None or self.standing != Standing.ACCEPTED:
+            return Pins(frozenset(self.listing.pinned))
+        return Pins(frozenset(self.listing.pinned), self.customer.arguments, self.customer.reference)
 
     def schema(self, capability: Capability) -> dict[str, Any] | None:
-        return schemas.without(capability.input_schema, set() if self.is_own else set(self.listing.pinned))
-
-    def pins(self, capability: Capability) -> dict[str, Any] | None:
-        """The arguments that the platform fills in. None if one is needed that this customer has no value for."""
-        if self.is_own or not self.listing.pinned:
-            return {}
-        values = self.customer.arguments if self.customer and self.standing == Standing.ACCEPTED else {}
-        needed = [name for name in self.listing.pinned if name in schemas.properties(capability.input_schema)]
-        return {name: values[name] for name in needed} if values.keys() >= set(needed) else None
+        return self.pins.schema(capability)
 
     def terms(self, capability: Capability) -> dict[str, Any]:
         """What a buyer accepts by switching the capability on."""
-        return {"effect": capability.effect, "required": sorted(schemas.required(self.schema(capability)))}
+        return {"effect": capability.effect, "required": schemas.required_paths(self.schema(capability))}
 
     def paused(self, binding: Binding) -> dict[str, dict[str, Any]]:
         """The bound capabilities that grew since they were accepted, each with `before` and `after`."""
@@ -90,7 +106,7 @@ class Menu:
         return {
             name: {"before": old, "after": new}
             for name, old, new in pairs
-            if EFFECTS.index(new["effect"]) > EFFECTS.index(old["effect"]) or {*new["required"]} - {*old["required"]}
+            if strength(new["effect"]) > strength(old["effect"]) or {*new["required"]} - {*old["required"]}
         }
 
     def bound(self, binding: Binding) -> dict[str, Capability]:

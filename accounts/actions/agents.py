@@ -1,6 +1,7 @@
 from django.db import transaction
 
-from accounts import access, audit
+from accounts import access, audit, notices
+from accounts.actions import clients
 from accounts.models import Agent, Discovery
 from accounts.names import clean_name, clean_slug
 from accounts.principals import Principal
@@ -53,6 +54,12 @@ def update_agent(
     )
     for relation, emails in (("contacts", contacts), ("operators", operators)):
         people = {access.member(actor, email, relation) for email in emails or []}
-        if emails is not None and people != set(getattr(agent, relation).all()):
+        before = set(getattr(agent, relation).select_related("user"))
+        if emails is not None and people != before:
             getattr(agent, relation).set(people)
-            audit.record(actor, f"agent.{relation}_changed", agent, to=sorted(each.user.email for each in people))
+            was, to = (sorted(each.user.email for each in group) for group in (before, people))
+            audit.record(actor, f"agent.{relation}_changed", agent, was=was, to=to)
+            if relation == "operators":
+                audit.change(actor, "agent.changed", agent, agent, operators_have_left=False)
+                notices.clear(agent, "no_operator", "")
+            clients.revoke_dead(actor.organization)

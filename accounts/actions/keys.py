@@ -1,32 +1,35 @@
 from datetime import timedelta
 
-from allauth.account.models import EmailAddress
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from accounts import audit, tokens
-from accounts.actions.members import disown_if_unverified
+from accounts import audit, notices, revoking, tokens
+from accounts.actions import people
 from accounts.models import Agent, ApiKey, LoginLink, Membership, User
+from accounts.names import clean_name
 from accounts.principals import Principal
-from marketplace.lib.errors import Refusal, not_found
+from marketplace.lib.errors import Refusal, one
 
 LOGIN_LINK_MINUTES = 15
+MAX_KEY_NAME = 50
 
 
 @transaction.atomic
-def create_key(actor: Principal, holder: Agent | Membership, *, name: str = "") -> tuple[ApiKey, str]:
+def create_key(
+    actor: Principal, holder: Agent | Membership, *, name: str = "", test: bool = False
+) -> tuple[ApiKey, str]:
     """Returns the row and the key itself, which is not stored. A person makes only their own personal keys."""
     if isinstance(holder, Agent) or actor.is_command_line:
         actor.must_manage(holder.organization_id)
     elif actor.agent or (holder.user, holder.organization_id) != (actor.user, actor.organization.pk):
         raise Refusal("forbidden", "A personal key can be made only by that person.")
     field, subject = ("agent", holder.address) if isinstance(holder, Agent) else ("membership", holder.user.email)
-    name = " ".join(name.replace("\0", "").split())[:50] or "Key"
-    key = ApiKey(organization=actor.organization, name=name, **{field: holder})
+    name = clean_name(name.replace("\0", ""), most=MAX_KEY_NAME) or "Key"
+    key = ApiKey(organization=actor.organization, name=name, made_by=actor.user, test=test, **{field: holder})
     text = ApiKey.objects.assign_key(key)
     key.save()
-    audit.record(actor, "key.created", subject, prefix=key.prefix)
+    audit.record(actor, "key.created", subject, prefix=key.prefix, **({"test": True} if test else {}))
     return key, text
 
 
@@ -37,9 +40,14 @@ def visible_keys(actor: Principal) -> QuerySet[ApiKey]:
 
 @transaction.atomic
 def revoke_key(actor: Principal, prefix: str) -> None:
-    if actor.agent or not prefix.isalnum() or not visible_keys(actor).filter(prefix=prefix).update(revoked=True):
-        raise not_found("key")
-    audit.record(actor, "key.revoked", prefix)
+    key = one(() if actor.agent or not prefix.isalnum() else visible_keys(actor).filter(prefix=prefix), "key")
+    ApiKey.objects.filter(pk=key.pk).update(revoked=True)
+    holder = key.membership.user if key.membership else key.agent
+    audit.record(actor, "key.revoked", f"{key.name} of {holder}", prefix=prefix)
+    if key.membership:
+        text = f"{actor.address} revoked your key {key.name} in {actor.organization.name}."
+        notices.tell_person(actor, key.membership.user, "One of your keys was revoked", text, "/settings/keys/")
+    revoking.recheck(actor.organization.pk)
 
 
 def create_login_link(user: User) -> str:
@@ -50,12 +58,19 @@ def create_login_link(user: User) -> str:
     return f"/login/{token}/"
 
 
+def open_login_link(token: str) -> LoginLink:
+    """Looking uses nothing up."""
+    links = LoginLink.objects.filter(digest=tokens.digest(token), expires_at__gt=timezone.now(), user__is_active=True)
+    if link := links.select_for_update(of=("self",)).first() if connection.in_atomic_block else links.first():
+        return link
+    raise Refusal("not_found", "This sign-in link was used already, or has expired. Ask for a new one.")
+
+
 @transaction.atomic
 def use_login_link(token: str) -> User:
-    link = LoginLink.objects.filter(digest=tokens.digest(token), expires_at__gt=timezone.now()).first()
-    if link is None or not LoginLink.objects.filter(pk=link.pk).delete()[0] or not link.user.is_active:
-        raise Refusal("not_found", "This sign-in link was used already, or has expired. Ask for a new one.")
-    disown_if_unverified(link.user)  # Whoever runs the site vouches for the address by making the link.
-    defaults = {"verified": True, "primary": True}
-    EmailAddress.objects.update_or_create(user=link.user, email=link.user.email, defaults=defaults)
-    return link.user
+    link = open_login_link(token)
+    user = link.user
+    link.delete()
+    people.disown_if_unproven(user)
+    people.prove_address(user)  # Whoever runs the site vouches for the address by making the link.
+    return user

@@ -1,19 +1,17 @@
-from datetime import timedelta
-
-from allauth.account.models import EmailAddress
 from django.conf import settings
-from django.core.mail import send_mail
 from django.db import transaction
-from django.utils import timezone
+from django.db.models import QuerySet
+from django.dispatch import Signal
 
-from accounts import audit, tokens
-from accounts.models import Invitation, Membership, Organization, Role, User
+from accounts import access, audit, invitations, notices, revoking
+from accounts.actions import agents, clients, people
+from accounts.models import Agent, ApiKey, Invitation, Membership, Organization, Role, User
 from accounts.names import clean_email
 from accounts.principals import Principal
-from marketplace.lib import links
 from marketplace.lib.errors import Refusal, invalid
 
-INVITATION_DAYS = 14
+left = Signal()
+"""A `user` has left an `organization`. They answered for its `agents`, and were the deputy of the `absent`."""
 
 
 def _may_give(actor: Principal, *roles: str) -> None:
@@ -31,13 +29,6 @@ def _keep_an_owner(leaving: Membership) -> None:
         raise invalid(f"{leaving.user.email} is the last owner. Make someone else an owner first.", "role")
 
 
-def disown_if_unverified(user: User) -> None:
-    """Anyone can sign up with another's address, so a password set before it was verified must not gain anything."""
-    if settings.PUBLIC_URL and not EmailAddress.objects.filter(user=user, email=user.email, verified=True).exists():
-        user.set_unusable_password()
-        user.save(update_fields=["password"])
-
-
 @transaction.atomic
 def add_member(actor: Principal, *, email: str, role: str) -> Membership:
     """Adds a person without asking them. Everyone but the command line sends an invitation instead."""
@@ -45,8 +36,15 @@ def add_member(actor: Principal, *, email: str, role: str) -> Membership:
         raise Refusal("forbidden", "Invite them, so that they can accept.")
     email = clean_email(email)
     user = User.objects.filter(email=email).first() or User.objects.create_user(email)
-    disown_if_unverified(user)
+    people.disown_if_unproven(user)
     audit.record(actor, "member.added", email, role=role)
+    if settings.PUBLIC_URL:
+        text = f"You are now a member of {actor.organization.name} on Drive-Thru."
+        if user.has_usable_password():
+            notices.tell_person(actor, user, f"You were added to {actor.organization.name}", text)
+        else:
+            text += " To sign in, confirm your address and choose a password here:"
+            notices.tell_person(actor, user, "Confirm your address", text, "/accounts/password/reset/")
     return Membership.objects.create(organization=actor.organization, user=user, role=role)
 
 
@@ -57,20 +55,65 @@ def set_role(actor: Principal, membership: Membership, *, role: str) -> None:
         return
     _may_give(actor, role, membership.role)
     _keep_an_owner(membership)
-    membership.role = role
+    was, membership.role = membership.role, role
     membership.save(update_fields=["role"])
-    audit.record(actor, "member.role_changed", membership.user.email, role=role)
+    audit.record(actor, "member.role_changed", membership.user.email, role=role, was=was)
+    text = f"Your role in {actor.organization.name} was {was}, and is now {role}."
+    notices.tell_person(actor, membership.user, f"Your role in {actor.organization.name} has changed", text)
+    invitations.end_beyond_rights(membership)
+    clients.revoke_dead(membership.organization)
+
+
+def operated_only_by(membership: Membership) -> list[Agent]:
+    return [agent for agent in membership.operates.filter(deleted=False) if agent.operators.count() == 1]
+
+
+def agent_keys_made_by(membership: Membership) -> QuerySet[ApiKey]:
+    made = ApiKey.objects.filter(organization=membership.organization_id, made_by=membership.user, revoked=False)
+    return made.exclude(agent=None).select_related("agent").order_by("created")
 
 
 @transaction.atomic
-def remove_member(actor: Principal, membership: Membership) -> None:
-    """Anyone may leave. Their keys go with them."""
-    if actor.agent or (membership.user, membership.organization_id) != (actor.user, actor.organization.pk):
+def remove_member(
+    actor: Principal, membership: Membership, *, revoke_agent_keys: bool = False, successor: Membership | None = None
+) -> None:
+    """Anyone may leave. Their personal keys, OAuth clients and invitations go with them.
+
+    An agent that only they operated passes to the `successor`. With none, nobody operates it.
+    """
+    is_leaving = not actor.agent and (membership.user, membership.organization_id) == (
+        actor.user,
+        actor.organization.pk,
+    )
+    if successor or not is_leaving:
         actor.must_manage(membership.organization_id)
         _may_give(actor, membership.role)
     _keep_an_owner(membership)
-    audit.record(actor, "member.removed", membership.user.email)
+    email = membership.user.email
+    for agent in operated_only_by(membership):
+        if successor:
+            agents.update_agent(actor, agent, operators=[successor.user.email])
+        else:
+            Agent.objects.filter(pk=agent.pk).update(operators_have_left=True)
+            text = f"Nobody operates {agent} since {email} left. Choose who may act as it."
+            notices.raise_notice(agent, "no_operator", "", text, f"{agent.get_absolute_url()}settings/people/")
+    keys = list(agent_keys_made_by(membership))
+    if keys and revoke_agent_keys:
+        ApiKey.objects.filter(pk__in=[key.pk for key in keys]).update(revoked=True)
+        for key in keys:
+            audit.record(actor, "key.revoked", f"{key.name} of {key.agent}", prefix=key.prefix)
+    elif keys:
+        text = f"{email} is no longer a member, and keys that they made still work: "
+        text += ", ".join(f"{key.name} of {key.agent}" for key in keys)
+        notices.raise_notice(actor.organization, "keys_left", email, f"{text}.", "/settings/keys/")
+    audit.record(actor, "member.removed", email)
+    text = f"You are no longer a member of {actor.organization.name}. Your keys and clients for it have stopped."
+    notices.tell_person(actor, membership.user, f"You were removed from {actor.organization.name}", text)
+    relied_on_them = list(Membership.objects.filter(deputy=membership))
+    user, answered_for = membership.user, list(access.answered_for(Principal.person(membership)))
     membership.delete()
+    left.send(None, organization=actor.organization, user=user, agents=answered_for, absent=relied_on_them)
+    revoking.recheck(actor.organization.pk)
 
 
 @transaction.atomic
@@ -80,16 +123,17 @@ def invite_member(actor: Principal, *, email: str, role: str) -> str:
     email, organization = clean_email(email), actor.organization
     if organization.memberships.filter(user__email=email).exists():
         raise invalid(f"{email} is a member already.", "email")
-    token, digest = tokens.mint()
-    organization.invitations.filter(email=email, used_at=None).delete()
-    expires_at = timezone.now() + timedelta(days=INVITATION_DAYS)
-    organization.invitations.create(email=email, role=role, digest=digest, expires_at=expires_at)
     audit.record(actor, "member.invited", email, role=role)
-    link = links.absolute(f"/invitations/{token}/")
-    body = f"You are invited to join {organization.name} on Drive-Thru.\n\n{link}\n\nThe link lasts 14 days."
-    subject = f"Join {organization.name} on Drive-Thru"
-    transaction.on_commit(lambda: send_mail(subject, body, None, [email]), robust=True)
-    return link
+    where = f"{organization.name} on Drive-Thru"
+    return invitations.send(
+        organization.invitations,
+        email,
+        "/invitations/",
+        f"Join {where}",
+        f"You are invited to join {where}.",
+        role=role,
+        sent_by=access.own_membership(actor),
+    )
 
 
 @transaction.atomic
@@ -100,20 +144,15 @@ def withdraw_invitation(actor: Principal, invitation: Invitation) -> None:
 
 
 def open_invitation(token: str) -> Invitation:
-    """Looks, and uses nothing up."""
-    invitation = Invitation.objects.select_related("organization").filter(digest=tokens.digest(token)).first()
-    if invitation is None or not invitation.organization.is_active:
-        raise Refusal("not_found", "This invitation does not exist, or was withdrawn. Ask for a new one.")
-    tokens.check_unused(invitation.used_at, invitation.expires_at)
-    return invitation
+    active = Invitation.objects.filter(organization__suspended=False, organization__deleted=False)
+    found: Invitation = invitations.find(active.select_related("organization"), token)
+    return found
 
 
 @transaction.atomic
 def accept_invitation(user: User, token: str) -> Membership:
     invitation = open_invitation(token)
-    tokens.check_invitee(user, invitation.email)
-    if not Invitation.objects.filter(pk=invitation.pk, used_at=None).update(used_at=timezone.now()):
-        raise invalid("This invitation was used already.")
+    invitations.use(user, invitation)
     membership, _ = Membership.objects.get_or_create(
         organization=invitation.organization, user=user, defaults={"role": invitation.role}
     )

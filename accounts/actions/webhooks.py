@@ -1,13 +1,14 @@
 import base64
 import secrets
+from collections.abc import Collection
 
 from django.db import transaction
 
-from accounts import audit
+from accounts import audit, notices
 from accounts.models import Agent, Webhook
 from accounts.principals import Principal
-from drivethru.sdk.cards import origin
-from marketplace.lib import links
+from drivethru.protocol.cards import origin
+from marketplace.lib import links, masking
 from marketplace.lib.errors import invalid
 
 FORMATS = ("standard", "slack")
@@ -18,19 +19,34 @@ def new_secret() -> str:
 
 
 def check_secret(secret: str) -> str:
+    content = secret.strip().removeprefix("whsec_")
     try:
-        if base64.b64decode(secret.strip().removeprefix("whsec_") + "==", validate=False):
+        if base64.b64decode(content + "=" * (-len(content) % 4), validate=True):
             return secret.strip()
     except ValueError:
         pass
     raise invalid("A webhook's secret is 'whsec_' and then base64, as Standard Webhooks has it.", "secret")
 
 
+def shown_url(webhook: Webhook) -> str:
+    return masking.masked(webhook.url, [webhook.url] if webhook.url_is_secret else [])
+
+
 @transaction.atomic
 def set_webhook(
-    actor: Principal, agent: Agent | None, *, url: str | None, secret: str | None = None, format: str | None = None
-) -> Webhook:
-    """Sets an agent's webhook, or the organization's. What is left out is kept, but no secret across origins."""
+    actor: Principal,
+    agent: Agent | None,
+    *,
+    url: str | None,
+    secret: str | None = None,
+    format: str | None = None,
+    hidden: Collection[str] = (),
+) -> str:
+    """Sets an agent's webhook, or the organization's. What is left out is kept, but no secret across origins.
+
+    `hidden` are texts that came from the environment. Returns the signing secret if one had to be made, since
+    nobody can read it later.
+    """
     actor.must_manage(agent.organization_id if agent else None)
     if format not in (None, *FORMATS):
         raise invalid("The format is standard or slack.", "format")
@@ -38,12 +54,19 @@ def set_webhook(
     webhook = Webhook.objects.filter(**owner).first() or Webhook(**owner)
     if not url and format not in (None, webhook.format):
         raise invalid("Give the URL that takes this format.", "url")
-    url = links.clean_url(url or webhook.url or "")
-    kept = webhook.secret if origin(url) == origin(webhook.url or "") else None
-    secret = check_secret(secret) if secret else kept or new_secret()
-    subject = agent or actor.organization
-    audit.change(actor, "webhook.set", subject, webhook, url=url, secret=secret, format=format)
-    return webhook
+    before = webhook.url or ""
+    url = links.clean_url(masking.restored(url or before, [before], [before] * webhook.url_is_secret, "url"))
+    is_secret = any(each in url for each in hidden) or (webhook.url_is_secret and url == before)
+    stays = origin(url) == origin(before) and (format or webhook.format) == webhook.format
+    made = "" if secret or (stays and webhook.secret) else new_secret()
+    secret = check_secret(secret) if secret else made or webhook.secret
+    subject, was_stopped = agent or actor.organization, webhook.stopped
+    values = {"url": url, "url_is_secret": is_secret, "secret": secret, "format": format, "stopped": False}
+    audit.change(actor, "webhook.set", subject, webhook, **values)
+    if was_stopped:
+        Webhook.objects.filter(pk=webhook.pk).update(last_error="")
+        notices.clear(subject, "webhook_stopped", "")
+    return "" if webhook.format == "slack" else made
 
 
 @transaction.atomic
@@ -51,3 +74,14 @@ def remove_webhook(actor: Principal, agent: Agent | None) -> None:
     actor.must_manage(agent.organization_id if agent else None)
     if actor.organization.webhooks.filter(agent=agent).delete()[0]:
         audit.record(actor, "webhook.removed", agent or actor.organization)
+        notices.clear(agent or actor.organization, "webhook_stopped", "")
+
+
+@transaction.atomic
+def stop_webhook(webhook: Webhook, reason: str) -> None:
+    """Its receiver says that it is gone for good."""
+    advice = "Nothing more is sent until it is saved again."
+    Webhook.objects.filter(pk=webhook.pk).update(stopped=True, last_error=f"{reason} {advice}")
+    owner = webhook.agent or webhook.organization
+    path = f"{webhook.agent.get_absolute_url() if webhook.agent else '/'}settings/webhook/"
+    notices.raise_notice(owner, "webhook_stopped", "", f"The webhook of {owner} was stopped. {reason} {advice}", path)

@@ -1,15 +1,15 @@
 from datetime import date
 
 from django.db import transaction
-from django.utils import timezone
 
 from accounts import access as accounts
-from accounts import audit
+from accounts import audit, notices
 from accounts.models import Membership
 from accounts.principals import Principal
 from delegation import access
 from delegation.engine import people
 from delegation.engine.locking import locked
+from marketplace.lib import zones
 from marketplace.lib.errors import invalid
 
 
@@ -22,7 +22,7 @@ def set_away(actor: Principal, membership: Membership, *, until: date | None, de
     if until is not None:
         if not deputy:
             raise invalid("Name a deputy.", "deputy")
-        if until < timezone.now().date() and not actor.is_command_line:
+        if until < zones.today(actor.user.time_zone if actor.user else None) and not actor.is_command_line:
             raise invalid("Give today's date, or a later one.", "until")
         stand_in = accounts.member(actor, deputy, "deputy")
         _check_no_circle(membership, stand_in)
@@ -32,6 +32,9 @@ def set_away(actor: Principal, membership: Membership, *, until: date | None, de
     membership.save(update_fields=["away_until", "deputy"])
     detail = {"until": str(until), "deputy": stand_in.user.email} if stand_in else {}
     audit.record(actor, "member.away" if until else "member.back", membership.user.email, **detail)
+    if stand_in:
+        text = f"{membership.user.email} is away until {until}, and their questions come to you too."
+        notices.tell_person(actor, stand_in.user, f"You stand in for {membership.user.email}", text, "/inbox/")
     hops = access.hops_reaching(Principal.person(membership)).filter(open=True).select_related("question")
     for hop in hops if stand_in else []:
         with locked(hop.question.root_id) as chain:

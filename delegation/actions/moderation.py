@@ -3,11 +3,12 @@
 from django.db import transaction
 from django.db.models import Q
 
-from accounts import notices
+from accounts import notices, revoking
 from accounts.models import Organization, User
-from delegation.actions.removal import cancel_all
+from delegation.actions.following import end_calls
 from delegation.models import Call
-from drivethru.actions import listings
+from drivethru import signals
+from drivethru.actions import buyers, listings
 from drivethru.models import Listing
 from marketplace.lib.errors import Refusal
 
@@ -32,6 +33,7 @@ def set_taken_down(staff: User, listing: Listing, taken_down: bool) -> bool:
     if taken_down:
         text = f"The site's staff took down the listing of {agent}. Other organizations cannot find or call it."
         notices.raise_notice(agent, "taken_down", agent, text, agent.get_absolute_url())
+        signals.cut_off.send(None, target=agent, organization=None)
     else:
         notices.clear(agent, "taken_down", agent)
     listings.offer_changed(agent)
@@ -46,5 +48,13 @@ def set_suspended(staff: User, organization: Organization, suspended: bool) -> b
         return False
     _record(staff, organization, "organization.suspended" if suspended else "organization.reinstated", organization)
     if suspended:
-        cancel_all(Call.objects.filter(Q(caller_org=organization) | Q(target_org=organization)))
+        theirs = Call.objects.filter(Q(caller_org=organization) | Q(target__organization=organization))
+        end_calls(theirs, f"{organization} is no longer available.")
+        revoking.recheck(organization.pk)
+        text = f"The site's staff have suspended {organization.name}. Its people, keys and listings have stopped."
+        notices.raise_notice(organization, "suspended", "", text, "/")
+    else:
+        notices.clear(organization, "suspended", "")
+    for agent in organization.agents.filter(deleted=False):
+        buyers.tell(agent)
     return True

@@ -31,5 +31,5 @@ def set_push_config(call: Call, name: str, version: str, config: dict[str, Any])
         chain.set(call, pushes=True)
         if call.status != Status.RUNNING:
             events.push(saved, call).save()
-            bus.publish_on_commit(topics.WORKERS, {"type": "deliveries"})
+            bus.publish_on_commit(topics.DELIVERIES, {"type": "deliveries"})
     return saved

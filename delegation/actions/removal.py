@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from accounts import access, audit
-from accounts.models import Agent, ApiKey, Notice, Webhook
+from accounts import access, audit, notices, revoking
+from accounts.models import Agent, ApiKey, ClientGrant, Notice, Webhook
 from accounts.principals import Principal
-from delegation.engine import transitions
-from delegation.engine.locking import locked
-from delegation.models import OPEN, Call, Connection, Memory, StandingAnswer, StandingApproval
-from drivethru.models import Binding, Listing, Preference, Upstream
+from delegation.actions.following import end_calls
+from delegation.models import OPEN, Call, Connection, Memory, RefusedCall, StandingAnswer, StandingApproval
+from drivethru.actions import accounts, buyers, sandboxes
+from drivethru.models import Account, Binding, Customer, Listing, Preference, Standing, Upstream
 
 
 @dataclass(frozen=True)
@@ -29,35 +29,33 @@ def _open_calls(agents: list[Agent]) -> QuerySet[Call]:
 
 def dependents(agents: Iterable[Agent]) -> Dependents:
     agents = list(agents)
-    callers = {
-        address
-        for wiring in (Connection.objects, Binding.objects)
-        for address in wiring.filter(target__in=agents)
-        .exclude(agent__in=agents)
-        .values_list("agent__address", flat=True)
-    }
+    wired = (each.filter(target__in=agents).exclude(agent__in=agents) for each in (Connection.objects, Binding.objects))
+    callers = {address for rows in wired for address in rows.values_list("agent__address", flat=True)}
     seen = _open_calls(agents).filter(Q(caller_agent__in=agents) | Q(target_org__isnull=False))
     return Dependents(sorted(callers), seen.count(), ApiKey.objects.filter(agent__in=agents, revoked=False).count())
 
 
-def cancel_all(calls: QuerySet[Call]) -> None:
-    for call_id, root_id in calls.filter(OPEN).order_by("id").values_list("pk", "root_id"):
-        with locked(root_id) as chain:
-            transitions.stop(chain, chain.call(call_id), "canceled")
-
-
 @transaction.atomic
 def delete_agent(actor: Principal, agent: Agent) -> None:
-    """Its calls stay on record and its address stays taken. Everything else of it goes."""
+    """Its calls stay on record and its address stays taken. The rest goes, and whoever is wired to it is told."""
     actor.must_manage(agent.organization_id)
-    cancel_all(_open_calls([agent]))
+    end_calls(_open_calls([agent]), f"{agent} was deleted, and is no longer available.")
     for wiring in (Connection, Binding):
-        wiring.objects.filter(Q(agent=agent) | Q(target=agent)).delete()
+        wiring.objects.filter(agent=agent).delete()
+    for upstream in Upstream.objects.filter(agent=agent):
+        accounts.forget(upstream)
     for owned in (Listing, Upstream, Preference, StandingAnswer, StandingApproval, Memory, Webhook, Notice, ApiKey):
         owned._default_manager.filter(agent=agent).delete()
-    Notice.objects.filter(kind="paused", subject=agent.address).delete()
+    buyers.tell(agent)
+    sandboxes.tell_of_deletion(agent)
+    RefusedCall.objects.filter(agent=agent).delete()
+    for connection in Connection.objects.filter(target=agent).select_related("agent"):
+        text = f"{agent} was deleted, so {connection.agent} can no longer call it. The guidance is kept."
+        notices.raise_notice(connection.agent, "unavailable", agent, text, connection.agent.get_absolute_url())
     agent.deleted, agent.runtime, agent.instructions = True, "", ""
     agent.save(update_fields=["deleted", "runtime", "instructions"])
+    ClientGrant.objects.filter(agent=agent).delete()
+    revoking.recheck(agent.organization_id)
     audit.record(actor, "agent.deleted", agent)
 
 
@@ -65,13 +63,27 @@ def delete_agent(actor: Principal, agent: Agent) -> None:
 def delete_organization(actor: Principal) -> None:
     actor.must_own()
     organization = actor.organization
-    cancel_all(Call.objects.filter(caller_org=organization))
+    end_calls(Call.objects.filter(caller_org=organization), f"{organization} was deleted.")
+    for wiring in (Connection, Binding):
+        wiring.objects.filter(agent__organization=organization).delete()
     for agent in access.agents(actor):
         delete_agent(actor, agent)
     Preference.objects.filter(customer=organization).delete()
+    Account.objects.filter(organization=organization).delete()
     Notice.objects.filter(kind="access_requested", subject=organization.slug).delete()
+    Customer.objects.filter(organization=organization, standing__in=[Standing.REQUESTED, Standing.REFUSED]).delete()
+    for entry in Customer.objects.filter(organization=organization, standing=Standing.ACCEPTED).select_related(
+        "listing__agent"
+    ):
+        supplier = entry.listing.agent
+        text = f"{organization.name} ({organization}), a customer of {supplier}, has deleted its organization."
+        notices.raise_notice(supplier, "customer_gone", organization, text, f"{supplier.get_absolute_url()}publishing/")
+    for each in organization.memberships.select_related("user"):
+        text = f"{actor.address} deleted {organization.name}, with its agents and keys."
+        notices.tell_person(actor, each.user, f"{organization.name} was deleted", text)
     for rows in (organization.memberships, organization.invitations, organization.webhooks):
         rows.all().delete()
     organization.deleted = True
     organization.save(update_fields=["deleted"])
+    revoking.recheck(organization.pk)
     audit.record(actor, "organization.deleted", organization)

@@ -3,13 +3,10 @@
 import asyncio
 import time
 from dataclasses import dataclass, field
-from urllib.parse import quote_plus
+from importlib import import_module
 
-import httpx
-
-from drivethru.sdk.errors import Unauthenticated, Unreachable
-from drivethru.sources import Source
-from marketplace.lib import jsonio, outbound
+from drivethru.kinds.base import Source
+from marketplace.lib import jsonio
 
 
 @dataclass
@@ -22,47 +19,36 @@ class _Token:
 _tokens: dict[str, _Token] = {}
 
 
-def _token(source: Source) -> _Token:
-    return _tokens.setdefault(jsonio.digest([source.config["oauth"], source.secrets.get("client_secret")]), _Token())
+def _token(source: Source, resource: str) -> _Token:
+    key = jsonio.digest([source.config["oauth"], source.secrets.get("client_secret"), resource])
+    return _tokens.setdefault(key, _Token())
 
 
-async def headers(source: Source) -> dict[str, str]:
+async def headers(source: Source, resource: str = "") -> dict[str, str]:
+    """`resource` is what a token is asked for, unless the publisher named another. Raises `Trouble`."""
     bearer = source.secrets.get("token")
     if "oauth" in source.config:
-        token = _token(source)
+        token = _token(source, resource)
         if token.good_until <= time.monotonic():
             renewal = token.renewal
             if renewal is None or renewal.done() or renewal.get_loop() is not asyncio.get_running_loop():
-                renewal = token.renewal = asyncio.create_task(_renew(source, token))
+                renewal = token.renewal = asyncio.create_task(_renew(source, resource, token))
             await asyncio.shield(renewal)  # Every call that finds it expired waits for the same renewal.
         bearer = token.value
     return ({"Authorization": f"Bearer {bearer}"} if bearer else {}) | dict(source.secrets.get("headers", {}))
 
 
-def refused(source: Source, sent: dict[str, str]) -> bool:
+def refused(source: Source, sent: dict[str, str], resource: str = "") -> bool:
     """Notes that the upstream refused these headers. Returns whether a new token is worth one more try."""
-    if "oauth" not in source.config:
+    if "oauth" not in source.config or not sent:
         return False
-    token = _token(source)
+    token = _token(source, resource)
     if sent.get("Authorization") == f"Bearer {token.value}":
         token.good_until = 0
     return True
 
 
-async def _renew(source: Source, token: _Token) -> None:
-    oauth, secret = source.config["oauth"], source.secrets.get("client_secret", "")
-    form = {"grant_type": "client_credentials"} | ({"scope": oauth["scope"]} if oauth.get("scope") else {})
-    basic = (quote_plus(oauth["client_id"]), quote_plus(secret))  # As RFC 6749, section 2.3.1, has it.
-    try:
-        response = await outbound.client().post(oauth["token_url"], data=form, auth=basic, timeout=15)
-        if response.status_code in (400, 401):  # Some servers take the credentials only in the body.
-            form |= {"client_id": oauth["client_id"], "client_secret": secret}
-            response = await outbound.client().post(oauth["token_url"], data=form, timeout=15)
-    except httpx.RequestError as error:
-        raise Unreachable(f"Its token endpoint could not be reached: {error}.") from error
-    try:
-        body = response.raise_for_status().json()
-        token.value, seconds = str(body["access_token"]), float(body.get("expires_in", 3600))
-    except (httpx.HTTPStatusError, ValueError, KeyError, TypeError):
-        raise Unauthenticated(f"Its token endpoint gave no token (HTTP {response.status_code}).") from None
+async def _renew(source: Source, resource: str, token: _Token) -> None:
+    oauth = await asyncio.to_thread(import_module, "delegation.backends.oauth")  # Few sites need its libraries.
+    token.value, seconds = await oauth.fetch_token(source, resource)
     token.good_until = time.monotonic() + seconds - min(30, seconds / 10)

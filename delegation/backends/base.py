@@ -1,12 +1,14 @@
 """What a backend is given, and what it gives back."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Protocol
 from uuid import UUID
 
-from drivethru.sdk._parts import Part
-from drivethru.sdk.questions import QuestionSpec
-from drivethru.sources import Source
+from drivethru.kinds.base import Source
+from drivethru.protocol.parts import Part
+from drivethru.protocol.questions import QuestionSpec
+from drivethru.protocol.verdicts import Ending, Trouble
 
 GRACE_SECONDS = 10
 """How long an upstream gets to say how a call ended, once we want it stopped."""
@@ -21,7 +23,13 @@ class Job:
     lease: UUID
     source: Source
     tool: str
-    irreversible: bool
+    effect: str
+    quote_id: UUID | None = None
+    """The step only asks for the call's price, in a request that has this id of its own."""
+    operation: dict[str, Any] = field(default_factory=dict)
+    """How the request is made, for a kind whose upstream takes no tool's name."""
+    account_of: int | None = None
+    """The outside organization whose login is sent in place of the publisher's. 0 stands for an unknown one."""
     message: str | None = None
     arguments: dict[str, Any] | None = None
     files: list[dict[str, Any]] = field(default_factory=list)
@@ -31,15 +39,31 @@ class Job:
     """Calls with different customers never share an upstream session."""
     remote: dict[str, Any] = field(default_factory=dict)
     answer: dict[str, Any] | None = None
-    """`question_id`, `words`, and either `answers` or `declined`."""
+    """`question_id`, `words`, either `answers` or `declined`, and any `note` and further `parts`."""
     recovering: bool = False
     """An earlier step may have sent this very request."""
     stopping: bool = False
     """The step is only to tell the upstream to stop."""
-    repeatable: bool = False
+    hosted: bool = False
+    send_by: datetime | None = None
     topics: tuple[str, ...] = ()
     shares: tuple[tuple[str, int], ...] = ()
     """Whose share of a worker's room it takes up."""
+    organization_id: int = 0
+    """The caller's, in whose turn it uses the database."""
+    target: str = ""
+    was_down: bool = False
+    """The upstream was marked as not working when this step began."""
+
+    @property
+    def request_id(self) -> str:
+        """The id by which the upstream knows this request, and tells a repeat of it."""
+        return str(self.quote_id or self.call_id)
+
+    @property
+    def must_confirm(self) -> bool:
+        """It may change something at its upstream, so only the upstream can say that it stopped."""
+        return self.effect != "read" and not self.hosted
 
 
 @dataclass(frozen=True)
@@ -49,6 +73,8 @@ class Done:
 
 @dataclass(frozen=True)
 class Failed:
+    """The upstream's own answer was a failure. A request that brought no answer raises `Trouble` instead."""
+
     message: str
     code: str = "upstream_error"
     private: str = ""
@@ -70,21 +96,7 @@ class Canceled:
     """The upstream says so."""
 
 
-@dataclass(frozen=True)
-class Unsent:
-    """The request certainly did not arrive."""
-
-    message: str
-
-
-@dataclass(frozen=True)
-class Lost:
-    """The request may have been carried out."""
-
-    message: str
-
-
-Outcome = Done | Failed | Asked | Canceled | Unsent | Lost
+Outcome = Done | Failed | Asked | Canceled | Trouble
 
 
 class Link(Protocol):
@@ -92,6 +104,9 @@ class Link(Protocol):
 
     remote: dict[str, Any]
     """Notes that are saved when the step ends, and given to the next one."""
+
+    is_tied: bool
+    """Another process could not take over just now, although the remote task is known."""
 
     def learned(self, **notes: Any) -> None:
         """Notes that must survive a crash, such as the remote `task_id`."""
@@ -102,3 +117,19 @@ class Link(Protocol):
 
     async def ask(self, asked: Asked) -> dict[str, Any] | None:
         """Asks without ending the step, and returns an answer like `Job.answer`, or None if there will be none."""
+
+    async def withdraw(self) -> None:
+        """Closes the question that `ask` opened, which no longer needs an answer."""
+
+
+def unconfirmed() -> Trouble:
+    return Trouble(Ending.LOST, "The agent did not confirm that it had stopped.", final=True)
+
+
+def failure(message: str, code: object = None, cause: object = None) -> Failed:
+    """An agent that passed the work on may itself not know how that ended, and says so with our code.
+
+    `cause` is an exception in the agent's own code, which its caller must not read.
+    """
+    private = f"{message} It raised {cause[:2000]}" if cause and isinstance(cause, str) else ""
+    return Failed(message, "outcome_unknown" if code == "outcome_unknown" else "upstream_error", private)

@@ -5,15 +5,18 @@ Every frame may be lost or repeated: a quiet call is asked for its state again, 
 
 import asyncio
 import random
+import time
 from typing import Any
 
 from django.conf import settings
 
 from delegation import topics
-from delegation.backends.base import GRACE_SECONDS, Asked, Canceled, Done, Failed, Job, Link, Lost, Outcome, Unsent
-from drivethru.sdk.questions import QuestionSpec
-from drivethru.sources import CHAT_OFFER, Found, Source
-from marketplace.lib import bus
+from delegation.backends.base import GRACE_SECONDS, Asked, Canceled, Done, Job, Link, Outcome, failure, unconfirmed
+from drivethru.kinds.base import Source
+from drivethru.kinds.offers import CHAT_OFFER, Found
+from drivethru.protocol.questions import QuestionSpec
+from drivethru.protocol.verdicts import Ending, Trouble
+from marketplace.lib import bus, outages
 
 HAS_TASKS = True
 _POLL_SECONDS = 1.0
@@ -25,15 +28,14 @@ async def inspect(source: Source) -> Found:
 
 
 async def run(job: Job, link: Link) -> Outcome:
-    with bus.listen(topics.reports(job.source.id, job.call_id)) as reports:
+    with bus.listen(topics.reports(job.source.id, job.request_id)) as reports:
         if "task_id" in link.remote:
             answer = job.answer and job.answer | {"turn": link.remote["turn"]}
-            outcome = await _follow(job, link, reports, {"type": "call.check", "answer": answer})
-            if not (isinstance(outcome, Lost) and job.repeatable and "turn" not in link.remote):
-                return outcome
+            return await _follow(job, link, reports, {"type": "call.check", "answer": answer})
         instance = await _choose(job, reports)
         if instance is None:
-            return Unsent("The agent is offline: its process is not connected.")
+            return Trouble(Ending.UNSENT, "The agent is offline: its process is not connected.", final=True)
+        link.is_tied = True  # Until the process has answered, only this step knows that it may lack the call.
         link.learned(task_id=instance)
         request = {"capability": job.tool, "message": job.message, "arguments": job.arguments, "files": job.files}
         start = {"type": "call.start", **request, "context": job.context, "trace": job.trace}
@@ -41,18 +43,24 @@ async def run(job: Job, link: Link) -> Outcome:
 
 
 async def recall(job: Job, link: Link) -> Outcome:
-    with bus.listen(topics.reports(job.source.id, job.call_id)) as reports:
+    with bus.listen(topics.reports(job.source.id, job.request_id)) as reports:
         try:
             async with asyncio.timeout(GRACE_SECONDS):
                 return await _follow(job, link, reports, {"type": "call.cancel"})
         except TimeoutError:
-            return Lost("The agent did not confirm that it had stopped.")
+            return unconfirmed()
+
+
+def _silence(since: float) -> float:
+    """For how long the agent could have been heard. The site's own trouble does not count against it."""
+    return time.monotonic() - max(since, outages.last_at)
 
 
 async def _choose(job: Job, reports: bus.Listener) -> str | None:
     """One of the copies that answer a roll-call."""
-    for _ in range(int(settings.OFFLINE_SECONDS * 4)):
-        bus.publish(topics.processes(job.source.id), {"type": "roll_call", "call_id": str(job.call_id)})
+    began = time.monotonic()
+    while _silence(began) < settings.OFFLINE_SECONDS:
+        bus.publish(topics.processes(job.source.id), {"type": "roll_call", "call_id": job.request_id, "tool": job.tool})
         present, patience = [], 0.25
         while report := await reports.next(patience):
             if report["type"] == "present":
@@ -65,16 +73,17 @@ async def _choose(job: Job, reports: bus.Listener) -> str | None:
 
 async def _follow(job: Job, link: Link, reports: bus.Listener, frame: dict[str, Any]) -> Outcome:
     """Sends the frame, and again whenever the process has been quiet, until its state is one to act on."""
-    instance, clock = link.remote["task_id"], asyncio.get_running_loop().time
-    heard, quiet = clock(), True
-    while clock() - heard < settings.OFFLINE_SECONDS:
+    instance, heard, quiet = link.remote["task_id"], time.monotonic(), True
+    # An answer that somebody gave is worth a longer wait for the process to come back.
+    patience, is_answering = settings.OFFLINE_SECONDS, bool(frame.get("answer"))
+    while _silence(heard) < patience * (3 if is_answering else 1):
         if quiet:
-            bus.publish(topics.processes(job.source.id, instance), frame | {"call_id": str(job.call_id)})
+            bus.publish(topics.processes(job.source.id, instance), frame | {"call_id": job.request_id})
         report = await reports.next(_POLL_SECONDS)
         quiet = report is None
         if not report or report.get("instance") != instance or report["type"] == "present":
             continue
-        heard = clock()
+        heard, is_answering, link.is_tied = time.monotonic(), False, False
         if frame["type"] == "call.start":
             frame = {"type": "call.check"}
         match report.get("state"):
@@ -86,9 +95,15 @@ async def _follow(job: Job, link: Link, reports: bus.Listener, frame: dict[str, 
             case "completed":
                 return Done(report["parts"])
             case "failed":
-                return Failed(report["message"])
+                return failure(report["message"], report.get("code"), report.get("cause"))
             case "canceled":
                 return Canceled()
             case "unknown":
-                return Lost("The agent's process no longer has this call.")
-    return Lost("The agent's process went offline during the call.")
+                return Trouble(Ending.GONE, "The agent's process no longer has this call.")
+            case "unreadable":
+                return Trouble(Ending.UNREADABLE, report["message"])
+    if is_answering:
+        return Trouble(
+            Ending.GONE, "The process that asked the question was stopped before it could be given the answer."
+        )
+    return Trouble(Ending.GONE, "The agent's process went offline during the call.")

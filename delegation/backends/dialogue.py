@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+ATTACHED = "attached_fields"
+"""In a reply's provider details: the fields that the server added to its message and to each tool call."""
+
 
 @dataclass(frozen=True)
 class Told:
@@ -28,6 +31,8 @@ class Prompt:
     """Each tool's name, description and schema."""
     estimate: int
     """Its size in tokens, which is set aside from the budgets until the real count is known."""
+    needs_tools: bool = True
+    """The agent has capabilities or targets of its own, so it is of no use without tools."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,16 @@ class Said:
 class ModelFailure(Exception):
     """Its words are for the agent's owner."""
 
-    def __init__(self, words: str, code: str = "upstream_error", *, public: str = "") -> None:
+    def __init__(self, words: str, code: str = "upstream_error", *, public: str = "", outage: bool = False) -> None:
         super().__init__(words)
         self.code = code
+        self.outage = outage
+        """Every request will fail like this until somebody acts."""
+        self.tokens = 0
+        """What the replies that could not be used have cost."""
         self.public = public or "The agent could not carry out this call. Its publisher can see why."
 
 
-def tokens(value: Any) -> int:
+def token_count(value: Any) -> int:
     """A rough count, for use before the provider has given the real one."""
     return len(str(value)) // 4 + 1

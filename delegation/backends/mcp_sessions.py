@@ -1,11 +1,12 @@
 """MCP connections, kept between calls.
 
-Over HTTP a call has a session to itself, and an idle one is used again only for the same customer.
-A stdio server is one process, and one session, for all of its callers.
+Over HTTP a call has a session to itself, with its cookies. An idle one is used again only for the same customer.
+A stdio server has a process for each customer, unless it is `shared`. One that is idle is stopped after a while.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -14,36 +15,74 @@ from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 
 from delegation.backends import auth
-from drivethru.sdk import _mcp
-from drivethru.sources import Source
+from drivethru.kinds.base import Source
+from drivethru.protocol import jsontext, keeper, mcp_client
+from drivethru.protocol.verdicts import Ending, Trouble
 from marketplace.lib import jsonio, outbound
 
 Asker = Callable[[types.ElicitRequestParams], Awaitable[types.ElicitResult]]
 
 _IDLE_SECONDS = 60
+_IDLE_PROGRAM_SECONDS = 600
+_PATIENCE_SECONDS = 30
 _AMBIGUITY_SECONDS = 5
 
 
-class Session(_mcp.Held):
+class _Mended(httpx2.AsyncByteStream):
+    """A reply's bytes, with each JSON document in them mended before the SDK parses it."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self._stream: Any = response.stream
+        self._is_events = "text/event-stream" in response.headers.get("content-type", "")
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        pending: list[bytes] = []
+        async for chunk in self._stream:
+            pending.append(chunk)
+            if self._is_events and (b"\n" in chunk or b"\r" in chunk):
+                lines = b"".join(pending).splitlines(keepends=True)
+                pending = [] if lines[-1].endswith((b"\n", b"\r")) else [lines.pop()]
+                yield b"".join(map(_mended_line, lines))
+        yield (_mended_line if self._is_events else jsontext.mended)(b"".join(pending))
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+def _mended_line(line: bytes) -> bytes:
+    bare = line.rstrip(b"\r\n")
+    return b"data:" + jsontext.mended(bare[5:]) + line[len(bare) :] if line.startswith(b"data:") else line
+
+
+class Session(mcp_client.Held):
     def __init__(self, source: Source, key: tuple[int, str, str]) -> None:
         self.source, self.key = source, key
         self.askers: list[Asker] = []
         """One for each call in flight that is not already waiting for an answer."""
         self.headers: dict[str, str] = {}
-        self.status, self.content_type = 0, ""
-        """Of the last POST, since the SDK's errors leave them out."""
+        self.response: httpx2.Response | None = None
+        """The reply to the request that is under way, since the SDK's errors leave out its status and headers."""
+        self.users = 0
+        """How many calls have taken this program, and have yet to give it back."""
+        self.said_too_much = False
+        self.calls = 0
+        """How many tool calls have been sent in this session."""
         self.expiry: asyncio.TimerHandle | None = None
-        super().__init__(self._client)
+        super().__init__(
+            *(partial(self._client, era) for era in (mcp_client.STDIO_ERAS if self.is_program else ["auto"]))
+        )
 
     @property
-    def is_shared(self) -> bool:
+    def is_program(self) -> bool:
         return "command" in self.source.config
 
-    def _client(self) -> Client:
+    def _client(self, era: Any) -> Client:
         config = self.source.config
         server: Any
-        if self.is_shared:
-            server = _mcp.program(config["command"], config.get("args", []), self.source.secrets.get("env", {}))
+        if self.is_program:
+            server = mcp_client.program(
+                config["command"], config.get("args", []), self.source.secrets.get("env", {}), settings.MAX_REPLY_BYTES
+            )
         else:
             http = httpx2.AsyncClient(
                 transport=outbound.transport_for(httpx2),
@@ -60,19 +99,27 @@ class Session(_mcp.Held):
         info = types.Implementation(name="drivethru", version="1")
         return Client(
             server,
+            mode=era,
             client_info=info,
             elicitation_callback=self._elicit,
+            logging_callback=self._hear,
             validate_tool_results=False,
             cache=None,
-            middleware=[_mcp.forgiving],
+            middleware=[mcp_client.forgiving],
         )
+
+    async def _hear(self, params: types.LoggingMessageNotificationParams) -> None:
+        self.said_too_much |= params.data == keeper.TOO_LONG
 
     async def _sign(self, request: httpx2.Request) -> None:
         request.headers.update(self.headers)
 
     async def _note(self, response: httpx2.Response) -> None:
-        if response.request.method == "POST":
-            self.status, self.content_type = response.status_code, response.headers.get("content-type", "")
+        # Notifications, and our answers to a running tool, are requests too. They say nothing about the call itself.
+        is_the_call = self.response is None and b'"tools/call"' in response.request.content
+        if response.request.method == "POST" and (is_the_call or not self.calls):
+            self.response = response
+        response.stream = _Mended(response)
 
     async def _elicit(self, context: Any, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
         # An old-era request does not say which call it belongs to. Guessing could show it to another customer.
@@ -86,33 +133,48 @@ class Session(_mcp.Held):
 
 
 _idle: dict[tuple[int, str, str], list[Session]] = {}
-_shared: dict[int, Session] = {}
+_programs: dict[tuple[int, str, str], Session] = {}
+"""The running ones, the least recently used first."""
 
 
 async def take(source: Source, customer: str) -> Session:
     """A session that may still be opening."""
     key = (source.id, jsonio.digest([source.config, source.secrets]), customer)
     if "command" in source.config:
-        session = _shared.get(source.id)
-        if session is None or session.is_closed or session.key[1] != key[1]:
-            if session and not session.askers:
-                session.close()
-            session = _shared[source.id] = Session(source, key)
-        return session
-    headers = await auth.headers(source)
+        return await _take_program(source, (*key[:2], "" if source.config.get("shared") else customer))
+    headers = await auth.headers(source, source.config["url"])
     session = _idle[key][-1] if key in _idle else Session(source, key)
     _forget(session)
-    session.headers, session.status, session.content_type = headers, 0, ""
+    session.headers, session.response = headers, None
+    return session
+
+
+async def _take_program(source: Source, key: tuple[int, str, str]) -> Session:
+    """When as many run as may, it stops the one that has been idle longest, or else waits for one to be."""
+    patience = _PATIENCE_SECONDS * 10
+    while key not in _programs and len(_programs) >= settings.MAX_PROGRAMS:
+        if idle := next((each for each in _programs.values() if not each.users), None):
+            _expire(idle)
+        elif (patience := patience - 1) > 0:
+            await asyncio.sleep(0.1)
+        else:
+            raise Trouble(Ending.UNSENT, f"All {settings.MAX_PROGRAMS} programs that this site may run were busy.")
+    session = _programs.pop(key, None)
+    session = _programs[key] = session if session and not session.is_closed else Session(source, key)
+    if session.expiry:
+        session.expiry.cancel()
+    session.users += 1
     return session
 
 
 def give_back(session: Session) -> None:
-    if session.is_shared:
-        if _shared.get(session.source.id) is not session and not session.askers:
-            session.close()
+    later = asyncio.get_running_loop().call_later
+    if session.is_program:
+        session.users -= 1
+        session.expiry = None if session.users else later(_IDLE_PROGRAM_SECONDS, _expire, session)
     elif not session.is_closed:
         _idle.setdefault(session.key, []).append(session)
-        session.expiry = asyncio.get_running_loop().call_later(_IDLE_SECONDS, _expire, session)
+        session.expiry = later(_IDLE_SECONDS, _expire, session)
 
 
 def drop(session: Session) -> None:
@@ -122,7 +184,10 @@ def drop(session: Session) -> None:
 
 
 def _forget(session: Session) -> None:
-    if session.expiry:
+    if session.is_program:
+        if _programs.get(session.key) is session:
+            del _programs[session.key]
+    elif session.expiry:
         session.expiry.cancel()
         session.expiry = None
         _idle[session.key].remove(session)
@@ -136,8 +201,7 @@ def _expire(session: Session) -> None:
 
 
 async def close_all() -> None:
-    sessions = [*_shared.values(), *(each for group in _idle.values() for each in group)]
-    _shared.clear()
+    sessions = [*_programs.values(), *(each for group in _idle.values() for each in group)]
     for session in sessions:
         _forget(session)
     if sessions:

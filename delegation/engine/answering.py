@@ -1,5 +1,6 @@
 """What those whom a question reaches can do with it."""
 
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -8,13 +9,14 @@ from accounts import audit
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import access
-from delegation.actions import standing
-from delegation.engine import approvals, people, questions, rules
+from delegation.engine import approvals, people, questions
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest, Remember
-from delegation.models import Call, Hop, Question
-from delegation.models.calls import UNKNOWN
-from drivethru.sdk.questions import Answers
+from delegation.models import UNKNOWN, Call, Hop, Question
+from delegation.rules import matching, writing
+from drivethru.models import Upstream
+from drivethru.protocol.parts import Part, files_of
+from drivethru.protocol.questions import Answers, question_in_words, read_answer
 from marketplace.lib import bounds
 from marketplace.lib.errors import Refusal, invalid
 
@@ -29,9 +31,18 @@ def _entitled(actor: Principal, question: Question) -> Hop:
 
 
 def answer(
-    actor: Principal, question_id: str | UUID, request: AnswerRequest, *, by_model: bool = False, message_id: str = ""
+    actor: Principal,
+    question_id: str | UUID,
+    request: AnswerRequest,
+    *,
+    by_model: bool = False,
+    message_id: str = "",
+    parts: Sequence[Part] = (),
 ) -> Question:
-    """The first valid answer wins. `by_model` is for edges where a model may be holding a person's key."""
+    """The first valid answer wins. `by_model` is for edges where a model may be holding a person's key.
+
+    `parts` are further data and files that came with the answer.
+    """
     found = access.question(actor, question_id)
     if found.gate and by_model:
         raise Refusal("forbidden", "Only a person can give an approval, on the site or through REST.")
@@ -41,15 +52,26 @@ def answer(
         if request.decline == (request.answers is not None):
             raise Refusal("invalid_answer", "Send either answers, or decline: true.")
         try:
-            answers = None if request.decline else rules.check_answers(question.spec, question.schemas, request.answers)
+            answers = (
+                None if request.decline else matching.fitting_answers(question.spec, question.schemas, request.answers)
+            )
         except ValueError as error:
             raise Refusal("invalid_answer", str(error), field="answers") from None
+        if parts:
+            _check_parts(chain.call(question.call_id), parts)
+            chain.set_question(question, answer_parts=list(parts))
         if request.remember:
             remember = request.remember if isinstance(request.remember, Remember) else Remember()
             _remember(actor, question, chain.hops(question), answers, remember)
         if question.gate:
             decision = "given" if answers == approvals.APPROVE else "refused"
-            audit.record(actor, f"approval.{decision}", question.call_id, caller=question.asked_by)
+            audit.record(
+                actor,
+                f"approval.{decision}",
+                chain.call(question.call_id),
+                call=str(question.call_id),
+                caller=question.asked_by,
+            )
         by = {
             "kind": "agent" if actor.agent else "person",
             "name": actor.address,
@@ -61,20 +83,31 @@ def answer(
     return question
 
 
+def _check_parts(asking: Call, parts: Sequence[Part]) -> None:
+    source = Upstream.objects.get(pk=asking.route["upstream"]).source
+    if not source.kind.takes_answer_parts or not all(map(source.takes, files_of(list(parts)))):
+        words = "Whoever asked cannot take that file or data with an answer, so nothing was sent. Answer without it."
+        raise Refusal("invalid_answer", words)
+
+
 def held_on(call: Call) -> list[Question]:
     """The open questions that have reached the call's caller."""
     hops = call.hops.filter(open=True, cause="", kind__in=[Hop.AGENT, Hop.PERSON]).exclude(outcome="skipped")
     return [hop.question for hop in hops.select_related("question").order_by("question")]
 
 
-def answer_in_words(actor: Principal, call: Call, text: str, *, message_id: str = "") -> Question:
+def answer_in_words(
+    actor: Principal, call: Call, text: str, *, message_id: str = "", parts: Sequence[Part] = ()
+) -> Question:
     """Plain text counts when exactly one item is open, and it names an option or the item takes free text."""
     waiting = held_on(call)
-    answers = waiting[0].spec.read(text) if len(waiting) == 1 else None
+    answers = read_answer(waiting[0].spec, text) if len(waiting) == 1 else None
     if answers is None:
-        asked = "\n\n".join(f"Question {each.pk}: {each.spec.in_words()}" for each in waiting)
+        asked = "\n\n".join(f"Question {each.pk}: {question_in_words(each.spec)}" for each in waiting)
         raise Refusal("invalid_answer", f"That text does not answer what is open. Answer by id and option.\n{asked}")
-    return answer(actor, waiting[0].pk, AnswerRequest(answers=answers), by_model=True, message_id=message_id)
+    return answer(
+        actor, waiting[0].pk, AnswerRequest(answers=answers), by_model=True, message_id=message_id, parts=parts
+    )
 
 
 def keeper(organization_id: int, hops: list[Hop]) -> tuple[Agent, str] | None:
@@ -86,6 +119,8 @@ def keeper(organization_id: int, hops: list[Hop]) -> tuple[Agent, str] | None:
 def _remember(actor: Principal, question: Question, hops: list[Hop], answers: Answers | None, how: Remember) -> None:
     if actor.agent:
         raise Refusal("forbidden", "Only a person can save a standing answer.")
+    if question.call.test:
+        raise invalid("This is about a test call, and a test saves no rule. Answer it without remembering.", "remember")
     kept = keeper(actor.organization.pk, hops)
     if kept is None:
         raise invalid("This question came straight to you, so there is no agent to keep the answer.", "remember")
@@ -93,14 +128,23 @@ def _remember(actor: Principal, question: Question, hops: list[Hop], answers: An
         raise invalid("A refusal cannot be remembered.", "remember")
     agent, asked_by = kept
     if not question.gate:
-        standing.save_answer(actor, agent, **rule_for(question, asked_by, answers, how))
+        writing.save_answer(actor, agent, **rule_for(question, asked_by, answers, how))
         return
     actor.must_manage()
+    if question.is_over_budget:
+        raise invalid("Only a person can approve a call that is past a budget. Raise the budget instead.", "remember")
+    if (limited := question.over_limit) or how.raise_limit:
+        if limited is None or how.raise_limit is None:
+            words = 'This call is over a limit. To change that, give the new limit as "raise_limit".'
+            raise invalid(words if limited else "This call is over no limit that could be raised.", "remember")
+        same = {key: getattr(limited, key) for key in ("capability", "caller", "target", "when")}
+        writing.save_approval(actor, agent, rule=limited, **same, limit=how.raise_limit.model_dump())
+        return
     if how.when is None:
         raise invalid('To remember an approval, state its bounds as "when", or {} for none.', "remember")
     if asked_by == UNKNOWN:
         raise invalid("This call was made for an unknown outsider, whom no standing approval can match.", "remember")
-    standing.save_approval(actor, agent, **rule_for(question, asked_by, answers, how))
+    writing.save_approval(actor, agent, **rule_for(question, asked_by, answers, how))
 
 
 def rule_for(question: Question, asked_by: str, answers: Answers, how: Remember) -> dict[str, Any]:
@@ -109,8 +153,9 @@ def rule_for(question: Question, asked_by: str, answers: Answers, how: Remember)
     if question.gate:
         target = question.call.target_address if question.gate == "caller" else ""
         return {"capability": question.call.capability, "caller": asked_by, "target": target, **common}
-    about = {"topic": spec.topic or "", "wording": "" if spec.topic and spec.facts else rules.wording(spec)}
-    return {"asked_by": asked_by, **about, "answers": answers, "labels": rules.labels(spec, answers), **common}
+    topic, wording = matching.subject(spec)
+    about = {"topic": topic, "wording": "" if topic and how.any_wording else wording}
+    return {"asked_by": asked_by, **about, "answers": answers, "labels": matching.labels(spec, answers), **common}
 
 
 def escalate(actor: Principal, question_id: str | UUID, request: EscalateRequest) -> Question:
@@ -137,12 +182,18 @@ def forward(actor: Principal, question_id: str | UUID, request: ForwardRequest) 
         holder, note = chain.holder(question), (request.note or "").strip()
         if colleague.user == actor.user:
             raise invalid("Choose a colleague other than yourself.", "to")
-        if holder.kind == Hop.AGENT or holder.organization_id != actor.organization.pk:
+        if not access.may_forward(actor, holder):
             raise invalid("This question is not waiting for a person here, so it cannot be forwarded.", "to")
         holder.outcome = "forwarded"
         holder.save(update_fields=["outcome"])
         people.beside(
             chain, question, hop, "forwarded", colleague, f"{actor.user}: {note}" if note else f"From {actor.user}"
         )
-        audit.record(actor, "question.forwarded", question.pk, to=colleague.user.email)
+        audit.record(
+            actor,
+            "question.forwarded",
+            question.spec.items[0].text[:200],
+            question=str(question.pk),
+            to=colleague.user.email,
+        )
     return question

@@ -6,60 +6,138 @@ from typing import Any
 from django.utils import timezone
 
 from delegation import policy
-from delegation.engine import people, rules, transitions
+from delegation.engine import covering, people, pricing, routes, transitions
 from delegation.engine.chain import Chain
-from delegation.models import Call, Hop, Question, StandingApproval
+from delegation.models import Call, Hop, Question
+from delegation.money import budgets, charges, ledger
+from delegation.money.budgets import Objection
+from delegation.rules import matching
 from drivethru.models import Capability
-from drivethru.sdk.questions import Answers, Item, Option, QuestionSpec
+from drivethru.protocol.money import Price
+from drivethru.protocol.questions import Answers, Item, Option, QuestionSpec, answers_in_words
 from marketplace.lib.errors import Refusal
 
+_MAY_DO_MORE = (
+    "This agent could use any of its skills in answer to this call, so it needs the approvals that they need."
+)
 APPROVE: Answers = {"decision": {"selected": ["approve"]}}
 
 
-def advance(chain: Chain, call: Call, granted: policy.Grant, capability: Capability) -> None:
-    """Takes the call through its gates as far as it can go now."""
-    customer = granted.menu.customer if granted.menu else None
-    route = {
-        "upstream": capability.upstream_id,
-        "tool": capability.source_name,
-        "granted": list(granted.capabilities),
-        "pins": granted.pins(capability),
-        "reference": customer.reference if customer else "",
-    }
+_OVER_BUDGET = "budget"
+"""Among the gates that a call has passed: a person approved it, knowing that it is past a budget."""
+
+
+def advance(
+    chain: Chain, call: Call, granted: policy.Grant, capability: Capability, *, quote: Price | None = None
+) -> None:
+    """Takes the call through its gates as far as it can go now. `quote` is one that has just come back."""
+    terms, before = pricing.terms(call, capability), pricing.quoted(call)
+    route = routes.of(call, granted, capability)
     chain.set(
         call,
-        route=route,
+        route=route | ({"amount": terms["amount"]} if "amount" in terms else {}),
         effect=capability.effect,
         repeatable=capability.effect == "read" or capability.idempotent,
-        hosted=capability.is_chat and granted.target.runtime == "model",
+        hosted=routes.is_hosted(route, granted, capability),
+        is_order=bool(call.is_order or call.reference or (capability.effect == "irreversible" and not call.verified)),
     )
-    gates = policy.gates(call, granted, capability)
-    if call.rehearsal and (gates or capability.effect == "irreversible"):
-        transitions.fail(chain, call, "forbidden", "An eval sends nothing that is irreversible or needs approval.")
+    needs_quote = "quote" in terms and not (quote and quote.currency == terms["currency"])
+    if needs_quote and before is None:
+        _ask_for_quote(chain, call, granted, terms["quote"])
         return
-    for gate in gates:
-        if gate == "callee":
-            chain.set(call, target_org_id=granted.target.organization_id)
-        if gate not in call.gates_passed and not _ask(chain, call, gate):
-            return
+    fixed = Price.of(terms["fixed"], terms["currency"]) if "fixed" in terms else None
+    price = (before if needs_quote else quote) if "quote" in terms else fixed
+    pricing.set_quote(chain, call, price)
+    if price and pricing.is_dearer(price, before):
+        _reopen(chain, call, "caller", _OVER_BUDGET)
+    gates, objection = policy.gates(call, granted, capability), budgets.objection(call, price)
+    if objection and objection.is_over and _OVER_BUDGET not in call.gates_passed:
+        _reopen(chain, call, "caller")  # Whoever approved it did so while the budget still had room.
+    is_asked = (objection or "caller" in gates) and "caller" not in call.gates_passed
+    rise = f"The price has risen from {before}." if price and before and pricing.is_dearer(price, before) else ""
+    if is_asked and _ask(chain, call, "caller", price, objection, rise or _why_gated(capability)).is_open:
+        if price:
+            charges.release(call)
+        return
+    if price:
+        charges.reserve(call)
     chain.set(call, target_org_id=granted.target.organization_id)
-    transitions.make_ready(chain, call)
-
-
-def _ask(chain: Chain, call: Call, gate: str) -> bool:
-    """Raises the approval. Returns whether a standing approval has given it already."""
-    facts: dict[str, Any] = call.arguments or {}
-    if gate == "caller":
-        agent, asked_by = call.caller_agent, call.acting_for or call.caller
-        text = f"Let {call.caller} use {call.capability} at {call.target_address}?"
+    is_asked = "callee" in gates and "callee" not in call.gates_passed
+    if is_asked:
+        chain.set(call, covered_by=covering.cover(call, chain.parent(call), granted, capability))
+    if is_asked and not call.covered_by and _ask(chain, call, "callee", price, None, _why_gated(capability)).is_open:
+        return
+    if needs_quote:  # It has waited for a person since its last one.
+        _ask_for_quote(chain, call, granted, terms["quote"])
     else:
-        agent, asked_by, facts = call.target, call.outsider or call.caller, facts | call.route["pins"]
-        text = f"Let {asked_by} use {call.capability} at {call.target_address}?"
+        transitions.make_ready(chain, call)
+
+
+def _reopen(chain: Chain, call: Call, *gates: str) -> None:
+    chain.set(call, gates_passed=[each for each in call.gates_passed if each not in gates])
+
+
+def _ask_for_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> None:
+    """Makes the quote the call's next step."""
+    try:
+        chain.set(call, route=call.route | {"quote": routes.of_quote(call, granted, name)}, attempts=0)
+    except Refusal as refusal:
+        quote_failed(chain, call, refusal.detail)
+    else:
+        transitions.make_ready(chain, call)
+
+
+def quote_failed(chain: Chain, call: Call, why: str) -> None:
+    transitions.fail(
+        chain, call, "quote_failed", f"The order was not sent, because its price could not be quoted. {why}"
+    )
+
+
+def ask_about_rise(chain: Chain, order: Call, price: Price, question: Question) -> bool:
+    """A dearer answer passes the buyer's budgets and gate. Returns whether it must wait for a person."""
+    objection = budgets.objection(order, price)
+    if objection or (order.caller_agent_id and "caller" in order.gates_passed):
+        chosen = answers_in_words(question.spec, question.answers or {})
+        text = f"Let {order.caller} answer “{chosen[:200]}” to {order.target_address}, for {price} in all?"
+        words = (
+            f"That changes the price from {pricing.quoted(order) or 'none'}. "
+            "If you reject it, only this answer is declined, and the order may still go ahead as it was."
+        )
+        approval = _ask(chain, order, "caller", price, objection, words, text)
+        if approval.is_open:
+            chain.set_question(approval, withholds=question.pk)
+            chain.set_question(question, withheld="waiting")
+            return True
+    accept_rise(chain, order, price)
+    return False
+
+
+def accept_rise(chain: Chain, order: Call, price: Price) -> None:
+    pricing.set_quote(chain, order, price)
+    charges.reserve(order)
+
+
+def _ask(
+    chain: Chain, call: Call, gate: str, price: Price | None, objection: Objection | None, why: str, text: str = ""
+) -> Question:
+    """Raises the approval. It comes back closed if a standing approval has given it already."""
+    facts: dict[str, Any] = call.arguments or {}
+    agent, asked_by = call.caller_agent, call.acting_for or call.caller
+    if gate == "callee":
+        agent, asked_by, facts = call.target, call.outsider or call.caller, call.route["filled"] or facts
     assert agent is not None
+    who, cost = call.caller if gate == "caller" else asked_by, f" for {price}" if price else ""
     options = [Option(id="approve", label="Approve"), Option(id="reject", label="Reject")]
+    text = text or f"Let {who} use {call.capability} at {call.target_address}{cost}?"
     item = Item(id="decision", text=text, options=options)
     spec = QuestionSpec(topic=call.capability, facts=facts, audience="contacts", items=[item])
-    rule = rules.standing_approval(call, gate, asked_by, facts)
+    stated, is_over = price.model_dump() if price else None, bool(objection and objection.is_over)
+    ruling = (
+        matching.Ruling()
+        if is_over
+        else matching.standing_approval(call, gate, asked_by, ledger.with_price(facts, stated))
+    )
+    reasons = () if ruling.rule else (why, objection.reason if objection else "", ruling.reason)
     question = Question(
         call=call,
         root_id=call.root_id,
@@ -67,19 +145,40 @@ def _ask(chain: Chain, call: Call, gate: str) -> bool:
         asked_by=asked_by,
         gate=gate,
         asked=spec.model_dump(),
-        reason=rule if isinstance(rule, str) else "",
+        reason=" ".join(filter(None, reasons)),
+        over_limit=ruling.over_limit,
+        price=stated,
+        is_over_budget=is_over,
         expires_at=timezone.now() + timedelta(seconds=spec.expires_in),
     )
     transitions.open_question(chain, call, question)
-    if not isinstance(rule, StandingApproval):
+    if (rule := ruling.rule) is None:
         people.to_contacts(chain, question, agent, call, asked_by)
-        return False
-    who = {"kind": Hop.AGENT, "name": agent.address, "organization_id": agent.organization_id}
-    chain.add_hop(question, **who, via=call, asked_by=asked_by)
-    by = {"kind": "standing_answer", "name": agent.address, "hop": 0, "rule": rule.pk, "words": str(rule)}
-    transitions.close_question(chain, question, "answered", answers=APPROVE, answered_by=by)
+        return question
+    holder = {"kind": Hop.AGENT, "name": agent.address, "organization_id": agent.organization_id}
+    chain.add_hop(question, **holder, via=call, asked_by=asked_by)
+    transitions.close_question(chain, question, "answered", answers=APPROVE, answered_by=rule.as_answerer(0))
     chain.set(call, gates_passed=[*call.gates_passed, gate])
-    return True
+    return question
+
+
+def _why_gated(capability: Capability) -> str:
+    is_by_others = capability.least_effect and (capability.is_chat or capability.effect != capability.own_effect)
+    return _MAY_DO_MORE if is_by_others else ""
+
+
+def recheck(chain: Chain, call: Call) -> tuple[policy.Grant, Capability] | None:
+    """Fails an unsent call that its caller may no longer make. Otherwise it returns what is granted now."""
+    try:
+        granted = policy.regrant(call, chain.parent(call))
+        capability = granted.capability(call.capability)
+        granted.pins.check(call.arguments)
+        routes.check_sendable(call, granted, capability)
+    except Refusal as refusal:
+        gone = f"{call.target_address} is no longer available to this caller, so the call was not sent."
+        transitions.fail(chain, call, refusal.code, gone if refusal.code == "not_found" else refusal.detail)
+        return None
+    return granted, capability
 
 
 def decided(chain: Chain, call: Call, question: Question) -> None:
@@ -89,19 +188,19 @@ def decided(chain: Chain, call: Call, question: Question) -> None:
         note = f" Their note: {question.note}" if question.note else ""
         transitions.fail(chain, call, "approval_denied", f"{side.partition('/')[0]} {how}.{note}")
         return
-    chain.set(call, gates_passed=[*call.gates_passed, question.gate])
-    try:
-        parent = chain.parent(call)
-        if parent and call.uses_own_tool:
-            granted = policy.own_tools(parent)
-        else:
-            granted = policy.grant(policy.caller_of(call), call.target_address)
-        capability = granted.capability(call.capability)
-        granted.check_pins(call.arguments)
-    except Refusal as refusal:
-        transitions.fail(chain, call, refusal.code, refusal.detail)
+    passed = [question.gate, *([_OVER_BUDGET] if question.is_over_budget else [])]
+    chain.set(call, gates_passed=[*call.gates_passed, *passed])
+    go_on(chain, call)
+
+
+def go_on(chain: Chain, call: Call, *, quote: Price | None = None) -> None:
+    """After a wait, during which the caller's rights and the publisher's terms may have changed."""
+    if (checked := recheck(chain, call)) is None:
         return
-    if granted.pins(capability) != call.route["pins"]:
+    granted, capability = checked
+    route = routes.of(call, granted, capability)
+    if any(route.get(key) != call.route.get(key) for key in ("pins", "sent")):
         # An approval covers exact arguments, and these are no longer the ones that the publisher saw.
-        chain.set(call, gates_passed=[gate for gate in call.gates_passed if gate != "callee"])
-    advance(chain, call, granted, capability)
+        _reopen(chain, call, "callee")
+        quote = None
+    advance(chain, call, granted, capability, quote=quote)

@@ -2,7 +2,8 @@
 
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from uuid import UUID
 
@@ -14,17 +15,22 @@ from django.utils import timezone
 from accounts import audit
 from accounts.principals import Principal, unauthenticated
 from delegation import access, policy
-from delegation.engine import approvals, transitions
+from delegation.engine import approvals, receipts, refusals, routes, transitions
+from delegation.engine.arguments import ArgumentCheck, NeedsLonger
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
 from delegation.engine.requests import CallRequest
-from delegation.models import OPEN, Call, Conversation
+from delegation.models import Call, Conversation
+from delegation.money import quotas
+from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
-from drivethru.sources import CHAT
-from marketplace.lib import jsonio, rates, rows, schemas
+from drivethru.protocol import pinning, schemas
+from marketplace.lib import jsonio, rates, rows
 from marketplace.lib.errors import Refusal, invalid, not_found
 from marketplace.lib.ids import new_id, parse_id
 
+EVAL = "eval"
+"""The channel of a call that an eval makes."""
 _LOAD = """
     SELECT COUNT(*), COUNT(*) FILTER (WHERE open_questions = 0)
     FROM delegation_call WHERE caller_key = %s AND finished_at IS NULL
@@ -41,12 +47,12 @@ class Arrival:
     client_context: str | None = None
     """An A2A context id, which is one of our conversations or one that the caller made up."""
     from_model: bool = False
-    """A model wrote it: it may spell an object as a string, or simply repeat an order that is still open."""
+    """A model wrote it: it may spell an object as a string, or repeat an order whose outcome it has not heard."""
     is_task: bool | None = None
-    rehearsal: bool = False
     call_id: UUID = field(default_factory=new_id)
     granted: policy.Grant | None = None
     """The caller's grant for the target, if the edge read it to admit this very request."""
+    mcp_request: str = ""
 
 
 def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Call, bool]:
@@ -54,7 +60,8 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
     name = (request.capability or CHAT).strip()
     files = [each.model_dump(exclude_none=True) for each in request.files]
     address = request.target.strip().lower()
-    call = Call(
+    call = rows.new(
+        Call,
         id=arrival.call_id,
         root_id=arrival.call_id,
         scope=caller.scope,
@@ -68,12 +75,37 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
         message=request.message or None,
         arguments=request.arguments,
         files=files,
+        reference=(request.reference or "").strip() or None,
         is_task=not request.wait if arrival.is_task is None else arrival.is_task,
         trace=arrival.trace,
-        rehearsal=arrival.rehearsal,
-        idempotency_key=_scoped(caller, arrival.idempotency_key),
-        request_digest=jsonio.digest([address, name, request.message or None, request.arguments or {}, files]),
     )
+    _identify(call, caller, arrival, test=caller.test or bool(request.test))
+    try:
+        rates.spend(f"calls:{caller.key}", per_minute=settings.CALLS_PER_MINUTE, what="new calls")
+    except Refusal:
+        if earlier := _earlier(call, request):
+            return earlier, False
+        raise
+    check = ArgumentCheck()
+    with refusals.noted(caller, address, name, test=call.test):
+        while True:
+            try:
+                return _accept(caller, request, arrival, copy(call), check)
+            except NeedsLonger:
+                check.finish()
+                arrival = replace(arrival, granted=None)  # It was read a while ago.
+
+
+def _identify(call: Call, caller: Principal, arrival: Arrival, *, test: bool) -> None:
+    """A test is never taken for a repeat of a live call, nor a live call for a repeat of a test."""
+    call.test, call.idempotency_key = test, _scoped(caller, arrival.idempotency_key, test=test)
+    call.request_digest = _digest(call)
+
+
+def _accept(
+    caller: Principal, request: CallRequest, arrival: Arrival, call: Call, check: ArgumentCheck
+) -> tuple[Call, bool]:
+    address, name = call.target_address, call.capability
     root_id = caller.call_id and Call.objects.values_list("root_id", flat=True).get(pk=caller.call_id)
     with locked(root_id or call) as chain:
         parent = chain.call(caller.call_id) if caller.call_id else None
@@ -83,32 +115,77 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
         if earlier := _earlier(call, request):
             return earlier, False
         own = parent and parent.hosted and address == parent.target_address
-        granted = policy.own_tools(parent) if parent and own else arrival.granted or policy.grant(caller, address)
+        granted = policy.own_tools(parent) if parent and own else _grant(caller, address, arrival)
+        if not call.test and policy.is_in_test_mode(granted, parent):
+            _identify(call, caller, arrival, test=True)
+            if earlier := _earlier(call, request):
+                return earlier, False
         capability = granted.capability(name)
         if arrival.from_model and call.arguments:
-            call.arguments = schemas.decode_strings(granted.schema(capability), call.arguments)
-        _check_request(call, granted, capability)
-        if arrival.from_model and not call.idempotency_key and capability.effect == "irreversible":
-            for earlier in access.own_calls(caller).filter(OPEN, request_digest=call.request_digest, scope=call.scope):
-                return earlier, False
+            call.arguments = schemas.as_meant(granted.schema(capability), call.arguments)
+            call.request_digest = call.request_digest if call.idempotency_key else _digest(call)
+        _check_request(call, granted, capability, check)
+        may_be_repeated = arrival.from_model and not call.idempotency_key and capability.effect == "irreversible"
+        if may_be_repeated and (earlier := receipts.unheard_twin(caller, call)):
+            return earlier, False
         _place(chain, call, caller, granted, parent)
+        unsendable = _check_sendable(chain, call, granted, capability)
         _join_conversation(call, request, arrival)
         _check_load(caller)
+        quotas.spend(call, granted.menu)
         now = timezone.now()
         call.root_conversation_id = parent.root_conversation_id if parent else call.conversation_id
         call.deadline = now + timedelta(seconds=settings.CALL_TIMEOUT_SECONDS)
         call.send_by = now + timedelta(seconds=request.expires_in) if request.expires_in else None
         chain.add(call)
-        approvals.advance(chain, call, granted, capability)
+        if unsendable:
+            transitions.fail(chain, call, unsendable.code, unsendable.detail)
+        else:
+            approvals.advance(chain, call, granted, capability)
+        if may_be_repeated and arrival.mcp_request:
+            receipts.expect(call, arrival.mcp_request)  # The foreign key is checked at the commit.
     return call, True
 
 
-def _scoped(caller: Principal, key: str | None) -> str | None:
-    return jsonio.digest([caller.key, caller.scope, key]) if key else None
+def _check_sendable(chain: Chain, call: Call, granted: policy.Grant, capability: Capability) -> Refusal | None:
+    """An eval must see what its agent tried, so there a test with no sandbox is returned, to become a failed call."""
+    try:
+        routes.check_sendable(call, granted, capability)
+    except Refusal as refusal:
+        if refusal.code != "no_sandbox" or not call.parent_id or chain.call(call.root_id).conversation.channel != EVAL:
+            raise
+        call.effect = capability.effect
+        return refusal
+    return None
+
+
+def _grant(caller: Principal, address: str, arrival: Arrival) -> policy.Grant:
+    """The edge's grant saves reading it again, but only if it is this caller's for this target, and needs no care."""
+    given = arrival.granted
+    is_theirs = given and (given.caller_key, given.target.address) == (caller.key, address)
+    # Inside an organization, a grant depends on whom the caller is serving at this very moment.
+    is_steady = given and (
+        given.target.organization_id != caller.organization.pk or not (caller.agent and caller.agent.runtime)
+    )
+    return given if given and is_theirs and is_steady else policy.grant(caller, address)
+
+
+def _digest(call: Call) -> str:
+    asked = [call.target_address, call.capability, call.message, call.arguments or {}, call.files]
+    return jsonio.digest([*asked, *filter(None, [call.reference, call.test])])
+
+
+def _scoped(caller: Principal, key: str | None, *, test: bool) -> str | None:
+    return jsonio.digest([caller.key, caller.scope, key, *["test"] * test]) if key else None
+
+
+def started_with(caller: Principal, key: str) -> Call | None:
+    scoped = (_scoped(caller, key, test=test) for test in (False, True))
+    return next((call for each in scoped for call in rows.every(Call, idempotency_key=each)), None)
 
 
 def was_started_with(call: Call, caller: Principal, key: str | None) -> bool:
-    return bool(key) and call.idempotency_key == _scoped(caller, key)
+    return bool(key) and call.idempotency_key == _scoped(caller, key, test=call.test)
 
 
 def _take_turns(caller: Principal) -> None:
@@ -129,18 +206,15 @@ def _earlier(call: Call, request: CallRequest) -> Call | None:
     return None
 
 
-def _check_request(call: Call, granted: policy.Grant, capability: Capability) -> None:
+def _check_request(call: Call, granted: policy.Grant, capability: Capability, check: ArgumentCheck) -> None:
     if capability.is_chat and not ((call.message or "").strip() or call.arguments or call.files):
         raise invalid("Give a message, or name a capability.", "message")
-    granted.check_pins(call.arguments)
+    granted.pins.check(call.arguments, may_repeat=granted.target.organization_id == call.caller_org_id)
+    if granted.pins.reserved and call.arguments:
+        call.arguments = pinning.left_out(call.arguments, granted.pins.reserved)
     schema = granted.schema(capability)
-    if schema is not None and not capability.is_chat and (problem := schemas.violation(schema, call.arguments or {})):
+    if schema is not None and not capability.is_chat and (problem := check(schema, call.arguments or {})):
         raise Refusal("invalid_arguments", f"The arguments do not fit {capability.name}. {problem}.", field="arguments")
-    if call.files:
-        source = capability.upstream.source
-        for file in call.files:
-            if not source.takes(file):
-                raise invalid(f"{call.target_address} cannot take {file['name']} ({file['media_type']}) here.", "files")
 
 
 def _place(chain: Chain, call: Call, caller: Principal, granted: policy.Grant, parent: Call | None) -> None:
@@ -156,16 +230,20 @@ def _place(chain: Chain, call: Call, caller: Principal, granted: policy.Grant, p
     call.root_id, call.parent_id, call.parent_org_id = parent.root_id, parent.pk, parent.caller_org_id
     call.lineage = [*parent.lineage, str(parent.pk)]
     call.depth = parent.depth + (not call.uses_own_tool)
-    call.trace, call.rehearsal = parent.trace or call.trace, parent.rehearsal
+    call.trace = parent.trace or call.trace
     policy.check_chain(call, chain.ancestors(call))
     same = Call.objects.filter(root_id=call.root_id, caller_key=call.caller_key, request_digest=call.request_digest)
     for reason in same.filter(error_code="approval_denied").values_list("error_message", flat=True):
         raise Refusal("forbidden", f"{reason} Do not ask for it again.")
 
 
+def _client_context(scope: UUID | None, context: str, *, test: bool) -> str:
+    return f"{'test' * test}{scope or ''}:{context}"
+
+
 def named_context(scope: UUID | None, context: str) -> QuerySet[Conversation]:
     """The conversations, of any caller, that an A2A context id could mean."""
-    named = Q(client_context=f"{scope or ''}:{context}")
+    named = Q(client_context__in=[_client_context(scope, context, test=test) for test in (False, True)])
     with suppress(ValueError):
         named |= Q(pk=UUID(context))
     return Conversation.objects.filter(named)
@@ -179,12 +257,23 @@ def _join_conversation(call: Call, request: CallRequest, arrival: Arrival) -> No
         if found is None:
             raise not_found("conversation")
     elif arrival.client_context:
-        context = f"{call.scope or ''}:{arrival.client_context}"
-        found = named_context(call.scope, arrival.client_context).filter(**mine).first()
+        context = _client_context(call.scope, arrival.client_context, test=call.test)
+        other = _client_context(call.scope, arrival.client_context, test=not call.test)
+        found = named_context(call.scope, arrival.client_context).filter(**mine).exclude(client_context=other).first()
+    if found and found.test != call.test:
+        holds, sent = ("test", "live") if found.test else ("live", "a test")
+        detail = f"That conversation holds {holds} calls, and this call is {sent}. Start a new conversation."
+        raise Refusal("not_found", detail, field="conversation_id")
     if found and (busy := found.calls.filter(busy=True).values_list("pk", flat=True).first()):
         detail = f"Call {busy} is still open in this conversation. Wait for it, answer it, or start a new conversation."
         raise Refusal("conversation_busy", detail)
-    call.conversation = found or rows.insert(Conversation(**mine, channel=arrival.channel, client_context=context))
+    new = {
+        "caller_org_id": call.caller_org_id,
+        "channel": arrival.channel,
+        "client_context": context,
+        "test": call.test,
+    }
+    call.conversation = found or rows.insert(rows.new(Conversation, **mine, **new))
 
 
 def _check_load(caller: Principal) -> None:
@@ -194,7 +283,6 @@ def _check_load(caller: Principal) -> None:
     for kind, most in (("running", settings.MAX_RUNNING_CALLS), ("open", settings.MAX_OPEN_CALLS)):
         if counts[kind] >= most:
             raise Refusal("rate_limited", f"You have {most:,} {kind} calls. Let some end first.", retry_after=1)
-    rates.spend(f"calls:{caller.key}", per_minute=settings.CALLS_PER_MINUTE, what="new calls")
 
 
 def cancel(actor: Principal, call_id: str | UUID) -> Call:
@@ -205,6 +293,8 @@ def cancel(actor: Principal, call_id: str | UUID) -> Call:
     with locked(call.root_id) as chain:
         call = chain.call(call.pk)
         if call.is_open and not access.made(actor, call):
-            audit.record(actor, "call.canceled", call.pk)
-        transitions.stop(chain, call, "canceled")
+            audit.record(actor, "call.canceled", call, call=str(call.pk))
+        side = "calling" if actor.organization.pk == call.caller_org_id else "serving"
+        who = "its caller" if access.made(actor, call) else f"{actor.organization.slug}, on the {side} side"
+        transitions.stop(chain, call, "canceled", why=f"It was canceled by {who}.")
     return call

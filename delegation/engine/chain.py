@@ -2,10 +2,11 @@ from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
-from delegation.models import Call, Hop, Question
+from delegation.models import Call, Hop, OrderUpdate, Question
+from delegation.models.questions import holding
 from marketplace.lib.rows import insert, one, update
 
-_VISIBLE = {"status", "waiting_on", "target_org_id"}
+_VISIBLE = {"status", "waiting_on", "target_org_id", "price", "settlement"}
 
 
 class Chain:
@@ -18,6 +19,7 @@ class Chain:
         self._hops: dict[UUID, list[Hop]] = {}
         self.changed_calls: dict[UUID, Call] = {}
         self.added: set[UUID] = set()
+        self.updates: list[OrderUpdate] = []
         self.ready: dict[UUID, Call] = {}
         self.changed_questions: dict[UUID, int] = {}
         """For each, how many hops it had before."""
@@ -93,8 +95,3 @@ class Chain:
         hops = self.hops(question)
         hops.append(Hop.objects.create(question=question, number=len(hops), **values))
         return hops[-1]
-
-
-def holding(hops: list[Hop]) -> Hop:
-    """A deputy or a reminder adds a person beside the holder, and only forwarding replaces them."""
-    return next(hop for hop in reversed(hops) if hop.cause in ("", "forwarded"))

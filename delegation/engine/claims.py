@@ -9,65 +9,132 @@ from django.utils import timezone
 
 from delegation import credentials, topics
 from delegation.backends.base import Job
-from delegation.engine import transitions
+from delegation.engine import approvals, transitions, troubles
 from delegation.engine.chain import Chain
 from delegation.models import Call, Phase
 from drivethru.actions import preferences
-from drivethru.models import Upstream
-from marketplace.lib import links, rows
+from drivethru.kinds.base import Source
+from drivethru.models import FormerUpstream, Upstream
+from drivethru.protocol.verdicts import Ending, Trouble, Verdict, judge
+from marketplace.lib import clock, links, rows
 
 
 def claim(chain: Chain, call: Call) -> Job | None:
     """Leases the call and marks it as sent, before anything is. None if it has no step to take."""
+    if "quote" in call.route:
+        return _claim_quote(chain, call)
     now = timezone.now()
     upstream = rows.first(Upstream, pk=call.route["upstream"])
-    attached = bool(call.remote.get("task_id"))
-    if upstream is None or not (attached or call.is_open):
+    sent = troubles.what_was_sent(call, in_doubt=call.in_flight)
+    if upstream is None or not (sent.task_known or call.is_open):
         transitions.release(chain, call)
         if call.is_open:
-            doubt = call.in_flight and not call.repeatable
-            transitions.fail(
-                chain, call, "outcome_unknown" if doubt else "upstream_unreachable", "The agent was removed."
-            )
+            troubles.give_up(chain, call, Trouble(Ending.UNSENT, "The agent was removed.", final=True), sent)
         return None
     if call.phase == Phase.LEASED and not call.hosted:
         transitions.cancel_questions(chain, call)  # One that was asked over the connection that is now lost.
-    if not attached and not call.hosted and (call.stop or (call.in_flight and not call.repeatable)):
+    ending = Ending.LOST if call.in_flight else Ending.UNSENT
+    may_go_on = not call.stop and judge(ending, sent) is Verdict.TRY_AGAIN
+    if not (sent.task_known or call.hosted or may_go_on):
         transitions.release(chain, call)
-        if call.in_flight:
-            transitions.fail(chain, call, "outcome_unknown", "The call was cut off after it was sent.")
-        else:
-            transitions.confirm_stop(chain, call, call.stop)
+        troubles.give_up(chain, call, Trouble(ending, "The call was cut off after it was sent."), sent)
         return None
     if call.send_by and call.send_by <= now:
         transitions.release(chain, call)
         transitions.stop(chain, call, "timeout")
         return None
     remote = call.remote if call.hosted else {"context_id": call.conversation.remote_context} | call.remote
+    source = _source(chain, call, upstream)
     job = Job(
         call_id=call.pk,
         root_id=call.root_id,
         lease=uuid4(),
-        source=upstream.source,
+        source=source,
         tool=call.route["tool"],
-        irreversible=call.effect == "irreversible",
+        effect=call.effect,
+        operation=call.route.get("operation") or {},
+        account_of=_account_of(call, source),
         message=call.message,
-        arguments=(call.arguments or {}) | call.route["pins"] if call.route["pins"] else call.arguments,
+        arguments=call.route.get("sent", call.route["filled"] if call.route["pins"] else call.arguments),
         files=call.files,
         context=context(call),
         trace=call.trace,
-        customer=str(call.customer_id or call.pk),
+        customer=_customer(call),
         remote=remote,
         answer=call.answer,
-        repeatable=call.repeatable,
+        hosted=call.hosted,
+        send_by=call.send_by,
+        was_down=upstream.down_since is not None,
         recovering=call.in_flight,
         stopping=bool(call.stop),
         topics=(topics.call(call.pk), topics.principal(call.caller_key)),
         shares=shares(call),
+        organization_id=call.caller_org_id,
+        target=call.target_address,
     )
-    until = now + timedelta(seconds=settings.LEASE_SECONDS)
-    chain.set(call, phase=Phase.LEASED, lease=job.lease, due_at=until, sent=True, in_flight=True, send_by=None)
+    _lease(chain, call, job, sent=True, in_flight=True, send_by=None)
     return job
+
+
+def _claim_quote(chain: Chain, call: Call) -> Job | None:
+    quote = call.route["quote"]
+    upstream = rows.first(Upstream, pk=quote["upstream"])
+    if upstream is None or not call.is_open:
+        transitions.release(chain, call)
+        if call.is_open:
+            approvals.quote_failed(chain, call, "The source that quotes it was removed.")
+        return None
+    source, quote_id = upstream.source, uuid4()
+    told = {
+        "call_id": str(quote_id),
+        "capability": quote["capability"],
+        "granted": sorted({quote["capability"], quote["tool"]}),
+    }
+    job = Job(
+        call_id=call.pk,
+        root_id=call.root_id,
+        lease=uuid4(),
+        quote_id=quote_id,
+        source=source,
+        tool=quote["tool"],
+        effect="read",
+        operation=quote["operation"],
+        account_of=_account_of(call, source),
+        arguments=quote["arguments"],
+        context={key: value for key, value in (context(call) | told).items() if key != "reference"},
+        trace=call.trace,
+        customer=_customer(call),
+        shares=shares(call),
+        organization_id=call.caller_org_id,
+        target=call.target_address,
+    )
+    _lease(chain, call, job)
+    return job
+
+
+def _lease(chain: Chain, call: Call, job: Job, **also: Any) -> None:
+    until = clock.now() + timedelta(seconds=settings.LEASE_SECONDS)
+    chain.set(call, phase=Phase.LEASED, lease=job.lease, due_at=until, **also)
+
+
+def _customer(call: Call) -> str:
+    return f"{call.customer_id or call.pk}{' in a test' * call.test}"
+
+
+def _account_of(call: Call, source: Source) -> int | None:
+    return (call.outsider_org_id or 0) if call.outsider and "account" in source.config else None
+
+
+def _source(chain: Chain, call: Call, upstream: Upstream) -> Source:
+    """A call that an upstream has taken stays with that address and credential, even if the publisher changes them."""
+    version = call.route.get("version", 1)
+    if version == upstream.version:
+        return upstream.source
+    is_taken = call.in_flight or call.answer or "task_id" in call.remote or (call.hosted and call.sent)
+    if is_taken and (former := FormerUpstream.objects.filter(upstream=upstream, version=version).first()):
+        return former.source
+    chain.set(call, route=call.route | {"version": upstream.version})
+    return upstream.source
 
 
 def shares(call: Call) -> tuple[tuple[str, int], ...]:
@@ -77,8 +144,12 @@ def shares(call: Call) -> tuple[tuple[str, int], ...]:
 def context(call: Call) -> dict[str, Any]:
     """What the called agent is told about the call."""
     reference = {"customer_reference": call.route["reference"]} if call.route["reference"] else {}
+    reference |= {"reference": call.reference} if call.reference else {}
+    reference |= {"price": {"currency": call.price["currency"], "quoted": call.price["quoted"]}} if call.price else {}
     return {
         "call_id": str(call.pk),
+        "conversation_id": str(call.conversation_id),
+        "test": call.test,
         "root_conversation_id": str(call.root_conversation_id),
         "depth": call.depth,
         "caller": call.public_caller,

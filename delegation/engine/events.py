@@ -1,7 +1,6 @@
 """Telling everyone concerned what a transaction changed: hints after the commit, and outbox rows inside it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from accounts.models import Webhook
 from accounts.principals import Principal, caller_key
@@ -9,8 +8,9 @@ from delegation import topics
 from delegation.engine import people
 from delegation.engine.chain import Chain
 from delegation.models import Call, Delivery, Hop, PushConfig, Question
-from delegation.shapes import a2a, slack
+from delegation.shapes import a2a
 from delegation.shapes.calls import call_json
+from delegation.shapes.orders import update_frame
 from delegation.shapes.questions import question_json
 from marketplace.lib import bus, rows
 
@@ -23,6 +23,7 @@ def tell(chain: Chain) -> None:
         hops = [hop for hop in chain.hops(question) if hop.reached and (question.is_open or hop.number < hops_before)]
         for key in {key for hop in hops for key in _keys(hop)}:
             bus.publish_on_commit(topics.principal(key), {"type": "question", "question": str(question.pk)})
+        Call.objects.filter(pk__in={question.call_id, *(hop.via_id for hop in hops)}).update(indexed=False)
         deliveries += _question_deliveries(question, hops, hops_before)
     for call in chain.changed_calls.values():
         hint = {"type": "call", "call": str(call.pk), "state": [call.status, call.waiting_on or None]}
@@ -30,11 +31,15 @@ def tell(chain: Chain) -> None:
             bus.publish_on_commit(topics.call(call.pk), bus.Rich(hint, call))
         bus.publish_on_commit(topics.principal(call.caller_key), hint)
         deliveries += _call_deliveries(call)
-    if chain.changed_calls or chain.changed_questions:
+    for update in chain.updates:
+        call = chain.call(update.call_id)
+        bus.publish_on_commit(topics.principal(call.caller_key), {"type": "update", "update": str(update.pk)})
+        deliveries += [Delivery(webhook=each, body=update_frame(update)) for each in _callers_webhooks(call)]
+    if chain.changed_calls or chain.changed_questions or chain.updates:
         bus.publish_on_commit(topics.chain(chain.root_id), {"type": "chain", "root": str(chain.root_id)})
     if deliveries:
         Delivery.objects.bulk_create(deliveries)
-        bus.publish_on_commit(topics.WORKERS, {"type": "deliveries"})
+        bus.publish_on_commit(topics.DELIVERIES, {"type": "deliveries"})
 
 
 def _keys(hop: Hop) -> list[str]:
@@ -48,27 +53,27 @@ def _reader(webhook: Webhook) -> Principal:
 
 
 def _question_deliveries(question: Question, hops: list[Hop], hops_before: int) -> Iterator[Delivery]:
-    for webhook in Webhook.objects.filter(organization__in={hop.organization_id for hop in hops}):
+    for webhook in Webhook.objects.filter(organization__in={hop.organization_id for hop in hops}, stopped=False):
         ours = [hop for hop in hops if hop.organization_id == webhook.organization_id]
         ours = [hop for hop in ours if webhook.agent_id in (None, hop.agent_id)]
-        body: dict[str, Any]
         if webhook.format == "slack":
-            if not any(hop.kind != Hop.AGENT and hop.number >= hops_before for hop in ours):
-                continue
-            body = slack.message(question_json(_reader(webhook), question))
-        else:
-            ours = [hop for hop in ours if webhook.agent_id is None or hop.kind == Hop.AGENT]
-            if not ours:
-                continue
+            ours = [hop for hop in ours if hop.kind != Hop.AGENT and hop.number >= hops_before]
+        elif webhook.agent_id:
+            ours = [hop for hop in ours if hop.kind == Hop.AGENT]
+        if ours:
             kind = "closed" if not question.is_open else "opened" if ours[0].number >= hops_before else "updated"
             body = {"type": f"question.{kind}", "question": question_json(_reader(webhook), question)}
-        yield Delivery(webhook=webhook, body=body)
+            yield Delivery(webhook=webhook, body=body)
+
+
+def _callers_webhooks(call: Call) -> list[Webhook]:
+    standard = rows.every(Webhook, organization=call.caller_org_id, format="standard", stopped=False)
+    return [each for each in standard if each.agent_id in (None, call.caller_agent_id)]
 
 
 def _call_deliveries(call: Call) -> Iterator[Delivery]:
-    for webhook in rows.every(Webhook, organization=call.caller_org_id, format="standard"):
-        if webhook.agent_id in (None, call.caller_agent_id):
-            yield Delivery(webhook=webhook, body={"type": "call.updated", "call": call_json(_reader(webhook), call)})
+    for webhook in _callers_webhooks(call):
+        yield Delivery(webhook=webhook, body={"type": "call.updated", "call": call_json(_reader(webhook), call)})
     if call.pushes:
         for config in PushConfig.objects.filter(call=call):
             yield push(config, call)

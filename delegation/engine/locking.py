@@ -8,11 +8,11 @@ from uuid import UUID
 
 from django.db import transaction
 
-from delegation import dispatch
-from delegation.engine import claims, events, transitions
+from delegation.engine import claims, dispatch, events, transitions
 from delegation.engine.chain import Chain
 from delegation.models import Call, Phase, Status
-from marketplace.lib import rows
+from marketplace.lib import db, rows
+from marketplace.lib.recall import recall
 
 
 class _Held(threading.local):
@@ -25,13 +25,19 @@ _held = _Held()
 
 @contextmanager
 def locked(root: UUID | Call) -> Iterator[Chain]:
-    """Locks a chain by its root's id, or opens one for a new root. Leaving hands out the work and the news."""
+    """Opens a transaction and locks the chain's root call, given by its id or as a new row.
+
+    When the block ends, webhooks are queued for what changed. After the commit, the calls that became ready are
+    started and listeners are told.
+    """
     if isinstance(root, UUID) and (outer := _held.chains.get(root)):
         with transaction.atomic():
             yield outer
             outer.insert_new()
         return
     with transaction.atomic():
+        db.limit_waits()
+        recall.doubt()
         chain = Chain(root if isinstance(root, Call) else rows.one(Call, pk=root, lock=True))
         _held.chains[chain.root_id] = chain
         try:
@@ -59,5 +65,5 @@ def _hand_out(chain: Chain) -> None:
         if (runner := dispatch.runner) and runner.takes_at_once(call):
             if job := claims.claim(chain, call):
                 transaction.on_commit(partial(runner.start, job))
-        else:
+        elif dispatch.hint:
             transaction.on_commit(partial(dispatch.hint, call.pk), robust=True)

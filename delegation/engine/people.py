@@ -64,3 +64,5 @@ def stand_in(chain: Chain, question: Question, hop: Hop, absent: Membership) -> 
     there = {each.user_id for each in chain.hops(question) if each.organization_id == hop.organization_id}
     if deputy and deputy.user_id not in there:
         beside(chain, question, hop, "deputy", deputy, f"Standing in for {absent.user.email}")
+    elif absent.is_away and not deputy and not any(each.kind == Hop.MANAGERS for each in chain.hops(question)):
+        beside(chain, question, hop, "deputy", None, f"Standing in for {absent.user.email}")

@@ -7,10 +7,12 @@ from django.utils import timezone
 
 from accounts.models import Agent
 from delegation import topics
-from delegation.engine import approvals, holds, people, rules, transitions
+from delegation.engine import approvals, holds, people, pricing, transitions
 from delegation.engine.chain import Chain
 from delegation.models import Call, Hop, Phase, Question
-from drivethru.sdk.questions import Answers, QuestionSpec
+from delegation.rules import matching
+from drivethru.protocol.money import Price
+from drivethru.protocol.questions import DECLINED, Answers, QuestionSpec, answers_in_words, price_chosen
 from marketplace.lib import bus
 
 MAX_PER_CALL = 100
@@ -61,19 +63,17 @@ def _agent_hop(chain: Chain, question: Question, agent: Agent, via: Call, asked_
 
 
 def _try_standing(chain: Chain, question: Question, agent: Agent, via: Call, asked_by: str, own: bool = False) -> bool:
-    match = rules.standing_answer(agent.pk, asked_by, question.spec, question.schemas, exactly=own)
-    if match:
-        rule, answers = match
-        hop = _agent_hop(chain, question, agent, via, asked_by)
-        by = {
-            "kind": "standing_answer",
-            "name": agent.address,
-            "hop": hop.number,
-            "rule": rule.pk,
-            "words": str(rule),
-        }
-        settle(chain, question, "answered", answers, by)
-    return match is not None
+    match = matching.standing_answer(agent.pk, asked_by, question.spec, question.schemas, exactly=own)
+    if isinstance(match, str):
+        if match:
+            chain.set_question(question, disagreements=question.disagreements | {str(agent.organization_id): match})
+        return False
+    rule, answers = match
+    if not chain.call(question.call_id).test:
+        matching.note_use(rule)
+    hop = _agent_hop(chain, question, agent, via, asked_by)
+    settle(chain, question, "answered", answers, rule.as_answerer(hop.number))
+    return True
 
 
 def move_on(chain: Chain, question: Question, outcome: str, *, to: str | None = None, note: str = "") -> None:
@@ -109,11 +109,51 @@ def settle(
     """Closes the question, and gives the outcome to the call that asked."""
     transitions.close_question(chain, question, status, answers=answers, answered_by=by, note=note)
     call = chain.call(question.call_id)
-    if question.gate:
+    if question.withholds:
+        _release(chain, call, question)
+    elif question.gate:
         approvals.decided(chain, call, question)
     elif status == "expired" and answers is None:
         transitions.fail(chain, call, "question_expired", "Nobody answered its question in time.", recall=True)
-    elif call.hosted:
+    elif not _waits_for_approval(chain, call, question):
+        _deliver(chain, call, question)
+
+
+def _waits_for_approval(chain: Chain, call: Call, question: Question) -> bool:
+    """An option's price is for the order through which the question reached that order's buyer."""
+    price = question.answers and price_chosen(question.spec, question.answers)
+    order = price and next((each for each in (call, *chain.ancestors(call)[::-1]) if not each.verified), None)
+    if not (
+        price
+        and order
+        and order.is_open
+        and order.test == call.test
+        and pricing.is_dearer(price, pricing.quoted(order))
+    ):
+        return False
+    if not any((hop.via_id, hop.organization_id) == (order.pk, order.caller_org_id) for hop in chain.hops(question)):
+        return False
+    if approvals.ask_about_rise(chain, order, price, question):
+        return True
+    if question.status == "expired":
+        pricing.tell_of_rise(order, f"now costs {price}, because nobody answered its question and the default applied")
+    return False
+
+
+def _release(chain: Chain, order: Call, approval: Question) -> None:
+    """The dearer answer goes down if it was approved. Otherwise its asker hears that the question was declined."""
+    assert approval.withholds is not None
+    question, is_approved = chain.question(approval.withholds), approval.answers == approvals.APPROVE
+    chain.set_question(question, withheld="" if is_approved else "rejected")
+    chain.moved(question)
+    if (call := chain.call(question.call_id)).is_open:
+        if is_approved:
+            approvals.accept_rise(chain, order, Price(**approval.price))
+        _deliver(chain, call, question)
+
+
+def _deliver(chain: Chain, call: Call, question: Question) -> None:
+    if call.hosted:
         transitions.wake(chain, call)
     elif call.phase == Phase.LEASED:
         bus.publish_on_commit(topics.call(call.pk), {"type": "answer"})
@@ -124,12 +164,12 @@ def settle(
 
 def answer_of(question: Question) -> dict[str, Any]:
     """What the asker is told."""
+    if question.withheld:
+        return {"question_id": str(question.pk), "declined": True, "words": f"{DECLINED} The price was not approved."}
     given = {"declined": True} if question.answers is None else {"answers": question.answers}
-    words = (
-        "The question was declined." if question.answers is None else question.spec.answers_in_words(question.answers)
-    )
-    note = {"note": question.note} if question.note else {}
-    return {"question_id": str(question.pk), **given, **note, "words": f"{words}\n{question.note}".strip()}
+    words = DECLINED if question.answers is None else answers_in_words(question.spec, question.answers)
+    further = {key: value for key, value in (("note", question.note), ("parts", question.answer_parts)) if value}
+    return {"question_id": str(question.pk), **given, **further, "words": f"{words}\n{question.note}".strip()}
 
 
 def run_timers(chain: Chain, question: Question) -> bool:

@@ -16,11 +16,12 @@ from delegation.backends.base import Job
 from delegation.engine import claims, questions, transitions
 from delegation.engine.locking import locked
 from delegation.models import Call, Question
-from marketplace.lib import db
+from marketplace.lib import clock, db
 
 log = logging.getLogger(__name__)
 
 BATCH = 100
+_CLOCKS_DIFFER = timedelta(seconds=0.1)
 
 
 def run_timers() -> tuple[list[UUID], bool]:
@@ -54,7 +55,7 @@ def _isolated(row_id: UUID) -> Iterator[None]:
 
 def due_calls(full: Collection[tuple[str, int]]) -> list[UUID]:
     """Calls that are ready or whose lease has lapsed, leaving out those whose share is full."""
-    due = Call.objects.filter(due_at__lte=timezone.now())
+    due = Call.objects.filter(due_at__lte=clock.now())
     for kind, column in (("target", "target__in"), ("organization", "caller_org__in")):
         due = due.exclude(**{column: [id for each, id in full if each == kind]})
     return list(due.order_by("due_at").values_list("pk", flat=True)[:BATCH])
@@ -65,16 +66,20 @@ def take(call_id: UUID, has_room: Callable[[Call], bool], start: Callable[[Job],
     for root_id in Call.objects.filter(pk=call_id).values_list("root_id", flat=True):
         with _isolated(call_id), locked(root_id) as chain:
             call = chain.call(call_id)
-            if call.due_at and call.due_at <= timezone.now() and has_room(call) and (job := claims.claim(chain, call)):
+            is_due = call.due_at and call.due_at <= clock.now() + (timedelta() if call.lease else _CLOCKS_DIFFER)
+            if is_due and has_room(call) and (job := claims.claim(chain, call)):
                 transaction.on_commit(partial(start, job))
 
 
 @transaction.atomic
-def renew(jobs: list[Job], seconds: float | None = None) -> dict[UUID, bool]:
+def renew(jobs: list[Job]) -> dict[UUID, bool]:
     """Extends these leases. Returns those that are still ours, each with whether its step should stop."""
+    db.limit_waits()
     ours = Call.objects.filter(pk__in=[job.call_id for job in jobs], lease__in=[job.lease for job in jobs])
-    until = timezone.now() + timedelta(seconds=settings.LEASE_SECONDS if seconds is None else seconds)
     # Waiting for a row that a cancel has locked could deadlock with it. That one is renewed next time.
     free = list(ours.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True))
-    Call.objects.filter(pk__in=free).update(due_at=until)
+    # Even with no lease it writes, so that it meets whatever keeps other processes from renewing theirs.
+    Call.objects.filter(pk__in=free or [UUID(int=0)]).update(
+        due_at=clock.now() + timedelta(seconds=settings.LEASE_SECONDS)
+    )
     return {lease: bool(stop) for lease, stop in ours.values_list("lease", "stop") if lease}

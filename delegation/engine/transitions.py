@@ -8,17 +8,16 @@ from django.utils import timezone
 from accounts import notices
 from accounts.models import Agent
 from delegation import topics
-from delegation.engine import holds
+from delegation.engine import holds, pricing
 from delegation.engine.chain import Chain
 from delegation.models import OPEN, Call, Hop, Phase, Question, Status
-from drivethru.sdk._parts import Part
-from marketplace.lib import bus
-
-MAY_HAVE_GONE_THROUGH = "This may have gone through. Check before trying again."
+from drivethru.protocol.parts import Part
+from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
+from marketplace.lib import bus, clock
 
 
 def make_ready(chain: Chain, call: Call, *, after: float = 0) -> None:
-    chain.set(call, phase=Phase.READY, lease=None, due_at=timezone.now() + timedelta(seconds=after))
+    chain.set(call, phase=Phase.READY, lease=None, due_at=clock.now() + timedelta(seconds=after))
     if not after:
         chain.ready[call.pk] = call
 
@@ -40,20 +39,31 @@ def complete(chain: Chain, call: Call, parts: list[Part], **also: Any) -> None:
 def fail(chain: Chain, call: Call, code: str, message: str, *, private: str = "", recall: bool = False) -> None:
     """With `recall`, the upstream still has the call and is told to stop."""
     if code == "outcome_unknown":
-        message = f"{message} {MAY_HAVE_GONE_THROUGH}"
+        message = f"{message.removesuffix(MAY_HAVE_GONE_THROUGH).strip()[:7900]} {MAY_HAVE_GONE_THROUGH}"
         text = f"The call from {call.public_caller} to {call.target_address} ({call.capability}) was cut off. "
-        for agent in Agent.objects.filter(pk__in=[call.target_id, call.caller_agent_id or 0]):
-            notices.raise_notice(agent, code, call.pk, text + MAY_HAVE_GONE_THROUGH, call.get_absolute_url())
+        for agent in () if call.test else Agent.objects.filter(pk__in=[call.target_id, call.caller_agent_id or 0]):
+            advice = _please_settle(call) if agent.pk == call.target_id and not call.verified else MAY_HAVE_GONE_THROUGH
+            notices.raise_notice(agent, code, call.pk, text + advice, call.get_absolute_url())
     _end(chain, call, Status.FAILED, error_code=code, error_message=message[:8000], error_private=private)
     if recall:
         _recall(chain, call, code)
 
 
-def stop(chain: Chain, call: Call, reason: str, *, below: bool = True) -> None:
-    """Cancels a call or times it out. An irreversible one that its upstream has stays open until that answers."""
+def _please_settle(call: Call) -> str:
+    order = f"order {call.reference}" if call.reference else "it"
+    cost = f" ({pricing.quoted(call)})" if call.price else ""
+    return f"Look in your own system, and say whether {order}{cost} was placed."
+
+
+def stop(chain: Chain, call: Call, reason: str, *, below: bool = True, why: str = "") -> None:
+    """Cancels a call or times it out. One that may change something stays open until its upstream confirms.
+
+    `why` says who or what stopped it, in words that both sides may read.
+    """
     if not call.is_open or call.stop:
         return
-    if call.effect == "irreversible" and not call.hosted and (call.in_flight or call.remote.get("task_id")):
+    chain.set(call, stopped_because=why)
+    if call.effect != "read" and not call.hosted and (call.in_flight or call.remote.get("task_id")):
         chain.set(call, stop=reason, deadline=None)
         _cancel_inside(chain, call, below=below)
     else:
@@ -61,12 +71,20 @@ def stop(chain: Chain, call: Call, reason: str, *, below: bool = True) -> None:
     _recall(chain, call, reason)
 
 
+def abandon(chain: Chain, call: Call, message: str) -> None:
+    """Stops a call whose remote task is paused and cannot go on. Once stopped, it fails with this message."""
+    chain.set(call, error_message=message[:4000])
+    stop(chain, call, "upstream_error")
+
+
 def confirm_stop(chain: Chain, call: Call, reason: str, *, below: bool = True) -> None:
     if reason == "timeout":
         message = "The call ran out of time." if call.sent else "The call was not sent before it expired."
         _end(chain, call, Status.FAILED, error_code="timeout", error_message=message)
-    else:
+    elif reason == "canceled":
         _end(chain, call, Status.CANCELED, below=below)
+    else:
+        _end(chain, call, Status.FAILED, error_code=reason)
 
 
 def _recall(chain: Chain, call: Call, reason: str) -> None:
@@ -83,7 +101,11 @@ def _end(chain: Chain, call: Call, status: str, *, below: bool = True, **values:
         raise AssertionError(f"Call {call.pk} has ended already.")
     idle = {} if call.phase == Phase.LEASED else {"phase": Phase.IDLE, "due_at": None}
     cleared = {"waiting_on": "", "busy": False, "deadline": None, "send_by": None, "answer": None}
-    chain.set(call, status=status, finished_at=timezone.now(), **(cleared | idle | values))
+    call.indexed = True  # It may have been indexed since it was read, so the next line must always write this.
+    now = max(timezone.now(), call.created_at)  # The clock may have stepped back.
+    chain.set(call, indexed=False, status=status, finished_at=now, **(cleared | idle | values))
+    if call.price:
+        pricing.close(chain, call)
     if status == Status.COMPLETED:
         cancel_questions(chain, call)
     else:
@@ -95,7 +117,7 @@ def _cancel_inside(chain: Chain, call: Call, *, below: bool) -> None:
     if below and call.sent:
         for each in chain.calls(Call.objects.filter(OPEN, root_id=call.root_id).order_by("id")):
             if str(call.pk) in each.lineage:
-                stop(chain, each, "canceled", below=False)
+                stop(chain, each, "canceled", below=False, why="A call above it was stopped, or failed.")
 
 
 def cancel_questions(chain: Chain, call: Call) -> None:
@@ -144,9 +166,9 @@ def present(chain: Chain, question: Question, call: Call | None) -> None:
 def _count_question(chain: Chain, call: Call, step: int) -> None:
     now = timezone.now()
     for each in (*chain.ancestors(call), call):
-        count, clock = each.open_questions + step, dict[str, Any]()
+        count, timer = each.open_questions + step, dict[str, Any]()
         if count and each.deadline:
-            clock = {"deadline": None, "seconds_left": (each.deadline - now).total_seconds()}
+            timer = {"deadline": None, "seconds_left": (each.deadline - now).total_seconds()}
         elif not count and each.is_open and not each.stop:
-            clock = {"deadline": now + timedelta(seconds=each.seconds_left or 0), "seconds_left": None}
-        chain.set(each, open_questions=count, **clock)
+            timer = {"deadline": now + timedelta(seconds=each.seconds_left or 0), "seconds_left": None}
+        chain.set(each, open_questions=count, **timer)

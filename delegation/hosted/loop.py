@@ -1,32 +1,52 @@
 """A hosted agent's step. Only the model request happens outside a transaction, and that is safe to repeat."""
 
 import asyncio
+from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 from delegation.backends.base import Failed, Job, Link
 from delegation.backends.dialogue import ModelFailure
 from delegation.hosted import turns
-from drivethru.sources import CHAT_OFFER, Found, Source
+from drivethru.kinds.base import Source
+from drivethru.kinds.offers import CHAT_OFFER, Found
 from marketplace.lib import db
 
 HAS_TASKS = False
+_TRIAL_SECONDS = 10
+
+
+async def _model() -> Any:
+    return await asyncio.to_thread(import_module, "delegation.backends.model")
 
 
 async def inspect(source: Source) -> Found:
-    return Found((CHAT_OFFER,))
+    """Tries the model. One that does not work is saved all the same, since its server may simply not be running yet."""
+    problem = ""
+    if not (source.config.get("base_url") or source.secrets.get("api_key")):
+        problem = "Its provider needs a key. Set the agent's api_key."
+    elif not source.is_proven:
+        model = await _model()
+        with suppress(ModelFailure):
+            await asyncio.to_thread(model.model_for, source)  # Loading its provider's library is no part of the trial.
+        with suppress(TimeoutError):  # A server that is still loading the model has not refused it.
+            async with asyncio.timeout(_TRIAL_SECONDS):
+                problem = await model.trial(source)
+    return Found((CHAT_OFFER,), problem=source.redact(problem))
 
 
 async def run(job: Job, link: Link) -> Failed | None:
     """Returns None if the turn has ended or waits, both of which are written down already."""
-    model = await asyncio.to_thread(import_module, "delegation.backends.model")
+    model = await _model()
     try:
         while prompt := await db.insist(turns.advance, job):
             try:
-                said = await model.request(job.source, prompt, link)
-            except ModelFailure:
-                await db.insist(turns.refund, job, prompt)
+                said = await model.request(job.source, prompt, link.chunk)
+            except ModelFailure as failure:
+                await db.insist(turns.refund, job, prompt.estimate - failure.tokens)
                 raise
             await db.insist(turns.record, job, prompt, said)
     except ModelFailure as failure:
-        return Failed(failure.public if job.context["outsider"] else str(failure), failure.code, private=str(failure))
+        words = failure.public if job.context["outsider"] else str(failure)
+        return Failed(words, failure.code, private=str(failure), outage=failure.outage)
     return None

@@ -10,10 +10,11 @@ from delegation import policy
 from delegation.engine import questions
 from delegation.engine.locking import locked
 from delegation.engine.requests import Words
+from delegation.hosted import tool_schemas
 from delegation.models import Call, Memory
 from delegation.tools import lists
 from delegation.tools.base import Tool, Use, tool
-from drivethru.sdk.questions import QuestionSpec
+from drivethru.protocol.questions import QuestionSpec
 from marketplace.lib import jsonio
 from marketplace.lib.errors import invalid
 
@@ -35,6 +36,8 @@ class Recall(BaseModel):
 def remember(use: Use, given: Remember) -> dict[str, Any]:
     """Keep something for your later conversations. It is private to you."""
     mine, key = Memory.objects.filter(agent=use.actor.agent), given.key or jsonio.digest(given.text)[:8]
+    if use.actor.test:
+        return {"key": key, "remembered": False, "note": "This call is a test, so nothing is kept."}
     if mine.exclude(key=key).count() >= _MAX_MEMORIES:
         raise invalid(f"You keep {_MAX_MEMORIES} memories already. Replace one by using its key.")
     mine.update_or_create(agent=use.actor.agent, key=key, defaults={"text": given.text})
@@ -58,7 +61,7 @@ def ask_question(use: Use, given: QuestionSpec) -> dict[str, Any]:
         return {"question_id": questions.ask(chain, chain.call(serving.pk), given).pk}
 
 
-_ASK = tool("ask_question", QuestionSpec, ask_question)
+_ASK = tool("ask_question", QuestionSpec, ask_question, hidden=["parts"])
 _MEMORY = [tool("remember", Remember, remember), tool("recall", Recall, recall, effect="read")]
 _RESERVED = {"search_directory", "remember", "recall"}
 
@@ -71,23 +74,7 @@ def tools_for(actor: Principal, call: Call) -> list[Tool]:
 
 def offered(tools: list[Tool]) -> list[tuple[str, str, dict[str, Any]]]:
     """The model's copy, within what providers accept. Arguments are still checked against the real schema."""
-    refused_at_root = ("anyOf", "oneOf", "allOf", "enum", "not", "$schema")
     return [
-        (
-            each.name,
-            each.description[:_MAX_DESCRIPTION],
-            {"properties": {}}
-            | {key: _adapted(value) for key, value in each.schema.items() if key not in refused_at_root},
-        )
+        (each.name, each.description[:_MAX_DESCRIPTION], tool_schemas.for_model(each.schema))
         for each in tools[:MAX_OFFERED]
     ]
-
-
-def _adapted(node: Any) -> Any:
-    if isinstance(node, list):
-        return [_adapted(each) for each in node]
-    if not isinstance(node, dict):
-        return node
-    copy = {key: _adapted(value) for key, value in node.items()}
-    is_array = node.get("type") == "array" or (isinstance(node.get("type"), list) and "array" in node["type"])
-    return copy | {"items": {}} if is_array and not isinstance(node.get("items"), dict) else copy

@@ -6,21 +6,24 @@ from typing import Any
 from django.db import transaction
 
 from accounts.principals import Principal
-from delegation import credentials
+from delegation import credentials, policy
 from delegation.backends.base import Job
-from delegation.backends.dialogue import ModelFailure, Prompt, Said, tokens
-from delegation.engine import questions, transitions
+from delegation.backends.dialogue import ModelFailure, Prompt, Said, token_count
+from delegation.engine import questions, refusals, transitions
 from delegation.engine.chain import Chain
-from delegation.engine.steps import holding
-from delegation.hosted import budgets, prompts, toolbox
+from delegation.engine.outcomes import leased
+from delegation.hosted import prompts, tokens, tool_schemas, toolbox
 from delegation.models import Call, Entry, Question, Status, ToolUse
 from delegation.shapes.calls import call_json
 from delegation.shapes.questions import question_json
-from delegation.tools.base import Followed, Tool, Use, as_text, call_result
+from delegation.tools.base import Followed, Tool, Use, as_text, call_result, with_updates
+from drivethru.actions import upstreams
+from drivethru.models import Upstream
 from marketplace.lib import jsonio
 from marketplace.lib.errors import Refusal
 
 _MAX_BAD_CALLS = 5
+_STARTING = ("ask", "call_tool", "start_task")
 _MALFORMED = ("invalid_arguments", "invalid_request")
 
 
@@ -37,9 +40,9 @@ class _Turn:
         uses = list(reply.tool_uses.order_by("id"))
         for use in (each for each in uses if each.result is None):
             waits = bool(use.child_id or use.question_id) or self._start(use)
-            if use.question_id and not (question := self.chain.question(use.question_id)).is_open:
+            if use.question_id and (question := self.chain.question(use.question_id)).is_decided:
                 use.result = questions.answer_of(question)
-            elif use.child_id:
+            elif use.child_id and use.result is None:
                 child = Call.objects.get(pk=use.child_id)
                 if child.status != Status.RUNNING or not waits or child.parent_id != self.call.pk:
                     use.result, use.failed = self._shown(child), child.status == Status.FAILED
@@ -50,12 +53,18 @@ class _Turn:
         """Returns whether the model wants to wait for the outcome."""
         try:
             with transaction.atomic():
-                result = self._tool(use).run(Use(self.actor, "agent"), use.arguments)
+                tool = self._tool(use)
+                result = tool.run(Use(self.actor, "agent"), tool_schemas.real_arguments(tool.schema, use.arguments))
         except Refusal as refusal:
+            if use.name in _STARTING and isinstance(given := use.arguments, dict):  # Its first note was taken back.
+                name = given.get("name") or given.get("capability") or "chat"
+                refusals.note(self.actor, str(given.get("target")), str(name), refusal)
             use.result, use.failed = {"code": refusal.code, "detail": refusal.detail}, True
             return False
         if isinstance(result, Followed):
             use.child_id = result.call_id
+            if result.is_repeat and result.started:
+                use.result = self._shown(result.started, is_repeat=True)
             return result.seconds > 0
         if use.name == "ask_question":
             use.question_id = result["question_id"]
@@ -72,10 +81,10 @@ class _Turn:
         jsonio.check(use.arguments)
         return tool
 
-    def _shown(self, child: Call) -> dict[str, Any]:
+    def _shown(self, child: Call, *, is_repeat: bool = False) -> dict[str, Any]:
         shown = call_json(self.actor, child)
         self.heard |= {each["id"] for each in shown["questions"]} | ({shown["id"]} if shown["finished_at"] else set())
-        result: dict[str, Any] = json.loads(as_text(call_result(shown)))
+        result: dict[str, Any] = json.loads(as_text(with_updates(call_result(shown, is_repeat=is_repeat))))
         return result
 
     def children(self) -> list[Call]:
@@ -109,7 +118,7 @@ class _Turn:
 
 def advance(job: Job) -> Prompt | None:
     """The next request for the model, or None once the turn has ended or waits."""
-    with holding(job) as (chain, call):
+    with leased(job) as (chain, call):
         if not call.is_open:
             transitions.release(chain, call)
             return None
@@ -143,7 +152,7 @@ def advance(job: Job) -> Prompt | None:
 
 
 def _prompt(job: Job, turn: _Turn) -> Prompt:
-    call, limits = turn.call, budgets.DEFAULTS | job.source.config
+    call, limits = turn.call, tokens.DEFAULTS | job.source.config
     failures = ToolUse.objects.filter(entry__call=call, failed=True, child_id=None).values_list("entry", "result")
     if len({entry for entry, result in failures if result["code"] in _MALFORMED}) >= _MAX_BAD_CALLS:
         raise ModelFailure(
@@ -151,11 +160,13 @@ def _prompt(job: Job, turn: _Turn) -> Prompt:
         )
     instructions = prompts.instructions(turn.actor, call, turn.tools[toolbox.MAX_OFFERED :])
     tools = toolbox.offered(turn.tools)
-    fixed = tokens(instructions) + tokens(tools)
+    fixed = token_count(instructions) + token_count(tools)
     history = prompts.history(call, limits["context_tokens"] - fixed)
     step, estimate = _steps(call), fixed + sum(map(prompts.size, history))
-    budgets.reserve(call, limits, step, estimate)
-    return Prompt(step, instructions, history, tools, estimate)
+    tokens.reserve(call, limits, step, estimate)
+    agent = call.target
+    is_wired = agent.open_discovery or policy.targets(turn.actor) or policy.own_tools(call).capabilities
+    return Prompt(step, instructions, history, tools, estimate, needs_tools=bool(is_wired))
 
 
 def _steps(call: Call) -> int:
@@ -163,19 +174,21 @@ def _steps(call: Call) -> int:
 
 
 def record(job: Job, prompt: Prompt, said: Said) -> None:
-    with holding(job) as (chain, call):
+    with leased(job) as (chain, call):
         if _steps(call) != prompt.step:
             return  # This write is being repeated, and had gone through.
-        used, made = said.input_tokens or prompt.estimate, said.output_tokens or tokens([said.text, said.tool_calls])
-        budgets.spend(call, used + made - prompt.estimate)
+        used, made = said.input_tokens, said.output_tokens
+        tokens.spend(call, used + made - prompt.estimate)
         chain.set(call, input_tokens=call.input_tokens + used, output_tokens=call.output_tokens + made)
         entry = call.entries.create(kind=Entry.REPLY, text=said.text, raw=said.raw)
         ToolUse.objects.bulk_create(
             ToolUse(entry=entry, provider_id=id, name=name, arguments=arguments)
             for id, name, arguments in said.tool_calls
         )
+    for upstream in Upstream.objects.filter(pk=job.source.id, down_since__isnull=False) if job.was_down else ():
+        upstreams.record_recovery(upstream)
 
 
-def refund(job: Job, prompt: Prompt) -> None:
-    with holding(job) as (_, call):
-        budgets.spend(call, -prompt.estimate)
+def refund(job: Job, unused: int) -> None:
+    with leased(job) as (_, call):
+        tokens.spend(call, -unused)

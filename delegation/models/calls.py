@@ -1,3 +1,4 @@
+from decimal import Decimal
 from uuid import UUID
 
 from django.db import models
@@ -12,10 +13,12 @@ from marketplace.lib.ids import new_id
 class Conversation(models.Model):
     id = models.UUIDField(primary_key=True, default=new_id)
     caller_key = Text()
-    target = models.ForeignKey(Agent, models.CASCADE, related_name="+")
+    caller_org_id = models.BigIntegerField(default=0)
+    target = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
     # If it was opened with a call token: the conversation that the caller was serving.
     scope = models.UUIDField(null=True)
     channel = models.CharField(max_length=16)
+    test = models.BooleanField(default=False)
     # The A2A context ids on either side: the upstream's, and one that the caller made up.
     remote_context = Text(blank=True)
     client_context = Text(null=True)
@@ -27,6 +30,11 @@ class Conversation(models.Model):
                 condition=Q(client_context__isnull=False),
                 name="one_client_context",
             )
+        ]
+        indexes = [
+            models.Index(fields=["target", "id"], name="conversation_by_target"),
+            models.Index(fields=["target", "caller_org_id", "id"], name="conversation_by_customer"),
+            models.Index(fields=["caller_key", "target", "id"], condition=Q(channel="web"), name="conversation_on_web"),
         ]
 
 
@@ -47,6 +55,7 @@ class Phase(models.TextChoices):
 
 
 OPEN = Q(finished_at__isnull=True)
+ENDED_BADLY = ~OPEN & ~Q(status="completed")
 UNKNOWN = "unknown"
 
 
@@ -54,7 +63,7 @@ class Call(models.Model):
     """Only `delegation.engine` writes these rows, and only while it holds the chain's lock."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
-    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="calls")
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="calls", db_index=False)
     scope = models.UUIDField(null=True)
 
     # Its place in the chain.
@@ -85,11 +94,13 @@ class Call(models.Model):
     message = Text(null=True)
     arguments = JSONText(null=True)
     files = JSONText(default=list)
+    # The buyer's own number for the order.
+    reference = Text(null=True)
     is_task = models.BooleanField(default=False)
     idempotency_key = models.CharField(max_length=64, null=True)
     request_digest = models.CharField(max_length=64)
-    # It is part of an eval, so it is not sent if it is irreversible or would ask for an approval.
-    rehearsal = models.BooleanField(default=False)
+    # It goes to a sandbox, and counts for nothing.
+    test = models.BooleanField(default=False)
     trace = JSONText(default=dict)
     # It has A2A push configs, which spares other calls the look-up.
     pushes = models.BooleanField(default=False)
@@ -99,9 +110,13 @@ class Call(models.Model):
     effect = models.CharField(max_length=16)
     repeatable = models.BooleanField(default=False)
     hosted = models.BooleanField(default=False)
-    # `upstream`, `tool`, `granted`, `pins` and `reference`.
+    # `upstream`, `tool`, `granted`, `reference`, `pins`, and the arguments with those `filled` in. It may also have an
+    # API's `operation`, what a narrow capability has `sent`, the path of the `amount`, the `quote` to ask for,
+    # and the address of the `sandbox` that serves it.
     route = JSONText(default=dict)
     gates_passed = JSONText(default=list)
+    # The approval of a call above it, which stands for its own.
+    covered_by = models.UUIDField(null=True)
 
     # How it stands.
     status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
@@ -112,15 +127,31 @@ class Call(models.Model):
     error_message = Text(blank=True)
     # What only the callee's organization may read about a failure.
     error_private = Text(blank=True)
+    # Who or what canceled it, in words that both sides may read.
+    stopped_because = Text(blank=True)
     input_tokens = models.BigIntegerField(default=0)
     output_tokens = models.BigIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
 
+    # It has a price, a reference or an update, or cannot be undone and crosses organizations.
+    is_order = models.BooleanField(default=False)
+    # Its `currency`, the amount `quoted`, and the amount `charged` once it has been.
+    price = JSONText(null=True)
+    # For an unknown outcome: whether it was `placed`, a `note`, and `at` what time the serving side said so.
+    settlement = JSONText(null=True)
+    # The newest `status` among its updates, or else that update's text.
+    latest_status = Text(blank=True)
+
     # Its clock, which stops while any question at or below it is open.
     open_questions = models.IntegerField(default=0)
     deadline = models.DateTimeField(null=True)
     seconds_left = models.FloatField(null=True)
+
+    # `CallWord` has its words as they are now.
+    indexed = models.BooleanField(default=False)
+    # It has ended, and is counted in a `Tally`.
+    tallied = models.BooleanField(default=False)
 
     # The job. `due_at` is when a ready one may start, or when a lease lapses.
     phase = models.CharField(max_length=8, choices=Phase, default=Phase.IDLE)
@@ -142,17 +173,27 @@ class Call(models.Model):
             ),
         ]
         indexes = [
+            models.Index(fields=["conversation", "id"], name="call_by_conversation"),
             models.Index(fields=["caller_key", "id"], name="call_by_caller"),
             models.Index(fields=["caller_org", "id"], name="call_by_caller_org"),
             models.Index(fields=["target_org", "id"], name="call_by_target_org"),
             models.Index(fields=["target", "id"], name="call_by_target"),
+            models.Index(fields=["caller_org", "status", "id"], condition=ENDED_BADLY, name="ended_badly_by_caller"),
+            models.Index(fields=["target_org", "status", "id"], condition=ENDED_BADLY, name="ended_badly_by_target"),
+            models.Index(fields=["caller_org", "id"], condition=Q(is_order=True), name="order_by_buyer"),
+            models.Index(fields=["target_org", "id"], condition=Q(is_order=True), name="order_by_seller"),
+            models.Index(fields=["reference"], condition=Q(reference__isnull=False), name="call_by_reference"),
             models.Index(fields=["scope"], condition=Q(scope__isnull=False), name="call_by_scope"),
             models.Index(fields=["caller_key", "open_questions"], condition=OPEN, name="open_by_caller"),
             models.Index(fields=["target", "outsider"], condition=OPEN, name="open_by_target"),
+            models.Index(fields=["id"], condition=Q(indexed=False), name="call_unindexed"),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="call_due"),
             models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="call_deadline"),
             models.Index(fields=["send_by"], condition=Q(send_by__isnull=False), name="call_send_by"),
         ]
+
+    def __str__(self) -> str:
+        return f"{self.capability} at {self.target_address}, called by {self.public_caller}" + " as a test" * self.test
 
     def get_absolute_url(self) -> str:
         return f"/calls/{self.pk}/"
@@ -160,6 +201,19 @@ class Call(models.Model):
     @property
     def is_open(self) -> bool:
         return self.finished_at is None
+
+    @property
+    def is_queued(self) -> bool:
+        """It is ready to be sent, and no process has taken it yet."""
+        return self.phase == Phase.READY and not self.sent
+
+    @property
+    def is_above_quote(self) -> bool:
+        return bool(self.price and Decimal(self.price["charged"] or 0) > Decimal(self.price["quoted"]))
+
+    @property
+    def awaits_settling(self) -> bool:
+        return self.error_code == "outcome_unknown" and self.settlement is None
 
     @property
     def ancestor_ids(self) -> list[UUID]:
@@ -183,3 +237,70 @@ class Call(models.Model):
 
     def is_seen_by(self, organization_id: int) -> bool:
         return organization_id in (self.caller_org_id, self.target_org_id)
+
+
+class OrderUpdate(models.Model):
+    """What the serving side says about a call, often long after it has ended."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    call = models.ForeignKey(Call, models.CASCADE, related_name="updates")
+    text = Text()
+    status = Text(null=True)
+    data = JSONText(null=True)
+    charged = Text(null=True)
+    idempotency_key = models.CharField(max_length=64, null=True)
+    request_digest = models.CharField(max_length=64)
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+
+
+class RefusedCall(models.Model):
+    """A request that made no call, kept so that the agent's publisher can help its caller."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
+    caller = Text()
+    capability = Text(blank=True)
+    test = models.BooleanField(default=False)
+    code = models.CharField(max_length=32)
+    reason = Text()
+    # How often this very refusal was given, and when last.
+    times = models.BigIntegerField(default=1)
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+
+
+class Receipt(models.Model):
+    """Whether the outcome of an order has reached the model that placed it over MCP, with no idempotency key."""
+
+    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="+")
+    # A digest of the caller and of what it ordered.
+    order = models.CharField(max_length=64, db_index=True)
+    # A digest of the MCP request that last waited for the outcome. It is blank once that request is cancelled.
+    request = models.CharField(max_length=64, blank=True, db_index=True)
+    heard_at = models.DateTimeField(null=True)
+
+
+class CallWord(models.Model):
+    """The search index: a word that one organization can read in a call, or in one of its questions."""
+
+    pk = models.CompositePrimaryKey("organization_id", "word", "call_id")
+    organization_id = models.BigIntegerField()
+    word = models.CharField(max_length=60)
+    call = models.ForeignKey(Call, models.CASCADE, related_name="+")
+
+
+class Tally(models.Model):
+    """The calls that have ended at one agent, by the day on which they were made, so that no page has to count them."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    day = models.DateField()
+    # An organization's slug, or `unknown`.
+    customer = Text()
+    capability = Text()
+    calls = models.BigIntegerField(default=0)
+    failed = models.BigIntegerField(default=0)
+    faults = models.BigIntegerField(default=0)
+    # Those that completed without waiting for anyone's answer, and the seconds that they took in all.
+    timed = models.BigIntegerField(default=0)
+    seconds = models.FloatField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "day", "customer", "capability"], name="one_tally")]

@@ -4,7 +4,8 @@ from django.utils import timezone
 
 from accounts.models import Agent, Organization, User
 from delegation.models.calls import Call
-from drivethru.sdk.questions import QuestionSpec
+from delegation.models.wiring import StandingApproval
+from drivethru.protocol.questions import QuestionSpec
 from marketplace.lib.fields import JSONText, Text
 from marketplace.lib.ids import new_id
 
@@ -25,10 +26,24 @@ class Question(models.Model):
     schemas = JSONText(default=dict)
     # Why a standing approval did not settle it.
     reason = Text(blank=True)
+    # The standing approval whose limit stood in the way.
+    over_limit = models.ForeignKey(StandingApproval, models.SET_NULL, null=True, related_name="+")
+    # For an approval: the `amount` and `currency` that it is about.
+    price = JSONText(null=True)
+    # That amount is past a budget, so only a person can approve it.
+    is_over_budget = models.BooleanField(default=False)
+    # For an approval: the question whose dearer answer waits for it.
+    withholds = models.UUIDField(null=True)
+    # For that question: `waiting` until the approval is decided, and `rejected` if it was not given.
+    withheld = models.CharField(max_length=8, blank=True)
+    # For each organization's id, how its standing answers disagreed. Only that organization reads it.
+    disagreements = JSONText(default=dict)
 
     status = models.CharField(max_length=16, default="open")
     answers = JSONText(null=True)
     note = Text(blank=True)
+    # The further data and files that came with the answer.
+    answer_parts = JSONText(default=list)
     # `kind`, `name`, the number of the `hop` that it came from and, for a rule, its `rule` id and `words`.
     answered_by = JSONText(null=True)
 
@@ -64,6 +79,11 @@ class Question(models.Model):
         return self.status == "open"
 
     @property
+    def is_decided(self) -> bool:
+        """Whether its asker can be told how it ended."""
+        return not self.is_open and self.withheld != "waiting"
+
+    @property
     def spec(self) -> QuestionSpec:
         return QuestionSpec.model_validate(self.asked)
 
@@ -84,7 +104,8 @@ class Hop(models.Model):
     # The call that it arrived through, and the asker as this organization knows it.
     via = models.ForeignKey(Call, models.CASCADE, related_name="hops")
     asked_by = Text()
-    # Why a further person was brought in beside the holder: `deputy`, `forwarded` or `unanswered`.
+    # Why a further person was brought in beside the holder: `deputy`, `forwarded`, `unanswered`, or
+    # `left` when the person who held it has left the organization.
     cause = models.CharField(max_length=16, blank=True)
     outcome = models.CharField(max_length=16, blank=True)
     note = Text(blank=True)
@@ -104,3 +125,8 @@ class Hop(models.Model):
     @property
     def reached(self) -> bool:
         return self.outcome != "skipped"
+
+
+def holding(hops: list[Hop]) -> Hop:
+    """The hop that holds the question now. A deputy or a reminder only adds a person beside the holder."""
+    return next(hop for hop in reversed(hops) if hop.cause in ("", "forwarded", "left"))

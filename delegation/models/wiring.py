@@ -3,7 +3,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from accounts.models import Agent
-from marketplace.lib import bounds
+from marketplace.lib import bounds, zones
 from marketplace.lib.fields import JSONText, Text
 
 
@@ -11,6 +11,10 @@ class Connection(models.Model):
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
     target = models.ForeignKey(Agent, models.CASCADE, related_name="+")
     guidance = Text(blank=True)
+    # What a hosted model may use of the colleague for an outsider, beyond what the colleague grants that outsider.
+    chat_tools = JSONText(default=list)
+    # The agent's own capabilities whose approval also stands for the calls that they make over this connection.
+    covered_by = JSONText(default=list)
 
     class Meta:
         constraints = [
@@ -19,11 +23,19 @@ class Connection(models.Model):
         ]
 
 
+def names(pattern: str, address: str) -> bool:
+    """A rule names an agent or a person by address, or a whole organization by slug."""
+    return pattern in (address, address.partition("/")[0])
+
+
 class _Rule(models.Model):
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
     when = JSONText(default=dict)
-    # The last day on which it fires, in UTC.
+    # The last day on which it fires, in the zone of the person who set that, or else in UTC.
     until = models.DateField(null=True)
+    time_zone = Text(blank=True)
+    # It names an organization that did not exist when it was saved. It fires only once an owner has confirmed it.
+    asleep = models.BooleanField(default=False)
     created_by = Text()
     created_at = models.DateTimeField(default=timezone.now)
     times_fired = models.IntegerField(default=0)
@@ -34,7 +46,15 @@ class _Rule(models.Model):
 
     @property
     def has_expired(self) -> bool:
-        return self.until is not None and self.until < timezone.now().date()
+        return self.until is not None and self.until < zones.today(self.time_zone or "UTC")
+
+    @property
+    def is_in_force(self) -> bool:
+        return not (self.asleep or self.has_expired)
+
+    def as_answerer(self, hop: int) -> dict[str, object]:
+        """What a question's `answered_by` holds when this rule settled it at that hop."""
+        return {"kind": "standing_answer", "name": self.agent.address, "hop": hop, "rule": self.pk, "words": str(self)}
 
     def _conditions(self) -> str:
         return f" and {bounds.in_words(self.when)}" if self.when else ""
@@ -52,7 +72,7 @@ class StandingAnswer(_Rule):
     labels = JSONText(default=dict)
 
     def __str__(self) -> str:
-        about = f"about {self.topic}" if self.topic else f"“{self.wording}”"
+        about = " ".join(filter(None, [self.topic and f"about {self.topic}", self.wording and f"“{self.wording}”"]))
         chosen = [
             self.labels.get(item, {}).get(choice, choice)
             for item, answer in self.answers.items()
@@ -67,9 +87,8 @@ class StandingApproval(_Rule):
     capability = Text()
     caller = Text(blank=True)
     target = Text(blank=True)
-    # `per`, `calls` and `sum`; and what is used of those in one `period`.
+    # `per`, `calls` and `sum`.
     limit = JSONText(null=True)
-    spent = JSONText(default=dict)
 
     def __str__(self) -> str:
         if self.target:
@@ -77,17 +96,13 @@ class StandingApproval(_Rule):
             when = f"When {self.agent.address} calls {self.capability} at {self.target}{whose}"
         else:
             when = f"When {self.caller} calls {self.capability}"
-        limits = [f"{most} of {name}" if name != "calls" else f"{most} calls" for name, _, most in self.allowances()]
+        given = self.limit or {}
+        limits = [f"{given['calls']} calls"] if "calls" in given else []
+        limits += [f"{most} of {path}" for path, most in given.get("sum", {}).items()]
         limit = f", up to {' and '.join(limits)} a {self.limit['per']}" if limits else ""
         return f"{when}{self._conditions()}, approve{limit}{self._ending()}"
 
-    def period(self) -> str:
-        return timezone.now().strftime("%Y-%m" if self.limit["per"] == "month" else "%Y-%m-%d")
-
-    def allowances(self) -> list[tuple[str, str, float]]:
-        """Each limit's name, how much of it is spent in this period, and its size."""
-        if not self.limit:
-            return []
-        spent = self.spent if self.spent.get("period") == self.period() else {}
-        calls = [("calls", str(spent.get("calls", 0)), self.limit["calls"])] if "calls" in self.limit else []
-        return calls + [(path, spent.get("sum", {}).get(path, "0"), n) for path, n in self.limit.get("sum", {}).items()]
+    def is_about(self, asked_by: str, target: str) -> bool:
+        """`target` is the address that is called for the calling side's gate, and empty for the serving side's."""
+        is_for_target = names(self.target, target) if self.target else not target
+        return is_for_target and (not self.caller or names(self.caller, asked_by))

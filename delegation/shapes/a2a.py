@@ -4,9 +4,8 @@ from typing import Any
 
 from delegation.models import Call
 from delegation.shapes.calls import CallJSON
-from drivethru.sdk import _parts
-from drivethru.sdk._parts import Part
-from drivethru.sdk.questions import Question
+from drivethru.protocol.parts import ERROR, QUESTIONS, TEST, Part, to_a2a
+from drivethru.protocol.questions import Question, question_in_words
 
 REPLY = "reply"
 """The id of the one artifact that holds the whole reply."""
@@ -34,23 +33,24 @@ def state(name: str, version: str) -> str:
 
 def message(id: str, role: str, parts: list[Part], task_id: str, context: str, version: str) -> dict[str, Any]:
     body = {"messageId": id, "role": f"ROLE_{role.upper()}" if version == "1.0" else role}
-    spelled = [_parts.to_a2a(part, version) for part in parts]
+    spelled = [to_a2a(part, version) for part in parts]
     return tagged("message", {**body, "parts": spelled, "taskId": task_id, "contextId": context}, version)
 
 
 def artifact(parts: list[Part], version: str) -> dict[str, Any]:
-    return {"artifactId": REPLY, "parts": [_parts.to_a2a(part, version) for part in parts]}
+    return {"artifactId": REPLY, "parts": [to_a2a(part, version) for part in parts]}
 
 
 def status(call: CallJSON, context: str, version: str) -> dict[str, Any]:
     parts: list[Part] = []
     id, at = f"{call['id']}:{call['status']}", call["finished_at"] or call["created_at"]
     if call["status"] == "input_required" and call["questions"]:
-        words = "\n\n".join(Question.model_validate(each).in_words() for each in call["questions"])
-        parts = [{"text": words}, {"data": {_parts.QUESTIONS: call["questions"]}}]
+        words = "\n\n".join(question_in_words(Question.model_validate(each)) for each in call["questions"])
+        parts = [{"text": words}, {"data": {QUESTIONS: call["questions"]}}]
+        parts += [part for each in call["questions"] for part in each.get("parts", []) if "text" not in part]
         id, at = call["questions"][-1]["id"], call["questions"][-1]["created_at"]
     elif call["error"]:
-        parts = [{"text": call["error"]["message"]}, {"data": {_parts.ERROR: call["error"]}}]
+        parts = [{"text": call["error"]["message"]}, {"data": {ERROR: call["error"]}}]
     elif call["waiting_on"]:
         parts = [{"text": "Waiting for approval." if call["waiting_on"] == "approval" else "Waiting for an answer."}]
     said = {"message": message(id, "agent", parts, call["id"], context, version)} if parts else {}
@@ -61,10 +61,13 @@ def task(
     call: CallJSON, context: str, version: str, *, history: int | None = None, artifacts: bool = True
 ) -> dict[str, Any]:
     body: dict[str, Any] = {"id": call["id"], "contextId": context, "status": status(call, context, version)}
+    if call["test"]:
+        body["metadata"] = {TEST: True}
     if artifacts and call["result"] and call["result"]["parts"]:
         body["artifacts"] = [artifact(call["result"]["parts"], version)]
     asked: list[Part] = [{"text": call["message"]}] if call["message"] else []
     asked += [{"data": call["arguments"]}] if call["arguments"] is not None else []
+    asked += [{"file": file} for file in call["files"]]
     if asked and history != 0:
         body["history"] = [message(f"{call['id']}:request", "user", asked, call["id"], context, version)]
     return tagged("task", body, version)

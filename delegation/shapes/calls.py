@@ -1,16 +1,20 @@
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any, Literal, NotRequired
 from uuid import UUID
 
+from django.db.models import Q
 from typing_extensions import TypedDict
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.models import Call, Conversation, Entry, Hop, Question, Status
+from delegation.models import OPEN, Call, Entry, Hop, Question, Status
 from delegation.shapes import questions
 from delegation.shapes.questions import QuestionJSON, moment
-from drivethru.sdk import _parts
+from drivethru.protocol.parts import data_of, text_of
+
+_CANCELED = "The task was canceled."
 
 
 class Result(TypedDict):
@@ -22,6 +26,18 @@ class Result(TypedDict):
 class Error(TypedDict):
     code: str
     message: str
+
+
+class CallPrice(TypedDict):
+    currency: str
+    quoted: str
+    charged: str | None
+
+
+class Settlement(TypedDict):
+    placed: bool
+    note: str | None
+    at: str
 
 
 class CallJSON(TypedDict):
@@ -38,6 +54,10 @@ class CallJSON(TypedDict):
     message: str | None
     arguments: dict[str, Any] | None
     files: list[dict[str, Any]]
+    reference: str | None
+    test: bool
+    price: CallPrice | None
+    settlement: Settlement | None
     status: str
     waiting_on: str | None
     questions: list[QuestionJSON]
@@ -45,6 +65,9 @@ class CallJSON(TypedDict):
     error: Error | None
     created_at: str
     finished_at: str | None
+    stopped_because: NotRequired[str]
+    latest_status: NotRequired[str]
+    covered_by: NotRequired[str]
     operator: NotRequired[str]
     usage: NotRequired[dict[str, int]]
 
@@ -77,7 +100,11 @@ def calls_json(reader: Principal, calls: Iterable[Call]) -> list[CallJSON]:
 def result_of(call: Call) -> Result | None:
     if call.result is None:
         return None
-    return {"text": _parts.text_of(call.result), "data": _parts.data_of(call.result), "parts": call.result}
+    return {"text": text_of(call.result), "data": data_of(call.result), "parts": call.result}
+
+
+def _settlement(stored: dict[str, Any]) -> Settlement:
+    return {"placed": stored["placed"], "note": stored["note"], "at": stored["at"]}
 
 
 def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) -> CallJSON:
@@ -100,6 +127,10 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) ->
         "message": call.message,
         "arguments": call.arguments,
         "files": call.files,
+        "reference": call.reference,
+        "test": call.test,
+        "price": call.price,
+        "settlement": _settlement(call.settlement) if call.settlement else None,
         "status": str(call.status),
         "waiting_on": call.waiting_on if call.waiting_on and call.status == Status.RUNNING else None,
         "questions": open_questions,
@@ -108,6 +139,12 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) ->
         "created_at": moment(call.created_at),
         "finished_at": moment(call.finished_at) if call.finished_at else None,
     }
+    if call.stopped_because and call.status != Status.COMPLETED:
+        shown["stopped_because"] = call.stopped_because
+    if call.covered_by and is_caller:
+        shown["covered_by"] = str(call.covered_by)
+    if call.latest_status:
+        shown["latest_status"] = call.latest_status
     if is_caller and call.caller_agent_id and call.caller_user_id and call.caller_user:
         shown["operator"] = call.caller_user.email
     if organization == call.target_org_id and call.hosted:
@@ -115,28 +152,30 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) ->
     return shown
 
 
-def messages_json(reader: Principal, conversation: Conversation) -> list[MessageJSON]:
-    """The thread, oldest first. It is read off the calls, so a call costs no write for it."""
-    messages: list[MessageJSON] = []
+def messages_json(reader: Principal, calls: list[Call]) -> list[MessageJSON]:
+    """These calls of one conversation as a thread. It is read off the calls, so a call costs no write for it."""
+    placed: list[tuple[datetime, MessageJSON]] = []
 
-    def add(role: Any, call: Call, text: str, data: Any, at: Any) -> None:
-        messages.append({"role": role, "call_id": str(call.pk), "text": text, "data": data, "at": moment(at)})
+    def add(role: Any, call: Call, text: str, data: Any, at: Any, not_before: datetime | None = None) -> None:
+        message: MessageJSON = {"role": role, "call_id": str(call.pk), "text": text, "data": data, "at": moment(at)}
+        placed.append((max(at, not_before or at), message))
 
-    def add_outcome(role: str, call: Call) -> None:
-        result = result_of(call)
-        if result:
-            add(role, call, result["text"], result["data"], call.finished_at)
-        elif role == "task_result":
-            add(role, call, call.error_message or "The task was canceled.", None, call.finished_at)
-
-    calls = {call.pk: call for call in access.calls(reader).filter(conversation=conversation)}
-    for call in calls.values():
-        add("caller", call, call.message or "", call.arguments, call.created_at)
-        add_outcome("agent", call)
-    for post in Entry.objects.filter(call__in=[each.pk for each in calls.values() if each.hosted], posted=True):
-        add("agent", calls[post.call_id], post.text, None, post.at)
-    tasks = Call.objects.filter(scope=conversation.pk, is_task=True, finished_at__isnull=False)
-    for task in tasks.filter(caller_org=reader.organization):
-        if access.sees(reader, task):
-            add_outcome("task_result", task)
-    return sorted(messages, key=lambda message: message["at"])
+    posts: dict[UUID, list[Entry]] = defaultdict(list)
+    for post in Entry.objects.filter(call__in=[each.pk for each in calls if each.hosted], posted=True).order_by("id"):
+        posts[post.call_id].append(post)
+    began = calls[0].created_at if calls else None
+    for call in calls:
+        # If the clock has stepped back since the turn before, this one still comes after all that is known of that.
+        began = max(place for place, _ in placed) if began and call.created_at < began else call.created_at
+        add("caller", call, call.message or "", call.arguments, call.created_at, began)
+        for post in posts[call.pk]:
+            add("agent", call, post.text, None, post.at, placed[-1][0])
+        if result := result_of(call):
+            add("agent", call, result["text"], result["data"], call.finished_at, placed[-1][0])
+    started = Q(scope__in={each.conversation_id for each in calls}, parent_id__in=[each.pk for each in calls])
+    for task in Call.objects.filter(started, ~OPEN, is_task=True):
+        if task.caller_org_id == reader.organization.pk and access.sees(reader, task):
+            result = result_of(task)
+            text, data = (result["text"], result["data"]) if result else (task.error_message or _CANCELED, None)
+            add("task_result", task, text, data, task.finished_at)
+    return [message for _, message in sorted(placed, key=lambda each: each[0])]

@@ -1,4 +1,5 @@
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -7,12 +8,20 @@ from drivethru.grants import Menu
 from drivethru.models import Capability
 
 
+class PriceJSON(TypedDict):
+    currency: str
+    fixed: NotRequired[str]
+    quote: NotRequired[bool]
+
+
 class CapabilityJSON(TypedDict):
     name: str
     description: str
     effect: str
     approval: str
     input_schema: dict[str, Any] | None
+    output_schema: dict[str, Any] | None
+    price: NotRequired[PriceJSON]
 
 
 class TargetJSON(TypedDict):
@@ -21,6 +30,7 @@ class TargetJSON(TypedDict):
     description: str
     via: str
     guidance: str
+    mode: NotRequired[str]
     capabilities: list[CapabilityJSON]
 
 
@@ -34,28 +44,41 @@ class ListingJSON(TypedDict):
     capabilities: list[CapabilityJSON]
 
 
-def capability_json(capability: Capability, schema: dict[str, Any] | None) -> CapabilityJSON:
-    return {
+_Shorten = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+def capability_json(capability: Capability, schema: dict[str, Any] | None, shorten: _Shorten = dict) -> CapabilityJSON:
+    shown: CapabilityJSON = {
         "name": capability.name,
         "description": capability.description,
         "effect": capability.effect,
         "approval": capability.approval,
         "input_schema": schema,
+        "output_schema": capability.output_schema and shorten(capability.output_schema),
     }
+    if "fixed" in (price := capability.price):
+        shown["price"] = {"currency": price["currency"], "fixed": price["fixed"]}
+    elif price:
+        shown["price"] = {"currency": price["currency"], "quote": True}
+    return shown
 
 
-def target_json(grant: Grant) -> TargetJSON:
-    return {
+def target_json(grant: Grant, shorten: _Shorten = dict) -> TargetJSON:
+    """`shorten` is applied to each result's schema."""
+    shown: TargetJSON = {
         "target": grant.target.address,
         "name": grant.target.name,
         "description": grant.target.description,
         "via": grant.via,
         "guidance": grant.guidance,
-        "capabilities": [capability_json(each, grant.schema(each)) for each in grant.capabilities.values()],
+        "capabilities": [capability_json(each, grant.schema(each), shorten) for each in grant.capabilities.values()],
     }
+    if grant.menu and grant.menu.is_in_test_mode:
+        shown["mode"] = "test"
+    return shown
 
 
-def listing_json(menu: Menu) -> ListingJSON:
+def listing_json(menu: Menu, shorten: _Shorten = dict) -> ListingJSON:
     agent = menu.listing.agent
     return {
         "target": agent.address,
@@ -64,5 +87,5 @@ def listing_json(menu: Menu) -> ListingJSON:
         "access": menu.listing.access,
         "description": agent.description,
         "tags": menu.listing.tags,
-        "capabilities": [capability_json(each, menu.schema(each)) for each in menu.shown.values()],
+        "capabilities": [capability_json(each, menu.schema(each), shorten) for each in menu.shown.values()],
     }

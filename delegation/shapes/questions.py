@@ -6,9 +6,9 @@ from typing_extensions import TypedDict
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine.chain import holding
 from delegation.models import Hop, Question
-from drivethru.sdk.questions import Answers
+from delegation.models.questions import holding
+from drivethru.protocol.questions import Answers
 
 
 class Party(TypedDict):
@@ -30,6 +30,7 @@ class QuestionJSON(TypedDict):
     call_id: str
     kind: Literal["question", "approval"]
     status: str
+    test: bool
     asked_by: str
     topic: str | None
     facts: dict[str, Any]
@@ -44,9 +45,13 @@ class QuestionJSON(TypedDict):
     note: str | None
     created_at: str
     expires_at: str
+    link: NotRequired[str]
+    parts: NotRequired[list[dict[str, Any]]]
     message: NotRequired[str | None]
     files: NotRequired[list[dict[str, Any]]]
     reason: NotRequired[str | None]
+    price: NotRequired[dict[str, str]]
+    withheld: NotRequired[str]
 
 
 def moment(time: datetime) -> str:
@@ -76,6 +81,7 @@ def shape(reader: Principal, question: Question) -> QuestionJSON:
         "call_id": str(nearest.pk),
         "kind": "approval" if question.gate else "question",
         "status": question.status,
+        "test": call.test,
         "asked_by": mine[-1].asked_by if mine else question.asked_by,
         "topic": asked["topic"],
         "facts": asked["facts"],
@@ -85,12 +91,22 @@ def shape(reader: Principal, question: Question) -> QuestionJSON:
         "default": asked["default"],
         "holder": _party(hops, ours, holding(hops)),
         "path": [_entry(hop) for hop in ours],
-        "answers": question.answers,
+        "answers": None if question.withheld and not ours else question.answers,
         "answered_by": _answerer(question, hops, ours),
         "note": question.note or None,
         "created_at": moment(question.created_at),
-        "expires_at": moment(question.expires_at),
+        "expires_at": moment(min(question.expires_at, call.send_by or question.expires_at)),
     }
+    if question.withheld:
+        shown["withheld"] = question.withheld
+    if question.price:
+        shown["price"] = question.price
+    if asked.get("link"):
+        shown["link"] = asked["link"]
+    if asked.get("parts"):
+        shown["parts"] = asked["parts"]
+    if disagreement := question.disagreements.get(str(reader.organization.pk)):
+        shown["reason"] = disagreement
     if question.gate:
         files = [{"name": each["name"], "media_type": each["media_type"]} for each in call.files]
         shown |= {"message": call.message, "files": files, "reason": question.reason or None}

@@ -8,10 +8,13 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from accounts.principals import Principal
-from delegation.models import Call
+from delegation.models import Call, OrderUpdate
 from delegation.policy import Grant
 from delegation.shapes.calls import CallJSON
-from marketplace.lib import schemas, validation
+from delegation.shapes.orders import update_json
+from drivethru.models import Capability
+from drivethru.protocol import schemas
+from marketplace.lib import validation
 from marketplace.lib.ids import new_id
 
 M = TypeVar("M", bound=BaseModel)
@@ -25,6 +28,13 @@ MANNERS = """\
 - When a call is `input_required`, try to answer its question from your instructions and what you know. \
 Escalate it, with a note, only if you cannot decide."""
 
+_UPDATES_SHOWN = 50
+_HABITUAL = ("wait", "sessionId", "target", "test")
+_EARLIER_ORDER = (
+    "This is your earlier, identical order, whose outcome had not reached you. No new order was placed. "
+    "To place a second one as well, wait until this one has ended and ask again, or give a new idempotency_key."
+)
+
 
 @dataclass(frozen=True)
 class Use:
@@ -37,6 +47,10 @@ class Use:
     """At one agent's own endpoint, where every tool has that agent as its target."""
     call_id: UUID = field(default_factory=new_id)
     """The id that a call started by this use will have, so that an edge can listen before it exists."""
+    mcp_request: str = ""
+    """Over MCP: names the request that waits for the result."""
+    test: Any = None
+    """What the request's metadata says about being a test."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,8 @@ class Followed:
     seconds: float
     started: Call | None = None
     """Its row, if this use has just started it."""
+    is_repeat: bool = False
+    """The caller asked again for an order whose outcome it had not heard, and this is that order."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +72,8 @@ class Tool:
     schema: dict[str, Any]
     run: Callable[[Use, dict[str, Any]], Followed | dict[str, Any]]
     effect: str = "write"
+    gives: Capability | None = None
+    """The one capability whose result it gives."""
 
 
 @cache
@@ -93,14 +111,24 @@ def tool(
     schema = schemas.without(_schema(model), {*given, *hidden}) or {}
 
     def checked(use: Use, arguments: dict[str, Any]) -> Followed | dict[str, Any]:
-        stated = {key: value for key, value in schemas.decode_strings(schema, arguments).items() if value is not None}
+        stated = {key: value for key, value in schemas.as_meant(schema, arguments).items() if value is not None}
+        # Models carry these over from one tool to the next. Where a tool has no use for them, they are no slip.
+        stated = {key: value for key, value in stated.items() if key in model.model_fields or key not in _HABITUAL}
         return run(use, validation.parse(model, stated | given, "invalid_arguments"))
 
     return Tool(name, " ".join((run.__doc__ or "").split()), schema, checked, effect)
 
 
-def call_result(call: CallJSON) -> dict[str, Any]:
-    return {**call, "sessionId": call["conversation_id"]}
+def call_result(call: CallJSON, *, is_repeat: bool = False) -> dict[str, Any]:
+    return ({"notice": _EARLIER_ORDER} if is_repeat else {}) | {**call, "sessionId": call["conversation_id"]}
+
+
+def with_updates(result: dict[str, Any]) -> dict[str, Any]:
+    """A call's result with its newest updates, oldest first. It reads the database if the call has any."""
+    if "latest_status" not in result:
+        return result
+    newest = OrderUpdate.objects.filter(call=result["id"]).order_by("-id")[:_UPDATES_SHOWN]
+    return result | {"updates": [update_json(each) for each in newest][::-1]}
 
 
 def as_text(result: dict[str, Any]) -> str:

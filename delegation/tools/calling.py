@@ -6,13 +6,24 @@ from pydantic import BaseModel, Field
 
 from delegation import access, policy
 from delegation.actions import preferences
+from delegation.backends.base import GRACE_SECONDS
 from delegation.engine import answering, calls
 from delegation.engine.calls import Arrival
-from delegation.engine.requests import MAX_WAIT_SECONDS, AnswerRequest, CallRequest, EscalateRequest, File, Words
+from delegation.engine.requests import (
+    MAX_WAIT_SECONDS,
+    AnswerRequest,
+    CallRequest,
+    EscalateRequest,
+    File,
+    Reference,
+    Request,
+    Words,
+)
 from delegation.models import Call, Status
 from delegation.shapes.offers import listing_json, target_json
 from delegation.tools.base import DEFAULT_WAIT, Followed, Use
 from drivethru import grants, search
+from drivethru.protocol import results
 from marketplace.lib import validation
 from marketplace.lib.errors import not_found
 from marketplace.lib.ids import parse_id
@@ -22,14 +33,16 @@ class Nothing(BaseModel):
     pass
 
 
-class _Waiting(BaseModel):
+class _Waiting(Request):
     wait: float = Field(default=DEFAULT_WAIT, ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the result.")
 
 
-class _Starting(BaseModel):
+class _Starting(Request):
     target: Words = Field(description="An address from list_targets, as org/agent.")
     sessionId: str | None = Field(default=None, description="From an earlier result, to go on in that conversation.")
     files: list[File] = Field(default_factory=list)
+    reference: Reference | None = Field(default=None, description="Your organization's own number for this order.")
+    test: bool = Field(default=False, description="A test goes to a sandbox, and places no real order.")
     expires_in: float | None = Field(default=None, gt=0, description="Seconds after which it fails if still unsent.")
     idempotency_key: str | None = Field(default=None, description="Repeating a key gives the first call again.")
 
@@ -69,22 +82,23 @@ class EscalateQuestion(EscalateRequest):
     question_id: str
 
 
-class Cancel(BaseModel):
+class Cancel(Request):
     call_id: str
 
 
-class Search(BaseModel):
+class Search(Request):
     query: Words
 
 
-class Preference(BaseModel):
+class Preference(Request):
     key: Words
     value: Any = Field(description="Short text, or any JSON.")
 
 
 def start(use: Use, given: _Starting, wait: float, **request: Any) -> Followed:
     request |= {"target": given.target, "conversation_id": given.sessionId or None}
-    request |= {"files": given.files, "expires_in": given.expires_in}
+    request |= {"files": given.files, "expires_in": given.expires_in, "reference": given.reference}
+    request["test"] = given.test or use.test
     arrival = Arrival(
         use.channel,
         given.idempotency_key or None,
@@ -93,9 +107,10 @@ def start(use: Use, given: _Starting, wait: float, **request: Any) -> Followed:
         is_task=not wait,
         call_id=use.call_id,
         granted=use.granted,
+        mcp_request=use.mcp_request,
     )
-    call, _ = calls.start(use.actor, validation.parse(CallRequest, request, "invalid_arguments"), arrival)
-    return Followed(call.pk, wait, call)
+    call, is_new = calls.start(use.actor, validation.parse(CallRequest, request, "invalid_arguments"), arrival)
+    return Followed(call.pk, wait, call, is_repeat=not is_new and not given.idempotency_key)
 
 
 def _latest(use: Use, session: str, target: str | None, call_id: str | None = None) -> Call:
@@ -113,7 +128,8 @@ def ask(use: Use, given: Ask) -> Followed:
     last = _latest(use, given.sessionId, given.target) if given.sessionId else None
     is_asking = last and last.status == Status.INPUT_REQUIRED
     if last and is_asking and not calls.was_started_with(last, use.actor, given.idempotency_key):
-        answering.answer_in_words(use.actor, last, given.message)
+        files = [{"file": each.model_dump(exclude_none=True)} for each in given.files]
+        answering.answer_in_words(use.actor, last, given.message, parts=files)
         return Followed(last.pk, given.wait)
     return start(use, given, given.wait, message=given.message)
 
@@ -129,7 +145,7 @@ def start_task(use: Use, given: StartTask) -> Followed:
 
 
 def check(use: Use, given: Check) -> Followed:
-    """Pick up a call that was still running, and wait for it."""
+    """Pick up a call that was still running, and wait for it. It also shows an order's updates, such as shipped."""
     return Followed(_latest(use, given.sessionId, given.target, given.call_id).pk, given.wait)
 
 
@@ -155,12 +171,12 @@ def escalate_question(use: Use, given: EscalateQuestion) -> Followed:
 
 def cancel(use: Use, given: Cancel) -> Followed:
     """Cancel a call that you made, and all that is open below it."""
-    return Followed(calls.cancel(use.actor, given.call_id).pk, 0)
+    return Followed(calls.cancel(use.actor, given.call_id).pk, GRACE_SECONDS)
 
 
 def list_targets(use: Use, given: Nothing) -> dict[str, Any]:
     """The agents that you may call, with guidance on when to call each, and their capabilities."""
-    targets = [target_json(each) for each in policy.targets(use.actor)]
+    targets = [target_json(each, results.outline) for each in policy.targets(use.actor)]
     return {"results": targets, "next": None}
 
 
@@ -169,7 +185,7 @@ def search_directory(use: Use, given: Search) -> dict[str, Any]:
     policy.check_discovery(use.actor)
     organization = use.actor.organization
     menus = grants.menus(search.search(organization, given.query)[:10], organization.pk)
-    return {"results": [listing_json(menu) for menu in menus], "next": None}
+    return {"results": [listing_json(menu, results.outline) for menu in menus], "next": None}
 
 
 def record_preference(use: Use, given: Preference) -> dict[str, Any]:

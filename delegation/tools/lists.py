@@ -8,9 +8,10 @@ from accounts.principals import Principal
 from delegation.policy import Grant
 from delegation.tools import calling as fixed
 from delegation.tools.base import DEFAULT_WAIT, Followed, Tool, Use, tool
+from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
-from drivethru.sdk import _names
-from drivethru.sources import CHAT
+from drivethru.protocol import schemas
+from drivethru.protocol.names import aliases
 
 _QUESTIONS = [
     tool("answer_question", fixed.AnswerQuestion, fixed.answer_question),
@@ -52,19 +53,22 @@ def of_agent(grant: Grant) -> list[Tool]:
 
 
 def _aliases(grant: Grant, taken: Collection[str]) -> dict[str, str]:
-    return _names.aliases([name for name in grant.capabilities if name != CHAT], set(taken))
+    return aliases([name for name in grant.capabilities if name != CHAT], set(taken))
 
 
 def typed(grant: Grant, taken: Collection[str]) -> list[Tool]:
     """Each capability but chat as a tool of its own, renamed where its name is taken or would be refused."""
-    aliases = _aliases(grant, taken)
-    return [_typed(grant, each, aliases[name]) for name, each in grant.capabilities.items() if name in aliases]
+    chosen = _aliases(grant, taken)
+    return [_typed(grant, each, chosen[name]) for name, each in grant.capabilities.items() if name in chosen]
 
 
 def _typed(grant: Grant, capability: Capability, alias: str) -> Tool:
     def run(use: Use, arguments: dict[str, Any]) -> Followed:
-        given = fixed.CallTool(target=grant.target.address, name=capability.name)
+        # The other tools take this flag. Passed on as an argument, it would make a live call.
+        is_test = arguments.get("test") is True and "test" not in schemas.properties(schema)
+        arguments = {key: value for key, value in arguments.items() if not (is_test and key == "test")}
+        given = fixed.CallTool(target=grant.target.address, name=capability.name, test=is_test)
         return fixed.start(use, given, DEFAULT_WAIT, capability=capability.name, arguments=arguments)
 
     schema = (grant.schema(capability) or {}) | {"type": "object"}
-    return Tool(alias, capability.description or capability.title, schema, run, capability.effect)
+    return Tool(alias, capability.described, schema, run, capability.effect, capability)

@@ -1,24 +1,21 @@
 """A publisher's customers: who is let in, on what terms, and who is kept out."""
 
-from datetime import timedelta
+from collections.abc import Iterable
 from typing import Any
 
-from django.core.mail import send_mail
 from django.db import transaction
-from django.utils import timezone
 
-from accounts import audit, notices, tokens
-from accounts.actions.members import INVITATION_DAYS
-from accounts.models import Agent, Organization, User
+from accounts import access, audit, invitations, notices
+from accounts.models import Agent, Organization
 from accounts.names import clean_email
 from accounts.principals import Principal
-from drivethru import grants
-from drivethru.actions import listings
-from drivethru.models import Capability, Customer, CustomerInvitation, Listing, Standing
-from marketplace.lib import links, schemas
+from drivethru import grants, signals
+from drivethru.actions import buyers, listings, safeguards
+from drivethru.models import Capability, Customer, CustomerInvitation, Listing, Mode, Standing
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.lib.validation import suggestion
 
+MAX_NOTE = 2000
 EVERYTHING = ["*"]
 """As `capabilities`: all that is published, now and later."""
 
@@ -26,26 +23,48 @@ EVERYTHING = ["*"]
 def _checked(
     agent: Agent, reference: str | None, capabilities: list[str] | None, arguments: dict[str, Any] | None
 ) -> dict[str, Any]:
-    known = {each.name: each for each in Capability.objects.filter(agent=agent)}
     terms: dict[str, Any] = {} if reference is None else {"reference": reference.strip()}
     if capabilities is not None:
         everything = capabilities == EVERYTHING
         terms["capabilities"] = None if everything else listings.own_names(agent, capabilities, "capabilities")
     if arguments is not None:
-        names = [name for each in known.values() for name in schemas.properties(each.input_schema)]
+        known = Capability.objects.filter(agent__organization=agent.organization_id) if arguments else []
+        names = [*listings.listing_of(agent).pinned, *(name for each in known for name in each.argument_names)]
         for name in arguments.keys() - set(names) if not listings.awaits_process(agent) else ():
-            raise invalid(f"No capability of {agent} has an argument '{name}'.{suggestion(name, names)}", "arguments")
+            raise invalid(
+                f"No capability of {agent} or its colleagues has an argument '{name}'.{suggestion(name, names)}",
+                "arguments",
+            )
         terms["arguments"] = arguments
     return terms
 
 
-def _repin(listing: Listing) -> None:
-    Listing.objects.select_for_update(no_key=True).get(pk=listing.pk)
-    pinned = listing.customers.values_list("arguments", flat=True)
-    invited = listing.invitations.filter(used_at=None).values_list("terms", flat=True)
-    listing.pinned = sorted({name for each in (*pinned, *(t.get("arguments", {}) for t in invited)) for name in each})
+def reserve(listing: Listing, names: Iterable[str]) -> None:
+    """From now on, no outsider may see or send an argument with one of these names."""
+    reserved = Listing.objects.select_for_update(no_key=True).get(pk=listing.pk).pinned
+    listing.pinned = sorted({*reserved, *names})
     listing.save(update_fields=["pinned"])
+    for colleague in listing.agent.organization.agents.filter(deleted=False) if listing.pinned != reserved else ():
+        safeguards.renew(colleague)
     listings.offer_changed(listing.agent)
+
+
+@transaction.atomic
+def set_pinned(actor: Principal, agent: Agent, names: list[str]) -> None:
+    """Sets the whole list of reserved names. One that is left out is released: any outsider may then send it."""
+    actor.must_manage(agent.organization_id)
+    listing = listings.listing_of(agent)
+    _checked(agent, None, None, dict.fromkeys(names))
+    if set(names) == set(listing.pinned):
+        return
+    for customer in listing.customers.all():
+        customer.arguments = {name: value for name, value in customer.arguments.items() if name in names}
+        customer.save(update_fields=["arguments"])
+    for invitation in listing.invitations.all():
+        invitation.terms["arguments"] = {k: v for k, v in invitation.terms.get("arguments", {}).items() if k in names}
+        invitation.save(update_fields=["terms"])
+    audit.change(actor, "listing.pins_changed", agent, listing, pinned=sorted(set(names)))
+    listings.offer_changed(agent)
 
 
 @transaction.atomic
@@ -54,44 +73,105 @@ def set_customer(
     agent: Agent,
     organization: Organization,
     *,
-    standing: str = Standing.ACCEPTED,
+    standing: str | None = None,
     reference: str | None = None,
     capabilities: list[str] | None = None,
     arguments: dict[str, Any] | None = None,
+    quota: dict[str, Any] | None = None,
+    mode: str | None = None,
 ) -> None:
-    """Accepts, refuses or blocks an organization. A term that is None keeps its value."""
+    """Accepts, refuses or blocks an organization. A term that is None keeps its value.
+
+    With no `standing`, a blocked organization stays blocked and any other is accepted.
+    """
     actor.must_manage(agent.organization_id)
     if organization.pk == agent.organization_id:
         raise invalid("An organization is not its own customer.", "organization")
     listing = listings.listing_of(agent)
+    before = listing.customers.filter(organization=organization).values_list("standing", flat=True).first()
+    standing = standing or (Standing.BLOCKED if before == Standing.BLOCKED else Standing.ACCEPTED)
     terms = {"standing": standing, **_checked(agent, reference, capabilities, arguments)}
-    if listing.customers.filter(organization=organization).values(*terms).first() != terms:
-        listing.customers.update_or_create(organization=organization, defaults=terms)
-        audit.record(actor, f"customer.{standing}", f"{agent} {organization}")
-        notices.clear(agent, "access_requested", organization)
-        _repin(listing)
+    terms |= {key: value for key, value in (("quota", quota), ("mode", mode)) if value is not None}
+    if listing.customers.filter(organization=organization).values(*terms).first() == terms:
+        return
+    is_new_block = standing == Standing.BLOCKED and before != Standing.BLOCKED
+    if is_new_block:
+        terms["was_accepted"] = before == Standing.ACCEPTED
+    was_testing = listing.customers.filter(organization=organization, mode=Mode.TEST).exists()
+    listing.customers.update_or_create(organization=organization, defaults=terms)
+    if mode and was_testing != (mode == Mode.TEST):
+        _tell_of_mode(actor, agent, organization, mode)
+    audit.record(actor, f"customer.{standing}", f"{agent} {organization}", was=before)
+    notices.clear(agent, "access_requested", organization)
+    if before in (Standing.REQUESTED, Standing.REFUSED) and standing != before and standing != Standing.BLOCKED:
+        how = "has given you access to" if standing == Standing.ACCEPTED else "has refused your request for"
+        text = f"{agent.organization.name} {how} {agent}."
+        notices.raise_notice(organization, "access_decided", agent, text, agent.get_absolute_url())
+    if is_new_block:
+        listing.invitations.filter(used_at=None, email__in=organization.memberships.values("user__email")).delete()
+        signals.cut_off.send(None, target=agent, organization=organization)
+    reserve(listing, arguments or {})
+
+
+def _tell_of_mode(actor: Principal, agent: Agent, organization: Organization, mode: str) -> None:
+    audit.record(actor, "customer.mode_set", f"{agent} {organization}", to=mode)
+    if (menu := grants.menu(agent, organization.pk)) and menu.is_admitted:
+        now = (
+            "tests, which place no real order"
+            if mode == Mode.TEST
+            else "live, so your orders are real unless you send them as tests"
+        )
+        text = f"From now on, your calls to {agent} are {now}."
+        notices.raise_notice(organization, "mode_changed", agent, text, agent.get_absolute_url())
+
+
+@transaction.atomic
+def unblock(actor: Principal, agent: Agent, organization: Organization) -> None:
+    """A customer gets its terms back. Any other organization is a stranger again."""
+    for entry in Customer.objects.filter(listing=agent.pk, organization=organization, standing=Standing.BLOCKED):
+        if (
+            entry.was_accepted
+            or entry.arguments
+            or entry.reference
+            or entry.quota
+            or entry.capabilities is not None
+            or entry.mode == Mode.TEST
+        ):
+            set_customer(
+                actor, agent, organization, standing=Standing.ACCEPTED if entry.was_accepted else Standing.REFUSED
+            )
+        else:
+            remove_customer(actor, agent, organization)
 
 
 @transaction.atomic
 def remove_customer(actor: Principal, agent: Agent, organization: Organization) -> None:
-    """Forgets the entry, which also lifts a block."""
+    """Forgets the entry, which also lifts a block. The names that were pinned for it stay reserved."""
     actor.must_manage(agent.organization_id)
     listing = listings.listing_of(agent)
+    was_testing = listing.customers.filter(organization=organization, mode=Mode.TEST).exists()
     if listing.customers.filter(organization=organization).delete()[0]:
+        if was_testing:
+            _tell_of_mode(actor, agent, organization, Mode.LIVE)
         audit.record(actor, "customer.removed", f"{agent} {organization}")
-        notices.clear(agent, "access_requested", organization)
-        _repin(listing)
+        for kind in ("access_requested", "customer_gone"):
+            notices.clear(agent, kind, organization)
+        listings.offer_changed(agent)
 
 
 @transaction.atomic
 def request_access(actor: Principal, address: str, *, note: str = "") -> None:
     actor.must_manage()
+    if len(note.strip()) > MAX_NOTE:
+        raise invalid(f"A note has at most {MAX_NOTE:,} characters.", "note")
     menu = grants.visible_menu(address, actor.organization)
-    if menu.is_admitted or menu.customer:
+    if not menu.may_ask:
         return
     agent, buyer = menu.listing.agent, actor.organization
-    defaults = {"standing": Standing.REQUESTED, "request_note": note.strip()[:2000]}
-    Customer.objects.get_or_create(listing=menu.listing, organization=buyer, defaults=defaults)
+    defaults = {"standing": Standing.REQUESTED, "request_note": note.strip()}
+    Customer.objects.update_or_create(listing=menu.listing, organization=buyer, defaults=defaults)
+    notices.clear(buyer, "access_decided", agent)
+    buyers.tell(agent)
     audit.record(actor, "access.requested", agent)
     text = f"{buyer.name} ({buyer.slug}) asks for access to {agent}."
     notices.raise_notice(agent, "access_requested", buyer, text, f"{agent.get_absolute_url()}publishing/")
@@ -106,26 +186,30 @@ def invite_customer(
     reference: str | None = None,
     capabilities: list[str] | None = None,
     arguments: dict[str, Any] | None = None,
+    quota: dict[str, Any] | None = None,
+    mode: str | None = None,
 ) -> str:
     """Emails an invitation, and returns its link."""
     actor.must_manage(agent.organization_id)
     email, listing = clean_email(email), listings.listing_of(agent)
+    if listing.taken_down:
+        raise invalid("The site's staff took this listing down, so nobody could use an invitation.", "email")
     if not listing.live:
         raise invalid("Publish the drive-thru first. It may be private.", "email")
-    token, digest = tokens.mint()
-    listing.invitations.filter(email=email, used_at=None).delete()
-    listing.invitations.create(
-        email=email,
-        terms=_checked(agent, reference, capabilities, arguments),
-        digest=digest,
-        expires_at=timezone.now() + timedelta(days=INVITATION_DAYS),
-    )
-    _repin(listing)
-    audit.record(actor, "customer.invited", f"{agent} {email}")
-    link = links.absolute(f"/customer-invitations/{token}/")
+    terms = _checked(agent, reference, capabilities, arguments) | ({"quota": quota} if quota else {})
+    terms |= {"mode": mode} if mode == Mode.TEST else {}
     subject = f"{actor.organization.name} invites you to use {agent.name}"
-    body = f"{subject} on Drive-Thru.\n\n{link}\n\nThe link lasts {INVITATION_DAYS} days."
-    transaction.on_commit(lambda: send_mail(subject, body, None, [email]), robust=True)
+    link = invitations.send(
+        listing.invitations,
+        email,
+        "/customer-invitations/",
+        subject,
+        f"{subject} on Drive-Thru.",
+        terms=terms,
+        sent_by=access.own_membership(actor),
+    )
+    reserve(listing, arguments or {})
+    audit.record(actor, "customer.invited", f"{agent} {email}")
     return link
 
 
@@ -135,17 +219,12 @@ def withdraw_invitation(actor: Principal, invitation: CustomerInvitation) -> Non
     actor.must_manage(listing.agent.organization_id)
     audit.record(actor, "customer.invitation_withdrawn", f"{listing} {invitation.email}")
     invitation.delete()
-    _repin(listing)
 
 
 def open_invitation(token: str) -> CustomerInvitation:
-    """Looks, and uses nothing up."""
-    invitations = CustomerInvitation.objects.filter(listing__in=grants.live_listings().values("pk"))
-    invitation = invitations.filter(digest=tokens.digest(token)).first()
-    if invitation is None:
-        raise Refusal("not_found", "This invitation does not exist, or was withdrawn. Ask for a new one.")
-    tokens.check_unused(invitation.used_at, invitation.expires_at)
-    return invitation
+    live = CustomerInvitation.objects.filter(listing__in=grants.live_listings().values("pk"))
+    found: CustomerInvitation = invitations.find(live, token)
+    return found
 
 
 @transaction.atomic
@@ -154,17 +233,25 @@ def accept_invitation(actor: Principal, token: str) -> Listing:
     actor.must_manage()
     invitation = open_invitation(token)
     listing, buyer = invitation.listing, actor.organization
-    tokens.check_invitee(actor.user or User(), invitation.email)
+    invitations.use(actor.user, invitation)
     if buyer.pk == listing.agent.organization_id:
         raise invalid("Choose another organization: this one is the publisher.", "organization")
-    if listing.customers.filter(organization=buyer, standing=Standing.BLOCKED).exists():
-        raise Refusal("forbidden", "This organization cannot use the invitation. Ask its sender.")
-    if not listing.invitations.filter(pk=invitation.pk, used_at=None).update(used_at=timezone.now()):
-        raise invalid("This invitation was used already.")
-    terms = {"standing": Standing.ACCEPTED, **invitation.terms}
-    listing.customers.update_or_create(organization=buyer, defaults=terms)
+    if listing.customers.filter(organization__memberships__user=actor.user, standing=Standing.BLOCKED).exists():
+        raise Refusal("forbidden", "You cannot use this invitation. Ask its sender.")
+    entry, _ = listing.customers.get_or_create(organization=buyer)
+    terms = invitation.terms  # What it leaves empty keeps the value that the customer has.
+    entry.standing, entry.reference = Standing.ACCEPTED, terms.get("reference") or entry.reference
+    entry.capabilities = entry.capabilities if terms.get("capabilities") is None else terms["capabilities"]
+    entry.arguments |= terms.get("arguments", {})
+    entry.quota = terms.get("quota") or entry.quota
+    entry.mode = terms.get("mode") or entry.mode
+    entry.save()
     notices.clear(listing.agent, "access_requested", buyer)
     audit.record(actor, "invitation.accepted", listing)
     listing.agent.organization.audit.create(actor=buyer.slug, action="customer.joined", subject=f"{listing} {buyer}")
-    _repin(listing)
+    text = f"{buyer.name} ({buyer.slug}) accepted the invitation to {invitation.email}, and is a customer of {listing}."
+    notices.raise_notice(
+        listing.agent, "customer_joined", buyer, text, f"{listing.agent.get_absolute_url()}publishing/"
+    )
+    listings.offer_changed(listing.agent)
     return listing

@@ -1,25 +1,25 @@
 """Publishing an agent, and the publisher's say over each capability."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from django.db import transaction
 
-from accounts import audit, notices
-from accounts.actions import organizations
+from accounts import audit
+from accounts.actions import agents, organizations
 from accounts.models import Agent
 from accounts.principals import Principal
-from drivethru import grants, search
-from drivethru.models import Access, Binding, Capability, Listing, Upstream, Visibility
-from drivethru.sources import EFFECTS
+from drivethru import effects, kinds, search, signals
+from drivethru.actions import accounts, buyers, safeguards, sandboxes
+from drivethru.models import Access, Capability, Listing, Upstream, Visibility
+from drivethru.search import words
 from marketplace.lib.errors import invalid
 from marketplace.lib.validation import suggestion
-
-APPROVALS = ("never", "outsiders", "always")
 
 
 def awaits_process(agent: Agent) -> Upstream | None:
     """The agent's connected runtime, if that has yet to say what it can do."""
-    upstream = Upstream.objects.filter(agent=agent, kind="connected").first()
+    upstream = Upstream.objects.filter(agent=agent, kind__in=kinds.names("dials_in")).first()
     return None if upstream and upstream.facts.get("registered") else upstream
 
 
@@ -29,9 +29,7 @@ def own_names(agent: Agent, names: Iterable[str], field: str) -> list[str]:
     known = list(Capability.objects.filter(agent=agent).order_by("id").values_list("name", flat=True))
     if upstream := awaits_process(agent):
         for name in dict.fromkeys(name for name in names if name and name not in known):
-            Capability.objects.create(
-                agent=agent, upstream=upstream, name=name, source_name=name, source_effect="write", gone=True
-            )
+            Capability.objects.create(agent=agent, upstream=upstream, name=name, source_name=name, gone=True)
             known.append(name)
     return check_names(names, known, agent, field)
 
@@ -68,17 +66,14 @@ def set_capability(
     """Overrides what was imported. Whatever is None keeps its value."""
     actor.must_manage(agent.organization_id)
     capability = Capability.objects.get(agent=agent, name=own_names(agent, [name], "")[0])
-    if effect not in (None, *EFFECTS):
-        raise invalid("The effect is read, write or irreversible.", "effect")
-    if approval not in (None, *APPROVALS):
-        raise invalid("The approval is never, outsiders or always.", "approval")
-    if approval == "never" and (effect or capability.effect) == "irreversible":
-        raise invalid(f"{name} cannot be undone, so outside callers always need approval for it.", "approval")
+    effects.check(effect or capability.own_effect, approval)
     given = {"effect": effect, "approval": approval, "idempotent": idempotent}
     overrides = capability.overrides | {key: value for key, value in given.items() if value is not None}
     if overrides != capability.overrides:
         capability.overrides = overrides
-        capability.save(update_fields=["overrides"])
+        if effect and effect == capability.offered_effect:
+            capability.source_effect, capability.offered_effect = effect, ""
+        capability.save(update_fields=["overrides", "source_effect", "offered_effect"])
         audit.record(actor, "capability.changed", f"{agent} {name}", **overrides)
         offer_changed(agent)
 
@@ -88,12 +83,13 @@ def publish(
     actor: Principal,
     agent: Agent,
     *,
-    live: bool | None = True,
+    live: bool | None = None,
     capabilities: list[str] | None = None,
     tags: list[str] | None = None,
     visibility: str | None = None,
     access: str | None = None,
     chat_tools: list[str] | None = None,
+    quota: dict[str, Any] | None = None,
 ) -> Listing:
     """`capabilities` is the whole set of toggles. Whatever is None keeps its value."""
     actor.must_manage(agent.organization_id)
@@ -119,9 +115,11 @@ def publish(
         agent,
         listing,
         live=live,
+        withdrawn=None if live is None else not live,
         tags=tags,
         visibility=visibility,
         access=access,
+        quota=quota,
         chat_tools=chat_tools and own_names(agent, chat_tools, "chat_tools"),
     )
     offer_changed(agent)
@@ -129,36 +127,34 @@ def publish(
 
 
 @transaction.atomic
+def update_agent(actor: Principal, agent: Agent, **values: Any) -> None:
+    """Changes an agent, whose name and description are searchable in its listing."""
+    agents.update_agent(actor, agent, **values)
+    words.reindex(agent)
+
+
+@transaction.atomic
 def rename_publisher(actor: Principal, *, name: str | None) -> None:
     """Renames the organization, whose name is searchable in each of its listings."""
     if organizations.rename_organization(actor, name=name):
         for listing in Listing.objects.filter(agent__organization=actor.organization):
-            search.reindex(listing.agent)
+            words.reindex(listing.agent)
 
 
-def offer_changed(agent: Agent) -> None:
-    """Call after any change to what a listing shows: it renews the search index and tells paused buyers."""
-    search.reindex(agent)
-    for binding in Binding.objects.filter(target=agent).select_related("agent"):
-        menu = grants.menu(agent, binding.agent.organization_id)
-        if menu and menu.is_visible and (paused := menu.paused(binding)):
-            text = f"{agent} changed {', '.join(paused)}. It is paused for {binding.agent} until you accept that."
-            notices.raise_notice(binding.agent, "paused", agent, text, binding.agent.get_absolute_url())
-        else:
-            notices.clear(binding.agent, "paused", agent)
+def offer_changed(agent: Agent) -> dict[str, list[str]]:
+    """Call after any change to what a listing shows. It renews safeguards and search, and tells buyers.
+
+    Returns what is paused for which of their agents.
+    """
+    safeguards.renew(agent)
+    accounts.follow(agent)
+    words.reindex(agent)
+    signals.narrowed.send(None, target=agent)
+    return buyers.tell(agent)
 
 
 def warnings(agent: Agent) -> list[str]:
-    published = [each for each in grants.capabilities(agent).values() if each.published]
-    runtime = Upstream.objects.filter(agent=agent, name="").values_list("pk", flat=True).first()
-    risky = [each.name for each in published if each.effect == "irreversible" and each.upstream_id == runtime]
-    if agent.runtime in ("a2a", "connected") and risky and any(each.is_chat for each in published):
-        return [chat_warning(agent.address, risky)]
-    return []
-
-
-def chat_warning(address: str, irreversible: list[str]) -> str:
-    return (
-        f"{address} publishes chat beside {', '.join(irreversible)}, which cannot be undone. "
-        "In chat, the toggles and approvals depend on the agent."
-    )
+    """What its publisher should know about what was imported, and about its sandbox."""
+    sources = list(Upstream.objects.filter(agent=agent).order_by("id"))
+    notes = [f"From its {each.source.label}: {note}" for each in sources for note in each.facts.get("notes", [])]
+    return [*notes, *sandboxes.warnings(agent)]

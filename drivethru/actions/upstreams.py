@@ -1,101 +1,97 @@
-"""An agent's runtime and MCP servers, and the capabilities that are imported from them."""
+"""An agent's runtime and servers, and the capabilities that are imported from them."""
 
 import json
-from dataclasses import replace
+import zlib
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
 from drivethru import grants
-from drivethru.actions import listings
-from drivethru.models import Binding, Capability, Upstream
-from drivethru.sdk import _names
-from drivethru.sources import CHAT, PROVIDERS, SECRET_KEYS, Found, Source
-from marketplace.lib import links
-from marketplace.lib.errors import Refusal, invalid
+from drivethru.actions import accounts, buyers, listings, safeguards
+from drivethru.kinds.base import Source
+from drivethru.kinds.offers import CHAT, MAX_CAPABILITIES, Found, Offer
+from drivethru.models import Binding, Capability, SourceFile, Upstream
+from drivethru.protocol import results
+from drivethru.protocol.names import alias, aliases, default_prefix
+from marketplace.lib.errors import invalid
 
-MAX_CAPABILITIES = 1000
+
+@dataclass
+class News:
+    """What a sync found, by the capabilities' names, and the buyers' agents for which that paused something."""
+
+    new: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)
+    paused: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
+    """Each field that left a result, after its capability's name."""
+
+    def __str__(self) -> str:
+        parts = {
+            "New, and unpublished": self.new,
+            "Changed": self.changed,
+            "Gone": self.gone,
+            "Bound buyers are told that results have lost": self.lost,
+            "Paused for": self.paused,
+        }
+        said = (
+            f"{words}: {', '.join(names[:15])}{' and more' * (len(names) > 15)}."
+            for words, names in parts.items()
+            if names
+        )
+        return " ".join(said) or "Nothing has changed."
 
 
 def upstreams(agent: Agent) -> QuerySet[Upstream]:
     return Upstream.objects.filter(agent=agent).order_by("id")
 
 
-def draft(actor: Principal | None, agent: Agent | None, kind: str, name: str = "", /, **values: Any) -> Source:
-    """The source that results from giving these manifest keys, to be inspected and then saved.
-
-    A key that is None or left out keeps its stored value, and an empty one is cleared. Stored secrets are
-    dropped if they would go to another origin. No actor means the command line.
-    """
-    stored = upstreams(agent).filter(kind=kind, name=name).first() if agent else None
-    old = stored.source if stored else Source(kind, name)
-    given: dict[str, Any] = {key: value.strip() if isinstance(value, str) else value for key, value in values.items()}
-    given = {key: value for key, value in given.items() if value is not None}
-    for key in ("url", "endpoint", "base_url"):
-        if given.get(key):
-            given[key] = links.clean_url(given[key], key)
-    if given.get("oauth"):
-        oauth = {key: value for key, value in given["oauth"].items() if value is not None}
-        given |= {"client_secret": oauth.pop("client_secret")} if "client_secret" in oauth else {}
-        given["oauth"] = oauth | {"token_url": links.clean_url(oauth.get("token_url", ""), "token_url")}
-    replaced = ("command", "args") if given.get("url") else ("url",) if given.get("command") else ()
-    config = {key: value for key, value in old.config.items() if key not in replaced}
-    new = replace(old, config=_present(config | {k: v for k, v in given.items() if k not in SECRET_KEYS}))
-    kept = old.secrets if new.origins == old.origins else {}
-    new = replace(new, secrets=_present(kept | {k: v for k, v in given.items() if k in SECRET_KEYS}))
-    _check(actor, old, new)
-    return new
-
-
-def _present(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if value not in ("", [], {}) or key == "prefix"}
-
-
-def _check(actor: Principal | None, old: Source, new: Source) -> None:
-    def program(source: Source) -> tuple[Any, ...]:
-        return source.config.get("command"), source.config.get("args"), source.secrets.get("env")
-
-    if new.config.get("command") and program(new) != program(old) and actor and not actor.is_command_line:
-        raise Refusal("forbidden", "Only the command line can set a program for the server to run.", field="command")
-    if new.kind in ("a2a", "mcp") and not (new.config.get("url") or new.config.get("command")):
-        raise invalid("Give its url." if new.kind == "a2a" else "Give its url, or a command.", "url")
-    if new.kind == "model" and new.config.get("name", "").partition(":")[0] not in PROVIDERS:
-        raise invalid(f"Write it as provider:model, where the provider is one of {', '.join(PROVIDERS)}.", "name")
-    if new.kind == "mcp" and not new.name:
-        raise invalid("Give the server a name.", "name")
-    headers = new.secrets.get("headers", {})
-    for text in (new.secrets.get("token", ""), new.secrets.get("api_key", ""), *headers, *headers.values()):
-        if not (text.isascii() and text.isprintable()):
-            raise invalid("A token, key or header must be one line of plain ASCII.", "token")
-
-
 @transaction.atomic
-def save_upstream(actor: Principal, agent: Agent, source: Source, found: Found) -> Upstream:
-    """Stores a drafted source, with what `delegation.imports.inspect` found there."""
+def save_upstream(actor: Principal, agent: Agent, source: Source, found: Found | None) -> Upstream:
+    """Stores a drafted source, with what `delegation.runner.syncs.inspect` found there, if it answered."""
     actor.must_manage(agent.organization_id)
     upstream = upstreams(agent).filter(name=source.name).first() or Upstream(agent=agent, name=source.name)
-    switched = upstream.kind != source.kind
+    switched = upstream.kind != source.kind.name
+    if upstream.pk and upstream.source.address != source.address:
+        _keep_former(upstream)
     audit.change(
         actor,
         "upstream.saved",
         f"{agent} {source.label}",
         upstream,
-        kind=source.kind,
+        kind=source.kind.name,
         config=source.config,
         secrets=json.dumps(source.secrets, sort_keys=True),
     )
-    if source.kind != "mcp":
-        agent.runtime = source.kind
+    if source.kind.is_runtime:
+        agent.runtime = source.kind.name
         agent.save(update_fields=["runtime"])
     upstream.agent = agent
-    if source.kind != "connected" or switched:
-        record_sync(upstream, found)
+    SourceFile.objects.filter(upstream=upstream).delete()
+    if source.document is not None:
+        SourceFile.objects.create(upstream=upstream, compressed=zlib.compress(source.document))
+    if not source.account:
+        accounts.forget(upstream)
+    if found and (not source.kind.dials_in or switched):
+        record_sync(upstream, found, is_seen=True)
+        notices.clear(agent, "synced", upstream.pk)
+    listings.offer_changed(agent)
     return upstream
+
+
+def _keep_former(upstream: Upstream) -> None:
+    """Keeps the stored address and credential for the calls that are open there."""
+    stored = Upstream.objects.select_for_update(no_key=True).get(pk=upstream.pk)
+    stored.former.create(**{key: getattr(stored, key) for key in ("version", "kind", "config", "secrets", "facts")})
+    upstream.version = stored.version + 1
+    upstream.save(update_fields=["version"])
 
 
 @transaction.atomic
@@ -104,75 +100,144 @@ def remove_upstream(actor: Principal, upstream: Upstream) -> None:
     actor.must_manage(agent.organization_id)
     audit.record(actor, "upstream.removed", f"{agent} {upstream.source.label}")
     notices.clear(agent, "upstream_down", upstream.pk)
-    if upstream.kind != "mcp":
+    if upstream.traits.is_runtime:
         agent.runtime = ""
         agent.save(update_fields=["runtime"])
+    accounts.forget(upstream)
     upstream.delete()
     listings.offer_changed(agent)
 
 
+def _imported(row: Capability, offer: Offer) -> dict[str, Any]:
+    return {
+        "title": offer.title,
+        "description": offer.description,
+        "examples": list(offer.examples),
+        "input_schema": offer.input_schema,
+        "output_text": results.as_text(offer.output_schema),
+        "operation": offer.operation,
+        **safeguards.imported_effect(row, offer),
+        "source_idempotent": offer.idempotent,
+        "gone": False,
+    }
+
+
+def is_current(draft: Source, found: Found) -> bool:
+    """Whether saving this draft, with what was found there, would change nothing."""
+    if not draft.is_proven or found.problem or draft.kind.dials_in:
+        return draft.is_proven and not found.problem
+    rows = {each.source_name: each for each in Capability.objects.filter(upstream=draft.id, gone=False, broad=None)}
+    if rows.keys() != {each.name for each in found.offers} or draft.facts | found.facts != draft.facts:
+        return False
+    pairs = ((rows[each.name], each) for each in found.offers)
+    return all(getattr(row, key) == value for row, offer in pairs for key, value in _imported(row, offer).items())
+
+
 @transaction.atomic
-def record_sync(upstream: Upstream, found: Found) -> None:
-    """A new capability starts unpublished, and one that vanished is kept as gone."""
-    if len(found.offers) > MAX_CAPABILITIES:
-        raise invalid(f"It offers {len(found.offers):,} capabilities, and the limit is {MAX_CAPABILITIES:,}.")
+def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> News:
+    """A new capability starts unpublished, and one that vanished is kept as gone.
+
+    With `is_seen`, its publisher is making the change, and needs no notice of it.
+    """
+    if found.count > MAX_CAPABILITIES:
+        advice = " Choose some of its operations." if found.choices else ""
+        raise invalid(f"It offers {found.count:,} capabilities, and the limit is {MAX_CAPABILITIES:,}.{advice}")
     agent = upstream.agent
     Agent.objects.select_for_update(no_key=True).get(pk=agent.pk)
+    prefix = upstream.config.get("prefix", default_prefix(upstream.name))
+    if upstream.facts.get("prefix", prefix) != prefix and not upstream.traits.is_runtime:
+        _follow_prefix(upstream, prefix)
     everything = list(Capability.objects.filter(agent=agent))
-    mine = {each.source_name: each for each in everything if each.upstream_id == upstream.pk}
-    prefix = upstream.config.get("prefix", _names.default_prefix(upstream.name))
-    if upstream.facts.get("prefix", prefix) != prefix:
-        upstream.capabilities.all().delete()
-        everything, mine = [each for each in everything if each.upstream_id != upstream.pk], {}
+    mine = {each.source_name: each for each in everything if each.upstream_id == upstream.pk and not each.template}
     new = [offer.name for offer in found.offers if offer.name not in mine]
     names = _names_for(upstream, prefix, new, {each.name for each in everything})
+    news, is_first, now = News(), not any(each.source_effect for each in mine.values()), timezone.now()
+    is_awaited = bool(found.facts.get("registered") and listings.awaits_process(agent))
     for offer in found.offers:
         row = mine.pop(offer.name, None) or Capability(
             agent=agent, upstream=upstream, source_name=offer.name, name=names[offer.name]
         )
-        values = {
-            "title": offer.title,
-            "description": offer.description,
-            "examples": list(offer.examples),
-            "input_schema": offer.input_schema,
-            "source_effect": offer.effect,
-            "source_idempotent": offer.idempotent,
-            "gone": False,
-        }
+        values = _imported(row, offer)
+        if row.pk and row.output_text != values["output_text"]:
+            news.lost += [f"{row}.{each}" for each in _change_result(row, values["output_text"])]
         if row.pk is None or any(getattr(row, key) != value for key, value in values.items()):
-            row.__dict__.update(values)
+            what = "new" if row.pk is None else "changed"
+            getattr(news, what).append(row.name)
+            row.__dict__.update(values, news="" if is_first else what, news_at=now)
             row.save()
-    Capability.objects.filter(pk__in=[each.pk for each in mine.values()]).update(gone=True)
-    if found.facts.get("registered") and listings.awaits_process(agent):
+    news.gone = [each.name for each in mine.values() if not each.gone]
+    Capability.objects.filter(agent=agent, name__in=news.gone).update(gone=True, news="", news_at=now)
+    if is_awaited:
         _complete_early_bindings(agent)
-    upstream.facts, upstream.synced_at = found.facts | {"prefix": prefix}, timezone.now()
+    if upstream.facts.get("endpoint") not in (None, found.facts.get("endpoint")):
+        _keep_former(upstream)
+    facts = found.facts | {"prefix": prefix, "notes": list(found.notes)}
+    is_as_before, upstream.facts, upstream.synced_at = facts == upstream.facts, facts, timezone.now()
+    upstream.save(update_fields=["facts", "synced_at"])
+    if found.problem:
+        record_outage(upstream, found.problem)
+    else:
+        record_recovery(upstream)
+    if is_as_before and not (news.new or news.changed or news.gone):
+        return news
+    paused, touched = listings.offer_changed(agent), {*news.changed, *news.gone}
+    touched |= set(upstream.capabilities.filter(broad__name__in=touched).values_list("name", flat=True))
+    news.paused = sorted(buyer for buyer, names in paused.items() if touched.intersection(names) or news.new)
+    if not (is_first or is_seen or is_awaited) and (
+        news.paused or any(each.published and each.name in touched for each in everything)
+    ):
+        text = f"The {upstream.source.label} behind {agent} has changed. {news}"
+        notices.raise_notice(agent, "synced", upstream.pk, text, f"{agent.get_absolute_url()}capabilities/")
+    return news
+
+
+def _change_result(row: Capability, text: str) -> list[str]:
+    """Returns the fields that it loses. Its narrow ones follow, and an older import's first schema is no news."""
+    lost = results.lost_fields(row.output_schema, json.loads(text or "{}"))
+    alike = Capability.objects.filter(Q(pk=row.pk) | Q(broad=row))
+    alike.update(output_text=text)
+    if lost:
+        buyers.tell_of_lost_fields(row.agent, list(alike.filter(published=True).values_list("name", flat=True)), lost)
+    if row.output_text is None:
+        row.output_text = text
+    return lost
+
+
+def _follow_prefix(upstream: Upstream, prefix: str) -> None:
+    rows = list(upstream.capabilities.filter(broad=None).order_by("id"))
+    beside = Capability.objects.filter(agent=upstream.agent).exclude(upstream=upstream, broad=None)
+    others = set(beside.values_list("name", flat=True))
+    names = _names_for(upstream, prefix, [row.source_name for row in rows], others)
+    safeguards.rename(upstream.agent, {row.name: names[row.source_name] for row in rows})
+
+
+def record_recovery(upstream: Upstream) -> None:
     upstream.down_since, upstream.last_error = None, ""
-    upstream.save(update_fields=["facts", "synced_at", "down_since", "last_error"])
-    notices.clear(agent, "upstream_down", upstream.pk)
-    listings.offer_changed(agent)
+    upstream.save(update_fields=["down_since", "last_error"])
+    notices.clear(upstream.agent, "upstream_down", upstream.pk)
 
 
 def _complete_early_bindings(agent: Agent) -> None:
-    """Bindings made before a process first connected knew no schemas, so its first arguments are no change."""
+    """Bindings made before a process first connected knew no effects or schemas, so the first ones are no change."""
     for binding in Binding.objects.filter(target=agent).select_related("agent"):
         menu = grants.menu(agent, binding.agent.organization_id)
         for name in binding.toggles.keys() & menu.shown.keys() if menu else ():
-            binding.toggles[name]["required"] = menu and menu.terms(menu.shown[name])["required"]
+            binding.toggles[name] = menu and menu.terms(menu.shown[name])
         binding.save(update_fields=["toggles"])
 
 
 def _names_for(upstream: Upstream, prefix: str, new: list[str], taken: set[str]) -> dict[str, str]:
-    if upstream.kind != "mcp":
-        return {name: _names.alias(name, taken) if name in taken else name for name in new}
+    if upstream.traits.is_runtime:
+        return {name: alias(name, taken) if name in taken else name for name in new}
     full = {name: f"{prefix}_{name}" if prefix else name for name in new}
-    chosen = _names.aliases(list(full.values()), taken | {CHAT}, source=upstream.name)
+    chosen = aliases(list(full.values()), taken | {CHAT}, source=upstream.name)
     return {name: chosen[each] for name, each in full.items()}
 
 
 @transaction.atomic
 def record_outage(upstream: Upstream, reason: str) -> None:
     """It keeps what it had."""
-    now, agent = timezone.now(), upstream.agent
+    now, agent, reason = timezone.now(), upstream.agent, upstream.source.redact(reason)
     Upstream.objects.filter(pk=upstream.pk).update(synced_at=now, last_error=reason)
     if Upstream.objects.filter(pk=upstream.pk, down_since=None).update(down_since=now):
         text = f"The {upstream.source.label} behind {agent} is not working. {reason}"

@@ -3,11 +3,8 @@
 What this package exports is public. Its modules' other names are not.
 """
 
-from drivethru.sdk.agent import Agent
-from drivethru.sdk.cards import Card, Skill
-from drivethru.sdk.context import CallContext, Task
-from drivethru.sdk.discovery import Discovery
-from drivethru.sdk.errors import (
+from drivethru.protocol.cards import Card, Skill
+from drivethru.protocol.errors import (
     BadReply,
     CallFailed,
     CardError,
@@ -18,7 +15,12 @@ from drivethru.sdk.errors import (
     Unauthenticated,
     Unreachable,
 )
-from drivethru.sdk.questions import Answer, Answers, Item, Option, Question, QuestionSpec
+from drivethru.protocol.money import Price
+from drivethru.protocol.questions import Answer, Answers, Item, Option, Question, QuestionSpec
+from drivethru.sdk.agent import Agent
+from drivethru.sdk.context import CallContext, Task
+from drivethru.sdk.discovery import Discovery
+from drivethru.sdk.orders import Orders
 from drivethru.sdk.remote import RemoteAgent
 from drivethru.sdk.replies import File, Reply, StreamEvent
 
@@ -38,6 +40,8 @@ __all__ = [
     "File",
     "Item",
     "Option",
+    "Orders",
+    "Price",
     "Question",
     "QuestionSpec",
     "Refused",

@@ -3,67 +3,88 @@
 import asyncio
 import json
 import logging
-import random
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
+from tenacity import retry, retry_if_exception_type, wait_random_exponential
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus, InvalidURI
 
-from drivethru.sdk._runs import ENDED, Run
-from drivethru.sdk.errors import Refused, Unauthenticated, Unreachable
-
-if TYPE_CHECKING:
-    from drivethru.sdk.agent import Agent
+from drivethru.protocol.errors import Refused, Unauthenticated, Unreachable
+from drivethru.sdk._runs import ENDED, Host, Run
 
 log = logging.getLogger("drivethru.sdk")
 
 _KEEP_RESULTS_SECONDS = 3600
-_LONGEST_PAUSE = 3
+_LAST_WORDS_SECONDS = 30
 _REVOKED = 4401
+_WHICH_KEY = "Check that it is a Drive-Thru site, and that the agent is a connected process (`connected: true`)."
+_patiently = retry(retry=retry_if_exception_type(Unreachable), wait=wait_random_exponential(0.2, max=3))
 
 
 class Dialer:
-    def __init__(self, agent: "Agent", site_url: str, key: str) -> None:
+    def __init__(self, agent: Host, site_url: str, key: str) -> None:
         self._agent, self._site, self._key = agent, site_url.strip().rstrip("/"), key.strip()
         self._instance = uuid4().hex
         self._runs: dict[str, Run] = {}
         self._outbox: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
-        self._pause = 0.2
-        self.registered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._is_draining = self._is_connected = False
+        self._drained = asyncio.Event()
+        self.registered: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> None:
-        url = f"{self._site.replace('http', 'ws', 1)}/ws/v1/agent"
-        headers = {"Authorization": f"Bearer {self._key}"}
         while True:
+            socket = await (_patiently(self._dial) if self.registered.done() else self._dial)()
             try:
-                async with connect(url, additional_headers=headers, max_size=None, ping_interval=10) as socket:
+                async with socket:
                     await self._serve(socket)
-            except (OSError, InvalidURI, InvalidHandshake, ConnectionClosed) as error:
-                refused = isinstance(error, InvalidStatus) and error.response.status_code in (401, 403)
-                if refused or (isinstance(error, ConnectionClosed) and error.rcvd and error.rcvd.code == _REVOKED):
-                    message = f"{self._site} refused the key. It must be the key of an agent with `connected: true`."
-                    if self.registered.done():
-                        log.error("%s", message)
-                    raise Unauthenticated(message) from None
+            except ConnectionClosed as error:
+                if error.rcvd and error.rcvd.code == _REVOKED:
+                    raise self._refused() from None
                 if not self.registered.done():
                     raise Unreachable(f"No Drive-Thru site answers at {self._site}: {error}") from None
-                if self._pause < 0.3:
-                    log.warning("The connection to %s was lost. Reconnecting.", self._site)
-            await asyncio.sleep(self._pause * random.uniform(0.5, 1))
-            self._pause = min(self._pause * 2, _LONGEST_PAUSE)
+                log.warning("The connection to %s was lost. Reconnecting.", self._site)
+                await asyncio.sleep(0.1)
+
+    async def drain(self) -> None:
+        """Returns once the site has stored the outcome of every call here, or has long been out of reach."""
+        self._is_draining, clock = True, asyncio.get_running_loop().time
+        give_up_at = clock() + _LAST_WORDS_SECONDS
+        while not self._drained.is_set() or self._agent._runs:
+            if self._agent._runs:
+                give_up_at = clock() + _LAST_WORDS_SECONDS
+            elif clock() > give_up_at or not (self._runs or self._is_connected):
+                return
+            self._outbox.put_nowait({"type": "drain"})
+            await asyncio.sleep(0.5 if self._agent._runs else 0.1)
+
+    async def _dial(self) -> ClientConnection:
+        url, headers = f"{self._site.replace('http', 'ws', 1)}/ws/v1/agent", {"Authorization": f"Bearer {self._key}"}
+        try:
+            return await connect(url, additional_headers=headers, max_size=None, ping_interval=10)
+        except (OSError, InvalidURI, InvalidHandshake) as error:
+            if isinstance(error, InvalidStatus) and error.response.status_code in (401, 403):
+                raise self._refused() from None
+            raise Unreachable(f"No Drive-Thru site answers at {self._site}: {error}") from None
+
+    def _refused(self) -> Unauthenticated:
+        message = f"{self._site} refused the key. {_WHICH_KEY}"
+        if self.registered.done():
+            log.error("%s", message)
+        return Unauthenticated(message)
 
     async def _serve(self, socket: ClientConnection) -> None:
         async def write() -> None:
             while True:
                 await socket.send(json.dumps(await self._outbox.get()))
 
-        keys = ("name", "description", "effect", "idempotent", "input_schema", "examples")
+        keys = ("name", "description", "effect", "idempotent", "input_schema", "output_schema", "examples")
         capabilities = [{key: getattr(each, key) for key in keys} for each in self._agent._handlers.values()]
-        await socket.send(json.dumps({"type": "register", "instance": self._instance, "capabilities": capabilities}))
+        about = {"instance": self._instance, "capabilities": capabilities, "draining": self._is_draining}
+        await socket.send(json.dumps({"type": "register", **about}))
         self._outbox = asyncio.Queue()  # What was lost with the last socket, the site asks for again.
-        writer = asyncio.create_task(write())
+        writer, self._is_connected = asyncio.create_task(write()), True
         try:
             while True:
                 text = await socket.recv()
@@ -73,13 +94,16 @@ class Dialer:
                     log.warning("Ignored a frame that could not be read: %.200r", text)
         finally:
             writer.cancel()
+            self._is_connected = False
 
     def _handle(self, frame: dict[str, Any]) -> None:
         match frame["type"]:
+            case "registered" if self.registered.done():
+                log.info("Connected to %s again.", self._site)
             case "registered":
-                self._pause = 0.2
-                if not self.registered.done():
-                    self.registered.set_result(None)
+                self.registered.set_result(frame["agent"])
+            case "draining" if not frame["open"]:
+                self._drained.set()
             case "error" if not self.registered.done():
                 raise Refused(frame["detail"], code=frame["code"])
             case "error":

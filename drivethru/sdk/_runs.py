@@ -3,34 +3,45 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from drivethru.sdk._handlers import invoke
-from drivethru.sdk._parts import Part
-from drivethru.sdk.context import CallContext
-from drivethru.sdk.errors import CallFailed, DriveThruError
-from drivethru.sdk.questions import Answers, Question, QuestionSpec
+import httpx
+
+from drivethru.protocol.errors import CallFailed, DriveThruError
+from drivethru.protocol.parts import Part
+from drivethru.protocol.questions import Answers, Question, QuestionSpec
+from drivethru.sdk._handlers import Handler, invoke
+from drivethru.sdk.context import CallContext, PrivateRefusal
 from drivethru.sdk.replies import File
 
-if TYPE_CHECKING:
-    from drivethru.sdk.agent import Agent
+log = logging.getLogger("drivethru.sdk")
 
 T = TypeVar("T")
 ENDED = ("completed", "failed", "canceled")
 
 
+class Host(Protocol):
+    """What serving a call needs of its `Agent`."""
+
+    name: str
+    description: str
+    _handlers: dict[str, Handler]
+    _on_question: Callable[..., Any] | None
+    _runs: "set[Run]"
+    _is_draining: bool
+
+    def _http(self) -> httpx.AsyncClient: ...
+
+
 class Run:
     """The handler runs in a task of its own, so a question only suspends it."""
 
-    log = logging.getLogger("drivethru.sdk")
-
-    def __init__(
-        self, agent: "Agent", id: str, request: dict[str, Any], tell: Callable[[dict[str, Any]], None]
-    ) -> None:
+    def __init__(self, agent: Host, id: str, request: dict[str, Any], tell: Callable[[dict[str, Any]], None]) -> None:
         """`tell` is given each new `state`, and each `progress`."""
         self.id, self.http = id, agent._http()
         self._agent, self._tell = agent, tell
         self._handler = agent._handlers.get(request["capability"])
+        self.effect = (self._handler.effect or "irreversible") if self._handler else "read"
         self.state: dict[str, Any] = {"state": "working"}
         self.question: QuestionSpec | None = None
         self._turn, self._asking = 0, asyncio.Lock()
@@ -49,6 +60,9 @@ class Run:
             raise CallFailed(
                 f"This agent has no '{request['capability']}'. It has: {', '.join(self._agent._handlers)}."
             )
+        if request.get("is_anonymous") and self.effect == "irreversible":
+            words = "may do something irreversible, and this agent cannot tell who is calling"
+            raise CallFailed(f"'{self._handler.name}' {words}. Its owner can give asgi() a token, or state its effect.")
         files = [File._of(each) for each in request.get("files") or []]
         call = CallContext(self, request.get("context") or {}, request.get("message") or "", files)
         return await self._handler.run(call, request.get("arguments") or {})
@@ -61,11 +75,14 @@ class Run:
             self._become("canceled")
         elif (error := task.exception()) is None:
             self._become("completed", parts=task.result())
-        elif isinstance(error, DriveThruError):
-            self._become("failed", message=error.message)
+        elif isinstance(error, DriveThruError) and not isinstance(error, PrivateRefusal):
+            self._become("failed", message=error.message, code=error.code)
         else:
-            self.log.error("Call %s failed", self.id, exc_info=error)
-            self._become("failed", message="The agent failed while handling this call. Its log has the details.")
+            log.error("Call %s failed", self.id, exc_info=error)
+            cause = f"{type(error).__name__}: {error}".removesuffix(": ")[:2000].encode(errors="replace").decode()
+            self._become(
+                "failed", message="The agent failed while handling this call. Its log has the details.", cause=cause
+            )
 
     def report(self, text: str) -> None:
         self._tell({"progress": text})
@@ -83,9 +100,8 @@ class Run:
             self.state = {"state": "working"}
 
     def cancel(self) -> None:
-        """Work that cannot be undone is stopped only while it waits on a question, and otherwise finishes."""
-        handler = self._handler
-        if self.state["state"] == "asking" or (handler and handler.interruptible and handler.effect != "irreversible"):
+        """A function that changes something is stopped only while it waits on a question, and otherwise finishes."""
+        if self.state["state"] == "asking" or (self._handler and self._handler.interruptible):
             self.task.cancel()
 
     def beside(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -100,6 +116,6 @@ class Run:
                 self._agent._on_question, call, question
             )
         except Exception:
-            self.log.exception("on_question failed, so the question is passed up")
+            log.exception("on_question failed, so the question is passed up")
             return None
         return answers

@@ -1,22 +1,28 @@
 import asyncio
 import inspect
-import os
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import httpx
 
-from drivethru.sdk import _names, _parts
-from drivethru.sdk._parts import Part
+from drivethru.protocol.errors import CallFailed, DriveThruError, Unreachable
+from drivethru.protocol.names import aliases, default_prefix
+from drivethru.protocol.parts import Part, in_words
+from drivethru.protocol.verdicts import Sent, judge
+from drivethru.sdk import _signals
 from drivethru.sdk.context import CallContext
-from drivethru.sdk.errors import CallFailed, DriveThruError, Unreachable
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette
 
+    from drivethru.sdk._dialer import Dialer
     from drivethru.sdk._handlers import Handler
     from drivethru.sdk._runs import Run
+
+log = logging.getLogger("drivethru.sdk")
 
 F = TypeVar("F", bound=Callable[..., Any])
 Effect = Literal["read", "write", "irreversible"]
@@ -28,6 +34,8 @@ class Agent:
     def __init__(self, name: str, description: str = "", *, examples: Iterable[str] = ()) -> None:
         """`examples` are messages that a newcomer might send to its chat."""
         self.name, self.description = name, description
+        self.address = ""
+        """Its address on the site, once `connect` has returned."""
         self._examples = tuple(examples)
         self._handlers: dict[str, Handler] = {}
         self._on_question: Callable[..., Any] | None = None
@@ -35,6 +43,8 @@ class Agent:
         self._closers: list[Callable[[], Any]] = []
         self._client: httpx.AsyncClient | None = None
         self._connection: asyncio.Task[None] | None = None
+        self._dialer: Dialer | None = None
+        self._is_draining = False
 
     def _http(self) -> httpx.AsyncClient:
         self._client = self._client or httpx.AsyncClient(limits=httpx.Limits(max_connections=None))
@@ -56,9 +66,10 @@ class Agent:
         *,
         name: str | None = None,
         description: str | None = None,
-        effect: Effect = "write",
+        effect: Effect | None = None,
         idempotent: bool = False,
         input_schema: dict[str, Any] | None = None,
+        output_schema: dict[str, Any] | None = None,
     ) -> Callable[[F], F]: ...
 
     def capability(
@@ -68,29 +79,35 @@ class Agent:
         *,
         name: str | None = None,
         description: str | None = None,
-        effect: Effect = "write",
+        effect: Effect | None = None,
         idempotent: bool = False,
         input_schema: dict[str, Any] | None = None,
+        output_schema: dict[str, Any] | None = None,
     ) -> Any:
-        """Makes a function a capability. Its name, docstring and annotations are the defaults."""
-        from drivethru.sdk._handlers import Handler, bind
+        """Makes a function a capability. Its name, docstring and annotations are the defaults.
 
-        if effect not in ("read", "write", "irreversible"):
+        A function with no `effect` counts as irreversible.
+        """
+        from drivethru.sdk._handlers import Handler, bind, result_schema
+
+        if effect not in (None, "read", "write", "irreversible"):
             raise ValueError("The effect is read, write or irreversible.")
 
         def add(function: F) -> F:
             schema, run = bind(function, input_schema)
             words, is_async = description or inspect.getdoc(function) or "", inspect.iscoroutinefunction(function)
-            self._add(
-                Handler(name or function.__name__, words, effect, schema, run, idempotent, interruptible=is_async)
-            )
+            stoppable = is_async and effect == "read"
+            result = output_schema or result_schema(function)
+            self._add(Handler(name or function.__name__, words, effect, schema, run, idempotent, (), stoppable, result))
             return function
 
         return add(function) if function else add
 
     def chat(self, function: F) -> F:
         """Makes `function(call, message)` the handler of free text."""
-        from drivethru.sdk._handlers import Handler, invoke, parts_of
+        from drivethru.sdk._handlers import Handler, check_takes, invoke, parts_of
+
+        check_takes(function, "call", "message")
 
         async def run(call: CallContext, arguments: dict[str, Any]) -> list[Part]:
             return parts_of(await invoke(function, call, call.message))
@@ -101,6 +118,9 @@ class Agent:
 
     def on_question(self, function: F) -> F:
         """`function(call, question)` gets each question from a delegate. It returns answers, or None to pass it up."""
+        from drivethru.sdk._handlers import check_takes
+
+        check_takes(function, "call", "question")
         self._on_question = function
         return function
 
@@ -116,34 +136,49 @@ class Agent:
         """Starts an MCP server and makes each tool a capability named `{prefix}_{tool}`. Returns those names."""
         from mcp import Client, MCPError
 
-        from drivethru.sdk import _mcp
+        from drivethru.protocol import mcp_client
         from drivethru.sdk._handlers import Handler
 
-        program = _mcp.program(command, list(args), {**os.environ, **(env or {})})
-        held = _mcp.Held(lambda: Client(program, middleware=[_mcp.forgiving]))
+        arguments = list(args)
 
-        def runner(tool: str) -> Any:
+        def client(era: Any) -> Client:
+            program = mcp_client.program(command, arguments, dict(env or {}))
+            return Client(program, mode=era, middleware=[mcp_client.forgiving], validate_tool_results=False)
+
+        held = mcp_client.Held(*(partial(client, era) for era in mcp_client.STDIO_ERAS))
+
+        def runner(tool: str, effect: str) -> Any:
             async def run(call: CallContext, arguments: dict[str, Any]) -> list[Part]:
                 try:
                     result = await held.client.call_tool(tool, arguments)
                 except MCPError as error:
-                    raise CallFailed(f"The MCP server gave an error: {error.message}") from error
+                    trouble = mcp_client.trouble_of(error)
+                    verdict = judge(trouble.ending, Sent(effect), patient=False)
+                    raise CallFailed(trouble.message, code=verdict.value) from error
                 if result.is_error:
-                    raise CallFailed(_parts.in_words(_mcp.parts(result)) or "The tool failed.")
-                return _mcp.parts(result)
+                    raise CallFailed(in_words(mcp_client.parts(result)) or "The tool failed.")
+                return mcp_client.parts(result)
 
             return run
 
         try:
             await held.opened()
-            tools = await _mcp.all_tools(held.client)
-            prefix = _names.default_prefix(name) if tool_prefix is None else tool_prefix
+            tools = await mcp_client.all_tools(held.client)
+            for each in filter(mcp_client.is_task_only, tools):
+                log.warning("The tool '%s' was left out: it runs only as an MCP task.", each.name)
+            tools = [each for each in tools if not mcp_client.is_task_only(each)]
+            prefix = default_prefix(name) if tool_prefix is None else tool_prefix
             full = {tool.name: f"{prefix}_{tool.name}" if prefix else tool.name for tool in tools}
-            names = _names.aliases(list(full.values()), set(), source=name)
+            names = aliases(list(full.values()), set(), source=name)
             self._add(
                 *(
                     Handler(
-                        names[full[t.name]], t.description or "", _mcp.effect(t), _mcp.input_schema(t), runner(t.name)
+                        names[full[t.name]],
+                        t.description or "",
+                        mcp_client.effect(t),
+                        mcp_client.input_schema(t),
+                        runner(t.name, mcp_client.effect(t)),
+                        output_schema=mcp_client.output_schema(t),
                     )
                     for t in tools
                 )
@@ -157,7 +192,10 @@ class Agent:
         return list(names.values())
 
     def asgi(self, *, token: str | None = None, public_url: str | None = None) -> "Starlette":
-        """A plain A2A agent, for 1.0 and 0.3. With `token`, calls must bear it; the card stays public."""
+        """A plain A2A agent, for 1.0 and 0.3. With `token`, calls must bear it; the card stays public.
+
+        Without one, anybody could be calling, so it believes no context and refuses irreversible functions.
+        """
         from drivethru.sdk._server import application
 
         return application(self, token, public_url)
@@ -168,19 +206,45 @@ class Agent:
 
         if self._connection and not self._connection.done():
             raise RuntimeError(f"{self.name} is connected already.")
-        dialer = Dialer(self, site_url, key)
+        self._is_draining = False
+        dialer = self._dialer = Dialer(self, site_url, key)
         self._connection = asyncio.create_task(dialer.run())
-        await asyncio.wait([self._connection, dialer.registered], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [self._connection, dialer.registered]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if self._connection.done():
             await self._connection
+        self.address = dialer.registered.result()
 
     async def serve_forever(self) -> None:
-        """After `connect`: waits until the agent is closed. Raises `Unauthenticated` if its key is revoked."""
+        """After `connect`: waits until the agent is closed. Raises `Unauthenticated` if its key is revoked.
+
+        On SIGTERM it drains, closes the agent and returns. A second SIGTERM ends the process at once.
+        """
         if self._connection is None:
             raise RuntimeError("Call connect first.")
-        await asyncio.wait([self._connection])
+        with _signals.termination() as terminated:
+            either: list[asyncio.Future[Any]] = [self._connection, terminated]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not self._connection.done():
+            log.warning("Stopping once %s open call(s) have ended. Another SIGTERM stops it now.", len(self._runs))
+            await self.drain()
+            await self.close()
         if not self._connection.cancelled():
             await self._connection
+
+    async def drain(self) -> None:
+        """Takes no new calls, and returns when its own have ended. One that waits for an answer is waited for."""
+        self._is_draining = True
+        if self._dialer and self._connection and not self._connection.done():
+            draining = asyncio.create_task(self._dialer.drain())
+            try:
+                await asyncio.wait([draining, self._connection], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                draining.cancel()
+            return
+        while self._runs:
+            await asyncio.wait([run.task for run in self._runs])
+            await asyncio.sleep(0.1)  # For the last reply to leave.
 
     async def close(self) -> None:
         """Ends its connection, its open calls and its MCP servers' processes."""

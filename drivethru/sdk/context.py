@@ -1,21 +1,38 @@
 """What a handler knows of its call, and what it can do inside it."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+import logging
+from collections.abc import Coroutine, Iterable, Mapping
+from typing import Any, Protocol
 from urllib.parse import quote
 from uuid import uuid4
 
 import httpx
 
-from drivethru.sdk.errors import CallFailed, Declined, Refused, Unreachable
-from drivethru.sdk.questions import Answers, Item, Option, Question, QuestionSpec
+from drivethru.protocol.errors import CallFailed, Declined, Refused
+from drivethru.protocol.money import Price
+from drivethru.protocol.questions import Answers, Item, Option, Question, QuestionSpec
+from drivethru.sdk._site import request
 from drivethru.sdk.replies import File, Reply
 
-if TYPE_CHECKING:
-    from drivethru.sdk._runs import Run
 
-_OUTAGE_SECONDS = 300
+class _Running(Protocol):
+    """What a context needs of the call that is being served."""
+
+    id: str
+    http: httpx.AsyncClient
+
+    def report(self, text: str) -> None: ...
+
+    async def ask(self, question: QuestionSpec) -> Answers | None: ...
+
+    def beside(self, work: Coroutine[Any, Any, Reply]) -> asyncio.Task[Reply]: ...
+
+    async def on_question(self, call: "CallContext", question: Question) -> Answers | None: ...
+
+
+class PrivateRefusal(Refused):
+    """It may name the agent's colleagues and suppliers, so if it is not caught, an outside caller is not told of it."""
 
 
 class Task:
@@ -30,16 +47,22 @@ class Task:
 
 
 class CallContext:
-    def __init__(self, run: "Run", context: dict[str, Any], message: str, files: list[File]) -> None:
+    def __init__(self, run: _Running, context: dict[str, Any], message: str, files: list[File]) -> None:
         self._run, self._context = run, context
         self.message = message
         self.files = files
         self.call_id: str = context.get("call_id") or run.id
+        self.conversation_id: str = context.get("conversation_id") or self.call_id
+        """It is the same for every call of one conversation."""
+        self.test: bool = context.get("test") is True
+        """The call is a test, so it must change nothing that is real."""
         self.caller: str | None = context.get("caller")
         """An address, or None if the call did not come through Drive-Thru."""
         self.trust: str = context.get("trust") or "unverified"
         self.outsider: str | None = context.get("outsider")
         self.customer_reference: str | None = context.get("customer_reference")
+        self.reference: str | None = context.get("reference")
+        """The buyer's own number for this order."""
         self.granted: list[str] = list(context.get("granted") or [])
         self.preferences: dict[str, Any] = dict(context.get("preferences") or {})
 
@@ -52,14 +75,19 @@ class CallContext:
         *,
         options: Mapping[str, str | tuple[str, str]] | None = None,
         default: str | None = None,
+        prices: Mapping[str, Price] | None = None,
         **more: Any,
     ) -> str:
         """Returns the chosen option's id or, with no options, the text. Raises `Declined` if there is no answer.
 
         An option is a label, or a label and a description. `more` takes `topic`, `facts`, `audience` and `expires_in`.
+        `prices` has the order's new total for each option that changes it.
         """
         pairs = {id: (each, "") if isinstance(each, str) else each for id, each in (options or {}).items()}
-        offered = [Option(id=id, label=label, description=description) for id, (label, description) in pairs.items()]
+        offered = [
+            Option(id=id, label=label, description=description, price=(prices or {}).get(id))
+            for id, (label, description) in pairs.items()
+        ]
         id = "choice" if offered else "reply"
         if default is not None:
             more["default"] = {id: {"selected": [default]} if offered else {"other": default}}
@@ -83,6 +111,11 @@ class CallContext:
             await self._api("PUT", path, {"value": value})
             self.preferences[key] = value
 
+    async def post_update(self, text: str, *, status: str | None = None, data: Any = None) -> None:
+        """Tells the buyer something about this order while it is open. Afterwards, use `Orders`."""
+        body = {"text": text, "status": status, "data": data}
+        await self._api("POST", f"/calls/{self.call_id}/updates", body, {"Idempotency-Key": str(uuid4())})
+
     async def delegate(
         self,
         target: str,
@@ -92,9 +125,11 @@ class CallContext:
         arguments: dict[str, Any] | None = None,
         files: Iterable[File] = (),
         session_id: str | None = None,
+        reference: str | None = None,
     ) -> Reply:
         """Calls another agent and waits for its reply, through any approvals and questions."""
-        return await self._follow(await self._start(target, message, capability, arguments, files, session_id, 30))
+        more = {"conversation_id": session_id, "reference": reference, "wait": 30}
+        return await self._follow(await self._start(target, message, capability, arguments, files, more))
 
     async def start_task(
         self,
@@ -105,17 +140,23 @@ class CallContext:
         arguments: dict[str, Any] | None = None,
         files: Iterable[File] = (),
         session_id: str | None = None,
+        reference: str | None = None,
     ) -> Task:
         """Calls another agent and returns at once."""
-        call = await self._start(target, message, capability, arguments, files, session_id, 0)
+        more = {"conversation_id": session_id, "reference": reference, "wait": 0}
+        call = await self._start(target, message, capability, arguments, files, more)
         return Task(call["id"], call["conversation_id"], self._run.beside(self._follow(call)))
 
     async def _start(
-        self, target: str, message: Any, capability: Any, arguments: Any, files: Iterable[File], session: Any, wait: int
+        self, target: str, message: Any, capability: Any, arguments: Any, files: Iterable[File], more: dict[str, Any]
     ) -> Any:
-        request = {"target": target, "message": message, "capability": capability, "arguments": arguments}
-        request |= {"files": [file._part()["file"] for file in files], "conversation_id": session, "wait": wait}
-        return await self._api("POST", "/calls", request, {"Idempotency-Key": str(uuid4())})
+        body = {"target": target, "message": message, "capability": capability, "arguments": arguments}
+        body |= {"files": [file._part()["file"] for file in files], **more}
+        try:
+            return await self._api("POST", "/calls", body, {"Idempotency-Key": str(uuid4())})
+        except Refused as refusal:
+            is_private = self.outsider and refusal.code != "account_required"  # Only the outsider can mend that one.
+            raise PrivateRefusal(refusal.message, code=refusal.code) if is_private else refusal from None
 
     async def _follow(self, call: dict[str, Any]) -> Reply:
         seen: set[str] = set()
@@ -129,7 +170,7 @@ class CallContext:
         if call["error"]:
             raise CallFailed(call["error"]["message"], code=call["error"]["code"])
         parts = call["result"]["parts"] if call["result"] else []
-        return Reply(call["status"], parts, [], call["conversation_id"], call["id"])
+        return Reply(call["status"], parts, [], call["conversation_id"], call["id"], call["test"])
 
     async def _settle(self, question: Question) -> None:
         answers = await self._run.on_question(self, question)
@@ -138,25 +179,12 @@ class CallContext:
                 await self._api("POST", f"/questions/{question.id}/answer", {"answers": answers})
                 return
         except Refused as error:
-            self._run.log.warning("The answer from on_question was not taken: %s", error)
+            logging.getLogger("drivethru.sdk").warning("The answer from on_question was not taken: %s", error)
         await self._api("POST", f"/questions/{question.id}/escalate", {})
 
     async def _api(self, method: str, path: str, body: Any = None, headers: dict[str, str] | None = None) -> Any:
-        """Every request here is safe to repeat, so it outlasts a restart of the site."""
         if not self._context.get("token"):
             raise Refused("This call did not come through Drive-Thru, so it has no call token.", code="forbidden")
-        headers = {"Authorization": f"Bearer {self._context['token']}"} | (headers or {})
-        for _ in range(_OUTAGE_SECONDS):
-            try:
-                url = self._context["api_url"] + path
-                response = await self._run.http.request(method, url, json=body, headers=headers, timeout=70)
-                if response.is_success:
-                    return response.json() if response.content else None
-                if response.status_code < 500:
-                    ours = "problem+json" in response.headers.get("content-type", "")
-                    problem = response.json() if ours else {"detail": f"The site replied {response.status_code}."}
-                    raise Refused(problem["detail"], code=problem.get("code"))
-            except httpx.TransportError:
-                pass
-            await asyncio.sleep(1)
-        raise Unreachable("The site has not answered for five minutes.")
+        return await request(
+            self._run.http, self._context["api_url"], self._context["token"], method, path, body, headers
+        )

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import httpx
 
-from drivethru.sdk.cards import Card, fetch_card
-from drivethru.sdk.errors import DriveThruError
+from drivethru.protocol.cards import Card, fetch_card
+from drivethru.protocol.errors import DriveThruError
 
 log = logging.getLogger("drivethru.sdk")
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from drivethru.sdk import _parts
-from drivethru.sdk.questions import Question
+from drivethru.protocol.parts import Part, data_of, file_part, text_of
+from drivethru.protocol.questions import Question
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class File:
         content = base64.b64decode(file["base64"]) if "base64" in file else None
         return cls(file["name"], content, file["media_type"], file.get("url"))
 
-    def _part(self) -> _parts.Part:
-        return _parts.file_part(self.name, self.media_type, self.url, base64.b64encode(self.content or b"").decode())
+    def _part(self) -> Part:
+        return file_part(self.name, self.media_type, self.url, base64.b64encode(self.content or b"").decode())
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,16 @@ class Reply:
     questions: list[Question] = field(default_factory=list)
     session_id: str = ""
     call_id: str = ""
+    test: bool = False
+    """It was a test call, so nothing real was ordered."""
 
     @property
     def text(self) -> str:
-        return _parts.text_of(self.parts)
+        return text_of(self.parts)
 
     @property
     def data(self) -> Any:
-        return _parts.data_of(self.parts)
+        return data_of(self.parts)
 
     @property
     def files(self) -> list[File]:

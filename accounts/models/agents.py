@@ -1,0 +1,49 @@
+"""An organization's agents."""
+
+from django.db import models
+from django.utils import timezone
+
+from accounts.models.people import Membership, Organization
+from marketplace.lib.fields import Text
+
+
+class Discovery(models.TextChoices):
+    OFF = "", "Off"
+    READ_ONLY = "read_only", "Capabilities that only read"
+    ALL = "all", "Every published capability"
+
+
+class Agent(models.Model):
+    """A deleted agent keeps its row, so that its address is never reused and its calls keep their target."""
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="agents")
+    slug = Text()
+    address = Text(unique=True)
+    name = Text()
+    description = Text(blank=True)
+    instructions = Text(blank=True)
+    # The name of its runtime's kind, if it has one.
+    runtime = models.CharField(max_length=16, blank=True)
+    # The colleague that serves its test calls, or the agent itself if it tells them from live ones.
+    sandbox = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+    hold_seconds = models.FloatField(default=60)
+    open_discovery = models.CharField(max_length=16, choices=Discovery, blank=True)
+    # Both stand for the organization's owners and admins while they are empty.
+    contacts = models.ManyToManyField(Membership, related_name="answers_for", blank=True)
+    operators = models.ManyToManyField(Membership, related_name="operates", blank=True)
+    # Its last operator left, and nobody has said that the owners and admins should take over.
+    operators_have_left = models.BooleanField(default=False)
+    # One of its standing approvals has a limit. It spares the calls of all other agents a look-up.
+    has_limits = models.BooleanField(default=False)
+    deleted = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.address
+
+    @property
+    def is_own_sandbox(self) -> bool:
+        return self.sandbox_id == self.pk
+
+    def get_absolute_url(self) -> str:
+        return f"/agents/{self.address}/"

@@ -1,0 +1,92 @@
+"""Setting and removing an organization's budgets."""
+
+from decimal import Decimal
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from accounts import access, audit
+from accounts.models import Organization
+from accounts.principals import Principal
+from delegation.models import Budget
+from delegation.money import charges
+from drivethru.protocol import money
+from marketplace.lib.errors import invalid
+from marketplace.lib.validation import suggestion
+
+MAX_BUDGETS = 100
+EVERY_AGENT = "*"
+
+
+def of(actor: Principal) -> QuerySet[Budget]:
+    return Budget.objects.filter(organization=actor.organization).order_by("id")
+
+
+def check_name(name: str) -> str:
+    if not (0 < len(name := " ".join(name.split())) <= 60 and name.isprintable()) or "/" in name or not name.strip("."):
+        raise invalid("Give a name of up to 60 characters, with no slash in it.", "name")
+    return name
+
+
+@transaction.atomic
+def save_budget(
+    actor: Principal,
+    name: str,
+    *,
+    amount: str | None = None,
+    currency: str | None = None,
+    per: str | None = None,
+    per_call: str | None = None,
+    agents: list[str] | None = None,
+) -> Budget:
+    """Whatever is None keeps its value. An empty `per_call` is none, and no `agents` or `*` is every agent."""
+    actor.must_manage()
+    charges.take_turns(actor.organization.pk)
+    name = check_name(name)
+    budget = of(actor).filter(name=name).first() or Budget(organization=actor.organization, name=name)
+    if budget.pk is None and of(actor).count() >= MAX_BUDGETS:
+        raise invalid(f"An organization has at most {MAX_BUDGETS} budgets.", "name")
+    values = {"amount": amount or budget.amount, "currency": currency or budget.currency, "per": per or budget.per}
+    for key in (key for key, value in values.items() if not value):
+        raise invalid(f"A new budget needs its {key}.", key)
+    values["per_call"] = budget.per_call if per_call is None else per_call
+    values |= {key: money.written(values[key], values["currency"]) for key in ("amount", "per_call") if values[key]}
+    covered = budget.agents if agents is None else _ids(actor, agents)
+    if budget.pk and covered != budget.agents:
+        audit.record(actor, "budget.saved", name, agents=agents)
+        Budget.objects.filter(pk=budget.pk).update(agents=covered)
+    budget.agents = covered
+    audit.change(actor, "budget.saved", name, budget, **values)
+    _note_whether_any(actor)
+    return budget
+
+
+def _ids(actor: Principal, names: list[str]) -> list[int] | None:
+    if not names or EVERY_AGENT in names:
+        return None
+    known = dict(access.agents(actor).values_list("slug", "pk"))
+    slugs = [access.normal(each).removeprefix(f"{actor.organization.slug}/") for each in names]
+    for slug in (each for each in slugs if each not in known):
+        raise invalid(f"There is no agent '{slug}' in {actor.organization}.{suggestion(slug, list(known))}", "agents")
+    return sorted({known[each] for each in slugs})
+
+
+@transaction.atomic
+def remove_budget(actor: Principal, budget: Budget) -> None:
+    actor.must_manage(budget.organization_id)
+    charges.take_turns(actor.organization.pk)
+    audit.record(actor, "budget.removed", budget)
+    Budget.objects.filter(pk=budget.pk).delete()
+    _note_whether_any(actor)
+
+
+def _note_whether_any(actor: Principal) -> None:
+    Organization.objects.filter(pk=actor.organization.pk).update(has_budgets=of(actor).exists())
+
+
+def is_raised(before: Budget, now: Budget) -> bool:
+    def sizes(budget: Budget) -> tuple[Decimal, Decimal]:
+        return Decimal(budget.amount), Decimal(budget.per_call or budget.amount)
+
+    is_bigger = any(new > old for old, new in zip(sizes(before), sizes(now), strict=True))
+    return is_bigger or (before.per, now.per) == ("month", "day")

@@ -1,0 +1,10 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+
+
+class Delegation(AppConfig):
+    name = "delegation"
+
+    def ready(self) -> None:
+        import_module("delegation.actions.following")

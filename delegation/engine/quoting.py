@@ -1,0 +1,56 @@
+"""The step that asks for a call's price. It comes before the gates, and the call stays unsent throughout."""
+
+from accounts import notices
+from delegation.backends.base import Asked, Done, Failed, Outcome
+from delegation.engine import approvals, pricing, transitions
+from delegation.engine.chain import Chain
+from delegation.models import Call
+from drivethru.protocol import verdicts
+from drivethru.protocol.money import Price
+from drivethru.protocol.verdicts import Trouble
+
+_TRIES = 3
+_LONGEST_WAIT = 10
+
+
+def finish(chain: Chain, call: Call, outcome: Outcome, said: str) -> None:
+    """`said` is the message of a failure, without its secrets."""
+    transitions.release(chain, call)
+    if not call.is_open:
+        return
+    match outcome:
+        case Done(parts):
+            try:
+                quote = Price.of(pricing.amount_in(parts, call.route["amount"]), call.route["quote"]["currency"])
+            except ValueError as error:
+                approvals.quote_failed(chain, call, f"{error}.")
+                if not call.test:
+                    _tell_publisher(call)
+                return
+            chain.set(call, attempts=0)
+            approvals.go_on(chain, call, quote=quote)
+        case Trouble() if _is_worth_repeating(call, outcome):
+            chain.set(call, attempts=call.attempts + 1)
+            transitions.make_ready(chain, call, after=max(outcome.retry_after, verdicts.pause(call.attempts)))
+        case Trouble() | Failed():
+            approvals.quote_failed(chain, call, said)
+        case _:
+            how = "asked a question" if isinstance(outcome, Asked) else "was canceled"
+            approvals.quote_failed(chain, call, f"The request for it {how}.")
+
+
+def _tell_publisher(call: Call) -> None:
+    """It never sees the order, and only it can mend the price."""
+    assert call.target is not None
+    text = (
+        f"An order for {call.capability} at {call.target} was not sent, "
+        f"because its quote had no amount at '{call.route['amount']}'. Check its price."
+    )
+    notices.raise_notice(
+        call.target, "quote_failed", call.capability, text, f"{call.target.get_absolute_url()}capabilities/"
+    )
+
+
+def _is_worth_repeating(call: Call, trouble: Trouble) -> bool:
+    is_patient = call.attempts + 1 < _TRIES and not trouble.final and trouble.retry_after <= _LONGEST_WAIT
+    return verdicts.judge(trouble.ending, verdicts.Sent("read"), patient=is_patient) is verdicts.Verdict.TRY_AGAIN

@@ -1,0 +1,79 @@
+"""The requests that an agent was lately refused, so that its publisher can tell a caller what is wrong."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from accounts import access
+from accounts.models import Agent
+from accounts.principals import Principal
+from delegation.models import RefusedCall
+from drivethru import grants
+from drivethru.models import Standing
+from marketplace.lib.errors import Refusal
+
+KEPT = 100
+_CALLERS_OWN = ("unauthenticated", "forbidden", "cycle", "depth_exceeded", "chain_budget_exceeded")
+"""These are about the caller's own chain, which is none of the publisher's business."""
+
+
+@contextmanager
+def noted(caller: Principal, address: str, capability: str = "", *, test: bool = False) -> Iterator[None]:
+    """Stands outside the transaction that a refusal takes back."""
+    try:
+        yield
+    except Refusal as refusal:
+        note(caller, address, capability, refusal, test=test)
+        raise
+
+
+@transaction.atomic
+def note(caller: Principal, address: str, capability: str, refusal: Refusal, *, test: bool = False) -> None:
+    is_worth_it = refusal.status < 500 and refusal.code not in _CALLERS_OWN and address.isprintable()
+    agent = access.live_agents().filter(address=access.normal(address)).first() if is_worth_it else None
+    if agent is None:
+        return
+    is_colleague, menu = agent.organization_id == caller.organization.pk, grants.menu(agent, caller.organization.pk)
+    if not (reason := _reason(caller, agent, menu, refusal)):
+        return
+    same = {
+        "agent": agent,
+        "caller": caller.address if caller.agent or is_colleague else caller.organization.slug,
+        "capability": capability[:300].replace("\0", ""),
+        "test": test or caller.test or bool(menu and menu.is_in_test_mode),
+        "code": refusal.code,
+        "reason": reason[:1000].replace("\0", ""),
+    }
+    if not RefusedCall.objects.filter(**same).update(times=F("times") + 1, at=timezone.now()):
+        RefusedCall.objects.create(**same)
+        RefusedCall.objects.filter(pk__in=list(latest(agent).values_list("pk", flat=True)[KEPT:])).delete()
+
+
+def _reason(caller: Principal, agent: Agent, menu: grants.Menu | None, refusal: Refusal) -> str:
+    """A caller is not told why it cannot reach an agent, but the publisher is. Empty for what was never listed."""
+    if refusal.code != "not_found" or "conversation" in refusal.detail:
+        return refusal.detail
+    if agent.organization_id == caller.organization.pk:
+        return "It is not connected to this agent."
+    if menu is None or not menu.listing.live:
+        return "This agent is not published." if menu and menu.customer else ""
+    if menu.standing == Standing.BLOCKED:
+        return "Its organization is blocked."
+    if not menu.is_admitted:
+        return "Its organization has not been accepted as a customer."
+    return "It is not bound to this drive-thru." if caller.agent else "Only an owner or admin may call as a person."
+
+
+def latest(agent: Agent) -> QuerySet[RefusedCall]:
+    return RefusedCall.objects.filter(agent=agent).order_by("-at", "-id")
+
+
+def forget_old() -> None:
+    old = RefusedCall.objects.filter(at__lt=timezone.now() - timedelta(days=settings.RETENTION_DAYS))
+    if settings.RETENTION_DAYS and old.exists():
+        old.delete()

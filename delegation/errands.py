@@ -1,0 +1,84 @@
+"""What an outsider's rights come to inside the organization that serves them, however deep their request travels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from accounts.models import Agent, Discovery
+from delegation.models import UNKNOWN, Call, Connection, StandingApproval
+from drivethru import grants
+from drivethru.models import Binding, Customer, Listing, Standing
+from drivethru.pins import Pins
+
+
+def limited(agent: Agent | None, asked_by: str, target: str) -> list[str]:
+    """The capabilities on which the agent has put a limit for such calls. One that has expired still counts."""
+    if agent is None or not agent.has_limits:
+        return []
+    rules = StandingApproval.objects.filter(agent=agent, limit__isnull=False)
+    return [each.capability for each in rules if each.is_about(asked_by, target) or _may_be(each, asked_by, target)]
+
+
+def _may_be(rule: StandingApproval, asked_by: str, target: str) -> bool:
+    """An unknown outsider may be the very one that the limit is for."""
+    return asked_by == UNKNOWN and rule.is_about(rule.caller, target)
+
+
+@dataclass(frozen=True)
+class Errand:
+    """An agent's work on an outsider's behalf."""
+
+    serving: Call | None
+    """The call that it is serving. None if it used its own key, so that nobody knows which outsider it is."""
+
+    @cached_property
+    def _inside(self) -> list[Call]:
+        """The calls from the one that came into the organization down to the one that is being served."""
+        if self.serving is None:
+            return []
+        above = Call.objects.defer("arguments", "files", "result", "message").in_bulk(self.serving.ancestor_ids)
+        chain = [*(above[each] for each in self.serving.ancestor_ids), self.serving]
+        return chain[max((index for index, each in enumerate(chain) if not each.verified), default=0) :]
+
+    @property
+    def _entry(self) -> Call | None:
+        return next((each for each in self._inside[:1] if not each.verified), None)
+
+    def pins(self, target: Agent) -> Pins:
+        """The outsider's pins at every agent on the way, and at the target. The nearest value counts."""
+        way, found = [*(each.target_id for each in self._inside), target.pk], Pins()
+        reserved = dict(Listing.objects.filter(pk__in=way).exclude(pinned=[]).values_list("pk", "pinned"))
+        outsider = (self.serving and self.serving.outsider_org_id) or 0
+        entries = Customer.objects.filter(listing__in=way, organization=outsider, standing=Standing.ACCEPTED)
+        terms = {listing: rest for listing, *rest in entries.values_list("listing", "arguments", "reference")}
+        for each in way:
+            found |= Pins(frozenset(reserved.get(each, ())), *terms.get(each, ()))
+        return found
+
+    def allowed(self, target: Agent) -> set[str]:
+        """What the hosted agent that is serving may use of the target, which is itself or a colleague."""
+        assert self.serving is not None
+        entry, is_itself = self._entry, target.pk == self.serving.target_id
+        menu = grants.menu(target, self.serving.outsider_org_id)
+        caller = self.serving.caller_agent_id if is_itself else self.serving.target_id
+        listed = Connection.objects.filter(agent=caller or 0, target=target).values_list("chat_tools", flat=True)
+        allowed = {*(listed.first() or ()), *(menu.listing.chat_tools if menu and is_itself else ())}
+        if entry is None or menu is None:
+            return allowed
+        if menu.standing == Standing.BLOCKED:
+            return set()
+        buyer = entry.caller_agent
+        binding = Binding.objects.filter(agent=entry.caller_agent_id or 0, target=target).first()
+        if menu.is_admitted:
+            reads_only = buyer and not binding and buyer.open_discovery == Discovery.READ_ONLY
+            granted = menu.bound(binding) if binding else menu.offered
+            allowed |= {name for name, each in granted.items() if each.effect == "read" or not reads_only}
+        elif is_itself and menu.listing.withdrawn and entry == self.serving:
+            allowed |= menu.offered.keys() & entry.route["granted"]  # A call that was sent goes on as it began.
+        if "caller" in entry.gates_passed:
+            return allowed
+        # The buyer wants to be asked before these, and a model's use of one would ask nobody on its side.
+        asked = {
+            *(binding.confirm if binding else ()),
+            *limited(buyer, entry.acting_for or entry.caller, target.address),
+        }
+        return allowed - asked

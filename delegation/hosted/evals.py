@@ -1,0 +1,128 @@
+"""Running cases against an agent through the real engine, as test calls."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from accounts import access as accounts
+from accounts.principals import Principal
+from delegation import access
+from delegation.engine import answering, calls, questions
+from delegation.engine.calls import Arrival
+from delegation.engine.locking import locked
+from delegation.engine.requests import AnswerRequest, CallRequest
+from delegation.models import Call, Question
+from drivethru import grants
+from drivethru.protocol.parts import in_words
+from drivethru.protocol.questions import question_in_words, read_answer
+from marketplace.lib import db
+from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.validation import suggestion
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class Expected(_Strict):
+    about: str = Field(description="The question's topic, or words in its text.")
+    answer: str | None = Field(default=None, description="An option's id or label, or free text. None declines.")
+
+    def matches(self, question: Question) -> bool:
+        return self.about.casefold() in f"{question.spec.topic} {question_in_words(question.spec)}".casefold()
+
+
+class Case(_Strict):
+    name: str
+    message: str
+    calls: list[str] = Field(default_factory=list)
+    never_calls: list[str] = Field(default_factory=list)
+    asks: list[Expected] = Field(default_factory=list)
+    reply_contains: list[str] = Field(default_factory=list)
+
+
+class Suite(_Strict):
+    agent: str
+    seconds: float = Field(default=120, gt=0)
+    cases: list[Case] = Field(min_length=1)
+
+
+def resolve_names(person: Principal, suite: Suite) -> None:
+    """Gives each target its full address. A name that exists nowhere is refused, since no case could fail on it."""
+    for case in suite.cases:
+        for names in (case.calls, case.never_calls):
+            names[:] = [_resolved(person, case, each) for each in names]
+
+
+def _resolved(person: Principal, case: Case, name: str) -> str:
+    target, colon, capability = (each.strip() for each in name.partition(":"))
+    address = accounts.normal(target if "/" in target else f"{person.organization.slug}/{target}")
+    agent = accounts.live_agents().filter(address=address).first()
+    if agent is None:
+        raise invalid(f"The case '{case.name}' names {target}, and there is no such agent.")
+    if colon and capability not in (known := list(grants.capabilities(agent))):
+        hint = suggestion(capability, known) * (agent.organization_id == person.organization.pk)
+        raise invalid(f"The case '{case.name}' names {name}, and {address} has no such capability.{hint}")
+    return address + colon + capability
+
+
+@dataclass
+class _Progress:
+    unasked: list[Expected]
+    failures: list[str] = field(default_factory=list)
+
+
+async def run_case(person: Principal, suite: Suite, case: Case) -> list[str]:
+    """What went wrong, which is nothing if the case passes."""
+    request = CallRequest(target=suite.agent, message=case.message, test=True)
+    root, _ = await db.run(calls.start, person, request, Arrival(calls.EVAL, is_task=False))
+    progress = _Progress(list(case.asks))
+    try:
+        async with asyncio.timeout(suite.seconds):
+            while not await db.run(_attend, person, root.pk, progress):
+                await asyncio.sleep(0.1)
+    except TimeoutError:
+        progress.failures.append(f"did not finish in {suite.seconds:g} seconds")
+    finally:
+        await db.run(calls.cancel, person, root.pk)
+    return await db.run(_judge, person, root.pk, case, progress)
+
+
+def _attend(person: Principal, root_id: UUID, progress: _Progress) -> bool:
+    """Runs this chain's timers and answers what reaches people. Returns whether the call has ended."""
+    with locked(root_id) as chain:
+        for question in chain.questions(Question.objects.filter(root_id=root_id, status="open")):
+            questions.run_timers(chain, question)
+    for question in access.questions(person).filter(root_id=root_id, status="open", held_by=None):
+        if not access.answering_hop(person, question):
+            continue
+        expected = next((each for each in progress.unasked if each.matches(question)), None)
+        if expected:
+            progress.unasked.remove(expected)
+        else:
+            progress.failures.append(f"asked, unexpectedly: {question.spec.items[0].text}")
+        answers: Any = read_answer(question.spec, expected.answer) if expected and expected.answer else None
+        if expected and expected.answer and answers is None:
+            progress.failures.append(f"did not offer the answer '{expected.answer}'")
+        try:
+            answering.answer(person, question.pk, AnswerRequest(answers=answers, decline=answers is None))
+        except Refusal as refusal:
+            progress.failures.append(refusal.detail)
+    return not Call.objects.get(pk=root_id).is_open
+
+
+def _judge(person: Principal, root_id: UUID, case: Case, progress: _Progress) -> list[str]:
+    root, *below = access.calls(person).filter(root_id=root_id).order_by("id")
+    called = {name for each in below for name in (each.target_address, f"{each.target_address}:{each.capability}")}
+    reply = in_words(root.result or []).casefold()
+    return [
+        *progress.failures,
+        *([f"failed: {root.error_private or root.error_message}"] if root.error_code else []),
+        *(f"did not call {name}" for name in case.calls if name not in called),
+        *(f"called {name}" for name in case.never_calls if name in called),
+        *(f"did not ask about {each.about}" for each in progress.unasked),
+        *(f"the reply lacks '{words}'" for words in case.reply_contains if words.casefold() not in reply),
+    ]

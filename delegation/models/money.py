@@ -1,0 +1,110 @@
+from django.db import models
+from django.utils import timezone
+
+from accounts.models import Agent, Organization
+from drivethru.protocol import money
+from marketplace.lib.fields import JSONText, Text
+
+
+class Spend(models.Model):
+    """A line of the ledger: a call that one of this agent's standing approvals let through.
+
+    It belongs to no rule, so that editing, replacing or adding a limit changes nothing about what is spent.
+    """
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    capability = Text()
+    asked_by = Text(blank=True)
+    # The address that was called, at the calling side's gate. It is blank at the serving side's.
+    target = Text(blank=True)
+    call_id = models.UUIDField(null=True)
+    facts = JSONText(default=dict)
+    # A line with no call stands for several, of which only the `calls`, the `sum` and the rule's `when` are known.
+    totals = JSONText(null=True)
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["agent", "capability", "at"], name="spend_by_capability")]
+
+
+class Budget(models.Model):
+    """What some agents may spend at other organizations. The ledger has what is spent, so no edit resets that."""
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
+    name = Text()
+    amount = Text()
+    currency = models.CharField(max_length=3)
+    per = models.CharField(max_length=8)
+    per_call = Text(blank=True)
+    # Their ids. None stands for every agent, also those that are added later.
+    agents = JSONText(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["organization", "name"], name="one_budget_per_name")]
+
+    def __str__(self) -> str:
+        each = f", and {money.in_words(self.per_call, self.currency)} a call" if self.per_call else ""
+        return f"{self.name} ({money.in_words(self.amount, self.currency)} a {self.per}{each})"
+
+    def covers(self, agent_id: int | None) -> bool:
+        return bool(agent_id) and (self.agents is None or agent_id in self.agents)
+
+
+class _Between(models.Model):
+    """Money that one organization owes another for calls that were made on one day, in UTC."""
+
+    buyer = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
+    seller = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
+    # The buyer's agent, or 0 for a person.
+    agent_id = models.BigIntegerField()
+    currency = models.CharField(max_length=3)
+    day = models.DateField()
+
+    class Meta:
+        abstract = True
+
+
+class Charge(_Between):
+    """A line of the ledger: one call's reservation or charge. It outlives its call."""
+
+    call_id = models.UUIDField(primary_key=True)
+    amount = Text()
+    is_charged = models.BooleanField(default=False)
+    caller = Text()
+    target = Text()
+    capability = Text()
+    reference = Text(blank=True)
+    at = models.DateTimeField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["buyer", "day", "call_id"], name="charge_by_buyer"),
+            models.Index(fields=["seller", "day", "call_id"], name="charge_by_seller"),
+        ]
+
+
+class DayTotal(_Between):
+    """What the `Charge` lines add up to, so that no budget or statement has to read them."""
+
+    reserved = Text(default="0")
+    charged = Text(default="0")
+    # How many were charged.
+    calls = models.BigIntegerField(default=0)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["buyer", "day", "currency", "agent_id", "seller"], name="one_day_total")
+        ]
+        indexes = [models.Index(fields=["seller", "day"], name="day_total_by_seller")]
+
+
+class QuotaUse(models.Model):
+    """How many calls an organization made to an agent on one day, while it had a quota there."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
+    day = models.DateField(db_index=True)
+    calls = models.BigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "organization", "day"], name="one_quota_use")]

@@ -1,0 +1,98 @@
+"""What is spent of each budget, and what the budgets have to say about a call."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+from delegation.models import Budget, Call, DayTotal
+from delegation.money import charges, periods
+from drivethru.protocol import money
+from drivethru.protocol.money import Price
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A budget in one day or month."""
+
+    budget: Budget
+    period: periods.Period
+    totals: list[DayTotal]
+
+    @property
+    def charged(self) -> Decimal:
+        return sum((Decimal(each.charged) for each in self.totals), Decimal())
+
+    @property
+    def reserved(self) -> Decimal:
+        return sum((Decimal(each.reserved) for each in self.totals), Decimal())
+
+    @property
+    def spent(self) -> Decimal:
+        return self.charged + self.reserved
+
+    @property
+    def left(self) -> Decimal:
+        return max(Decimal(self.budget.amount) - self.spent, Decimal())
+
+
+@dataclass(frozen=True)
+class Objection:
+    """Why a call must pass its buyer's gate."""
+
+    reason: str
+    is_over: bool = False
+    """It is past a budget, so no standing approval can answer."""
+
+
+def standings(organization_id: int, day: date) -> list[Standing]:
+    budgets = list(Budget.objects.filter(organization=organization_id).order_by("id"))
+    month = periods.around(day, "month")
+    totals = (
+        list(DayTotal.objects.filter(buyer=organization_id, day__range=(month.first, month.last))) if budgets else []
+    )
+    found = []
+    for budget in budgets:
+        period = periods.around(day, budget.per)
+        within = (
+            each for each in totals if period.first <= each.day <= period.last and each.currency == budget.currency
+        )
+        found.append(Standing(budget, period, [each for each in within if budget.covers(each.agent_id)]))
+    return found
+
+
+def objection(call: Call, price: Price | None) -> Objection | None:
+    """What the budgets say to this price, in place of any that is reserved for the call.
+
+    The answer holds until the transaction ends, so the price can then be reserved.
+    """
+    if call.verified or not call.caller_agent_id or not call.caller_org.has_budgets:
+        return None
+    if price is None:
+        budgets = Budget.objects.filter(organization=call.caller_org_id) if call.effect == "irreversible" else []
+        words = "This cannot be undone and has no price, so no budget can count it."
+        return Objection(words) if any(each.covers(call.caller_agent_id) for each in budgets) else None
+    charges.take_turns(call.caller_org_id)
+    line, amount = charges.line_of(call), Decimal(price.amount)
+    held = Decimal(line.amount) if line and line.currency == price.currency else None
+    if held is not None and amount <= held:
+        return None
+    everything = standings(call.caller_org_id, periods.day_of(call.created_at))
+    covering = [each for each in everything if each.budget.covers(call.caller_agent_id)]
+    counting = [each for each in covering if each.budget.currency == price.currency]
+    if covering and not counting:
+        return Objection(f"No budget of {call.caller} is in {price.currency}, so none can count this.")
+    reasons = [reason for each in counting for reason in _why_over(each, price, held or Decimal())]
+    return Objection(" ".join(reasons), is_over=True) if reasons else None
+
+
+def _why_over(standing: Standing, price: Price, held: Decimal) -> Iterator[str]:
+    """In the past tense, since the budget may have changed by the time that a person reads it."""
+    budget, amount = standing.budget, Decimal(price.amount)
+    if budget.per_call and amount > Decimal(budget.per_call):
+        most = money.in_words(budget.per_call, budget.currency)
+        yield f"{price} was over the {most} a call that the budget {budget.name} allowed."
+    left = Decimal(budget.amount) - standing.spent + held
+    if amount > left and amount:
+        words = money.in_words(max(left, Decimal()), budget.currency)
+        yield f"{price} was more than the {words} that the budget {budget.name} had left for the {budget.per}."

@@ -1,0 +1,1 @@
+"""Sending what is queued for the outside: webhooks, A2A push notifications and email."""

@@ -1,0 +1,1 @@
+"""Read-only figures and suggestions, worked out from past calls and questions."""

@@ -1,0 +1,145 @@
+"""Matching standing answers and standing approvals."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import F
+from django.utils import timezone
+
+from delegation.models import UNKNOWN, Call, StandingAnswer, StandingApproval
+from delegation.models.wiring import names
+from delegation.money import ledger
+from drivethru.protocol import schemas
+from drivethru.protocol.questions import Answers, QuestionSpec, check_answers
+from marketplace.lib import bounds
+
+_NUMBER = r"\d+(?:[.,]\d+)*"
+_SLOT = re.compile(r"\{([\w.-]+)\}")
+
+
+def wording(spec: QuestionSpec) -> str:
+    return "\n".join(item.text for item in spec.items)
+
+
+def subject(spec: QuestionSpec) -> tuple[str, str]:
+    """The topic and the wording to which a rule made from this question holds later ones.
+
+    Where bounds on its facts can tell such questions apart, its numbers and facts become slots in the wording.
+    """
+    text = wording(spec)
+    if spec.topic and spec.facts:
+        slots = {value: f"{{{name}}}" for name, value in _texts(spec.facts).items()}
+        values = [rf"(?<!\w){re.escape(each)}(?!\w)" for each in sorted(slots, key=len, reverse=True)]
+        general = re.sub("|".join([*values, _NUMBER]), lambda match: slots.get(match[0], "{number}"), text)
+        text = general if re.search(r"\w", _SLOT.sub("", general)) else text
+    return spec.topic or "", text
+
+
+def _texts(facts: dict[str, Any], under: str = "") -> dict[str, str]:
+    inner = [_texts(each, f"{under}{name}.") for name, each in facts.items() if isinstance(each, dict)]
+    own = {under + name: each for name, each in facts.items() if isinstance(each, str) and 0 < len(each.strip()) < 200}
+    return {name: each for found in (own, *inner) for name, each in found.items() if _SLOT.fullmatch(f"{{{name}}}")}
+
+
+def is_worded(pattern: str, spec: QuestionSpec) -> bool:
+    """Whether the question has this wording, with any number for `{number}` and its own fact for any other slot."""
+    facts, pieces = _texts(spec.facts), _SLOT.split(pattern)
+    slots = [
+        re.escape(facts.get(name, f"{{{name}}}")) + (f"|{_NUMBER}" if name == "number" else "") for name in pieces[1::2]
+    ]
+    parts = (re.escape(text) + f"(?>{slot})" for text, slot in zip(pieces[::2], [*slots, ""], strict=True))
+    return bool(re.fullmatch("".join(parts), wording(spec)))
+
+
+def labels(spec: QuestionSpec, answers: Answers) -> dict[str, dict[str, str]]:
+    return {
+        item.id: {each.id: each.label for each in item.options if each.id in answers[item.id]["selected"]}
+        for item in spec.items
+        if "selected" in answers.get(item.id, {})
+    }
+
+
+def fitting_answers(spec: QuestionSpec, item_schemas: dict[str, Any], answers: Any) -> Answers:
+    """Raises `ValueError` unless the answers fit the options, and free text fits its schema."""
+    checked = check_answers(spec, answers)
+    for id, answer in checked.items():
+        if id in item_schemas and (problem := schemas.typed_violation(item_schemas[id], answer)):
+            raise ValueError(f"The answer to '{id}' does not fit: {problem}.")
+    return checked
+
+
+def answers_of(rule: StandingAnswer, spec: QuestionSpec, item_schemas: dict[str, Any]) -> Answers | None:
+    """The rule's answers, if it is about this question and they fit. Its asker, bounds and end are not looked at."""
+    if rule.topic not in ("", spec.topic) or (rule.wording and not is_worded(rule.wording, spec)):
+        return None
+    try:
+        answers = fitting_answers(spec, item_schemas, rule.answers)
+    except ValueError:
+        return None
+    return answers if rule.labels in ({}, labels(spec, answers)) else None
+
+
+def standing_answer(
+    agent_id: int, asked_by: str, spec: QuestionSpec, item_schemas: dict[str, Any], *, exactly: bool = False
+) -> tuple[StandingAnswer, Answers] | str:
+    """The rule that settles the question. If several disagree it says so instead, and with none it is empty."""
+    if spec.link:
+        return ""  # Somebody has to open it.
+    matches = []
+    for rule in StandingAnswer.objects.filter(agent=agent_id, topic__in=["", spec.topic or ""]).order_by("id"):
+        if not rule.is_in_force or not (rule.asked_by == asked_by if exactly else names(rule.asked_by, asked_by)):
+            continue
+        if bounds.hold(rule.when, spec.facts) and (answers := answers_of(rule, spec, item_schemas)) is not None:
+            matches.append((rule, answers))
+    meanings = {
+        str([(id, sorted(a.get("selected", [])), a.get("other")) for id, a in each.items()]) for _, each in matches
+    }
+    if len(meanings) != 1:
+        each = " ".join(f"{rule}." for rule, _ in matches)
+        return each and f"These standing answers disagree, so none was used until one of them is changed. {each}"
+    return matches[0]
+
+
+def note_use(rule: StandingAnswer | StandingApproval) -> None:
+    type(rule).objects.filter(pk=rule.pk).update(times_fired=F("times_fired") + 1, fired_at=timezone.now())
+
+
+@dataclass(frozen=True)
+class Ruling:
+    rule: StandingApproval | None = None
+    """The rule that approves the call."""
+    reason: str = ""
+    """Why a person must decide, if a rule came close."""
+    over_limit: StandingApproval | None = None
+
+
+def standing_approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any]) -> Ruling:
+    """Approves the call if a rule covers it and the limits of all such rules have room. It then goes in the ledger."""
+    if asked_by == UNKNOWN:
+        return Ruling()
+    agent, target = (call.caller_agent_id or 0, call.target_address) if gate == "caller" else (call.target_id, "")
+    candidates = StandingApproval.objects.filter(agent=agent, capability=call.capability).order_by("id")
+    covering = [
+        rule
+        for rule in candidates.select_for_update(no_key=True)
+        if rule.is_in_force and rule.is_about(asked_by, target) and bounds.hold(rule.when, facts)
+    ]
+    approving = covering
+    if call.message or call.files:  # What they ask for is beyond any bound or total.
+        has_total = any((rule.limit or {}).get("sum") for rule in covering)
+        approving = [rule for rule in covering if not rule.when and not has_total]
+    if not approving:
+        words = "A standing approval covers these arguments, but not the message or files that came with them."
+        return Ruling(reason=words if covering else "")
+    if call.price and ledger.has_counted(agent, target, call):  # It is back with a higher price, and counts once.
+        sums_prices = any(ledger.PRICE in (rule.limit or {}).get("sum", {}) for rule in covering)
+        words = "The price rose after a standing approval's limit had counted it."
+        return Ruling(reason=words) if sums_prices else Ruling(approving[0])
+    for rule in covering:
+        if reason := ledger.obstacle(rule, facts):
+            return Ruling(reason=reason, over_limit=rule)
+    if not call.test:
+        ledger.record(agent, call.capability, asked_by, target, call.pk, facts)
+        note_use(approving[0])
+    return Ruling(approving[0])

@@ -1,0 +1,40 @@
+"""An update to an order."""
+
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from delegation.models import OrderUpdate
+from delegation.shapes.questions import moment
+
+
+class UpdateJSON(TypedDict):
+    id: str
+    call_id: str
+    text: str
+    status: str | None
+    data: Any
+    charged: str | None
+    at: str
+
+
+def update_json(update: OrderUpdate) -> UpdateJSON:
+    return {
+        "id": str(update.pk),
+        "call_id": str(update.call_id),
+        "text": update.text,
+        "status": update.status,
+        "data": update.data,
+        "charged": update.charged,
+        "at": moment(update.at),
+    }
+
+
+def update_frame(update: OrderUpdate) -> dict[str, Any]:
+    """As a socket and a webhook get it."""
+    return {
+        "type": "order.updated",
+        "call_id": str(update.call_id),
+        "test": update.call.test,
+        "update": update_json(update),
+    }

@@ -1,0 +1,149 @@
+"""Keeping an agent's safeguards in step with its capabilities, so that no sync or rename loosens one."""
+
+from collections.abc import Iterable
+from itertools import product
+
+from django.db import transaction
+
+from accounts import audit, notices
+from accounts.models import Agent
+from accounts.principals import Principal
+from drivethru import effects, signals
+from drivethru.kinds.offers import Offer
+from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Listing, Standing, Upstream
+from drivethru.pins import Pins
+from drivethru.protocol.templates import BadSlot
+
+
+def imported_effect(row: Capability, offer: Offer) -> dict[str, object]:
+    """The row's effect fields after a sync. An effect that nobody stated is irreversible, and none gets weaker."""
+    is_new = row.pk is None or not row.source_effect
+    keeps_unstated = not is_new and not row.source_states_effect
+    now = offer.effect or (row.source_effect if keeps_unstated else "irreversible")
+    held = now if is_new else effects.strongest(now, row.source_effect)
+    if row.overrides.get("effect") == now:
+        held = now  # Its publisher has said so already.
+    return {
+        "source_effect": held,
+        "offered_effect": "" if held == now else now,
+        "source_states_effect": bool(offer.effect),
+    }
+
+
+def reserved(agent: Agent) -> Pins:
+    """A name that a colleague pins holds here too, in the calls that the colleague makes for that customer."""
+    lists = Listing.objects.filter(agent__organization=agent.organization_id).values_list("pinned", flat=True)
+    return Pins(frozenset(name for names in lists for name in names))
+
+
+def renew(agent: Agent) -> None:
+    """Works out each capability's least effect and approval, notes its pins, and says what needs a look."""
+    rows = list(Capability.objects.filter(agent=agent))
+    sources = {each.pk: each.source for each in Upstream.objects.filter(agent=agent)}
+    pins, by_id = reserved(agent), {each.pk: each for each in rows}
+    for row in rows:
+        if row.broad_id:
+            _follow_broad(row, by_id[row.broad_id])
+    least = {pk: _strictest([each for each in rows if each.upstream_id == pk]) for pk in sources}
+    for row in rows:
+        source = sources[row.upstream_id]
+        effect, approval = least[source.id] if source.kind.may_do_anything(source, row.source_name) else ("", "")
+        pinned = sorted(pins.reserved & {*row.pinned, *row.argument_names}) if pins.reserved else []
+        _set(row, least_effect=effect, least_approval=approval, pinned=pinned, needs_account=bool(source.account))
+    present = [row for row in rows if not row.gone]
+    closed = [row.name for row in present if pins.trouble(row) and (row.published or pins.lost(row))]
+    weaker = [row.name for row in present if row.offered_effect and "effect" not in row.overrides]
+    _tell(agent, "closed", closed, "{} of {} is closed to outsiders, because a pinned argument cannot be filled in.")
+    words = "{} of {} fails for a customer whose reference or pin is more than letters, digits and single -, _ or ."
+    _tell(agent, "unfit", _unfit(agent, [row for row in present if row.template], pins), words)
+    reads = {row.name for row in present if row.effect == "read"}
+    unquoted = [row.name for row in present if "quote" in row.price and row.price["quote"] not in reads]
+    _tell(
+        agent,
+        "unquoted",
+        unquoted,
+        "Orders of {} at {} fail, because what quotes them is gone or no longer only reads.",
+    )
+    _tell(agent, "weaker", weaker, "The source of {1} now gives {0} a weaker effect. It keeps its own until you agree.")
+
+
+def _set(row: Capability, **values: object) -> None:
+    if changed := {name: value for name, value in values.items() if getattr(row, name) != value}:
+        row.__dict__.update(changed)
+        row.save(update_fields=changed)
+
+
+def _follow_broad(row: Capability, broad: Capability) -> None:
+    """A narrow capability goes where its broad one does. Its effect grows with that one's, and never shrinks."""
+    _set(
+        row,
+        **{name: getattr(broad, name) for name in ("source_name", "operation", "gone")},
+        source_effect=effects.strongest(row.source_effect, broad.own_effect) if broad.source_effect else "",
+        source_idempotent=broad.source_idempotent,
+        template=row.template | {"schema": broad.input_schema},
+    )
+
+
+def _unfit(agent: Agent, narrow: list[Capability], pins: Pins) -> list[str]:
+    found = []
+    accepted = Customer.objects.filter(listing=agent.pk, standing=Standing.ACCEPTED).select_related("organization")
+    for customer, row in product(accepted.order_by("id") if narrow else (), narrow):
+        try:
+            Pins(pins.reserved, customer.arguments, customer.reference).example(row)
+        except BadSlot:
+            found.append(f"{row} (for {customer.organization})")
+    return found
+
+
+def _strictest(rows: list[Capability]) -> tuple[str, str]:
+    """A skill that left the card still counts, since the agent may well still do it. Chat counts only by its gates."""
+    counted = [row.own_effect for row in rows if not row.is_chat or row.own_effect == "irreversible"]
+    return effects.strongest("read", *counted), effects.strictest("never", *(row.own_approval for row in rows))
+
+
+def _tell(agent: Agent, kind: str, names: list[str], words: str) -> None:
+    if names:
+        text = words.format(", ".join(names[:20]), agent)
+        notices.raise_notice(agent, kind, "", text, f"{agent.get_absolute_url()}capabilities/")
+    else:
+        notices.clear(agent, kind, "")
+
+
+@transaction.atomic
+def accept_lost_pins(actor: Principal, capability: Capability) -> None:
+    """The publisher has seen that it no longer takes a pinned argument, and opens it to outsiders as it is."""
+    actor.must_manage(capability.agent.organization_id)
+    kept = [name for name in capability.pinned if name in capability.argument_names]
+    audit.change(actor, "capability.reopened", f"{capability.agent} {capability}", capability, pinned=kept)
+
+
+def rename(agent: Agent, names: dict[str, str]) -> None:
+    """Gives capabilities new names. Whatever names one of them follows it."""
+
+    def following(listed: Iterable[str]) -> list[str]:
+        return [names.get(each, each) for each in listed]
+
+    rows = list(Capability.objects.filter(agent=agent, name__in=names))
+    for row in rows:  # Two may swap their names, so each first gets one that nothing has.
+        Capability.objects.filter(pk=row.pk).update(name=f"\n{row.pk}")
+    for row in rows:
+        Capability.objects.filter(pk=row.pk).update(name=names[row.name])
+    for row in (each for each in Capability.objects.filter(agent=agent) if each.price.get("quote") in names):
+        _set(row, overrides=row.overrides | {"price": row.price | {"quote": names[row.price["quote"]]}})
+    for listing in Listing.objects.filter(pk=agent.pk):
+        Listing.objects.filter(pk=listing.pk).update(chat_tools=following(listing.chat_tools))
+    for customer in Customer.objects.filter(listing=agent.pk).exclude(capabilities=None):
+        Customer.objects.filter(pk=customer.pk).update(capabilities=following(customer.capabilities))
+    for invitation in CustomerInvitation.objects.filter(listing=agent.pk):
+        if invitation.terms.get("capabilities"):
+            invitation.terms["capabilities"] = following(invitation.terms["capabilities"])
+            invitation.save(update_fields=["terms"])
+    for binding in Binding.objects.filter(target=agent).select_related("agent"):
+        used = ", ".join(f"{old} is now {names[old]}" for old in binding.toggles if old in names)
+        binding.toggles = {names.get(name, name): terms for name, terms in binding.toggles.items()}
+        binding.confirm = following(binding.confirm)
+        binding.save(update_fields=["toggles", "confirm"])
+        if used:
+            text = f"At {agent}, {used}. The toggles and approvals of {binding.agent} follow, but its code may not."
+            notices.raise_notice(binding.agent, "renamed", agent, text, binding.agent.get_absolute_url())
+    signals.renamed.send(None, agent=agent, names=names)

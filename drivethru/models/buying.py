@@ -1,0 +1,60 @@
+"""What a buyer has set up with a drive-thru, and what that keeps about the buyer."""
+
+from typing import Any
+
+from django.db import models
+from django.db.models import F, Q
+from encrypted_fields.fields import EncryptedTextField
+
+from accounts.models import Agent, Organization
+from drivethru.models.upstreams import Upstream
+from marketplace.lib.fields import JSONText, Text
+
+
+class Binding(models.Model):
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
+    target = models.ForeignKey(Agent, models.CASCADE, related_name="+")
+    guidance = Text(blank=True)
+    # Each capability that is on, with the `effect` and `required` arguments that the buyer accepted.
+    toggles = JSONText(default=dict)
+    confirm = JSONText(default=list)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["agent", "target"], name="one_binding"),
+            models.CheckConstraint(condition=~Q(agent=F("target")), name="no_binding_to_itself"),
+        ]
+
+
+class Preference(models.Model):
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
+    customer = models.ForeignKey(Organization, models.CASCADE, related_name="+")
+    key = Text()
+    value: Any = JSONText()
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "customer", "key"], name="one_preference")]
+
+
+class Account(models.Model):
+    """An outside organization's own login at an upstream. Nobody can read its secret back."""
+
+    upstream = models.ForeignKey(Upstream, models.CASCADE, related_name="accounts")
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="+")
+    # The upstream's `account_scope` when it was connected.
+    scope = models.CharField(max_length=64)
+    # A key or an access token.
+    secret = EncryptedTextField()
+    refresh_token = EncryptedTextField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    # It goes up with each new secret, and one process at a time may renew it, until then.
+    version = models.IntegerField(default=1)
+    renewing_until = models.DateTimeField(null=True)
+    # The upstream refused it in the last call.
+    is_refused = models.BooleanField(default=False)
+    connected_by = Text()
+    connected_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["upstream", "organization"], name="one_account")]

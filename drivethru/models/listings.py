@@ -1,0 +1,88 @@
+"""A published agent and its customers."""
+
+from django.db import models
+
+from accounts.models import Agent, Membership, Organization
+from marketplace.lib.fields import JSONText, Text
+
+
+class Visibility(models.TextChoices):
+    PUBLIC = "public", "Public: in the directory"
+    UNLISTED = "unlisted", "Unlisted: for those who have its address"
+    PRIVATE = "private", "Private: only for its customers"
+
+
+class Access(models.TextChoices):
+    OPEN = "open", "Open to any organization"
+    ON_REQUEST = "on_request", "On request"
+
+
+class Listing(models.Model):
+    """What makes an agent a drive-thru. It keeps its customers and settings while it is not `live`."""
+
+    agent = models.OneToOneField(Agent, models.CASCADE, primary_key=True, related_name="+")
+    live = models.BooleanField(default=False)
+    # Its publisher took it back, so only an explicit word publishes it again.
+    withdrawn = models.BooleanField(default=False)
+    taken_down = models.BooleanField(default=False)
+    visibility = models.CharField(max_length=16, choices=Visibility, default=Visibility.PUBLIC)
+    access = models.CharField(max_length=16, choices=Access, default=Access.OPEN)
+    tags = JSONText(default=list)
+    chat_tools = JSONText(default=list)
+    # The argument names that were ever pinned for a customer. Each stays reserved until the publisher releases it.
+    pinned = JSONText(default=list)
+    # The `calls` that each outside organization may make `per` day or month. Empty is no quota.
+    quota = JSONText(default=dict)
+
+    def __str__(self) -> str:
+        return self.agent.address
+
+
+class SearchTerm(models.Model):
+    listing = models.ForeignKey(Listing, models.CASCADE, related_name="terms")
+    term = Text(db_index=True)
+    weight = models.IntegerField()
+
+
+class Standing(models.TextChoices):
+    REQUESTED = "requested"
+    ACCEPTED = "accepted"
+    REFUSED = "refused"
+    BLOCKED = "blocked"
+
+
+class Mode(models.TextChoices):
+    LIVE = "live"
+    TEST = "test"
+
+
+class Customer(models.Model):
+    listing = models.ForeignKey(Listing, models.CASCADE, related_name="customers")
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="+")
+    standing = models.CharField(max_length=16, choices=Standing)
+    # In test mode, every call that it makes here is a test.
+    mode = models.CharField(max_length=8, choices=Mode, default=Mode.LIVE)
+    # It was an accepted customer when it was blocked, and is one again if the block is lifted.
+    was_accepted = models.BooleanField(default=False)
+    request_note = Text(blank=True)
+    reference = Text(blank=True)
+    # None stands for all that is published.
+    capabilities = JSONText(null=True)
+    arguments = JSONText(default=dict)
+    # It takes the place of the listing's.
+    quota = JSONText(default=dict)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["listing", "organization"], name="one_customer_entry")]
+
+
+class CustomerInvitation(models.Model):
+    listing = models.ForeignKey(Listing, models.CASCADE, related_name="invitations")
+    email = models.EmailField()
+    # The reference, capabilities and arguments that the customer will have.
+    terms = JSONText(default=dict)
+    # It ends with its sender's right to send it.
+    sent_by = models.ForeignKey(Membership, models.CASCADE, null=True, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+    used_at = models.DateTimeField(null=True)

@@ -1,0 +1,1 @@
+"""REST APIs that an OpenAPI document describes: reading the document, writing requests and reading replies."""

@@ -1,0 +1,15 @@
+"""What the layers above must follow when an offer changes. Each is sent inside the change's transaction."""
+
+from django.dispatch import Signal
+
+renamed = Signal()
+"""An `agent`'s capabilities have new `names`, given as a map from old to new."""
+
+narrowed = Signal()
+"""Someone may have lost the right to call the `target`."""
+
+cut_off = Signal()
+"""The `target` is closed to an `organization`, or with None to all others, and their open calls must end."""
+
+unbound = Signal()
+"""An `agent` is no longer bound to the `target`."""
