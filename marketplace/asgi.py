@@ -1,58 +1,79 @@
 """The front door. Routes that wait are plain ASGI; the rest is Django's."""
 
 import os
-import re
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from django.conf import settings
 from django.core.asgi import get_asgi_application
+from starlette.routing import Match, Route
+from starlette.types import Receive, Scope, Send
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "marketplace.settings")
 _django: Any = get_asgi_application()
 
-from delegation import dispatch  # noqa: E402
-from delegation.worker import Worker  # noqa: E402
+
+from delegation.runner.worker import Worker  # noqa: E402
 from marketplace import health  # noqa: E402
 from marketplace.a2a import cards  # noqa: E402
 from marketplace.a2a import endpoint as a2a  # noqa: E402
 from marketplace.api import waits  # noqa: E402
-from marketplace.lib import jsonio, relay  # noqa: E402
-from marketplace.lib.http import Exchange, Receive, Scope, Send, as_refusal  # noqa: E402
+from marketplace.lib import bus, jsonio, turns  # noqa: E402
+from marketplace.lib.http import Exchange, as_refusal  # noqa: E402
 from marketplace.mcp import endpoint as mcp  # noqa: E402
 from marketplace.ws.routing import sockets  # noqa: E402
 
-_AGENT = r"/agents/(?P<address>[^/]+/[^/]+)"
-_ROUTES: list[tuple[str, re.Pattern[str], Callable[..., Awaitable[None]]]] = [
-    ("POST", re.compile(r"/api/v1/calls/?"), waits.start_call),
-    ("GET", re.compile(r"/api/v1/calls/(?P<call_id>[^/]+)/?"), waits.await_call),
-    ("*", re.compile(rf"{_AGENT}/a2a/?"), a2a.serve),
-    ("*", re.compile(rf"{_AGENT}(/a2a)?/\.well-known/agent(-card)?\.json"), cards.serve),
-    ("GET", re.compile(rf"{_AGENT}/a2a/v1/card"), cards.serve_extended),
-    ("*", re.compile(rf"({_AGENT})?/mcp/?"), mcp.serve),
+_AGENT = "/agents/{organization}/{slug}"
+_CARDS = [f"{under}/.well-known/{name}.json" for under in ("", "/a2a") for name in ("agent", "agent-card")]
+
+
+class _Edge:
+    """An ASGI application that hands the request to a handler, with the agent's address if the path has one."""
+
+    def __init__(self, handle: Callable[..., Awaitable[None]]) -> None:
+        self._handle = handle
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        given = scope["path_params"]
+        if "slug" in given:
+            given = {"address": "{organization}/{slug}".format(**given)}
+        await self._handle(Exchange(scope, receive, send), **given)
+
+
+_ROUTES = [
+    Route("/api/v1/calls", _Edge(waits.start_call), methods=["POST"]),
+    Route("/api/v1/calls/{call_id}", _Edge(waits.await_call), methods=["GET"]),
+    Route(f"{_AGENT}/a2a", _Edge(a2a.serve)),
+    Route(f"{_AGENT}/mcp", _Edge(mcp.serve)),
+    Route("/mcp", _Edge(partial(mcp.serve, address=None))),
+    Route(f"{_AGENT}/a2a/v1/card", _Edge(cards.serve_extended), methods=["GET"]),
+    *(Route(_AGENT + each, _Edge(cards.serve)) for each in _CARDS),
+    *(Route(path, _Edge(probe)) for path, probe in health.PROBES.items()),
 ]
 
 
 def start_engine() -> None:
-    if dispatch.runner is None:
-        if settings.SCALED_OUT:
-            relay.start()
-        Worker(sweep_seconds=None if settings.SCALED_OUT else 0.4, first_steps_only=settings.SCALED_OUT)
+    if not (Worker.current or bus.is_leaving):
+        Worker("web" if settings.SCALED_OUT else "all")
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     start_engine()
+    headers = dict(scope.get("headers", ()))
+    credential = headers.get(b"authorization") or headers.get(b"cookie", b"").partition(b"sessionid=")[2][:32]
+    share = turns.arrive(credential)
     if scope["type"] != "http":
         await sockets(scope, receive, send)
         return
     exchange, path = Exchange(scope, receive, send), scope["path"]
     try:
-        if probe := health.PROBES.get(path.rstrip("/")):
-            await probe(exchange)
-            return
-        for method, pattern, handle in _ROUTES:
-            if method in ("*", exchange.method) and (match := pattern.fullmatch(path)):
-                await handle(exchange, **match.groupdict())
+        bare = {**scope, "path": path.removesuffix("/")}
+        for route in _ROUTES:
+            match, found = route.matches(bare)
+            if match is Match.FULL:
+                await route.handle({**scope, **found}, receive, send)
                 return
         exchange.check_host()
         length = exchange.headers.get("content-length", "")
@@ -65,4 +86,5 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         scope["path"] = path.removesuffix("/")
     if settings.PUBLIC_URL.startswith("https://"):
         scope["scheme"] = "https"  # Whatever the proxy's last hop was, every URL that Django builds is public.
-    await _django(scope, receive, send)
+    async with share.pages if credential and not path.startswith("/static/") else nullcontext():
+        await _django(scope, receive, send)

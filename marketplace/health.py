@@ -5,8 +5,8 @@ import hmac
 from django.conf import settings
 
 from accounts.models import Canary
-from marketplace.lib import db
-from marketplace.lib.errors import not_found
+from marketplace.lib import db, outages
+from marketplace.lib.errors import Refusal, not_found
 from marketplace.lib.http import Exchange
 
 
@@ -15,7 +15,9 @@ async def alive(exchange: Exchange) -> None:
 
 
 async def ready(exchange: Exchange) -> None:
-    await db.run(Canary.objects.exists)
+    await db.run_at_once(Canary.objects.exists)
+    if cause := outages.unwritable():
+        raise Refusal("unavailable", f"The database cannot be written: {cause}. Is its disk full?", retry_after=5)
     await exchange.reply({"status": "ready"})
 
 
@@ -23,9 +25,9 @@ async def metrics(exchange: Exchange) -> None:
     given = exchange.headers.get("authorization", "").encode()
     if not settings.METRICS_TOKEN or not hmac.compare_digest(given, f"Bearer {settings.METRICS_TOKEN}".encode()):
         raise not_found("page")
-    from delegation import metrics
+    from delegation.reports import metrics
 
-    await exchange.reply_with(await db.run(metrics.exposition), 200, {"Content-Type": metrics.CONTENT_TYPE})
+    await exchange.reply_with(await db.run_at_once(metrics.exposition), 200, {"Content-Type": metrics.CONTENT_TYPE})
 
 
 PROBES = {"/healthz": alive, "/readyz": ready, "/metrics": metrics}

@@ -48,6 +48,11 @@ def _url(name: str, example: str, *schemes: str) -> str:
 
 def _stored_secret() -> str:
     path, draft = DATA_DIR / "secret-key", DATA_DIR / f"secret-key.{os.getpid()}"
+    if not path.exists() and (DATA_DIR / "db.sqlite3").exists() and not _text("DRIVETHRU_KEY_IS_LOST"):
+        raise ImproperlyConfigured(
+            f"{path} is missing, and the database beside it needs that key. Put the file back. "
+            "If it is lost, run `drivethru forget-secrets`, which keeps all but the stored secrets."
+        )
     if not path.exists():
         draft.touch(mode=0o600)
         draft.write_text(secrets.token_urlsafe(50))
@@ -80,6 +85,7 @@ except OSError as error:
     raise ImproperlyConfigured(
         f"Cannot use {DATA_DIR}: {error.strerror}. Set DRIVETHRU_DATA_DIR to another folder."
     ) from None
+SECRET_KEY_IS_GENERATED = not _text("DRIVETHRU_SECRET_KEY")
 SECRET_KEY_FALLBACKS = [key.strip() for key in _text("DRIVETHRU_OLD_SECRET_KEYS").split(",") if key.strip()]
 SALT_KEY = "drivethru.secrets"
 DEMO = _choice("DEMO", "off", "on") == "on"
@@ -100,8 +106,11 @@ MAX_JSON_DEPTH = _number("MAX_JSON_DEPTH", 64)
 CALL_TIMEOUT_SECONDS = _number("CALL_TIMEOUT_SECONDS", 86_400.0, least=0.1)
 LEASE_SECONDS = _number("LEASE_SECONDS", 15.0, least=0.5)
 MAX_STEPS = _number("MAX_STEPS", 5_000)
-DRAIN_SECONDS = _number("DRAIN_SECONDS", 5.0, least=0)
+MAX_PROGRAMS = _number("MAX_PROGRAMS", 32)
+DRAIN_SECONDS = _number("DRAIN_SECONDS", 120.0, least=0)
+PAGE_SECONDS = _number("PAGE_SECONDS", 10.0, least=0.01)
 OFFLINE_SECONDS = _number("OFFLINE_SECONDS", 10.0)
+FOLLOW_SECONDS = _number("FOLLOW_SECONDS", 300.0)
 SYNC_SECONDS = _number("SYNC_SECONDS", 900.0)
 EMAIL_AFTER_SECONDS = _number("EMAIL_AFTER_SECONDS", 60.0, least=0)
 RETENTION_DAYS = _number("RETENTION_DAYS", 0.0, least=0)
@@ -121,7 +130,12 @@ if OUTBOUND_CA_FILE and not Path(OUTBOUND_CA_FILE).is_file():
     raise ImproperlyConfigured("DRIVETHRU_OUTBOUND_CA_FILE is not a file. Point it at a PEM file of certificates.")
 
 _EMAIL_URL = _url("EMAIL_URL", "smtp+tls://user:password@host:587", *environ.Env.EMAIL_SCHEMES)
+if _EMAIL_URL.startswith("smtps://") and urlsplit(_EMAIL_URL).port == 465:
+    _EMAIL_URL = _EMAIL_URL.replace("smtps", "smtp+ssl", 1)  # The library reads smtps as STARTTLS, which 465 is not.
 globals().update(environ.Env.email_url_config(_EMAIL_URL or "consolemail://"))
+# Every letter goes to the outbox, which hands it to the carrier. A public site prints none unless it is told to.
+MAIL_CARRIER = globals()["EMAIL_BACKEND"] if _EMAIL_URL or not PUBLIC_URL else ""
+EMAIL_BACKEND = "accounts.letters.Outbox"
 EMAIL_TIMEOUT = 15
 DEFAULT_FROM_EMAIL = _text(
     "DRIVETHRU_FROM_EMAIL", f"Drive-Thru <no-reply@{urlsplit(PUBLIC_URL).hostname or 'localhost'}>"
@@ -133,11 +147,13 @@ DATABASES: dict[str, dict[str, Any]]
 if _DATABASE_URL:
     DATABASE_THREADS = _number("DATABASE_THREADS", 4)
     DATABASES = {"default": environ.Env.db_url_config(_DATABASE_URL) | {"CONN_HEALTH_CHECKS": True}}
-    _POOL = {"min_size": 2, "max_size": DATABASE_THREADS + 12, "timeout": 3, "reconnect_timeout": 2}
+    DATABASES["default"]["DISABLE_SERVER_SIDE_CURSORS"] = True  # A pooler in transaction mode would lose them.
+    _POOL = {"min_size": 1, "max_size": DATABASE_THREADS + 16, "timeout": 3, "reconnect_timeout": 2}
     DATABASES["default"].setdefault("OPTIONS", {}).update(pool=_POOL, connect_timeout=3)
 else:
     DATABASE_THREADS = 1  # SQLite has one writer, and threads that queue for it time out.
-    _SQLITE = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA journal_mode=WAL"}
+    _PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=8000; PRAGMA cache_size=-16000"
+    _SQLITE = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": _PRAGMAS}
     DATABASES = {
         "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "db.sqlite3", "OPTIONS": _SQLITE}
     }
@@ -157,7 +173,7 @@ if PUBLIC_URL.startswith("https://"):
     SECURE_HSTS_SECONDS = 31_536_000
 # The proxy that ends TLS redirects to it, and subdomains are not ours to speak for.
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W008", "security.W021"]
-ALLAUTH_TRUSTED_PROXY_COUNT = _number("PROXY_COUNT", 0, least=0)
+ALLAUTH_TRUSTED_PROXY_COUNT = _number("PROXY_COUNT", int(PUBLIC_URL.startswith("https://")), least=0)
 EXPORT_SPANS = bool(_text("OTEL_EXPORTER_OTLP_ENDPOINT"))
 if EXPORT_SPANS and not any(entry_points(group="opentelemetry_traces_exporter", name="otlp_proto_http")):
     raise ImproperlyConfigured("OTEL_EXPORTER_OTLP_ENDPOINT is set. Install Drive-Thru's 'otel' extra, or unset it.")
@@ -189,6 +205,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
+    "marketplace.lib.fairness.in_turn",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -198,6 +215,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "marketplace.web.clocks.own_time_zone",
     "marketplace.web.errors.Refusals",
 ]
 ROOT_URLCONF = "marketplace.urls"
@@ -247,10 +265,10 @@ ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 ACCOUNT_EMAIL_VERIFICATION = "mandatory" if PUBLIC_URL else "none"
 ACCOUNT_EMAIL_SUBJECT_PREFIX = ""
-ACCOUNT_ADAPTER = "marketplace.web.owner.signup.Adapter"
-ACCOUNT_FORMS = {"signup": "marketplace.web.owner.signup.SignupForm"}
+ACCOUNT_ADAPTER = "marketplace.web.signin.signup.Adapter"
+ACCOUNT_FORMS = {"signup": "marketplace.web.signin.signup.SignupForm"}
 ACCOUNT_CHANGE_EMAIL = ACCOUNT_LOGIN_ON_EMAIL_CONFIRMATION = ACCOUNT_SESSION_REMEMBER = True
-ACCOUNT_REAUTHENTICATION_REQUIRED = True
+ACCOUNT_REAUTHENTICATION_REQUIRED = ACCOUNT_EMAIL_NOTIFICATIONS = True
 MFA_TOTP_ISSUER = "Drive-Thru"
 MFA_TOTP_TOLERANCE = 1
 ACCOUNT_DEFAULT_HTTP_PROTOCOL = urlsplit(PUBLIC_URL).scheme or "http"
@@ -259,6 +277,9 @@ ACCOUNT_DEFAULT_HTTP_PROTOCOL = urlsplit(PUBLIC_URL).scheme or "http"
 
 IDP_OIDC_SCOPE_CHOICES = [("mcp", "Act as one of your agents")]
 IDP_OIDC_DEFAULT_SCOPES = ["mcp"]
+IDP_OIDC_ADAPTER = "marketplace.web.oauth.provider.Adapter"
+# Hosted clients register all of their users from one address, so this limit is only for floods.
+IDP_OIDC_RATE_LIMITS = {"client_registration": "120/m/ip"}
 IDP_OIDC_DCR_ENABLED = True
 IDP_OIDC_DCR_REQUIRES_INITIAL_ACCESS_TOKEN = False
 
@@ -267,7 +288,7 @@ IDP_OIDC_DCR_REQUIRES_INITIAL_ACCESS_TOKEN = False
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["marketplace.api.base.Bearer"],
     "DEFAULT_PERMISSION_CLASSES": [],
-    "DEFAULT_PARSER_CLASSES": ["marketplace.api.base.Parser"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["marketplace.api.base.Renderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "marketplace.api.base.AlwaysJSON",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
@@ -309,7 +330,7 @@ LOGGING = {
         # While Redis is away these print a traceback a second, and the relay says so in a line.
         "celery.beat": {"level": "CRITICAL"},
         "celery.worker.consumer": {"level": "CRITICAL"},
-        # It calls a lost acknowledgement critical, but a task is only a hint and may come twice.
+        # It calls a lost acknowledgement critical, but a chore may run twice.
         "celery.worker.request": {"handlers": ["nowhere"], "propagate": False},
     },
 }

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from starlette.datastructures import Headers
+
 from accounts.models import Agent
 from delegation import credentials, policy
 from drivethru import grants
 from drivethru.models import Capability
-from drivethru.sdk import _cardwriter
-from drivethru.sdk.cards import Skill
+from drivethru.protocol import cardwriter
+from drivethru.protocol.cards import Skill
 from marketplace.a2a.session import Session
 from marketplace.lib import db, jsonio, links
 from marketplace.lib.errors import Refusal
@@ -20,14 +22,23 @@ def _card(
     offered: Iterable[Capability],
     schema: Callable[[Capability], Any],
     tags: list[str],
-    headers: dict[str, str],
+    headers: Headers,
 ) -> dict[str, Any]:
     base = links.base(headers.get("host", ""))
     skills = [
-        Skill(c.name, c.title or c.name, c.description, tuple(tags), tuple(c.examples), schema(c), c.effect)
+        Skill(
+            c.name,
+            c.title or c.name,
+            c.described if c.price else c.description,
+            tuple(tags),
+            tuple(c.examples),
+            schema(c),
+            c.effect,
+            c.output_schema,
+        )
         for c in offered
     ]
-    return _cardwriter.card(
+    return cardwriter.card(
         agent.name,
         agent.description,
         f"{base}{agent.get_absolute_url()}a2a",
@@ -38,16 +49,18 @@ def _card(
     )
 
 
-def _granted(grant: policy.Grant, headers: dict[str, str]) -> dict[str, Any]:
+def _granted(grant: policy.Grant, headers: Headers) -> dict[str, Any]:
     tags = grant.menu.listing.tags if grant.menu else []
     return _card(grant.target, grant.capabilities.values(), grant.schema, tags, headers)
 
 
 def extended(session: Session, given: dict[str, Any]) -> Any:
+    if session.grant.via == policy.PAST:
+        raise policy.unreachable()
     return _granted(session.grant, session.headers)
 
 
-def _for(address: str, headers: dict[str, str]) -> dict[str, Any]:
+def _for(address: str, headers: Headers) -> dict[str, Any]:
     try:
         menu = grants.visible_menu(address, None)
     except Refusal:

@@ -6,12 +6,14 @@ It works on the JSON itself, because the official server passes data through pro
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from delegation import credentials, policy, topics, waiting
+from delegation import credentials, policy, topics
 from delegation.backends.base import GRACE_SECONDS
-from delegation.engine import calls
-from drivethru.sdk.cards import EXTENSION
+from delegation.engine import calls, refusals, waiting
+from delegation.vigil import Vigil
+from drivethru.protocol.cards import EXTENSION
 from marketplace.a2a import cards, errors, messages, params, push, streams, tasks
 from marketplace.a2a.errors import ProtocolError
 from marketplace.a2a.session import Session, Shown
@@ -102,7 +104,8 @@ _METHODS = {"1.0": {new: run for new, _, run in _OPERATIONS}, "0.3": {old: run f
 
 def _admit(exchange: Exchange, address: str, version: str) -> Session:
     actor = credentials.authenticate(exchange.headers.get("authorization", ""))
-    return Session(actor, policy.grant(actor, address), version, exchange.headers)
+    with refusals.noted(actor, address):
+        return Session(actor, policy.grant_or_past(actor, address), version, exchange.headers)
 
 
 def _operation(request: Any, version: str) -> Callable[..., AsyncGenerator[Any]]:
@@ -122,7 +125,7 @@ def _operation(request: Any, version: str) -> Callable[..., AsyncGenerator[Any]]
 
 
 async def serve(exchange: Exchange, address: str) -> None:
-    stated = exchange.headers.get("a2a-version") or exchange.query.get("A2A-Version") or "0.3"
+    stated = exchange.headers.get("a2a-version") or exchange.query_params.get("A2A-Version") or "0.3"
     version = ".".join(stated.strip().split(".")[:2])
     try:
         exchange.check_host()
@@ -168,10 +171,16 @@ async def _respond(exchange: Exchange, session: Session, body: bytes) -> None:
         id = request.get("id") if isinstance(request, dict) and isinstance(request.get("id"), str | int) else None
         operation = _operation(request, session.version)
         results = replies(operation(session, request.get("params") or {}))
-        if operation in (_stream, _subscribe):
-            await exchange.stream(results, headers)
-        else:
+        async with Vigil(partial(credentials.authenticate, exchange.headers["authorization"]), session.actor).kept():
+            if operation in (_stream, _subscribe):
+                await exchange.reply_with_events(results, headers)
+                return
             [reply] = [each async for each in results]
-            await exchange.reply(reply, headers=headers)
+        await exchange.reply(reply, headers=headers)
     except Exception as error:
-        await exchange.reply(errors.reply(id, as_refusal(error), session.version))
+        cause = as_refusal(error)
+        failure = errors.reply(id, cause, session.version)
+        if exchange.has_begun:
+            await exchange.end_events_with(failure)
+        else:
+            await exchange.reply(failure, *((401, cause.headers) if cause.status == 401 else ()))

@@ -1,37 +1,52 @@
 """What a message does: it starts a call, or it answers or escalates a question of one."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack, suppress
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
 
-from delegation.engine import answering, calls
+from delegation.engine import answering, calls, refusals
 from delegation.engine.calls import Arrival
 from delegation.engine.requests import AnswerRequest, CallRequest, EscalateRequest
-from delegation.models import Call, Hop
+from delegation.models import Call, Hop, Question
 from delegation.shapes import a2a
-from drivethru.sdk import _parts
-from drivethru.sdk._parts import Part
+from drivethru.protocol.parts import (
+    ANSWER,
+    ESCALATE,
+    REFERENCE,
+    TEST,
+    Part,
+    file_name,
+    files_of,
+    from_a2a,
+    tagged,
+    text_of,
+)
+from drivethru.protocol.questions import DECLINED, answers_in_words, check_answers, read_answer
 from marketplace.a2a import params, push
 from marketplace.a2a.errors import UNSUPPORTED, ProtocolError
 from marketplace.a2a.session import Session, Shown
-from marketplace.lib import traces, validation
+from marketplace.lib import jsonio, traces, validation
 from marketplace.lib.errors import Refusal, invalid
 
 
 def deliver(session: Session, sent: params.Send, new_id: UUID, *, waits: bool) -> Shown:
     try:
-        parts = _parts.from_a2a(sent.message.parts)
+        parts = from_a2a(sent.message.parts)
     except ValueError as error:
         raise invalid(f"message.parts: {error}.") from None
-    with transaction.atomic() if sent.configuration and sent.configuration.push else nullcontext():
+    with ExitStack() as together:
+        if sent.configuration and sent.configuration.push:
+            together.enter_context(refusals.noted(session.actor, session.grant.target.address))
+            together.enter_context(transaction.atomic())
         if sent.message.task_id:
             call = _reply(session, session.call(sent.message.task_id), sent.message, parts)
         else:
             call = _start(session, sent, parts, new_id, waits)
         if sent.configuration and sent.configuration.push:
-            push.save(session, call, sent.configuration.push)
+            given = sent.configuration.push  # The same message, sent again, must not add it a second time.
+            push.save(session, call, given, jsonio.digest([sent.message.message_id, given.url])[:32])
     return session.show(call)
 
 
@@ -39,12 +54,18 @@ def _start(session: Session, sent: params.Send, parts: list[Part], new_id: UUID,
     data = [part["data"] for part in parts if "data" in part]
     if not all(isinstance(each, dict) for each in data):
         raise invalid("A data part holds the arguments, so it must be an object.")
+    arguments: dict[str, Any] = {}
+    for name, value in (pair for each in data for pair in each.items()):
+        if arguments.setdefault(name, value) != value:
+            raise invalid(f"Two data parts give '{name[:100]}' different values. Send it once.")
     request = {
         "target": session.grant.target.address,
         "capability": (sent.message.metadata or {}).get("skillId") or (sent.metadata or {}).get("skillId"),
-        "message": _parts.text_of(parts),
-        "arguments": {key: value for each in data for key, value in each.items()} if data else None,
-        "files": [part["file"] for part in parts if "file" in part],
+        "message": text_of(parts),
+        "arguments": arguments if data else None,
+        "files": files_of(parts),
+        "reference": (sent.metadata or {}).get(REFERENCE),
+        "test": (sent.message.metadata or {}).get(TEST) or (sent.metadata or {}).get(TEST),
         "expires_in": (sent.metadata or {}).get("drivethru/expires_in"),
     }
     arrival = Arrival(
@@ -64,7 +85,7 @@ def _reply(session: Session, call: Call, message: params.Message, parts: list[Pa
         raise invalid("That task belongs to another contextId.")
     reached = call.hops.filter(kind__in=[Hop.AGENT, Hop.PERSON], question__gate="").exclude(outcome="skipped")
     asked = {str(hop.question_id): hop.question for hop in reached.select_related("question")}
-    answer, escalation = _parts.tagged(parts, _parts.ANSWER), _parts.tagged(parts, _parts.ESCALATE)
+    answer, escalation = tagged(parts, ANSWER), tagged(parts, ESCALATE)
     if not (asked or answer or escalation):
         words = "has asked you nothing. Wait for it" if call.is_open else "has ended. Go on with its contextId alone"
         raise ProtocolError(
@@ -74,23 +95,41 @@ def _reply(session: Session, call: Call, message: params.Message, parts: list[Pa
     if any((each.answered_by or {}).get("message") == message.message_id for each in asked.values()):
         return call
     still_open = [id for id, each in asked.items() if each.is_open]
+    words = text_of(parts).strip()
+    further = [
+        each for each in parts if "text" not in each and not (tagged([each], ANSWER) or tagged([each], ESCALATE))
+    ]
+    sent: dict[str, Any] = {"message_id": message.message_id, "parts": further}
     try:
         if escalation is not None:
-            request = validation.parse(EscalateRequest, escalation)
-            answering.escalate(session.actor, _named(escalation, still_open), request)
+            if further:
+                raise invalid("An escalation takes a note, and no file or further data.")
+            id = _named(escalation, still_open)
+            given = {key: value for key, value in escalation.items() if key != "question_id"}
+            request = validation.parse(EscalateRequest, given | {"note": given.get("note") or words})
+            answering.escalate(session.actor, id, request)
         elif answer is not None and (still_open or call.is_open):
             id = _named(answer, still_open)
-            given = AnswerRequest.model_validate(
-                {"answers": answer.get("answers"), "decline": answer.get("declined") is True}
-            )
-            given.note = str(answer.get("note") or "")[:2000]
-            answering.answer(session.actor, id, given, by_model=True, message_id=message.message_id)
+            answering.answer(session.actor, id, _answer_request(answer, words, asked.get(id)), by_model=True, **sent)
         elif still_open:
-            answering.answer_in_words(session.actor, call, _parts.text_of(parts), message_id=message.message_id)
+            names = ", ".join(file_name(each["name"]) for each in files_of(further))
+            answering.answer_in_words(session.actor, call, words or names, **sent)
     except Refusal as refusal:
         if refusal.code != "question_closed":  # A late answer gets the task as it stands.
             raise
     return Call.objects.get(pk=call.pk)
+
+
+def _answer_request(answer: dict[str, Any], words: str, question: Question | None) -> AnswerRequest:
+    """Text beside a structured answer goes into its note, unless it only says the same in words."""
+    validation.refuse_unknown(answer, ["question_id", "answers", "declined", "note"], "key")
+    is_declined, spec = answer.get("declined") is True, question and question.spec
+    with suppress(ValueError):
+        answers = check_answers(spec, answer.get("answers")) if spec and not is_declined else None
+        same = (answers_in_words(spec, answers), answer.get("note")) if spec and answers is not None else (DECLINED,)
+        words = "" if words in same or (spec and answers and read_answer(spec, words) == answers) else words
+    note = "\n".join(filter(None, [words, str(answer.get("note") or "")]))
+    return validation.parse(AnswerRequest, {"answers": answer.get("answers"), "decline": is_declined, "note": note})
 
 
 def _named(given: Any, still_open: list[str]) -> str:

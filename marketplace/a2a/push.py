@@ -9,6 +9,7 @@ from marketplace.a2a import params
 from marketplace.a2a.errors import TASK_NOT_FOUND, ProtocolError
 from marketplace.a2a.session import Session
 from marketplace.lib import validation
+from marketplace.lib.ids import new_id
 
 
 def _shown(session: Session, config: PushConfig) -> dict[str, Any]:
@@ -22,11 +23,11 @@ def _shown(session: Session, config: PushConfig) -> dict[str, Any]:
     return task | body if session.version == "1.0" else task | {"pushNotificationConfig": body}
 
 
-def save(session: Session, call: Call, given: params.Push) -> PushConfig:
+def save(session: Session, call: Call, given: params.Push, spare_id: str) -> PushConfig:
     authentication = given.authentication or params.Authentication()
     scheme = authentication.scheme or next(iter(authentication.schemes), "")
     config = {"url": given.url, "token": given.token, "scheme": scheme, "credentials": authentication.credentials}
-    return push.set_push_config(call, given.id or "default", session.version, config)
+    return push.set_push_config(call, given.id or spare_id, session.version, config)
 
 
 def _task_id(given: dict[str, Any]) -> Any:
@@ -41,7 +42,7 @@ def _named(session: Session, given: dict[str, Any]) -> tuple[Call, str]:
 
 def create(session: Session, given: dict[str, Any]) -> Any:
     config = validation.parse(params.Push, given if session.version == "1.0" else given.get("pushNotificationConfig"))
-    return _shown(session, save(session, session.call(_task_id(given)), config))
+    return _shown(session, save(session, session.call(_task_id(given)), config, str(new_id())))
 
 
 def get(session: Session, given: dict[str, Any]) -> Any:

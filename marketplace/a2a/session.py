@@ -1,6 +1,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from starlette.datastructures import Headers
+
 from accounts.principals import Principal
 from delegation import access
 from delegation.models import Call
@@ -24,7 +26,7 @@ class Session:
     actor: Principal
     grant: Grant
     version: str
-    headers: dict[str, str]
+    headers: Headers
 
     def call(self, task_id: Any) -> Call:
         """A task is a call that this caller made to this agent."""

@@ -4,10 +4,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from delegation import waiting
+from delegation.engine import waiting
 from delegation.shapes import a2a
-from drivethru.sdk import _parts
-from drivethru.sdk._parts import Part
+from drivethru.protocol.parts import Part, append_chunk
 from marketplace.a2a.session import Session, Shown
 from marketplace.lib import bus, db
 from marketplace.lib.ids import new_id
@@ -36,8 +35,14 @@ async def events(
         body = a2a.artifact(parts, version) | ({"artifactId": f"{a2a.REPLY}-{index + 1}"} if index else {})
         return wrapped("artifact-update", ids | {"artifact": body, **flags}, version)
 
-    yield wrapped("task", a2a.task(call, shown.context, version, artifacts=False), version)
+    # A client stops reading at a task that has ended, so that one comes whole.
+    yield wrapped("task", a2a.task(call, shown.context, version, artifacts=bool(call["finished_at"])), version)
+    if call["finished_at"]:
+        yield status(a2a.status(call, shown.context, version), final=True)
+        return
     while past_question and call["status"] == "input_required" and call["questions"] == shown.call["questions"]:
+        if bus.is_leaving:
+            break
         await hints.next(60)
         call = await db.run(waiting.read, session.actor, call["id"])
     async with aclosing(waiting.changes(session.actor, call, hints)) as changes:
@@ -50,7 +55,7 @@ async def events(
             elif hint and (hint["artifact"] in streamed or not hint["append"]):  # One joined midway comes whole below.
                 if not hint["append"]:
                     streamed[hint["artifact"]] = []
-                _parts.extend(streamed[hint["artifact"]], hint["parts"])
+                append_chunk(streamed[hint["artifact"]], hint["parts"])
                 yield artifact(list(streamed).index(hint["artifact"]), hint["parts"], append=hint["append"])
             call = latest
     whole, sent = (

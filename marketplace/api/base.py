@@ -1,8 +1,8 @@
 """What every REST view shares: the bearer, strict JSON, problem replies and their description in OpenAPI."""
 
 import types
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 from django.conf import settings
@@ -14,25 +14,36 @@ from pydantic import BaseModel, RootModel, create_model
 from rest_framework import exceptions
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import BaseContentNegotiation
-from rest_framework.parsers import BaseParser
 from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from accounts.principals import Principal
 from delegation import credentials
-from marketplace.lib import jsonio
+from marketplace.api import pages
+from marketplace.lib import jsonio, validation
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.lib.http import as_refusal
+from marketplace.lib.specs import Spec
 
 F = TypeVar("F", bound=Callable[..., Any])
+M = TypeVar("M", bound=BaseModel)
+_PAGING = ("limit", "after", "offset")
 PROBLEM = "application/problem+json"
+
+
+def identify(headers: Mapping[str, str]) -> Principal:
+    return credentials.authenticate(headers.get("authorization", ""))
+
+
+def parse_body(model: type[M], content: bytes) -> M:
+    """How every REST route reads its body, whether Django or plain ASGI serves it. No body counts as `{}`."""
+    return validation.parse(model, jsonio.loads(content) if content else {})
 
 
 class Bearer(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[None, Principal] | None:
-        header = request.headers.get("Authorization")
-        return None if header is None else (None, credentials.authenticate(header))
+        return (None, identify(request.headers)) if "authorization" in request.headers else None
 
 
 class _BearerScheme(OpenApiAuthenticationExtension):
@@ -47,11 +58,8 @@ class _BearerScheme(OpenApiAuthenticationExtension):
         }
 
 
-class Parser(BaseParser):
-    media_type = "application/json"
-
-    def parse(self, stream: Any, media_type: Any = None, parser_context: Any = None) -> Any:
-        return jsonio.loads(stream.read(settings.MAX_REQUEST_BYTES + 1))
+def content_of(request: Request) -> bytes:
+    return request.stream.read(settings.MAX_REQUEST_BYTES + 1) if request.stream else b""
 
 
 class Renderer(JSONRenderer):
@@ -86,6 +94,7 @@ class Problem(BaseModel):
     status: int
     code: str
     detail: str
+    connect_url: str | None = None
 
 
 @cache
@@ -106,9 +115,30 @@ def documented(
     query: dict[str, Any] | None = None,
     headers: tuple[str, ...] = (),
 ) -> Callable[[F], F]:
-    """`reply` is a shape, or `list[shape]` for a page of them. With none the status is 204."""
+    """`reply` is a shape, or `list[shape]` for a page of them. With none the status is 204.
+
+    The handler returns that shape as plain values, and a list that it returns goes out as one whole page.
+    The route refuses any query parameter, or key in its body, that is not described here.
+    """
     replies: dict[Any, Any] = {each: _model(reply) for each in status} if reply else {204: None}
     parameters = [OpenApiParameter(key, kind) for key, kind in (query or {}).items()]
     parameters += [OpenApiParameter(key, str, OpenApiParameter.HEADER) for key in headers]
     responses = replies | {("default", PROBLEM): Problem}
-    return extend_schema(operation_id=name, request=body, responses=responses, parameters=parameters)
+    describe = extend_schema(operation_id=name, request=body, responses=responses, parameters=parameters)
+    # A short list comes whole, so paging it changes nothing and is no slip.
+    known = list(dict.fromkeys([*(query or {}), *(_PAGING if isinstance(reply, types.GenericAlias) else ())]))
+
+    def decorate(handler: Any) -> Any:
+        @wraps(handler)
+        def checked(view: Any, request: Request, **path: Any) -> Any:
+            validation.refuse_unknown(request.query_params, known, "query parameter")
+            if body is None:
+                parse_body(Spec, content_of(request))
+            given = handler(view, request, **path)
+            if isinstance(given, Response):
+                return given
+            return Response(pages.whole(given) if isinstance(given, list) else given, next(iter(replies)))
+
+        return describe(checked)
+
+    return decorate

@@ -1,11 +1,15 @@
 """Lists, a page at a time."""
 
 from collections.abc import Callable, Mapping
+from itertools import accumulate
 from typing import Any, TypeVar
 from urllib.parse import urlencode
+from uuid import UUID
 
 from django.db.models import Model, QuerySet
+from django.db.models.functions import Coalesce, Length
 
+from delegation.models import Call
 from marketplace.lib import links
 from marketplace.lib.errors import invalid
 from marketplace.lib.ids import parse_id
@@ -14,6 +18,7 @@ Row = TypeVar("Row", bound=Model)
 
 DEFAULT_SIZE = 100
 MAX_SIZE = 500
+MOST_BYTES = 4 * 2**20
 
 
 def _whole(query: Mapping[str, str], name: str, default: int, least: int, most: int) -> int:
@@ -38,6 +43,25 @@ def page(
         cursor = {"after": str(found[size - 1].pk)} if by_id else {"offset": str(offset + size)}
         following = links.absolute(f"{path}?{urlencode({**query, **cursor})}")
     return {"results": shape(found[:size]), "next": following}
+
+
+def size_and_start(query: Mapping[str, str], usual: int = DEFAULT_SIZE) -> tuple[int, UUID | None]:
+    return _whole(query, "limit", usual, 1, MAX_SIZE), parse_id(query["after"], "page") if query.get("after") else None
+
+
+def of_calls(
+    path: str, query: Mapping[str, str], ids: list[UUID], size: int, shape: Callable[[list[Call]], list[Any]]
+) -> dict[str, Any]:
+    """`ids` has one more than the page if more follow. A page also ends once it holds `MOST_BYTES`."""
+    content = sum((Coalesce(Length(each), 0) for each in ("result", "arguments", "message")), Length("files"))
+    sizes = dict(Call.objects.filter(pk__in=ids[:size]).values_list("pk", content))
+    starts = accumulate((sizes.get(each, 0) for each in ids[:size]), initial=0)
+    fitting = [each for each, start in zip(ids[:size], starts, strict=False) if start < MOST_BYTES]
+    rows = Call.objects.select_related("caller_user").in_bulk(fitting)
+    following = None
+    if len(ids) > len(fitting):
+        following = links.absolute(f"{path}?{urlencode({**query, 'after': str(fitting[-1])})}")
+    return {"results": shape([rows[each] for each in fitting if each in rows]), "next": following}
 
 
 def whole(results: list[Any]) -> dict[str, Any]:

@@ -1,5 +1,4 @@
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from delegation import access
 from delegation.engine import answering
@@ -11,33 +10,39 @@ from marketplace.api.view import PAGING, View
 
 class Inbox(View):
     @documented("list_questions", list[QuestionJSON], query=PAGING)
-    def get(self, request: Request) -> Response:
+    def get(self, request: Request) -> object:
         """The open questions that have reached me, oldest first."""
         return self.page(access.inbox(self.actor), lambda rows: [shape(self.actor, each) for each in loaded(rows)])
 
 
 class Question(View):
     @documented("get_question", QuestionJSON)
-    def get(self, request: Request, id: str) -> Response:
-        return Response(question_json(self.actor, access.question(self.actor, id)))
+    def get(self, request: Request, id: str) -> object:
+        return question_json(self.actor, access.question(self.actor, id))
 
 
 class Answer(View):
+    is_about_calls = True
+
     @documented("answer_question", QuestionJSON, body=AnswerRequest)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, request: Request, id: str) -> object:
         """Answers or declines. The first valid answer wins."""
-        return Response(question_json(self.actor, answering.answer(self.actor, id, self.body(AnswerRequest))))
+        return question_json(self.actor, answering.answer(self.actor, id, self.body(AnswerRequest)))
 
 
 class Escalate(View):
+    is_about_calls = True
+
     @documented("escalate_question", QuestionJSON, body=EscalateRequest)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, request: Request, id: str) -> object:
         """Passes on a question that I hold. If I no longer hold it, nothing changes."""
-        return Response(question_json(self.actor, answering.escalate(self.actor, id, self.body(EscalateRequest))))
+        return question_json(self.actor, answering.escalate(self.actor, id, self.body(EscalateRequest)))
 
 
 class Forward(View):
+    is_about_calls = True
+
     @documented("forward_question", QuestionJSON, body=ForwardRequest)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, request: Request, id: str) -> object:
         """A person hands a question to a colleague."""
-        return Response(question_json(self.actor, answering.forward(self.actor, id, self.body(ForwardRequest))))
+        return question_json(self.actor, answering.forward(self.actor, id, self.body(ForwardRequest)))

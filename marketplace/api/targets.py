@@ -2,18 +2,17 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator
 from rest_framework.request import Request
-from rest_framework.response import Response
 from typing_extensions import TypedDict
 
 from accounts.principals import Principal
 from delegation import access, policy
 from delegation.actions.preferences import record_preference
+from delegation.engine import requests
 from delegation.shapes.offers import ListingJSON, TargetJSON, listing_json, target_json
 from drivethru import grants, search
 from drivethru.actions import preferences
-from marketplace.api import pages
 from marketplace.api.base import documented
 from marketplace.api.view import COUNTING, View
 
@@ -24,7 +23,7 @@ def _not_null(value: Any) -> Any:
     return value
 
 
-class PreferenceValue(BaseModel):
+class PreferenceValue(requests.Request):
     value: Annotated[Any, AfterValidator(_not_null)]
 
 
@@ -35,14 +34,14 @@ class PreferenceJSON(TypedDict):
 
 class Targets(View):
     @documented("list_targets", list[TargetJSON])
-    def get(self, request: Request) -> Response:
+    def get(self, request: Request) -> object:
         """What I may call."""
-        return Response(pages.whole([target_json(each) for each in policy.targets(self.actor)]))
+        return [target_json(each) for each in policy.targets(self.actor)]
 
 
 class Directory(View):
     @documented("search_directory", list[ListingJSON], query={"q": str, "tag": str, **COUNTING})
-    def get(self, request: Request) -> Response:
+    def get(self, request: Request) -> object:
         """Public drive-thrus, best match first. It needs no credential, but an agent needs open discovery."""
         reader = request.auth if isinstance(request.auth, Principal) else None
         policy.check_discovery(reader)
@@ -53,37 +52,37 @@ class Directory(View):
 
 
 class OwnPreference(View):
+    is_about_calls = True
+
     @documented("record_preference", PreferenceJSON, body=PreferenceValue)
-    def put(self, request: Request, key: str) -> Response:
+    def put(self, request: Request, key: str) -> object:
         """With a call token: keeps something about that call's customer."""
         value = self.body(PreferenceValue).value
         record_preference(self.actor, key, value)
-        return Response({"key": key.strip(), "value": value})
+        return {"key": key.strip(), "value": value}
 
     @documented("forget_preference")
-    def delete(self, request: Request, key: str) -> Response:
+    def delete(self, request: Request, key: str) -> None:
         record_preference(self.actor, key, None)
-        return Response(status=204)
 
 
 class KeptPreferences(View):
     @documented("list_kept_preferences", list[PreferenceJSON])
-    def get(self, request: Request, org: str, agent: str) -> Response:
+    def get(self, request: Request, org: str, agent: str) -> object:
         """What that agent keeps about my organization."""
         keeper = access.keeper_of_preferences(self.actor, f"{org}/{agent}")
         kept = preferences.read(keeper.pk, self.actor.organization.pk)
-        return Response(pages.whole([{"key": key, "value": value} for key, value in kept.items()]))
+        return [{"key": key, "value": value} for key, value in kept.items()]
 
 
 class KeptPreference(View):
     @documented("correct_kept_preference", PreferenceJSON, body=PreferenceValue)
-    def put(self, request: Request, org: str, agent: str, key: str) -> Response:
+    def put(self, request: Request, org: str, agent: str, key: str) -> object:
         keeper, value = access.keeper_of_preferences(self.actor, f"{org}/{agent}"), self.body(PreferenceValue).value
         preferences.correct(self.actor, keeper, self.actor.organization.pk, key, value)
-        return Response({"key": key.strip(), "value": value})
+        return {"key": key.strip(), "value": value}
 
     @documented("delete_kept_preference")
-    def delete(self, request: Request, org: str, agent: str, key: str) -> Response:
+    def delete(self, request: Request, org: str, agent: str, key: str) -> None:
         keeper = access.keeper_of_preferences(self.actor, f"{org}/{agent}")
         preferences.correct(self.actor, keeper, self.actor.organization.pk, key, None)
-        return Response(status=204)

@@ -3,13 +3,16 @@ from typing import Any, TypeVar
 
 from django.db.models import QuerySet
 from pydantic import BaseModel
-from rest_framework.response import Response
+from rest_framework.permissions import SAFE_METHODS
 from rest_framework.views import APIView
 
+from accounts import access
+from accounts.models import Agent
 from accounts.principals import Principal, unauthenticated
 from marketplace.api import pages
-from marketplace.lib import validation
-from marketplace.lib.errors import Refusal, not_found
+from marketplace.api.base import content_of, parse_body
+from marketplace.lib.errors import Refusal, invalid, not_found
+from marketplace.manifest.apply import Applied, Options, apply_changes
 
 M = TypeVar("M", bound=BaseModel)
 PAGING = {"limit": int, "after": str}
@@ -17,18 +20,31 @@ COUNTING = {"limit": int, "offset": int}
 
 
 class View(APIView):
+    is_about_calls = False
+    """Only such a route lets a test key change anything."""
+
     @property
     def actor(self) -> Principal:
         if not isinstance(self.request.auth, Principal):
             raise unauthenticated()
         return self.request.auth
 
+    def check_permissions(self, request: Any) -> None:
+        if request.auth and request.auth.test and request.method not in SAFE_METHODS and not self.is_about_calls:
+            raise Refusal("forbidden", "A test key makes and follows test calls, and changes nothing else.")
+
     def body(self, model: type[M]) -> M:
         _ = self.actor  # A missing credential is the first thing to say.
-        return validation.parse(model, {} if self.request.stream is None else self.request.data)
+        return parse_body(model, content_of(self.request))
 
-    def page(self, rows: QuerySet[Any], shape: Callable[[list[Any]], list[Any]]) -> Response:
-        return Response(pages.page(self.request.path, self.request.query_params.dict(), rows, shape))
+    def flag(self, name: str) -> bool:
+        given = self.request.query_params.get(name, "").strip().lower()
+        if given not in ("", "true", "false"):
+            raise invalid(f"{name} is true or false.")
+        return given == "true"
+
+    def page(self, rows: QuerySet[Any], shape: Callable[[list[Any]], list[Any]]) -> dict[str, Any]:
+        return pages.page(self.request.path, self.request.query_params.dict(), rows, shape)
 
 
 class OrganizationView(View):
@@ -45,3 +61,21 @@ class OrganizationView(View):
             raise Refusal("forbidden", "Managing an organization takes a person's key.")
         if request.method not in self.members_may:
             self.actor.must_manage()
+
+    def apply(self, changes: dict[str, Any], *, dry_run: bool = False) -> Applied:
+        return apply_changes(self.actor, changes, Options(self.flag("prune"), dry_run, self.flag("accept_changes")))
+
+
+def with_secrets(entry: dict[str, Any], owner: str, applied: Applied) -> dict[str, Any]:
+    """An exported organization or agent, with each signing secret that has just been made. It is shown this once."""
+    for agent in entry.get("agents", []):
+        with_secrets(agent, f"{owner}/{agent['slug']}", applied)
+    if owner in applied.secrets:
+        entry["webhook"]["secret"] = applied.secrets[owner]
+    return entry
+
+
+class AgentView(OrganizationView):
+    @property
+    def agent(self) -> Agent:
+        return access.agent(self.actor, self.kwargs["agent"])

@@ -2,38 +2,49 @@
 
 from functools import partial
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from accounts.principals import Principal
-from delegation import credentials, waiting
+from delegation.engine import waiting
 from delegation.engine.calls import Arrival
-from delegation.engine.requests import MAX_WAIT_SECONDS, CallRequest
-from marketplace.lib import db, jsonio, traces, validation
-from marketplace.lib.errors import Refusal
+from delegation.engine.requests import MAX_WAIT_SECONDS, CallRequest, Request
+from delegation.vigil import Vigil
+from marketplace.api.base import identify, parse_body
+from marketplace.lib import db, traces, validation
+from marketplace.lib.errors import Refusal, invalid
 from marketplace.lib.http import Exchange
 
 
-class _Query(BaseModel):
+class _Query(Request):
     wait: float = Field(default=0, ge=0, le=MAX_WAIT_SECONDS)
 
 
 def _authenticate(exchange: Exchange) -> Principal:
     exchange.check_host()
-    return credentials.authenticate(exchange.headers.get("authorization", ""))
+    return identify(exchange.headers)
 
 
 async def start_call(exchange: Exchange) -> None:
     try:
-        request = validation.parse(CallRequest, jsonio.loads(await exchange.body()))
+        request = parse_body(CallRequest, await exchange.body())
+        validation.refuse_unknown(exchange.query_params, [], "query parameter")
+        header = exchange.headers.get("idempotency-key") or None
+        if header and request.idempotency_key not in (None, "", header):
+            raise invalid("The Idempotency-Key header and idempotency_key differ. Give one, or the same in both.")
     except Refusal:
         await db.run(_authenticate, exchange)  # A missing credential is the first thing to say.
         raise
-    arrival = Arrival("rest", exchange.headers.get("idempotency-key") or None, traces.context(exchange.headers))
-    call, created = await waiting.start(partial(_authenticate, exchange), request, arrival)
+    arrival = Arrival("rest", header or request.idempotency_key, traces.context(exchange.headers))
+    vigil = Vigil(partial(_authenticate, exchange))
+    async with vigil.kept():
+        call, created = await waiting.start(vigil.identify, request, arrival)
     await exchange.reply(call, 201 if created else 200)
 
 
 async def await_call(exchange: Exchange, call_id: str) -> None:
-    reader = await db.run(_authenticate, exchange)
-    query = validation.parse(_Query, {key: value for key, value in exchange.query.items() if value})
-    await exchange.reply(await waiting.wait(reader, call_id, query.wait))
+    vigil = Vigil(partial(_authenticate, exchange))
+    reader = await db.run(vigil.identify)
+    query = validation.parse(_Query, {key: value for key, value in exchange.query_params.items() if value})
+    async with vigil.kept():
+        call = await waiting.wait(reader, call_id, query.wait)
+    await exchange.reply(call)

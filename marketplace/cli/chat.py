@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from drivethru.protocol.questions import check_answers, one_line, read_answer
+from marketplace.lib import visible
+
 if TYPE_CHECKING:
     from drivethru.sdk import Answers, Item, Question, RemoteAgent, Reply, StreamEvent
 
@@ -20,7 +23,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b]*(\x07|\x
 
 
 def _show(text: str, *, err: bool = False, nl: bool = True) -> None:
-    click.echo(_ESCAPES.sub("", text), err=err, nl=nl)
+    click.echo((visible.marked if err else str)(_ESCAPES.sub("", text)), err=err, nl=nl)
 
 
 @contextmanager
@@ -54,13 +57,17 @@ def _read(prompt: str) -> str | None:
 
 def _choose(question: "Question", item: "Item") -> "Answers":
     _show(f"\n{question.asked_by or 'The agent'} asks: {item.text}", err=True)
+    if question.link:
+        _show(f"Open: {question.link}", err=True)
     for number, option in enumerate(item.options, 1):
-        _show(f"  {number}. {option.label}" + (option.description and f" ({option.description})"), err=True)
+        _show(
+            "  " + one_line(f"{number}. {option.label}" + (option.description and f" ({option.description})")), err=True
+        )
     one, numbers = question.model_copy(update={"items": [item]}), {str(n): o.id for n, o in enumerate(item.options, 1)}
     while (line := _read("Your answer: ")) is not None:
         picked = [numbers.get(each) for each in line.replace(",", " ").split()]
         try:
-            return one.check({item.id: {"selected": picked}} if all(picked) else one.read(line) or {})
+            return check_answers(one, {item.id: {"selected": picked}} if all(picked) else read_answer(one, line) or {})
         except ValueError as error:
             _show(str(error), err=True)
     _show("The question is still open.", err=True)
@@ -81,21 +88,23 @@ async def _stream(events: "AsyncIterator[StreamEvent]") -> "tuple[Reply, str]":
             _show(f"({event.text})", err=True)
 
 
-async def _turn(agent: "RemoteAgent", message: str, session: str | None) -> "Reply":
-    from drivethru.sdk import _parts
+async def _turn(agent: "RemoteAgent", message: str, session: str | None, test: bool) -> "Reply":
+    from drivethru.protocol.parts import in_words
 
-    reply, shown = await _stream(agent.send_stream(message, session_id=session))
+    reply, shown = await _stream(agent.send_stream(message, session_id=session, test=test))
     while reply.questions:
         question = reply.questions[0]
         answers = {id: answer for item in question.items for id, answer in _choose(question, item).items()}
         with _spinner():
             reply = await agent.answer(question, answers)
-    words = _parts.in_words(reply.parts) if reply.status == "completed" else f"The call is {reply.status}."
+    words = in_words(reply.parts) if reply.status == "completed" else f"The call is {reply.status}."
     _show("" if words.replace("\n", "") == shown.replace("\n", "") else words.removeprefix(shown))
+    if reply.test:
+        _show("(This was a test call.)", err=True)
     return reply
 
 
-async def _chat(url: str, message: str | None) -> int:
+async def _chat(url: str, message: str | None, test: bool) -> int:
     from drivethru.sdk import DriveThruError, RemoteAgent
 
     code, session = 0, None
@@ -104,7 +113,7 @@ async def _chat(url: str, message: str | None) -> int:
             for line in iter(lambda: _read("> "), None) if message is None else [message]:
                 try:
                     if line:
-                        reply = await _turn(agent, line, session)
+                        reply = await _turn(agent, line, session, test)
                         session, code = reply.session_id, code if reply.status == "completed" else FAILED
                 except DriveThruError as error:
                     if error.code == "unauthenticated":
@@ -120,10 +129,11 @@ async def _chat(url: str, message: str | None) -> int:
 @click.command()
 @click.option("--url", required=True, metavar="AGENT_URL", help="The agent's address, or its card's.")
 @click.option("--message", help="Send this and exit. Without it, each line of input is a message.")
-def chat(url: str, message: str | None) -> None:
+@click.option("--test", is_flag=True, help="Make test calls, which place no real order.")
+def chat(url: str, message: str | None, test: bool) -> None:
     """Talk to an agent with the key in DRIVETHRU_KEY. Exits with 1 on a failure, and 3 if a question is left open."""
     # Not asyncio.run, whose own handling of Ctrl-C would wait for the line that is being read.
-    raise SystemExit(asyncio.new_event_loop().run_until_complete(_chat(url, message)))
+    raise SystemExit(asyncio.new_event_loop().run_until_complete(_chat(url, message, test)))
 
 
 COMMANDS = [chat]

@@ -3,12 +3,16 @@
 import asyncio
 import gc
 import os
+import signal
 import socket
+import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import click
+
+_QUICK_SECONDS = 1
+_REQUEST_SECONDS = 10
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:
@@ -26,44 +30,50 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
 
 
 def run(listener: socket.socket, ready: Callable[[], None]) -> None:
-    from daphne.http_protocol import HTTPFactory, WebRequest
     from daphne.server import Server, twisted_loop
     from django.conf import settings
     from django.db import connection
     from twisted.internet import defer
     from twisted.internet import reactor as installed
 
-    from delegation import dispatch
+    from delegation.runner.worker import Worker
     from marketplace.asgi import application, start_engine
+    from marketplace.cli.connections import Factory
+    from marketplace.lib import bus
+    from marketplace.ws import base as sockets
 
     reactor: Any = installed
     connection.close()
     _raise_file_limit()
     listener.setblocking(False)
 
-    class Factory(HTTPFactory):  # type: ignore[misc]
-        def buildProtocol(self, address: Any) -> Any:
-            """Twisted would parse each body as a form, for a result that Daphne never reads."""
-            protocol = super().buildProtocol(address)
-            protocol.requestFactory = partial(WebRequest, parsePOSTFormSubmission=False)
-            return protocol
-
     class Site(Server):  # type: ignore[misc]
         def kill_all_applications(self) -> Any:
             return defer.Deferred.fromFuture(asyncio.ensure_future(self._stop()))
 
         async def _stop(self) -> None:
-            # Calls that are about to finish do, and their callers hear of it, before connections are closed.
             self.port.stopListening()
-            if dispatch.runner:
-                await dispatch.runner.close()
-            await asyncio.sleep(0.1)
-            for details in self.connections.values():
-                if task := details.get("application_instance"):
-                    task.cancel()
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C stops it at once.
+            assert Worker.current is not None
+            draining = asyncio.create_task(Worker.current.close())
+            await asyncio.wait([draining], timeout=_QUICK_SECONDS)  # Calls that are about to end do so first.
+            bus.leave()
+            await sockets.close_all()
+            give_up = time.monotonic() + _REQUEST_SECONDS
+            while True:
+                await asyncio.sleep(0.1)
+                self.factory.close_idle()
+                tasks = [each.get("application_instance") for each in self.connections.values()]
+                busy = [each for each in tasks if each and not each.done()]
+                if draining.done() and (not busy or time.monotonic() > give_up):
+                    break
+            for task in busy:
+                task.cancel()
 
     def started() -> None:
-        site.port = reactor.adoptStreamPort(listener.detach(), listener.family, Factory(site))
+        site.factory = Factory(site)
+        site.port = reactor.adoptStreamPort(listener.fileno(), listener.family, site.factory)
+        listener.close()  # Twisted has its own copy, and this one would go on taking connections after a stop.
         start_engine()
         gc.freeze()  # What is loaded by now stays, and looking through it again would stall calls.
         ready()

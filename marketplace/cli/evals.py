@@ -9,14 +9,14 @@ from marketplace.cli import setup
 
 if TYPE_CHECKING:
     from accounts.principals import Principal
-    from delegation.evals import Suite
+    from delegation.hosted.evals import Suite
 
 
 async def _run(person: "Principal", suite: "Suite") -> int:
-    from delegation import evals
-    from delegation.worker import Worker
+    from delegation.hosted import evals
+    from delegation.runner.worker import Worker
 
-    worker, failed = Worker(sweep_seconds=None), 0
+    worker, failed = Worker("command"), 0
     width = max(len(case.name) for case in suite.cases)
     try:
         for case in suite.cases:
@@ -36,7 +36,7 @@ def evaluate(file: Path) -> None:
     with setup.site():
         from accounts import access
         from accounts.principals import Principal
-        from delegation.evals import Suite
+        from delegation.hosted.evals import Suite, resolve_names
         from marketplace.lib import validation
         from marketplace.manifest.files import Document
         from marketplace.manifest.problems import Invalid
@@ -52,6 +52,7 @@ def evaluate(file: Path) -> None:
             )
         person = Principal.person(managers[0])
         access.agent(person, suite.agent)
+        resolve_names(person, suite)
         failed = asyncio.run(_run(person, suite))
     click.echo(f"\n{len(suite.cases) - failed} of {len(suite.cases)} cases passed.")
     raise SystemExit(1 if failed else 0)

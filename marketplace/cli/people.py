@@ -1,6 +1,11 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from marketplace.cli import setup
+
+if TYPE_CHECKING:
+    from accounts.models import User
 
 
 @click.group()
@@ -10,7 +15,8 @@ def key() -> None:
 
 @key.command()
 @click.argument("principals", nargs=-1, required=True, metavar="PRINCIPAL...")
-def create(principals: tuple[str, ...]) -> None:
+@click.option("--test", is_flag=True, help="Every call that it makes is a test.")
+def create(principals: tuple[str, ...], test: bool) -> None:
     """Print one new key per line. A principal is org/agent or org/email."""
     with setup.site():
         from django.db import transaction
@@ -27,7 +33,9 @@ def create(principals: tuple[str, ...]) -> None:
                 agent = access.agents(actor).filter(slug=access.normal(name)).first()
                 if agent is None and "@" not in name:
                     raise click.ClickException(f"There is no agent '{principal}'. Write org/agent or org/email.")
-                made.append(keys.create_key(actor, agent or access.member(actor, name), name="Command line")[1])
+                made.append(
+                    keys.create_key(actor, agent or access.member(actor, name), name="Command line", test=test)[1]
+                )
     click.echo("\n".join(made))
 
 
@@ -38,14 +46,29 @@ def login_link(email: str) -> None:
     with setup.site():
         from django.conf import settings
 
-        from accounts import access
         from accounts.actions import keys
-        from accounts.models import User
 
-        user = User.objects.filter(email=access.normal(email)).first()
-        if user is None:
-            raise click.ClickException(f"Nobody has the email {email}. List them under members, and apply.")
-        click.echo(settings.PUBLIC_URL + keys.create_login_link(user))
+        click.echo(settings.PUBLIC_URL + keys.create_login_link(_user(email)))
+
+
+@click.command("reset-two-factor")
+@click.argument("email")
+def reset_two_factor(email: str) -> None:
+    """Turn off a person's two-factor sign-in, when they have lost it. They are told, and it is audited."""
+    with setup.site():
+        from accounts.actions import people
+
+        people.reset_second_factor(_user(email))
+    click.echo(f"{email} now signs in without a second factor, and their sessions have ended.")
+
+
+def _user(email: str) -> "User":
+    from accounts import access
+    from accounts.models import User
+
+    if user := User.objects.filter(email=access.normal(email)).first():
+        return user
+    raise click.ClickException(f"Nobody has the email {email}. List them under members, and apply.")
 
 
 @click.command()
@@ -62,4 +85,4 @@ def staff(email: str, remove: bool) -> None:
     click.echo(f"{email} {'can no longer' if remove else 'can now'} use /admin/.")
 
 
-COMMANDS = [key, login_link, staff]
+COMMANDS = [key, login_link, reset_two_factor, staff]

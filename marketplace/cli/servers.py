@@ -1,4 +1,5 @@
 import os
+import shlex
 import shutil
 from pathlib import Path
 
@@ -16,9 +17,15 @@ _PORT = click.option("--port", default=8000, show_default=True, type=click.IntRa
 def serve(host: str, port: int) -> None:
     """Serve the site, its API and its sockets."""
     listener, url = daphne.listen(host, port)
-    with setup.site():
+    with setup.site(), setup.only_server():
         from django.conf import settings
 
+        from marketplace.lib import links
+
+        if not (settings.PUBLIC_URL or links.is_loopback(listener.getsockname()[0])):
+            raise click.ClickException(f"Others could reach {host}. Set DRIVETHRU_PUBLIC_URL to the URL that they use.")
+        if not settings.MAIL_CARRIER:
+            click.echo("Mail is off, so letters wait in the outbox. Set EMAIL_URL to send them.", err=True)
         daphne.run(listener, lambda: click.echo(f"Drive-Thru is at {settings.PUBLIC_URL or url}/"))
 
 
@@ -35,38 +42,31 @@ def demo(port: int) -> None:
     os.environ.update(DRIVETHRU_DATA_DIR=str(folder), DRIVETHRU_DEMO="on", EMAIL_URL="dummymail://")
     from marketplace.demo import launch
 
-    with launch.services() as services, setup.site():
-        links = launch.load(services)
+    with launch.services() as services, setup.site(), setup.only_server():
+        links = launch.load(services, url)
 
         def ready() -> None:
             click.echo(f"\nDrive-Thru's demo is at {url}/ and starts afresh each time. Sign in as:\n")
             for who, path in links.items():
                 click.echo(f"  {who}: {url}{path}")
             click.echo("\nThe bar at the top of each page switches between them. Ctrl-C stops it.")
+            click.echo(f"To run commands against it, first: export DRIVETHRU_DATA_DIR={shlex.quote(str(folder))}")
 
         daphne.run(listener, ready)
 
 
 @click.command()
-@click.option("--beat", is_flag=True, help="Also run Celery beat, which drives the timers.")
+@click.option("--beat", is_flag=True, help="Also run Celery beat, which starts the chores: mail, syncs and tidying.")
 def worker(beat: bool) -> None:
-    """Run a Celery worker, for the scaled-out mode."""
+    """Run steps and chores, for the scaled-out mode."""
     with setup.site():
         from django.conf import settings
-        from django.db import connection
 
         if not settings.SCALED_OUT:
             raise click.ClickException("Workers need DATABASE_URL and REDIS_URL. Without them, `serve` does it all.")
-        from celery.beat import EmbeddedService
+        from marketplace.cli.worker import run
 
-        from marketplace.celery import app
-
-        connection.close()
-        if beat:
-            EmbeddedService(app, thread=True, scheduler_cls=app.conf.beat_scheduler).start()
-        # A task only hands an id to the event loop, so one thread is plenty.
-        quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-        app.worker_main(["--quiet", "worker", "--pool=solo", *quiet])
+        run(beat)
 
 
 COMMANDS = [demo, serve, worker]

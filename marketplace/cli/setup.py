@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 import click
 
 _CANARY = "drivethru"
+_APPS = ("accounts", "drivethru", "delegation")
 
 
 def load_django() -> None:
@@ -23,49 +24,111 @@ def load_django() -> None:
         raise click.ClickException(str(error)) from None
 
 
+def unusable(error: Exception) -> click.ClickException:
+    from django.db import connection
+
+    where = (
+        "DRIVETHRU_DATA_DIR and its disk" if connection.vendor == "sqlite" else "DATABASE_URL, and that the server runs"
+    )
+    return click.ClickException(f"The database cannot be used ({str(error).splitlines()[0]}). Check {where}.")
+
+
 @contextmanager
-def site(*, migrate: bool = False) -> Iterator[None]:
+def site(*, migrate: bool = False, key_is_lost: bool = False) -> Iterator[None]:
     """Django, with a database that is ready for it."""
     load_django()
-    from django.db import DatabaseError, connection
+    from django.db import DatabaseError, OperationalError, connection
 
     from marketplace.lib.errors import Refusal
 
     try:
-        _prepare(migrate or connection.vendor == "sqlite")
+        _prepare(migrate or connection.vendor == "sqlite", key_is_lost)
     except (DatabaseError, sqlite3.Error) as error:
-        setting = "DRIVETHRU_DATA_DIR" if connection.vendor == "sqlite" else "DATABASE_URL, and that the server runs"
-        raise click.ClickException(
-            f"The database cannot be used ({str(error).splitlines()[0]}). Check {setting}."
-        ) from None
+        raise unusable(error) from None
     try:
         yield
     except Refusal as refusal:
         raise click.ClickException(refusal.detail) from None
+    except OperationalError as error:
+        raise unusable(error) from None
     finally:
         connection.close()
 
 
-def _prepare(may_migrate: bool) -> None:
-    from django.core.management import call_command
+def is_behind() -> bool:
+    """Whether the database needs migrating. One from a later release is refused."""
     from django.db import connection
     from django.db.migrations.executor import MigrationExecutor
+
+    executor = MigrationExecutor(connection)
+    known = executor.loader.disk_migrations or {}
+    if later := [
+        name for app, name in executor.recorder.applied_migrations() if app in _APPS and (app, name) not in known
+    ]:
+        raise click.ClickException(
+            f"This database is from a later release of Drive-Thru (it has {later[-1]}). "
+            "Install that release, or restore a backup from before it."
+        )
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def check_key() -> bool:
+    """Refuses a secret key that does not open the database. Returns whether that has been used before."""
+    from django.db import connection
+
+    from accounts.models import Canary
+
+    is_used = Canary._meta.db_table in connection.introspection.table_names()
+    if is_used and any(each != _CANARY for each in Canary.objects.values_list("value", flat=True)):
+        raise click.ClickException(
+            "This database was written with another secret key. Set DRIVETHRU_SECRET_KEY to it, "
+            "or list it in DRIVETHRU_OLD_SECRET_KEYS. If it is lost, run `drivethru forget-secrets`."
+        )
+    return is_used
+
+
+def _prepare(may_migrate: bool, key_is_lost: bool) -> None:
+    from django.core.management import call_command
+    from django.db import connection
 
     from accounts.models import Canary
 
     with _alone():
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        needs_migrating = is_behind()
+        # Before any migration, which could otherwise encrypt rows under the wrong key.
+        is_used = key_is_lost or check_key()
+        if needs_migrating:
             if not may_migrate:
                 raise click.ClickException("The database is not up to date. Run: drivethru migrate")
-            call_command("migrate", verbosity=0)
             call_command("createcachetable", "drivethru_cache", verbosity=0)
-        canary, _ = Canary.objects.get_or_create(pk=1, defaults={"value": _CANARY})
-    if canary.value != _CANARY:
-        raise click.ClickException(
-            "This database was written with another secret key. Set DRIVETHRU_SECRET_KEY to it, "
-            "or list it in DRIVETHRU_OLD_SECRET_KEYS."
-        )
+            call_command("migrate", verbosity=0)
+            if is_used and connection.vendor == "sqlite":
+                connection.connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")  # Old secrets go too.
+        Canary.objects.get_or_create(pk=1, defaults={"value": _CANARY})
+
+
+def take_present_key() -> None:
+    from accounts.models import Canary
+
+    Canary.objects.update(value=_CANARY)
+
+
+@contextmanager
+def only_server() -> Iterator[None]:
+    """Processes on one SQLite folder cannot hear each other, so a second server would fail calls."""
+    from django.conf import settings
+    from django.db import connection
+
+    if connection.vendor != "sqlite":
+        yield
+        return
+    with closing(sqlite3.connect(settings.DATA_DIR / "serve.lock", timeout=1)) as lock:
+        try:
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            words = f"Another `drivethru serve` is using {settings.DATA_DIR}."
+            raise click.ClickException(f"{words} Stop it, or scale out with DATABASE_URL and REDIS_URL.") from None
+        yield
 
 
 @contextmanager

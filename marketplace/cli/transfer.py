@@ -1,16 +1,24 @@
-"""Rewriting a whole database: under a new key, or from SQLite into PostgreSQL."""
+"""Rewriting a whole database: under a new key, without a lost one, or from SQLite into PostgreSQL."""
 
 from itertools import islice
 from pathlib import Path
 
 from django.apps import apps
+from django.contrib.sessions.backends.db import SessionStore
+from django.contrib.sessions.models import Session
 from django.core.management.color import no_style
 from django.db import DatabaseError, connection, connections, transaction
 from django.db.migrations.executor import MigrationExecutor
 from encrypted_fields.fields import EncryptedFieldMixin
 
-from accounts.models import Canary, Organization, User
+from accounts import notices
+from accounts.models import Canary, Letter, Organization, User, Webhook
+from delegation.models import PushConfig
+from drivethru.actions import upstreams
+from drivethru.kinds.base import LOST
+from drivethru.models import Account, FormerUpstream, Upstream
 from marketplace.lib.errors import invalid
+from marketplace.lib.fields import SealedJSON
 
 _SOURCE = "sqlite-source"
 
@@ -19,11 +27,33 @@ _SOURCE = "sqlite-source"
 def encrypt_again() -> int:
     count = 0
     for model in apps.get_models():
-        if fields := [each.name for each in model._meta.fields if isinstance(each, EncryptedFieldMixin)]:
+        if fields := [each.name for each in model._meta.fields if isinstance(each, EncryptedFieldMixin | SealedJSON)]:
             for row in model._default_manager.select_for_update():
                 row.save(update_fields=fields)
                 count += 1
+    for session in Session.objects.select_for_update():
+        session.session_data = SessionStore().encode(session.get_decoded())
+        session.save(update_fields=["session_data"])
     return count
+
+
+@transaction.atomic
+def forget_secrets() -> tuple[int, int]:
+    """Drops what only the lost key could read. Returns how many sources and webhooks that affects."""
+    for model in (Account, FormerUpstream, PushConfig, Letter, Session):
+        model._default_manager.only("pk").delete()
+    Upstream.objects.update(config={}, facts={}, secrets=None)
+    lost = [each for each in Upstream.objects.select_related("agent") if each.source.is_lost]
+    for upstream in lost:
+        upstreams.record_outage(upstream, LOST)
+    webhooks = list(Webhook.objects.select_related("agent", "organization"))
+    for webhook in webhooks:
+        owner = webhook.agent or webhook.organization
+        text = f"The webhook of {owner} was lost with the site's secret key. Set it up again."
+        path = f"{webhook.agent.get_absolute_url()}settings/webhook/" if webhook.agent else "/settings/webhook/"
+        notices.raise_notice(owner, "webhook_stopped", "", text, path)
+        webhook.delete()
+    return len(lost), len(webhooks)
 
 
 def load_sqlite(file: Path) -> int:

@@ -1,22 +1,25 @@
-"""Acme's two agents. Neither can settle a question, so each passes it up at once."""
+"""Acme's two agents. Purchasing takes any substitute. Every other question is passed up at once."""
 
 import re
+from itertools import count
 
-from drivethru.sdk import Agent, CallContext, CallFailed, Refused, Reply
+from drivethru.sdk import Agent, Answers, CallContext, CallFailed, Question, Refused, Reply
 from marketplace.demo import catalog
 
 _DESK = "northwind/orders"
 _EXAMPLES = [
+    "Order 20 hard hats",
     "Order 100 safety vests",
     "Order 40 steel-toe boots",
+    "Order 60 safety goggles",
     "Give us quotes in euros from now on",
-    "Quote 50 hard hats",
     "What do we owe Northwind?",
 ]
 _HELP = (
     "I follow plain rules, and I did not understand that. I can check stock, get a quote, place an order, "
     "change our currency or fetch our statement. Try:\n\n" + "\n".join(f"- {each}" for each in _EXAMPLES)
 )
+_numbers = count(7001)
 
 concierge = Agent("Concierge", "Acme's front desk. It hands buying to Purchasing.", examples=_EXAMPLES)
 purchasing = Agent("Purchasing", "Buys what Acme's warehouse needs.", examples=_EXAMPLES)
@@ -62,4 +65,10 @@ async def _buy(call: CallContext, message: str) -> Reply | str:
         return f"Northwind sells {', '.join(each.name for each in catalog.PRODUCTS)}. Name one, and how many."
     if not quantity or _says(message, r"not\b|don't|cancel|never"):
         return f"Nothing was ordered. To order, say for example: Order 20 {product.name}."
-    return await call.delegate(_DESK, capability="place_order", arguments={"item": product.name, "quantity": quantity})
+    order = {"item": product.name, "quantity": quantity}
+    return await call.delegate(_DESK, capability="place_order", arguments=order, reference=f"PO-{next(_numbers)}")
+
+
+@purchasing.on_question
+async def take_substitutes(call: CallContext, question: Question) -> Answers | None:
+    return {"choice": {"selected": ["substitute"]}} if question.topic == "substitute" else None

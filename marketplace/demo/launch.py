@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -21,16 +22,20 @@ def services() -> Iterator["subprocess.Popen[str]"]:
             child.kill()
 
 
-def load(child: "subprocess.Popen[str]") -> dict[str, str]:
+def load(child: "subprocess.Popen[str]", site_url: str) -> dict[str, str]:
     """Applies the demo's manifest, as anyone would apply their own. Returns a sign-in path for each person."""
     from accounts.actions import keys
-    from accounts.models import User
+    from accounts.models import Agent, User
+    from accounts.principals import Principal
     from marketplace.manifest import files, validate
-    from marketplace.manifest.apply import apply
+    from marketplace.manifest.apply import Options, apply
 
-    url = child.stdout.readline().strip() if child.stdout else ""
+    url, _, token = (child.stdout.readline().strip() if child.stdout else "").partition(" ")
     if not url:
         raise click.ClickException("The demo's agents did not start. The lines above say why.")
-    document = files.Document(Path(__file__).with_name("manifest.yaml"), {"AGENTS": url})
-    apply(validate.validate(document.data, document.problems, peers=True))
+    document = files.Document(Path(__file__).with_name("manifest.yaml"), {"AGENTS": url, "TOKEN": token})
+    apply(validate.validate(document.data, document.problems, peers=True), Options(hidden=document.hidden))
+    desk = Agent.objects.get(address="northwind/orders")
+    _, key = keys.create_key(Principal.command_line(desk.organization), desk, name="Shipping updates")
+    print(json.dumps({"url": site_url, "key": key}), file=child.stdin, flush=True)
     return {who: keys.create_login_link(User.objects.get(email=email)) for email, who in PEOPLE.items()}

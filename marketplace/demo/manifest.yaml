@@ -6,13 +6,14 @@ organizations:
       - {email: seller@northwind.example, role: owner}
     agents:
       - slug: orders
+        sandbox: self
         name: Order desk
         description: >-
           Stock, quotes and orders for workwear: safety vests, hard hats, gloves, boots and goggles.
           If stock runs short, it asks how to go on. A rule-based demo agent.
-        a2a: {url: "${AGENTS}/orders/"}
+        a2a: {url: "${AGENTS}/orders/", token: "${TOKEN}"}
         capabilities:
-          place_order: {effect: irreversible}
+          place_order: {effect: irreversible, price: {quote: quote, amount: euros, currency: EUR}}
           set_currency: {idempotent: true}
         drive_thru:
           capabilities: [check_stock, quote, set_currency, place_order]
@@ -22,8 +23,8 @@ organizations:
         standing_approvals:
           - capability: place_order
             caller: acme
-            when: {quantity: {max: 10}}
-            limit: {per: day, calls: 3, sum: {quantity: 25}}
+            when: {quantity: {max: 60}}
+            limit: {per: day, calls: 10, sum: {quantity: 250}}
       - slug: accounts
         name: Customer accounts
         description: Your orders with Northwind, and what you owe. Each customer reaches only its own account. Rule-based.
@@ -40,17 +41,21 @@ organizations:
     name: Acme
     members:
       - {email: buyer@acme.example, role: owner}
+    budgets:
+      - {name: workwear, amount: "5000", currency: EUR, per: month, per_call: "500", agents: [purchasing]}
     agents:
       - slug: concierge
+        sandbox: self
         name: Concierge
         description: Acme's front desk. It hands buying to Purchasing. A rule-based demo agent.
-        a2a: {url: "${AGENTS}/concierge/"}
+        a2a: {url: "${AGENTS}/concierge/", token: "${TOKEN}"}
         connections:
           - {agent: purchasing, guidance: When someone needs stock ordered or priced.}
       - slug: purchasing
+        sandbox: self
         name: Purchasing
         description: Buys what Acme's warehouse needs. A rule-based demo agent.
-        a2a: {url: "${AGENTS}/purchasing/"}
+        a2a: {url: "${AGENTS}/purchasing/", token: "${TOKEN}"}
         bindings:
           - drive_thru: northwind/orders
             capabilities: [check_stock, quote, set_currency, place_order]
@@ -73,9 +78,9 @@ organizations:
         drive_thru: {capabilities: [chat], tags: [logistics]}
       - slug: docks
         name: Dock bookings
-        description: Finds a free loading dock and books it for a day. Open to customers on request. Rule-based.
-        mcp_servers:
-          - {name: docks, url: "${AGENTS}/docks/mcp", prefix: ""}
+        description: Finds a free loading dock and books it for a day. Open to customers on request. A plain REST API.
+        apis:
+          - {name: docks, url: "${AGENTS}/harbour/openapi.yaml", prefix: ""}
         drive_thru: {capabilities: [free_days, book], tags: [logistics], access: on_request}
 
   - slug: tollgate
@@ -88,4 +93,6 @@ organizations:
         description: Converts between dollars, euros, pounds, yen and francs, at fixed rates. A rule-based demo agent.
         mcp_servers:
           - {name: exchange, url: "${AGENTS}/exchange/mcp", prefix: ""}
-        drive_thru: {capabilities: [convert], tags: [finance]}
+        capabilities:
+          convert: {price: {fixed: "0.02", currency: EUR}}
+        drive_thru: {capabilities: [convert], quota: {calls: 1000, per: day}, tags: [finance]}

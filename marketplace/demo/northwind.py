@@ -1,12 +1,16 @@
 """Northwind's order desk, an A2A agent, and its ledger, a stock MCP server that reads nothing of ours."""
 
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 from mcp.server import MCPServer
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from drivethru.sdk import Agent, CallContext, CallFailed, Declined
+from drivethru.sdk import Agent, CallContext, CallFailed, Declined, DriveThruError, Orders, Price
 from marketplace.demo import catalog
 from marketplace.demo.catalog import PRODUCTS, Product
 
@@ -17,6 +21,10 @@ desk = Agent("Order desk", "Stock, quotes and orders for workwear.", examples=["
 ledger = MCPServer("Northwind accounts")
 _stock = dict(catalog.OPENING_STOCK)
 _orders: list[dict[str, Any]] = []
+_shipping: set[asyncio.Task[None]] = set()
+_ANTI_FOG, _SHIPS_AFTER_SECONDS = Decimal("9.00"), 6
+site: dict[str, str] = {}
+"""The site's `url` and the desk's `key`, which the demo hands over once it has made them."""
 
 
 def _product(item: str) -> Product:
@@ -27,25 +35,26 @@ def _product(item: str) -> Product:
 
 def _currency(call: CallContext) -> str:
     stored = str(call.preferences.get("currency", "")).strip().upper()
-    return stored if stored in catalog.PER_DOLLAR else "USD"
+    return stored if stored in catalog.PER_EURO else "USD"
 
 
 @desk.capability(effect="read")
 async def check_stock(call: CallContext) -> str:
     """What is in stock, and at what price."""
-    lines = (f"- {p.name}: {_stock[p.name]} at {catalog.price(p.dollars, _currency(call))}" for p in PRODUCTS)
+    lines = (f"- {p.name}: {_stock[p.name]} at {catalog.price(p.euros, _currency(call))}" for p in PRODUCTS)
     return "In stock now:\n\n" + "\n".join(lines)
 
 
 @desk.capability(effect="read")
-async def quote(call: CallContext, item: Item, quantity: Quantity) -> str:
-    """The price of a quantity, in your currency."""
+async def quote(call: CallContext, item: Item, quantity: Quantity) -> tuple[str, dict[str, str]]:
+    """The price of a quantity, in your currency. Orders are charged in euros."""
     product = _product(item)
-    total = catalog.price(product.dollars * quantity, _currency(call))
-    return f"{quantity} {product.name} cost {total}. We have {_stock[product.name]} in stock."
+    total = product.euros * quantity
+    words = f"{quantity} {product.name} cost {catalog.price(total, _currency(call))}."
+    return f"{words} We have {_stock[product.name]} in stock.", {"euros": str(total)}
 
 
-@desk.capability(idempotent=True)
+@desk.capability(effect="write", idempotent=True)
 async def set_currency(call: CallContext, currency: Literal["USD", "EUR", "GBP", "JPY", "CHF"]) -> str:
     """Choose the currency of your organization's quotes."""
     await call.record_preference("currency", currency)
@@ -53,9 +62,11 @@ async def set_currency(call: CallContext, currency: Literal["USD", "EUR", "GBP",
 
 
 @desk.capability(effect="irreversible")
-async def place_order(call: CallContext, item: Item, quantity: Quantity) -> tuple[str, dict[str, Any]] | str:
-    """Place an order. If stock is short, the desk asks how to go on."""
+async def place_order(call: CallContext, item: Item, quantity: Quantity) -> tuple[str, dict[str, Any]]:
+    """Place an order. If stock is short, or the item is being replaced, the desk asks how to go on."""
     product, choice = _product(item), "backorder"
+    if product.name == "safety goggles":
+        product = await _offer_substitute(call, product, quantity)
     if (short := quantity - _stock[product.name]) > 0:
         try:
             choice = await call.ask(
@@ -73,14 +84,37 @@ async def place_order(call: CallContext, item: Item, quantity: Quantity) -> tupl
     shipped = min(quantity, _stock[product.name])
     backordered = quantity - shipped if choice == "backorder" else 0
     if choice == "cancel" or not shipped + backordered:
-        return "Nothing was ordered."
+        return "Nothing was ordered.", {"euros": "0"}
+    name = "anti-fog goggles" if product.euros == _ANTI_FOG else product.name
+    order = {"order": 1042 + len(_orders), "item": name, "shipped": shipped, "backordered": backordered}
+    euros = product.euros * (shipped + backordered)
+    if call.test:
+        return f"As a test, {shipped} {name} would ship now. Nothing was ordered.", {"euros": str(euros)}
     _stock[product.name] -= shipped
-    order = {"order": 1042 + len(_orders), "item": product.name, "shipped": shipped, "backordered": backordered}
-    dollars = product.dollars * (shipped + backordered)
-    _orders.append(order | {"customer": call.customer_reference, "dollars": dollars})
+    _orders.append(order | {"customer": call.customer_reference, "euros": euros})
+    _shipping.add(task := asyncio.create_task(_ship(call.call_id, f"{shipped} {name} have left our warehouse.")))
+    task.add_done_callback(_shipping.discard)
     later = f", and {backordered} are backordered for {product.restock_days} days" if backordered else ""
-    total = catalog.price(dollars, _currency(call))
-    return f"Order {order['order']} placed: {shipped} {product.name} ship now{later}. Total {total}.", order
+    words = f"Order {order['order']} placed: {shipped} {name} ship now{later}. Total {catalog.price(euros)}."
+    return words, order | {"euros": str(euros)}
+
+
+async def _offer_substitute(call: CallContext, product: Product, quantity: int) -> Product:
+    with suppress(Declined):
+        choice = await call.ask(
+            "We can send anti-fog goggles in their place. Would you like those?",
+            options={"substitute": "Send the anti-fog goggles", "keep": "Keep the plain ones"},
+            prices={"substitute": Price.of(_ANTI_FOG * quantity, "EUR")},
+            topic="substitute",
+        )
+        return replace(product, euros=_ANTI_FOG) if choice == "substitute" else product
+    return product
+
+
+async def _ship(call_id: str, words: str) -> None:
+    await asyncio.sleep(_SHIPS_AFTER_SECONDS)
+    with suppress(DriveThruError):
+        await Orders(site["url"], site["key"]).post_update(call_id, words, status="shipped")
 
 
 @desk.chat
@@ -93,5 +127,5 @@ async def chat(call: CallContext, message: str) -> str:
 def statement(customer_id: str) -> str:
     """An account's orders, and what it owes."""
     mine = [order for order in _orders if order["customer"] == customer_id]
-    lines = "".join(f"\n- Order {o['order']}: {o['item']}, {catalog.price(o['dollars'], 'USD')}" for o in mine)
-    return f"Account {customer_id} owes {catalog.price(sum(order['dollars'] for order in mine), 'USD')}.\n{lines}"
+    lines = "".join(f"\n- Order {o['order']}: {o['item']}, {catalog.price(o['euros'])}" for o in mine)
+    return f"Account {customer_id} owes {catalog.price(sum((order['euros'] for order in mine), Decimal()))}.\n{lines}"

@@ -1,9 +1,14 @@
 """Bounds on the values inside a JSON object, such as `{"lines.*.quantity": {"max": 50}}`."""
 
+from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated, Any, Self, TypeGuard
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from drivethru.protocol import money
+from marketplace.lib import typed
+from marketplace.lib.specs import as_typed
 
 
 def _path(text: str) -> str:
@@ -14,7 +19,8 @@ def _path(text: str) -> str:
 
 
 Path = Annotated[str, AfterValidator(_path)]
-Number = Annotated[int, Field(strict=True)] | Annotated[float, Field(strict=True, allow_inf_nan=False)]
+_Exact = Annotated[int, Field(strict=True)] | Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Number = Annotated[_Exact, as_typed(typed.number)]
 
 
 class Bound(BaseModel):
@@ -76,8 +82,8 @@ def total(data: dict[str, Any], path: str) -> Decimal | None:
     return sum((Decimal(str(value)) for value in values), Decimal())
 
 
-def is_number(value: Any) -> TypeGuard[int | float]:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+def is_number(value: Any) -> TypeGuard[int | float | Decimal]:
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
 
 
 def in_words(when: dict[str, dict[str, Any]]) -> str:
@@ -93,7 +99,16 @@ def _same(left: Any, right: Any) -> bool:
     return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
 
 
+def _exact(bound: Any) -> Any:
+    """A bound on an amount is the decimal that was written, as a number or as text."""
+    with suppress(ValueError):
+        return money.amount(bound)
+    return bound
+
+
 def _within(value: Any, bound: dict[str, Any]) -> bool:
+    if isinstance(value, Decimal):
+        bound = {test: [*map(_exact, each)] if test == "one_of" else _exact(each) for test, each in bound.items()}
     return (
         ("min" not in bound or (is_number(value) and value >= bound["min"]))
         and ("max" not in bound or (is_number(value) and value <= bound["max"]))

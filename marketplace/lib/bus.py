@@ -18,6 +18,10 @@ relay: Callable[[str, Hint], None] | None = None
 """Carries hints to the other processes, when there are any."""
 
 
+is_leaving = False
+"""This process is stopping, so whoever waits here should be given what there is."""
+
+
 class Rich(Hint):
     """A hint with the thing that it is about, which spares a listener in the same process from reading it."""
 
@@ -32,12 +36,15 @@ class Listener:
         self._hints: deque[Hint] = deque()
         self._arrived = asyncio.Event()
 
-    def _put(self, hint: Hint) -> None:
+    def put(self, hint: Hint) -> None:
         if len(self._hints) >= _BACKLOG:
             self._hints.clear()
             self._hints.append(RESYNC)
         self._hints.append(hint)
         self._arrived.set()
+
+    def clear(self) -> None:
+        self._hints.clear()
 
     async def next(self, seconds: float | None = None) -> Hint | None:
         """The next hint, or None if that long passes without one."""
@@ -66,12 +73,18 @@ def listen(*topics: str) -> Iterator[Listener]:
 def deliver(topic: str, hint: Hint) -> None:
     """Hands a hint to this process's listeners, from any thread."""
     for listener in tuple(_listeners.get(topic, ())):
-        listener._loop.call_soon_threadsafe(listener._put, hint)
+        listener._loop.call_soon_threadsafe(listener.put, hint)
 
 
 def resync() -> None:
     for listener in {each for group in tuple(_listeners.values()) for each in tuple(group)}:
-        listener._loop.call_soon_threadsafe(listener._put, RESYNC)
+        listener._loop.call_soon_threadsafe(listener.put, RESYNC)
+
+
+def leave() -> None:
+    global is_leaving
+    is_leaving = True
+    resync()
 
 
 def publish(topic: str, hint: Hint) -> None:

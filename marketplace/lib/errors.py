@@ -1,6 +1,7 @@
 """The one exception by which any layer turns a request down."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
 HTTP_STATUS = {
     "invalid_request": 400,
@@ -9,6 +10,7 @@ HTTP_STATUS = {
     "unauthenticated": 401,
     "forbidden": 403,
     "capability_disabled": 403,
+    "account_required": 403,
     "discovery_disabled": 403,
     "not_found": 404,
     "method_not_allowed": 405,
@@ -18,22 +20,37 @@ HTTP_STATUS = {
     "conversation_busy": 409,
     "question_closed": 409,
     "idempotency_conflict": 409,
+    "already_settled": 409,
+    "no_sandbox": 409,
     "too_large": 413,
     "rate_limited": 429,
     "internal_error": 500,
     "unavailable": 503,
 }
+T = TypeVar("T")
 
 
 class Refusal(Exception):
-    """`detail` tells the reader what to do; `field` names the input that a form should show it beside."""
+    """`detail` tells the reader what to do; `field` names the input that a form should show it beside.
 
-    def __init__(self, code: str, detail: str, *, field: str = "", retry_after: int | None = None) -> None:
+    `extra` are further members of the reply, for a program to act on.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        detail: str,
+        *,
+        field: str = "",
+        retry_after: int | None = None,
+        extra: dict[str, str] | None = None,
+    ) -> None:
         super().__init__(detail)
         self.code = code
         self.detail = detail
         self.field = field
         self.retry_after = retry_after
+        self.extra = extra or {}
 
     @property
     def status(self) -> int:
@@ -47,7 +64,7 @@ class Refusal(Exception):
 
     def as_problem(self) -> dict[str, Any]:
         title = self.code.replace("_", " ").capitalize()
-        return {"title": title, "status": self.status, "code": self.code, "detail": self.detail}
+        return {"title": title, "status": self.status, "code": self.code, "detail": self.detail, **self.extra}
 
 
 def invalid(detail: str, field: str = "") -> Refusal:
@@ -61,3 +78,10 @@ def not_found(what: str) -> Refusal:
 
 def unavailable() -> Refusal:
     return Refusal("unavailable", "The database is not answering. Try again shortly.", retry_after=2)
+
+
+def one(rows: Iterable[T], what: str) -> T:
+    """The first of the rows, or a refusal that names what is missing."""
+    for row in rows:
+        return row
+    raise not_found(what)

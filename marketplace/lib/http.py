@@ -3,53 +3,55 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable, MutableMapping
+from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing
-from functools import cached_property
+from functools import partial
 from typing import Any
-from urllib.parse import parse_qsl
 
 from django.conf import settings
+from sse_starlette import EventSourceResponse, ServerSentEvent
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
 
-from marketplace.lib import db, jsonio, links
+from marketplace.lib import db, jsonio, links, turns
 from marketplace.lib.errors import Refusal, invalid, unavailable
 
 log = logging.getLogger(__name__)
 
-Scope = MutableMapping[str, Any]
-Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
-Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 
 KEEP_ALIVE_SECONDS = 15
+_ALWAYS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
 def as_refusal(error: Exception) -> Refusal:
     """What the outside may know of an exception, which is never its text."""
     if isinstance(error, Refusal):
         return error
+    if isinstance(error, ClientDisconnect):
+        return invalid("The request ended before its body did.")
     if isinstance(error, db.AWAY):
+        db.note_failure(error)
         return unavailable()
     log.error("A request failed unexpectedly", exc_info=error)
     return Refusal("internal_error", "Something went wrong on our side. It has been logged.")
 
 
-def headers_of(scope: Scope) -> dict[str, str]:
-    return {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in scope["headers"]}
+class Exchange(Request):
+    """A request, with the ways in which the edges reply to it."""
 
-
-class Exchange:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self.scope, self.receive, self.send = scope, receive, send
-        self.method: str = scope["method"]
-        self.headers = headers_of(scope)
+        super().__init__(scope, receive, send)
+        self._send_on, self.has_begun = send, False
 
-    @cached_property
-    def query(self) -> dict[str, str]:
-        return dict(parse_qsl(self.scope["query_string"].decode("latin-1")))
+    async def send(self, message: Message) -> None:
+        self.has_begun = True
+        await self._send_on(message)
 
     def check_host(self) -> None:
         if not links.is_our_host(self.headers.get("host", "")):
             raise invalid("This site does not serve that host name. Whoever runs it can set DRIVETHRU_PUBLIC_URL.")
+        links.check_is_local(self.scope["client"][0], self.headers)
 
     def check_origin(self) -> None:
         origin = self.headers.get("origin")
@@ -57,28 +59,19 @@ class Exchange:
             raise Refusal("forbidden", "Requests from a web page on another origin are not accepted.")
 
     async def body(self) -> bytes:
-        chunks, size, more = [], 0, True
-        while more:
-            message = await self.receive()
-            chunks.append(message.get("body", b""))
-            size, more = size + len(chunks[-1]), message.get("more_body", False)
-            if size > settings.MAX_REQUEST_BYTES:
+        read = bytearray()
+        async for chunk in self.stream():
+            read += chunk
+            if len(read) > settings.MAX_REQUEST_BYTES:
                 raise jsonio.too_large()
-        return b"".join(chunks)
-
-    async def _start(self, status: int, headers: dict[str, str]) -> None:
-        headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"} | headers
-        encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
-        await self.send({"type": "http.response.start", "status": status, "headers": encoded})
+        return bytes(read)
 
     async def reply(self, value: Any, status: int = 200, headers: dict[str, str] | None = None) -> None:
-        await self.reply_with(json.dumps(value, separators=(",", ":")).encode(), status, headers)
+        body = turns.charge_for(lambda: json.dumps(value, separators=(",", ":")).encode())
+        await self.reply_with(body, status, headers)
 
     async def reply_with(self, body: bytes, status: int, headers: dict[str, str] | None) -> None:
-        await self._start(
-            status, {"Content-Type": "application/json", "Content-Length": str(len(body))} | (headers or {})
-        )
-        await self.send({"type": "http.response.body", "body": body})
+        await Response(body, status, _ALWAYS | (headers or {}), "application/json")(self.scope, self.receive, self.send)
 
     async def refuse(self, refusal: Refusal) -> None:
         headers = {"Content-Type": "application/problem+json"} | refusal.headers
@@ -95,25 +88,24 @@ class Exchange:
             for task in tasks:
                 task.cancel()
 
-    async def stream(self, events: AsyncGenerator[Any], headers: dict[str, str]) -> None:
+    async def reply_with_events(self, events: AsyncGenerator[Any], headers: dict[str, str]) -> None:
         """Server-sent events, with keep-alives. An error before the first event is raised with nothing sent."""
 
-        async def write(text: str) -> None:
-            await self.send({"type": "http.response.body", "body": text.encode(), "more_body": True})
-
-        async def keep_alive() -> None:
-            while True:
-                await asyncio.sleep(KEEP_ALIVE_SECONDS)
-                await write(": keep-alive\n\n")
+        async def encoded(first: Any) -> AsyncGenerator[str]:
+            yield json.dumps(first)
+            async for event in events:
+                yield json.dumps(event)
 
         async with aclosing(events):
-            first = await anext(events)
-            await self._start(200, {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"} | headers)
-            beating = asyncio.create_task(keep_alive())
-            try:
-                await write(f"data: {json.dumps(first)}\n\n")
-                async for event in events:
-                    await write(f"data: {json.dumps(event)}\n\n")
-            finally:
-                beating.cancel()
-        await self.send({"type": "http.response.body", "body": b""})
+            response = EventSourceResponse(
+                encoded(await anext(events)),
+                headers=_ALWAYS | headers,
+                sep="\n",
+                ping=KEEP_ALIVE_SECONDS,
+                ping_message_factory=partial(ServerSentEvent, comment="keep-alive", sep="\n"),
+            )
+            await response(self.scope, asyncio.Future, self.send)  # `unless_gone` hears the client leave.
+
+    async def end_events_with(self, event: Any) -> None:
+        """For a stream of events that was interrupted."""
+        await self.send({"type": "http.response.body", "body": ServerSentEvent(json.dumps(event), sep="\n").encode()})

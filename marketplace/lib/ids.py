@@ -1,16 +1,24 @@
-import os
-import time
-from datetime import datetime
+import threading
+from datetime import UTC, datetime
 from uuid import UUID
+
+from uuid_utils.compat import uuid7
 
 from marketplace.lib.errors import not_found
 
+_latest, _counting = UUID(int=0), threading.Lock()
+
 
 def new_id() -> UUID:
-    """A UUID that sorts by time (version 7), so that new rows land at the end of every index."""
-    milliseconds, rest = divmod(time.time_ns(), 1_000_000)
-    head = milliseconds << 16 | 0x7000 | rest * 4096 // 1_000_000
-    return UUID(int=head << 64 | 1 << 63 | int.from_bytes(os.urandom(8)) >> 2)
+    """A UUID that sorts by time (version 7), so that new rows land at the end of every index.
+
+    If the clock steps back, ids still count up, so what is listed by id stays in order.
+    """
+    global _latest
+    with _counting:
+        made = uuid7()
+        _latest = made = made if made > _latest else UUID(int=_latest.int + 1)
+    return made
 
 
 def parse_id(value: str | UUID, what: str) -> UUID:
@@ -19,6 +27,10 @@ def parse_id(value: str | UUID, what: str) -> UUID:
         return value if isinstance(value, UUID) else UUID(value.strip())
     except ValueError:
         raise not_found(what) from None
+
+
+def made_at(id: UUID) -> datetime:
+    return datetime.fromtimestamp((id.int >> 80) / 1000, UTC)
 
 
 def first_id_at(moment: datetime) -> UUID:

@@ -8,12 +8,14 @@ from typing import Any
 
 from django.conf import settings
 
+from drivethru.protocol import jsontext
 from marketplace.lib.errors import Refusal, invalid
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a number that JSON can hold")
+def _exact(text: str) -> float:
+    number = jsontext.exact_number(text)
+    if isinstance(number, str) or not math.isfinite(number):
+        raise invalid(f"The number {text[:60]} cannot be passed on exactly. Round it, or send it as a string.")
     return number
 
 
@@ -21,7 +23,7 @@ def loads(body: bytes | str, *, most: int | None = None) -> Any:
     if len(body) > (most or settings.MAX_REQUEST_BYTES):
         raise too_large()
     try:
-        value = json.loads(body, parse_constant=_finite, parse_float=_finite)
+        value = json.loads(body, parse_constant=_exact, parse_float=_exact)
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:
@@ -39,7 +41,22 @@ def _levels(value: Any) -> Iterator[list[Any]]:
 
 
 def depth(value: Any) -> int:
-    return sum(1 for _ in _levels(value))
+    level, count = [value] * isinstance(value, dict | list), 0
+    while level:
+        level = [
+            x for each in level for x in (each.values() if type(each) is dict else each) if type(x) in (dict, list)
+        ]
+        count += 1
+    return count
+
+
+def is_large(value: Any) -> bool:
+    """Whether it has more than a few thousand values. It looks no further than that."""
+    room, waiting = 5000, [value]
+    while waiting and room > 0:
+        if isinstance(each := waiting.pop(), dict | list) and (room := room - len(each)) > 0:
+            waiting += each.values() if isinstance(each, dict) else each
+    return room <= 0
 
 
 def check(value: Any) -> None:

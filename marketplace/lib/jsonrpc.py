@@ -12,9 +12,6 @@ def error(id: Any, number: int, message: str, data: Any) -> dict[str, Any]:
 
 
 def refused(id: Any, refusal: Refusal, number: int | None = None) -> dict[str, Any]:
-    if number is None:
-        number = (
-            INTERNAL_ERROR if refusal.status >= 500 else INVALID_PARAMS if refusal.status == 400 else INVALID_REQUEST
-        )
+    usual = INTERNAL_ERROR if refusal.status >= 500 else INVALID_PARAMS if refusal.status == 400 else INVALID_REQUEST
     retry = {} if refusal.retry_after is None else {"retry_after": refusal.retry_after}
-    return error(id, number, refusal.detail, {"code": refusal.code, **retry})
+    return error(id, number or usual, refusal.detail, {"code": refusal.code, **retry, **refusal.extra})

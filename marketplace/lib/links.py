@@ -1,11 +1,16 @@
 """This site's own addresses, and the checks on other people's."""
 
+from collections.abc import Mapping
+from functools import lru_cache
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 
-from marketplace.lib.errors import invalid
+from marketplace.lib.errors import Refusal, invalid
+
+_FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via")
 
 
 def absolute(path: str) -> str:
@@ -19,6 +24,19 @@ def base(host: str) -> str:
 
 def is_our_host(host: str) -> bool:
     return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+
+
+def check_is_local(peer: str, headers: Mapping[str, str]) -> None:
+    """A site with no public URL trusts its visitors as people at this machine, so it serves nobody else."""
+    if not settings.PUBLIC_URL and (any(name in headers for name in _FORWARDING) or not is_loopback(peer)):
+        words = "This site has no public URL, so it serves only its own machine, and nothing through a proxy."
+        raise Refusal("forbidden", f"{words} Whoever runs it can set DRIVETHRU_PUBLIC_URL.")
+
+
+@lru_cache(maxsize=64)
+def is_loopback(address: str) -> bool:
+    parsed = ip_address(address.partition("%")[0])
+    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
 
 
 def is_same_origin(origin: str, host: str) -> bool:

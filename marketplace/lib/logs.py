@@ -1,21 +1,17 @@
-import json
 import logging
 from contextvars import ContextVar
-from datetime import UTC, datetime
+from typing import Any
+
+from pythonjsonlogger.json import JsonFormatter
 
 about: ContextVar[dict[str, str] | None] = ContextVar("about", default=None)
 """Ids that every line logged by this task carries."""
 
 
-class JSONFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "at": datetime.fromtimestamp(record.created, UTC).isoformat(),
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": record.getMessage(),
-            **(about.get() or {}),
-        }
-        if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
-        return json.dumps(line)
+class JSONFormatter(JsonFormatter):
+    def __init__(self) -> None:
+        super().__init__(["name", "message"], rename_fields={"name": "logger", "exc_info": "exception"}, timestamp="at")
+
+    def add_fields(self, log_data: dict[str, Any], record: logging.LogRecord, message_dict: dict[str, Any]) -> None:
+        super().add_fields(log_data, record, message_dict)
+        log_data.update(about.get() or {}, level=record.levelname.lower())

@@ -8,6 +8,7 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Coroutine
 from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from types import ModuleType
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -21,6 +22,10 @@ from marketplace.lib import guard
 
 T = TypeVar("T")
 
+ONCE = "once"
+"""The extension of a request that must leave at most once, so that not even a redirect repeats it."""
+MOST_BYTES = "most_bytes"
+"""The extension of a request whose reply has a limit of its own."""
 _CONNECT_SECONDS = 10
 _REDIRECTS = 5
 _sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, aiohttp.ClientSession] = WeakKeyDictionary()
@@ -57,10 +62,21 @@ def _session() -> aiohttp.ClientSession:
     return _sessions[loop]
 
 
+async def _unrepeated(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """After these two errors, aiohttp would send a GET, PUT or DELETE a second time by itself."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError from error
+
+
 async def _open(request: Any) -> aiohttp.ClientResponse:
     url, body = URL(str(request.url), encoded=True), await request.aread()
     headers = {k: v for k, v in request.headers.items() if k not in ("accept-encoding", "transfer-encoding")}
     read = request.extensions.get("timeout", {}).get("read")
+    is_once = ONCE in request.extensions
     if settings.OUTBOUND_PROXY:
         for *_, address in await asyncio.get_running_loop().getaddrinfo(url.host, url.port):
             guard.check_address(str(address[0]))
@@ -72,8 +88,13 @@ async def _open(request: Any) -> aiohttp.ClientResponse:
             data=body or None,
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=read),
+            middlewares=(_unrepeated,) if is_once else None,
         )
-        keeps_request = response.status in (307, 308) or (request.method == "GET" and 300 < response.status < 304)
+        if is_once:
+            break
+        keeps_request = response.status in (307, 308) or (
+            request.method in ("GET", "HEAD") and 300 < response.status < 304
+        )
         moved = url.join(URL(response.headers.get("location", ""))) if keeps_request else url
         if moved == url or (moved.scheme, moved.host, moved.port) != (url.scheme, url.host, url.port):
             break
@@ -90,16 +111,16 @@ def transport_for(http: ModuleType) -> Any:
 @cache
 def _transport_class(http: Any) -> Any:
     class Body(http.AsyncByteStream):  # type: ignore[misc]
-        def __init__(self, response: aiohttp.ClientResponse) -> None:
-            self._response = response
+        def __init__(self, response: aiohttp.ClientResponse, most: int) -> None:
+            self._response, self._most = response, most
 
         async def __aiter__(self) -> AsyncIterator[bytes]:
             size = 0
             try:
                 async for chunk in self._response.content.iter_any():
                     size += len(chunk)  # Counted after decompression.
-                    if size > settings.MAX_REPLY_BYTES:
-                        raise http.DecodingError(f"its reply is over {settings.MAX_REPLY_BYTES:,} bytes")
+                    if size > self._most:
+                        raise http.DecodingError(f"its reply is over {self._most:,} bytes")
                     yield chunk
             except TimeoutError as error:
                 raise http.ReadTimeout("it stopped answering") from error
@@ -127,9 +148,10 @@ def _transport_class(http: Any) -> Any:
                 raise http.ReadTimeout("it did not answer in time") from error
             except (aiohttp.ClientError, OSError) as error:
                 raise http.ReadError("the connection was lost before it replied") from error
-            decoded = (b"content-encoding", b"content-length", b"set-cookie")
+            decoded = (b"content-encoding", b"content-length")
             headers = [(name, value) for name, value in response.raw_headers if name.lower() not in decoded]
-            return http.Response(response.status, headers=headers, stream=Body(response))
+            most = request.extensions.get(MOST_BYTES, settings.MAX_REPLY_BYTES)
+            return http.Response(response.status, headers=headers, stream=Body(response, most))
 
     return Transport
 
@@ -140,21 +162,14 @@ def _why_not(error: BaseException) -> str:
     return "its host name was not found" if isinstance(error, socket.gaierror) else "it took no connection"
 
 
-class _Client(httpx.AsyncClient):
-    async def send(self, request: httpx.Request, *, stream: bool = False, **options: Any) -> httpx.Response:
-        """A call's own request skips httpx's turns for cookies, redirects and authentication, which it never uses."""
-        if not stream or options or request.url.userinfo:
-            return await super().send(request, stream=stream, **options)
-        response = await self._transport.handle_async_request(request)
-        response.request = request
-        return response
-
-
 @cache
 def client() -> httpx.AsyncClient:
     """The shared client. It keeps no cookies and sets no deadline: each use brings its own."""
     headers = {"User-Agent": "drivethru"}
-    return _Client(transport=transport_for(httpx), timeout=None, trust_env=False, headers=headers)
+    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+    return httpx.AsyncClient(
+        transport=transport_for(httpx), timeout=None, trust_env=False, headers=headers, cookies=no_cookies
+    )
 
 
 async def close() -> None:

@@ -1,47 +1,70 @@
+"""Limits on how often something may happen, counted in Redis if there is one."""
+
 import math
-import threading
 import time
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
 
 from django.conf import settings
-from limits import RateLimitItemPerMinute
-from limits.errors import StorageError
-from limits.storage import MemoryStorage, RedisStorage
-from limits.strategies import SlidingWindowCounterRateLimiter
+from django.db import connection
 
+from marketplace.lib import outages, relay
 from marketplace.lib.errors import Refusal
 
+_skipped_until = 0.0
 
-class _Memory(MemoryStorage):
-    """Its parent starts a thread to drop old counts at nearly every use. Once a minute is enough."""
 
-    def incr(self, key: str, expiry: float, amount: int = 1) -> int:
-        if not self.timer.is_alive():
-            self.timer = threading.Timer(60, self.timer.function)
-            self.timer.daemon = True
-            self.timer.start()
-        return super().incr(key, expiry, amount)
+@dataclass
+class _Window:
+    """A sliding minute. The limits library has one too, but starts a thread for nearly every use."""
+
+    minute: int = 0
+    used: int = 0
+    before: int = 0
+
+    def spend(self, most: int) -> float | None:
+        """Counts one use, or returns how long to wait."""
+        minute, second = divmod(time.monotonic(), 60)
+        if minute != self.minute:
+            self.minute, self.used, self.before = int(minute), 0, self.used * (minute == self.minute + 1)
+        if self.used + self.before * (60 - second) // 60 >= most:
+            return 60 / self.before if self.before and self.used < most else 60 - second
+        self.used += 1
+        return None
+
+
+@lru_cache(maxsize=100_000)
+def _own(key: str) -> _Window:
+    return _Window()
 
 
 @cache
-def _limiter(redis_url: str) -> SlidingWindowCounterRateLimiter:
-    if not redis_url:
-        return SlidingWindowCounterRateLimiter(_Memory())
-    storage = RedisStorage(redis_url, wrap_exceptions=True, socket_timeout=0.5, socket_connect_timeout=0.5)
+def _shared() -> Any:
+    from limits.storage import RedisStorage
+    from limits.strategies import SlidingWindowCounterRateLimiter
+
+    storage = RedisStorage(settings.REDIS_URL, wrap_exceptions=True, socket_timeout=0.5, socket_connect_timeout=0.5)
     return SlidingWindowCounterRateLimiter(storage)
 
 
+def _wait_for(key: str, per_minute: int) -> float | None:
+    global _skipped_until
+    is_away = outages.redis_is_away or time.monotonic() < _skipped_until
+    if relay.site and not (is_away or connection.in_atomic_block):
+        from limits import RateLimitItemPerMinute
+        from limits.errors import StorageError
+
+        named = RateLimitItemPerMinute(per_minute), f"{relay.site}:{key}"
+        try:
+            return None if _shared().hit(*named) else _shared().get_window_stats(*named).reset_time - time.time()
+        except StorageError:
+            _skipped_until = time.monotonic() + 5
+    return _own(key).spend(per_minute)
+
+
 def spend(key: str, *, per_minute: int, what: str) -> None:
-    """Counts one use, or refuses. While Redis is away each process counts for itself."""
-    try:
-        _spend(_limiter(settings.REDIS_URL), key, per_minute, what)
-    except StorageError:
-        _spend(_limiter(""), key, per_minute, what)
-
-
-def _spend(limiter: SlidingWindowCounterRateLimiter, key: str, per_minute: int, what: str) -> None:
-    rate = RateLimitItemPerMinute(per_minute)
-    if not limiter.hit(rate, key):
-        wait = math.ceil(limiter.get_window_stats(rate, key).reset_time - time.time())
+    """Counts one use, or refuses. Inside a transaction, or while Redis is away, each process counts for itself."""
+    if (wait := _wait_for(key, per_minute)) is not None:
         detail = f"That is more than {per_minute:,} {what} a minute. Slow down."
-        raise Refusal("rate_limited", detail, retry_after=min(max(wait, 1), 60))
+        raise Refusal("rate_limited", detail, retry_after=min(max(math.ceil(wait), 1), 60))

@@ -3,58 +3,79 @@
 import asyncio
 import json
 import logging
+from collections.abc import Awaitable
 from contextlib import suppress
+from typing import Any
 from uuid import uuid4
 
 from django.conf import settings
 
-from marketplace.lib import bus
+from marketplace.lib import bus, outages
 
 log = logging.getLogger(__name__)
-
-_CHANNEL = "drivethru.bus"
+_UNANSWERED_PINGS = 2
 _tasks: list[asyncio.Task[None]] = []
+site = ""
+"""It starts every name that this site uses in Redis. It is empty until the relay has started."""
 
 
-def start() -> None:
+def start(site_name: Awaitable[str]) -> None:
+    _tasks.append(asyncio.create_task(_run(site_name)))
+
+
+async def _run(site_name: Awaitable[str]) -> None:
     from redis.asyncio import Redis
+    from redis.asyncio.retry import Retry
+    from redis.backoff import NoBackoff
     from redis.exceptions import RedisError
 
-    loop, me = asyncio.get_running_loop(), uuid4().hex
-    redis = Redis.from_url(settings.REDIS_URL, socket_connect_timeout=2, socket_timeout=5, health_check_interval=10)
+    global site
+    site, loop, me = await site_name, asyncio.get_running_loop(), uuid4().hex
+    redis = Redis.from_url(settings.REDIS_URL, socket_connect_timeout=2, socket_timeout=2, retry=Retry(NoBackoff(), 0))
+    channel, waiting = f"{site}:bus", asyncio.Event()
     outgoing: list[tuple[str, bus.Hint]] = []
-    waiting = asyncio.Event()
 
     def queue(topic: str, hint: bus.Hint) -> None:
-        outgoing.append((topic, hint))
-        waiting.set()
+        if not outages.redis_is_away:
+            outgoing.append((topic, hint))
+            waiting.set()
+
+    def relay(topic: str, hint: bus.Hint) -> None:
+        loop.call_soon_threadsafe(queue, topic, hint)
 
     async def send() -> None:
         while await waiting.wait():
             waiting.clear()
             batch, outgoing[:] = outgoing[:], []
             with suppress(RedisError, OSError):
-                await redis.publish(_CHANNEL, json.dumps([me, batch]))
-
-    async def receive() -> None:
-        while True:
-            try:
-                async with redis.pubsub() as subscription:
-                    await subscription.subscribe(_CHANNEL)
-                    while True:
-                        message = await subscription.get_message(timeout=4)
-                        if message and message["type"] == "subscribe":
-                            bus.resync()
-                        elif message and (sent := json.loads(message["data"]))[0] != me:
-                            for topic, hint in sent[1]:
-                                bus.deliver(topic, hint)
-            except (RedisError, OSError):
-                log.warning("Redis is away")
-                bus.resync()
-                await asyncio.sleep(1)
-
-    def relay(topic: str, hint: bus.Hint) -> None:
-        loop.call_soon_threadsafe(queue, topic, hint)
+                await redis.publish(channel, json.dumps([me, batch]))
 
     bus.relay = relay
-    _tasks.extend([loop.create_task(send()), loop.create_task(receive())])
+    _tasks.append(asyncio.create_task(send()))
+    while True:
+        with suppress(RedisError, OSError):
+            async with redis.pubsub() as subscription:
+                await subscription.subscribe(channel)
+                await _receive(subscription, me)
+        if not outages.redis_is_away:
+            log.warning("Redis is away")
+        outages.redis_is_away = True
+        outages.note()
+        bus.resync()
+        await asyncio.sleep(1)
+
+
+async def _receive(subscription: Any, me: str) -> None:
+    """Returns when Redis has gone silent."""
+    unanswered = 0
+    while unanswered <= _UNANSWERED_PINGS:
+        message = await subscription.get_message(timeout=1)
+        unanswered = 0 if message else unanswered + 1
+        if message is None:
+            await subscription.ping()
+        elif message["type"] == "subscribe":
+            outages.redis_is_away = False
+            bus.resync()
+        elif message["type"] == "message" and (sent := json.loads(message["data"]))[0] != me:
+            for topic, hint in sent[1]:
+                bus.deliver(topic, hint)

@@ -1,22 +1,21 @@
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from django.conf import settings
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+_W3C = TraceContextTextMapPropagator()
 
 
 def context(*carriers: Mapping[str, Any] | None) -> dict[str, str]:
     """The W3C trace context in the first carrier that has a valid one."""
-    for carrier in filter(None, carriers):
-        parent, state = str(carrier.get("traceparent", "")).strip(), str(carrier.get("tracestate", ""))
-        if _TRACEPARENT.fullmatch(parent):
-            usable = 0 < len(state) <= 512 and state.isascii() and state.isprintable()
-            return {"traceparent": parent} | ({"tracestate": state} if usable else {})
-    return {}
+    found: dict[str, str] = {}
+    for carrier in carriers:
+        if carrier and "traceparent" in carrier and not found:
+            _W3C.inject(found, _W3C.extract({key: str(carrier[key]) for key in _W3C.fields if key in carrier}))
+    return found
 
 
 @cache
@@ -37,11 +36,7 @@ def span(name: str, parent: dict[str, str], attributes: dict[str, str]) -> Itera
     if not settings.EXPORT_SPANS:
         yield parent
         return
-    from opentelemetry import propagate
-
-    with _tracer().start_as_current_span(
-        name, propagate.extract(parent), attributes=attributes, record_exception=False
-    ):
+    with _tracer().start_as_current_span(name, _W3C.extract(parent), attributes=attributes, record_exception=False):
         carrier: dict[str, str] = {}
-        propagate.inject(carrier)
+        _W3C.inject(carrier)
         yield carrier

@@ -1,12 +1,13 @@
 """Turning a model's validation errors into sentences with a place."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from marketplace.lib.errors import Refusal
+from drivethru.protocol.schemas import place
+from marketplace.lib.errors import Refusal, invalid
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -19,31 +20,40 @@ _WORDS = {
 }
 
 
-def place(location: Sequence[str | int]) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).removeprefix(".")
-
-
 def suggestion(word: str, known: Sequence[str]) -> str:
-    near = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
-    return f" Did you mean '{near[0]}'?" if near else ""
+    spellings = {each.lower(): each for each in known}
+    near = difflib.get_close_matches(word.lower()[:200], spellings, n=1, cutoff=0.5)
+    return f" Did you mean '{spellings[near[0]]}'?" if near else ""
+
+
+def refuse_unknown(given: Iterable[str], known: Sequence[str], what: str) -> None:
+    for name in given:
+        if name not in known:
+            raise invalid(_unknown(what, name, known), name)
+
+
+def _unknown(what: str, name: str, known: Sequence[str]) -> str:
+    others = f" The known ones are: {', '.join(known)}." if known else " There are none here."
+    return f"Unknown {what} '{name[:100]}'.{suggestion(name, known) or others}"
 
 
 def problems(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[tuple[str | int, ...], str]]:
     for each in error.errors(include_url=False):
         location = each["loc"]
         if each["type"] == "extra_forbidden":
-            known = _keys_at(model, location[:-1])
-            hint = suggestion(str(location[-1]), known) or f" The keys here are: {', '.join(known)}."
-            yield location, f"Unknown key '{location[-1]}'.{hint}"
+            yield location, _unknown("key", str(location[-1]), _keys_at(model, location[:-1]))
         else:
             words = _WORDS.get(each["type"], each["msg"].removeprefix("Value error, "))
             yield location, words.removesuffix(".") + "."
 
 
-def parse(model: type[M], data: Any, code: str = "invalid_request") -> M:
+def parse(model: type[M], data: Any, code: str = "invalid_request", *, by_field: bool = False) -> M:
+    """With `by_field`, only the first problem is reported, in words that can stand beside its field."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
+        for location, words in problems(model, error) if by_field else ():
+            raise Refusal(code, words, field=str(location[-1]) if location else "") from None
         found = [(place(location), words) for location, words in problems(model, error)][:10]
         detail = " ".join(f"{where or 'The body'}: {words}" for where, words in found)
         raise Refusal(code, detail, field=found[0][0]) from None

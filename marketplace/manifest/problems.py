@@ -1,9 +1,11 @@
 from dataclasses import dataclass
 
+from drivethru.protocol.schemas import place
 from marketplace.lib.errors import Refusal
-from marketplace.lib.validation import place
 
 Location = tuple[str | int, ...]
+NOT_ACCEPTED = "not_accepted"
+"""The code of a problem that is none if the person accepts what the manifest loosens."""
 
 
 @dataclass(frozen=True)
@@ -21,5 +23,7 @@ class Invalid(Refusal):
 
     def __init__(self, problems: list[Problem]) -> None:
         forbidden = any(each.code == "forbidden" for each in problems)
-        super().__init__("forbidden" if forbidden else "invalid_request", " ".join(map(str, problems)))
+        self.needs_acceptance = any(each.code == NOT_ACCEPTED for each in problems)
+        advice = " If you mean that, send it again with ?accept_changes=true." * self.needs_acceptance
+        super().__init__("forbidden" if forbidden else "invalid_request", " ".join(map(str, problems)) + advice)
         self.problems = problems

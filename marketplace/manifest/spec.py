@@ -1,37 +1,31 @@
 """The manifest's keys. The management routes take the same shapes. What is left out keeps its value."""
 
-from collections.abc import Callable
-from datetime import date
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from types import GenericAlias
+from typing import Annotated, Any, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     StringConstraints,
+    create_model,
     model_validator,
 )
 
 from accounts import names
 from accounts.actions import webhooks
 from accounts.actions.agents import MAX_HOLD_SECONDS
-from delegation.actions.standing import Limit, clean_party
-from drivethru.sources import PROVIDERS
-from marketplace.lib import links
+from accounts.models import Role
+from delegation.actions import budgets
+from delegation.money.periods import PERS
+from delegation.rules import writing
+from delegation.rules.writing import Limit, clean_party
+from drivethru import effects, kinds
+from drivethru.actions import prices
+from drivethru.kinds.base import Kind
+from drivethru.models import Access, Mode, Visibility
+from drivethru.protocol import money
 from marketplace.lib.bounds import When
-from marketplace.lib.errors import Refusal
-
-
-def _checked(clean: Callable[[str], str], *, may_be_empty: bool = False) -> AfterValidator:
-    def check(text: str) -> str:
-        try:
-            return "" if may_be_empty and not text.strip() else clean(text)
-        except Refusal as refusal:
-            raise ValueError(refusal.detail) from None
-
-    return AfterValidator(check)
+from marketplace.lib.specs import Amount, Currency, Day, Scalar, Spec, Url, checked, early, one_of
 
 
 def _address(text: str) -> str:
@@ -41,88 +35,77 @@ def _address(text: str) -> str:
     return f"{names.clean_slug(organization)}/{names.clean_slug(agent)}"
 
 
-def _model_name(text: str) -> str:
-    provider, _, model = text.partition(":")
-    if provider.lower() not in PROVIDERS or not model.strip():
-        raise ValueError(f"Write it as provider:model, where the provider is one of {', '.join(PROVIDERS)}")
-    return f"{provider.lower()}:{model.strip()}"
+Slug = Annotated[str, checked(names.clean_slug)]
+Email = Annotated[str, checked(names.clean_email)]
+Party = Annotated[str, checked(lambda text: clean_party(text, ""))]
+Name = Annotated[str, Field(max_length=names.MAX_NAME)]
+Per = Annotated[str, one_of(PERS)]
+RoleName = Annotated[str, one_of(Role.values)]
 
 
-_Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Scalar = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
-Slug = Annotated[str, _checked(names.clean_slug)]
-Email = Annotated[str, _checked(names.clean_email)]
-Url = Annotated[str, _checked(links.clean_url)]
-OptionalUrl = Annotated[str, _checked(links.clean_url, may_be_empty=True)]
-Party = Annotated[str, _checked(lambda text: clean_party(text, ""))]
-Name = Annotated[str, Field(max_length=200)]
-Count = Annotated[int, Field(ge=1)]
+class PriceSpec(Spec):
+    """An empty one takes the price away."""
 
-
-class Spec(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
-
-    def given(self, *only: str) -> dict[str, Any]:
-        """The keys that were written, as plain values."""
-        return self.model_dump(exclude_unset=True, include=set(only) or None)
-
-
-class OAuthSpec(Spec):
-    token_url: Url
-    client_id: str
-    client_secret: str | None = None
-    scope: str | None = None
-
-
-class _Authenticated(Spec):
-    token: str | None = None
-    headers: dict[str, Scalar] | None = None
-    oauth: OAuthSpec | None = None
-
-
-class A2ASpec(_Authenticated):
-    url: Url | None = None
-    endpoint: OptionalUrl | None = None
-    caller_note: bool | None = None
-
-
-class MCPServerSpec(_Authenticated):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$")]
-    url: Url | None = None
-    command: str | None = None
-    args: list[Scalar] | None = None
-    env: dict[str, Scalar] | None = None
-    prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{0,40}$")] | None = None
-    callbacks: bool | None = None
+    fixed: Amount | None = None
+    quote: str | None = Field(default=None, description="A capability of the same agent that only reads.")
+    amount: str | None = Field(default=None, description="A dotted path into a result's data.")
+    currency: Currency | None = None
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        if self.url and self.command:
-            raise ValueError("Give url or command, not both")
+    def _whole(self) -> Self:
+        early(prices.check, {key: value for key, value in self.given().items() if value})
+        if self.fixed and self.currency:
+            self.fixed = money.written(self.fixed, self.currency)
         return self
 
 
-class ModelSpec(Spec):
-    name: Annotated[str, _checked(_model_name)] | None = None
-    base_url: OptionalUrl | None = None
-    api_key: str | None = None
-    files: list[str] | None = None
-    max_steps: Count | None = None
-    max_tokens: Count | None = None
-    context_tokens: Count | None = None
-    daily_tokens: Count | None = None
-    daily_tokens_per_outsider: Count | None = None
+class QuotaSpec(Spec):
+    """An empty one takes the quota away."""
+
+    calls: Annotated[int, Field(ge=0, le=10**15)] | None = None
+    per: Per | None = None
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if self.model_fields_set and (self.calls is None or self.per is None):
+            raise ValueError("Give both calls and per")
+        return self
+
+
+class BudgetSpec(Spec):
+    name: Annotated[str, checked(budgets.check_name)]
+    amount: Amount | None = None
+    currency: Currency | None = None
+    per: Per | None = None
+    per_call: Amount | None = None
+    agents: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _as_stored(self) -> Self:
+        for key in (key for key in ("amount", "per_call") if getattr(self, key) and self.currency):
+            setattr(self, key, money.written(getattr(self, key), self.currency or ""))
+        return self
 
 
 class CapabilitySpec(Spec):
-    effect: Annotated[Literal["read", "write", "irreversible"], _Word] | None = None
-    approval: Annotated[Literal["never", "outsiders", "always"], _Word] | None = None
+    effect: Annotated[str, one_of(effects.EFFECTS)] | None = None
+    approval: Annotated[str, one_of(effects.APPROVALS)] | None = None
     idempotent: bool | None = None
+    price: PriceSpec | None = None
+    broad: str | None = Field(default=None, alias="from", description="Makes it a narrow slice of that capability.")
+    description: str | None = None
+    input_schema: dict[str, Any] | None = None
+    arguments: dict[str, Any] | None = Field(default=None, description="What a narrow one sends, with {slots}.")
+
+    @property
+    def narrowing(self) -> dict[str, Any]:
+        """The keys that only a narrow capability has, as `narrowing.define` takes them."""
+        keys = ("broad", "description", "input_schema", "arguments")
+        return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
 
     @model_validator(mode="after")
     def _guarded(self) -> Self:
-        if (self.effect, self.approval) == ("irreversible", "never"):
-            raise ValueError("What is irreversible needs an approval of outsiders or always")
+        early(effects.check, self.effect, self.approval)
         return self
 
 
@@ -130,6 +113,8 @@ class TermsSpec(Spec):
     reference: str | None = None
     capabilities: list[str] | None = None
     arguments: dict[str, Any] | None = None
+    quota: QuotaSpec | None = None
+    mode: Annotated[str, one_of(Mode.values)] | None = None
 
 
 class CustomerSpec(TermsSpec):
@@ -137,22 +122,27 @@ class CustomerSpec(TermsSpec):
 
 
 class DriveThruSpec(Spec):
+    live: bool | None = None
     capabilities: list[str] | None = None
     tags: list[str] | None = None
-    visibility: Annotated[Literal["public", "unlisted", "private"], _Word] | None = None
-    access: Annotated[Literal["open", "on_request"], _Word] | None = None
+    visibility: Annotated[str, one_of(Visibility.values)] | None = None
+    access: Annotated[str, one_of(Access.values)] | None = None
     chat_tools: list[str] | None = None
     customers: list[CustomerSpec] | None = None
+    pinned: list[str] | None = None
+    quota: QuotaSpec | None = None
     blocked: list[Slug] | None = None
 
 
 class ConnectionSpec(Spec):
     agent: Party
     guidance: str | None = None
+    chat_tools: list[str] | None = None
+    covered_by: list[str] | None = None
 
 
 class BindingSpec(Spec):
-    drive_thru: Annotated[str, _checked(_address)]
+    drive_thru: Annotated[str, checked(_address)]
     capabilities: list[str] | None = None
     confirm: list[str] | None = None
     guidance: str | None = None
@@ -172,12 +162,12 @@ class StandingAnswerSpec(Spec):
     labels: dict[str, dict[str, Annotated[str, StringConstraints(strip_whitespace=False)]]] = Field(
         default_factory=dict
     )
-    until: date | None = None
+    until: Day | None = None
+    asleep: bool = False
 
     @model_validator(mode="after")
     def _identified(self) -> Self:
-        if not (self.topic or self.wording):
-            raise ValueError("Give a topic, or the question's wording")
+        early(writing.check_subject, self.topic, self.wording)
         return self
 
 
@@ -187,34 +177,41 @@ class StandingApprovalSpec(Spec):
     target: Party = ""
     when: When | None = None
     limit: Limit | None = None
-    until: date | None = None
+    until: Day | None = None
+    asleep: bool = False
 
     @model_validator(mode="after")
     def _identified(self) -> Self:
-        if not (self.caller or self.target):
-            raise ValueError("Give the caller or, for the calling side's gate, the target")
+        early(writing.check_parties, self.caller, self.target)
         return self
 
 
 class WebhookSpec(Spec):
     url: Url | None = None
-    secret: Annotated[str, _checked(webhooks.check_secret)] | None = None
-    format: Annotated[Literal["standard", "slack"], _Word] | None = None
+    secret: Annotated[str, checked(webhooks.check_secret)] | None = None
+    format: Annotated[str, one_of(webhooks.FORMATS)] | None = None
 
 
-class AgentChanges(Spec):
+class _About(Spec):
     name: Name | None = None
     description: str | None = None
     instructions: str | None = None
-    a2a: A2ASpec | None = None
-    model: ModelSpec | None = None
-    connected: bool | None = None
-    mcp_servers: list[MCPServerSpec] | None = None
+
+
+def _source_keys() -> dict[str, Any]:
+    """One key for each kind of upstream."""
+    entries: dict[str, Any] = {each.key: each.spec or bool for each in kinds.runtimes()}
+    entries |= {each.key: GenericAlias(list, each.spec) for each in kinds.servers()}
+    return {key: (entry | None, None) for key, entry in entries.items()}
+
+
+class AgentChanges(create_model("_Sources", __base__=_About, **_source_keys())):  # type: ignore[misc]
     capabilities: dict[str, CapabilitySpec] | None = None
+    sandbox: str | None = Field(default=None, description="A colleague, `self`, or empty for none.")
     contacts: list[Email] | None = None
     operators: list[Email] | None = None
     hold_seconds: float | None = Field(default=None, ge=0, le=MAX_HOLD_SECONDS)
-    open_discovery: Annotated[Literal[False, "read_only", True], _Word] | None = None
+    open_discovery: Annotated[bool | str, one_of([False, "read_only", True])] | None = None
     drive_thru: DriveThruSpec | None = None
     connections: list[ConnectionSpec] | None = None
     bindings: list[BindingSpec] | None = None
@@ -222,14 +219,24 @@ class AgentChanges(Spec):
     standing_approvals: list[StandingApprovalSpec] | None = None
     webhook: WebhookSpec | None = None
 
+    def sources(self) -> Iterator[tuple[tuple[str | int, ...], Kind, str, dict[str, Any]]]:
+        """Each upstream that is listed: where it stands, its kind, its name if it is a server, and its other keys."""
+        for kind in kinds.runtimes():
+            if entry := getattr(self, kind.key):
+                yield (kind.key,), kind, "", entry.given() if kind.spec else {}
+        for kind in kinds.servers():
+            for index, entry in enumerate(getattr(self, kind.key) or []):
+                values = entry.given()
+                yield (kind.key, index), kind, values.pop("name"), values
+
 
 class AgentSpec(AgentChanges):
     slug: Slug
 
 
 class MemberChanges(Spec):
-    role: Annotated[Literal["owner", "admin", "member"], _Word] | None = None
-    away_until: date | None = None
+    role: RoleName | None = None
+    away_until: Day | None = None
     deputy: Email | None = None
 
 
@@ -241,6 +248,7 @@ class OrganizationChanges(Spec):
     name: Name | None = None
     members: list[MemberSpec] | None = None
     agents: list[AgentSpec] | None = None
+    budgets: list[BudgetSpec] | None = None
     webhook: WebhookSpec | None = None
 
 
@@ -250,3 +258,17 @@ class OrganizationSpec(OrganizationChanges):
 
 class Manifest(Spec):
     organizations: list[OrganizationSpec]
+
+
+def moved(spec: OrganizationSpec, slug: str) -> OrganizationSpec:
+    """The same set-up for an organization with another slug. Each address of its own moves with it."""
+
+    def follow(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict) and key not in ("when", "arguments", "answers", "input_schema", "query", "headers"):
+            return {name: follow(each, name) for name, each in value.items()}
+        if isinstance(value, list):
+            return [follow(each) for each in value]
+        is_address = key in ("drive_thru", "asked_by", "caller", "target") and value.partition("/")[0] == spec.slug
+        return slug + value.removeprefix(spec.slug) if is_address else value
+
+    return spec if spec.slug == slug else OrganizationSpec.model_validate(follow(spec.given()) | {"slug": slug})

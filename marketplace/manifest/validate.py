@@ -1,16 +1,21 @@
 """Checking a manifest offline. It works on the raw values, so that one mistake hides no other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic import ValidationError
 
-from drivethru.actions.listings import chat_warning
+from delegation.actions import connections
+from delegation.models.wiring import names
+from delegation.rules import checking
+from drivethru import kinds
+from drivethru.actions import bindings
 from marketplace.lib import validation
+from marketplace.lib.errors import Refusal
 from marketplace.manifest.problems import Invalid, Location, Problem
-from marketplace.manifest.spec import Manifest
+from marketplace.manifest.spec import AgentSpec, Manifest
 
-_IDENTITIES = {"mcp_servers": "name", "connections": "agent", "bindings": "drive_thru"}
+_IDENTITIES = {each.key: "name" for each in kinds.servers()} | {"connections": "agent", "bindings": "drive_thru"}
 
 
 def validate(data: Any, earlier: list[Problem], *, peers: bool) -> Manifest:
@@ -57,6 +62,7 @@ def _across(data: dict[str, Any], peers: bool) -> Iterator[Problem]:
     for at, organization in organizations:
         yield from _repeats(organization, "agents", "slug", at)
         yield from _repeats(organization, "members", "email", at)
+        yield from _repeats(organization, "budgets", "name", at)
         members = {_word(member, "email") for _, member in _entries(organization, "members", at)}
         for where, agent in _entries(organization, "agents", at):
             yield from check_agent(agent, where)
@@ -68,52 +74,77 @@ def _across(data: dict[str, Any], peers: bool) -> Iterator[Problem]:
 
 
 def check_agent(agent: dict[str, Any], at: Location) -> Iterator[Problem]:
-    runtimes = [key for key in ("a2a", "model", "connected") if agent.get(key) not in (None, False)]
+    runtimes = [each.key for each in kinds.runtimes() if agent.get(each.key) not in (None, False)]
     if len(runtimes) > 1:
-        yield Problem(
-            at, f"An agent has at most one of a2a, model and connected, and this has {' and '.join(runtimes)}."
-        )
+        yield Problem(at, f"An agent has at most one runtime, and this has {' and '.join(runtimes)}.")
     for key, identity in _IDENTITIES.items():
         yield from _repeats(agent, key, identity, at)
+    kind_of: dict[str, str] = {}
+    for kind in kinds.servers():
+        for where, entry in _entries(agent, kind.key, at):
+            if kind_of.setdefault(name := _word(entry, "name"), kind.noun) != kind.noun:
+                yield Problem((*where, "name"), f"'{name}' is already the name of this agent's {kind_of[name]}.")
     listing = agent.get("drive_thru")
     yield from _repeats(listing, "customers", "organization", (*at, "drive_thru"))
 
 
+def _refused(at: Location, rule: Callable[..., None], *given: Any) -> list[Problem]:
+    try:
+        rule(*given)
+    except Refusal as refusal:
+        return [Problem(at, refusal.detail)]
+    return []
+
+
 def _wiring(slug: str, agent: dict[str, Any], at: Location, known: dict[str, dict[str, Any]]) -> Iterator[Problem]:
     own = f"{slug}/{_word(agent, 'slug')}"
-    for key, field in (("connections", "agent"), ("bindings", "drive_thru")):
+    for key, field, rule in (("connections", "agent", connections.check), ("bindings", "drive_thru", bindings.check)):
         for where, entry in _entries(agent, key, at):
             name = _word(entry, field)
             address = name if "/" in name or key == "bindings" else f"{slug}/{name}"
             organization, _, peer = address.partition("/")
-            if address == own:
-                yield Problem((*where, field), f"{own} cannot be wired to itself.")
-            elif key == "connections" and organization != slug:
-                yield Problem((*where, field), f"{address} is not a colleague. Reach it with a binding.")
+            if refused := _refused((*where, field), rule, own, address):
+                yield from refused
             elif peer and organization in known and peer not in known[organization]:
                 hint = validation.suggestion(peer, list(known[organization]))
                 yield Problem((*where, field), f"There is no agent '{peer}' in {organization}.{hint}")
             elif peer and key == "bindings" and organization in known and "drive_thru" not in known[organization][peer]:
                 yield Problem((*where, field), f"{address} has no drive_thru, so nothing can bind to it.")
-    for where, server in _entries(agent, "mcp_servers", at) if known else []:
-        if not (server.get("url") or server.get("command")):
-            yield Problem(where, "Give its url, or a command.")
-    for key, needed in (("a2a", "url"), ("model", "name")) if known else ():
-        if isinstance(agent.get(key), dict) and not agent[key].get(needed):
-            yield Problem((*at, key, needed), "This is required.")
+    for kind in kinds.KINDS.values() if known else ():
+        entries = [((*at, kind.key), agent.get(kind.key))] if kind.is_runtime else _entries(agent, kind.key, at)
+        for where, values in entries:
+            if isinstance(values, dict):
+                yield from _refused(where, kind.check, values)
 
 
 def warnings(manifest: Manifest) -> Iterator[str]:
     for organization in manifest.organizations:
         for agent in organization.agents or []:
             address = f"{organization.slug}/{agent.slug}"
-            published = (agent.drive_thru.capabilities if agent.drive_thru else None) or []
-            overrides = (agent.capabilities or {}).items()
-            risky = [name for name, each in overrides if each.effect == "irreversible" and name in published]
-            if (agent.a2a or agent.connected) and "chat" in published and risky:
-                yield chat_warning(address, risky)
+            yield from (f"A rule of {address} may never fire. {each}" for each in _idle_rules(manifest, agent))
             if agent.drive_thru and agent.drive_thru.capabilities is None:
                 yield f"{address} lists no drive_thru.capabilities. A new drive-thru starts with all of them off."
             for binding in agent.bindings or []:
                 if binding.capabilities is None:
                     yield f"{address} lists no capabilities for {binding.drive_thru}. A new binding starts with none."
+
+
+def _idle_rules(manifest: Manifest, agent: AgentSpec) -> Iterator[str]:
+    """What the file alone can tell. `apply` checks each rule against the real capabilities and questions too."""
+    listed = {f"{each.slug}/{one.slug}": one for each in manifest.organizations for one in each.agents or []}
+    bound = {each.drive_thru: each.capabilities for each in agent.bindings or []}
+    for approval in (each for each in agent.standing_approvals or [] if each.target):
+        target, organization = approval.target, approval.target.partition("/")[0]
+        listing = listed[target].drive_thru if target in listed else None
+        offered = listing.capabilities if listing else bound.get(target)
+        is_known = any(names(target, each) for each in (*listed, *bound))
+        if not is_known and (any(names(organization, each) for each in listed) or (bound and not agent.open_discovery)):
+            yield f"Its target {target} is neither in this file nor bound."
+        elif offered is not None and approval.capability not in offered:
+            yield f"{target} offers it no '{approval.capability}'.{validation.suggestion(approval.capability, offered)}"
+    for answer in agent.standing_answers or []:
+        for item, given in answer.answers.items():
+            labelled = (
+                each for each in given.selected or [] if checking.looks_like_label(each, answer.labels.get(item, {}))
+            )
+            yield from map(checking.label_warning, labelled)

@@ -1,7 +1,7 @@
 """`/mcp` and each agent's `mcp`: what is checked before the SDK sees a request."""
 
 import asyncio
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 from urllib.parse import quote
@@ -9,22 +9,34 @@ from urllib.parse import quote
 from accounts.actions import clients
 from accounts.principals import Principal
 from delegation import credentials, policy
+from delegation.engine import receipts, refusals
 from delegation.policy import Grant
-from marketplace.lib import db, jsonio, jsonrpc, links
+from delegation.tools.base import Use
+from delegation.vigil import Vigil
+from marketplace.lib import db, jsonio, jsonrpc, links, turns
 from marketplace.lib.errors import Refusal
 from marketplace.lib.http import Exchange, as_refusal
+from marketplace.lib.ids import new_id
 
 
-def _admit(exchange: Exchange, address: str | None, resource: str) -> tuple[Principal, Grant | None]:
+def _identify(exchange: Exchange, resource: str) -> Principal:
     header = exchange.headers.get("authorization", "")
     try:
-        actor = credentials.authenticate(header)
+        return credentials.authenticate(header)
     except Refusal:
         scheme, _, token = header.partition(" ")
         if scheme.lower() != "bearer":
             raise
-        actor = clients.from_access_token(token.strip(), resource)
-    return actor, policy.grant(actor, address) if address else None
+    return clients.from_access_token(token.strip(), resource)
+
+
+def _admit(vigil: Vigil, address: str | None) -> tuple[Principal, Grant | None]:
+    actor = vigil.identify()
+    turns.belongs_to(actor.organization.pk)
+    if not address:
+        return actor, None
+    with refusals.noted(actor, address):
+        return actor, policy.grant_or_past(actor, address)
 
 
 def _wants_progress(request: Any) -> bool:
@@ -43,15 +55,19 @@ def _server() -> "asyncio.Future[Any]":
 
 async def serve(exchange: Exchange, address: str | None) -> None:
     base, path = links.base(exchange.headers.get("host", "")), f"/agents/{address}/mcp" if address else "/mcp"
-    number = jsonrpc.INVALID_REQUEST
+    call_id = new_id()  # It says when the request came, however long it then waits for the SDK or the database.
+    number, vigil = jsonrpc.INVALID_REQUEST, Vigil(partial(_identify, exchange, base + path))
     try:
         exchange.check_host()
         exchange.check_origin()
-        actor, grant = await db.run(_admit, exchange, address, base + path)
+        actor, grant = await db.run(_admit, vigil, address)
         if exchange.method != "POST":
             raise Refusal("method_not_allowed", "This endpoint keeps no sessions, and takes only POST.")
         body, number = await exchange.body(), jsonrpc.PARSE_ERROR
-        streams = _wants_progress(jsonio.loads(body))
+        request = jsonio.loads(body)
+        match request:
+            case {"method": "notifications/cancelled", "params": {"requestId": request_id}}:
+                await db.run(receipts.cancelled, receipts.request_name(actor, request_id))
     except Exception as error:
         refusal = as_refusal(error)
         headers = refusal.headers | ({"Allow": "POST"} if refusal.status == 405 else {})
@@ -60,4 +76,5 @@ async def serve(exchange: Exchange, address: str | None) -> None:
             headers["WWW-Authenticate"] = f'Bearer resource_metadata="{metadata}", scope="mcp"'
         await exchange.reply(jsonrpc.refused(None, refusal, number), refusal.status, headers)
         return
-    await (await asyncio.shield(_server())).handle(exchange, body, actor, grant, streams=streams)
+    use = Use(actor, "mcp", granted=grant, call_id=call_id)
+    await (await asyncio.shield(_server())).handle(exchange, body, use, vigil, streams=_wants_progress(request))

@@ -38,16 +38,14 @@ def page(request: HttpRequest, refusal: Refusal, title: str = "") -> HttpRespons
 class Refusals(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
         if isinstance(exception, db.AWAY):
+            db.note_failure(exception)
             return page(request, unavailable())
         return page(request, exception) if isinstance(exception, Refusal) else None
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    context = {
-        "icon": "circle-alert",
-        "title": "That did not work",
-        "detail": "The request was too large or malformed.",
-    }
+    detail = "The request was too large or malformed."
+    context = {"icon": "circle-alert", "title": "That did not work", "detail": detail}
     return HttpResponse(render_to_string("errors/page.html", context), status=400)
 
 

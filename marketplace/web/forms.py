@@ -1,14 +1,17 @@
 """What every form shares: our markup, refusals beside their fields, and a guard against lost edits."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from django import forms
+from django.db import transaction
 from django.http import HttpRequest, QueryDict
 from django.utils.crypto import salted_hmac
 
+from accounts.models import Agent
+from delegation.actions import consequences
 from marketplace.lib.errors import Refusal
 
 _CHANGED = (
@@ -28,10 +31,35 @@ def fingerprint(state: object) -> str:
 class Form(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{"label_suffix": "", **kwargs})
+        self.consequences: list[consequences.Consequence] = []
+        self.acceptance = ""
 
     @property
     def status(self) -> int:
-        return 400 if self.is_bound and self.errors else 200
+        return 400 if self.is_bound and self.errors else 409 if self.consequences else 200
+
+    def redraw_with(self, **values: Any) -> None:
+        data: Any = self.data
+        self.data = data = data if data._mutable else data.copy()
+        for name, value in values.items():
+            data[self.add_prefix(name)] = value
+
+    def save_once_accepted(self, agent: Agent | Iterable[Agent], save: Callable[[], object], **renamed: str) -> bool:
+        """Saves, unless that would loosen a safeguard or cut someone off in a way that the person has yet to accept.
+
+        Then it is taken back, and the form is drawn again with what it would do. Returns whether it was saved.
+        """
+        with transaction.atomic():
+            with (
+                self.refusals(**renamed),
+                consequences.watched([agent] if isinstance(agent, Agent) else agent) as found,
+            ):
+                save()
+            if found and not self.errors:
+                self.consequences, self.acceptance = found, fingerprint([each.text for each in found])
+            is_saved = not self.errors and (not found or self.data.get("accepted") == self.acceptance)
+            transaction.set_rollback(not is_saved)
+        return is_saved
 
     @contextmanager
     def refusals(self, **renamed: str) -> Iterator[None]:
@@ -57,8 +85,6 @@ class EditForm(Form):
 
     def clean(self) -> dict[str, Any]:
         if self.cleaned_data.pop("fingerprint", "") != self._current:
-            data: Any = self.data
-            self.data = data = data.copy()
-            data[self.add_prefix("fingerprint")] = self._current
+            self.redraw_with(fingerprint=self._current)
             self.add_error(None, _CHANGED)
         return self.cleaned_data

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.contrib.auth.views import redirect_to_login
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
@@ -14,7 +15,9 @@ from django_htmx.http import HttpResponseClientRedirect
 from accounts import access
 from accounts.models import Membership
 from accounts.principals import Principal
+from marketplace.lib import turns
 from marketplace.lib.errors import Refusal
+from marketplace.web import repeats
 
 View = Callable[..., HttpResponseBase]
 
@@ -30,8 +33,15 @@ def memberships(request: HttpRequest) -> dict[str, Membership]:
 
 
 def _page_organization(request: HttpRequest) -> str:
-    """What a page sends is for the organization that it was drawn for, whatever another tab has switched to."""
-    return request.headers.get("Acting-For") or request.POST.get("acting_for", "")
+    """What a page sends or links to is for the organization that it was drawn for, whatever other tabs do."""
+    linked = request.GET.get("as", "")  # A link may be passed on to someone who is not in that organization.
+    sent = request.headers.get("Acting-For") or request.POST.get("acting_for", "")
+    return sent or (linked if linked in memberships(request) else "")
+
+
+def follow(request: HttpRequest, slug: str) -> Principal | None:
+    """For an agent's own pages: acts for its organization, unless the link says for which one it was drawn."""
+    return acting(request) if _page_organization(request) else switch(request, slug)
 
 
 def membership(request: HttpRequest) -> Membership | None:
@@ -70,17 +80,24 @@ def next_path(request: HttpRequest, default: str = "/") -> str:
 
 
 def _here(request: HttpRequest) -> str:
-    return request.get_full_path() if request.method == "GET" and not is_htmx(request) else "/"
+    """Where to come back to. For a form or a part of a page, that is the page which sent it."""
+    if request.method == "GET" and not is_htmx(request):
+        return request.get_full_path()
+    page = request.headers.get("HX-Current-URL") or request.headers.get("Referer", "")
+    if not url_has_allowed_host_and_scheme(page, request.get_host()):
+        return "/"
+    return urlsplit(page)._replace(scheme="", netloc="").geturl()
 
 
 def signed_in(view: View) -> View:
     """For `view(request, user, ...)`, which needs no organization."""
+    once = repeats.safe(view)
 
     @wraps(view)
     def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
         if not request.user.is_authenticated:
             return go(request, redirect_to_login(_here(request)).url)
-        response = view(request, request.user, **kwargs)
+        response = once(request, request.user, **kwargs)
         add_never_cache_headers(response)
         return response
 
@@ -125,7 +142,8 @@ def member(view: View) -> View:
     @signed_in
     @wraps(view)
     def guarded(request: HttpRequest, user: object, **kwargs: Any) -> HttpResponseBase:
-        if acting(request):
+        if actor := acting(request):
+            turns.belongs_to(actor.organization.pk)
             return _in_any_organization(view, request, kwargs)
         if memberships(request):
             raise Refusal("forbidden", "This page was for an organization that you no longer act for. Reload it.")

@@ -5,21 +5,24 @@ from typing import Any
 
 from allauth.account.adapter import get_adapter
 from django.conf import settings
-from django.contrib.auth import login
+from django.contrib.auth import login, logout
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET, require_POST
+from django.views.decorators.http import require_http_methods, require_POST
 
 from accounts import access as accounts
-from accounts import notices
+from accounts import letters, notices
 from accounts.actions import keys
 from accounts.models import Membership, Notice, User
 from accounts.principals import Principal
 from delegation import access
+from delegation.models import Process
+from delegation.runner.heartbeat import NO_WORKER
 from marketplace import demo
 from marketplace.lib.errors import Refusal, not_found
 from marketplace.web import errors, session
+from marketplace.web.signin.links import sign_in
 
 _NOTICES_SHOWN = 3
 
@@ -62,6 +65,18 @@ class Shell:
         return found[:_NOTICES_SHOWN], found[_NOTICES_SHOWN:]
 
     @cached_property
+    def sees_private_setup(self) -> bool:
+        return bool(self.actor and accounts.sees_private_setup(self.actor))
+
+    @cached_property
+    def for_staff(self) -> str:
+        return NO_WORKER if self.request.user.is_staff and Process.lacks_workers() else ""
+
+    @cached_property
+    def mail_trouble(self) -> str:
+        return letters.trouble()
+
+    @cached_property
     def people(self) -> list[dict[str, Any]]:
         users = User.objects.in_bulk(demo.PEOPLE, field_name="email")
         return [
@@ -79,19 +94,18 @@ def context(request: HttpRequest) -> dict[str, Shell]:
     return {"shell": Shell(request)}
 
 
-def _sign_in(request: HttpRequest, user: User) -> None:
-    login(request, user, backend=settings.AUTHENTICATION_BACKENDS[0])
-
-
-@require_GET
+@require_http_methods(["GET", "POST"])
 @never_cache
 def login_link(request: HttpRequest, token: str) -> HttpResponse:
-    """The one GET that changes something: the link comes from a terminal, where no mail scanner follows it."""
+    """On a public site, opening the link only shows a button, since a chat's preview opens links too."""
     try:
-        _sign_in(request, keys.use_login_link(token))
+        if settings.PUBLIC_URL and request.method == "GET":
+            return render(request, "account/link.html", {"email": keys.open_login_link(token).user.email})
+        user = keys.use_login_link(token)
     except Refusal as refusal:
         return errors.page(request, refusal, "This link no longer works")
-    return redirect("/")
+    logout(request)
+    return sign_in(request, user, "/")
 
 
 @require_POST
@@ -115,7 +129,9 @@ def demo_people(request: HttpRequest) -> HttpResponse:
     if not settings.DEMO:
         raise Http404
     if request.method != "POST":
-        # This leaves the session unread: a poll that crossed a switch would find it gone, and clear the new cookie.
         return render(request, "shell/people.html", {"current": request.GET.get("current")})
-    _sign_in(request, get_object_or_404(User, email__in=demo.PEOPLE, email=request.POST.get("email", "")))
+    user = get_object_or_404(User, email__in=demo.PEOPLE, email=request.POST.get("email", ""))
+    # The old session stays: a refresh that crossed the switch would find it gone, and clear the new cookie.
+    request.session = type(request.session)()
+    login(request, user, backend=settings.AUTHENTICATION_BACKENDS[0])
     return redirect(session.next_path(request))

@@ -11,7 +11,10 @@ urlpatterns = [
     path("demo/people/", shell.demo_people),
     path("", include("marketplace.web.owner.urls")),
     path("", include("marketplace.web.inbox.urls")),
+    path("", include("marketplace.web.rules.urls")),
     path("", include("marketplace.web.calls.urls")),
+    path("", include("marketplace.web.spending.urls")),
+    path("", include("marketplace.web.sources.urls")),
     path("", include("marketplace.web.agents.urls")),
     path("", include("marketplace.web.directory.urls")),
 ]

@@ -12,12 +12,14 @@ from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from accounts.principals import Principal, unauthenticated
 from delegation import credentials, topics
-from delegation.engine.requests import File
+from delegation.reports import open_calls
+from drivethru import kinds
 from drivethru.actions import upstreams
+from drivethru.kinds.offers import Found, Offer
 from drivethru.models import Upstream
-from drivethru.sdk._parts import Part
-from drivethru.sdk.questions import QuestionSpec
-from drivethru.sources import Found, Offer
+from drivethru.protocol import jsontext
+from drivethru.protocol.parts import Part, checked_part
+from drivethru.protocol.questions import QuestionSpec
 from marketplace.lib import bus, db, jsonio, validation
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.ws.base import Socket
@@ -28,29 +30,23 @@ _BEAT_SECONDS = 3
 class _Capability(BaseModel):
     name: str = Field(pattern=r"^[^\x00-\x1f]{1,200}$")
     description: str = ""
-    effect: Literal["read", "write", "irreversible"] = "write"
+    effect: Literal["read", "write", "irreversible"] | None = None
     idempotent: bool = False
     input_schema: dict[str, Any] | None = None
+    output_schema: dict[str, Any] | None = None
     examples: tuple[str, ...] = ()
 
 
 class _Register(BaseModel):
     instance: str = Field(pattern=r"^[A-Za-z0-9_-]{8,64}$")
     capabilities: list[_Capability]
+    draining: bool = False
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         if len({each.name for each in self.capabilities}) < len(self.capabilities):
             raise ValueError("Two capabilities have the same name")
         return self
-
-
-def _part(part: Part) -> Part:
-    if "file" in part:
-        return {"file": File.model_validate(part["file"]).model_dump(exclude_none=True)}
-    if isinstance(part.get("text"), str) or "data" in part:
-        return {"data": part["data"]} if "data" in part else {"text": part["text"]}
-    raise ValueError("A part has text, data or a file")
 
 
 class _Report(BaseModel):
@@ -60,8 +56,10 @@ class _Report(BaseModel):
     text: str = ""
     turn: int = 0
     question: QuestionSpec | None = None
-    parts: list[Annotated[Part, AfterValidator(_part)]] = Field(default_factory=list)
+    parts: list[Annotated[Part, AfterValidator(checked_part)]] = Field(default_factory=list)
     message: str = "The agent failed, and gave no reason."
+    code: str = ""
+    cause: str = ""
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -72,21 +70,29 @@ class _Report(BaseModel):
 
 class AgentSocket(Socket):
     _instance = ""
+    _is_draining = False
+    _awaited: set[Any] | None = None
+    """While it drains: the calls whose outcome the site has yet to store."""
 
     def identify(self) -> Principal:
         actor = credentials.authenticate(self.headers.get("authorization", ""))
-        upstream = Upstream.objects.filter(agent=actor.agent, kind="connected").first() if actor.agent else None
+        upstream = Upstream.objects.filter(agent=actor.agent, kind__in=kinds.names("dials_in")).first()
         if upstream is None or actor.call_id or upstream.pk != getattr(self, "_upstream", upstream).pk:
             raise unauthenticated()
+        if actor.test:
+            raise unauthenticated()  # It would be given live calls.
         self._upstream: Upstream = upstream
         return actor
 
     def _beat(self, seconds: float) -> None:
         self.identify()
-        Upstream.objects.filter(pk=self._upstream.pk).update(online_until=timezone.now() + timedelta(seconds=seconds))
+        if not self._is_draining:
+            Upstream.objects.filter(pk=self._upstream.pk).update(
+                online_until=timezone.now() + timedelta(seconds=seconds)
+            )
 
     async def connect(self) -> None:
-        self._registered = asyncio.Event()
+        self._registered, self._offered = asyncio.Event(), set[str]()
         await super().connect()
 
     async def pump(self) -> None:
@@ -103,7 +109,8 @@ class AgentSocket(Socket):
                     beat_at = clock() + _BEAT_SECONDS
                 if frame["type"] == "roll_call":
                     await db.run(self.identify)  # A revoked key gets no further call.
-                    self._report(frame["call_id"], {"type": "present"})
+                    if not self._is_draining and frame["tool"] in self._offered:  # Copies may differ in version.
+                        self._report(frame["call_id"], {"type": "present"})
                 elif frame["type"] != "resync":
                     await self.send_frame(frame)
 
@@ -115,28 +122,49 @@ class AgentSocket(Socket):
             bus.publish(topics.processes(self._upstream.pk), bus.RESYNC)  # Any other copy says that it is still here.
 
     def read(self, data: str | bytes) -> Any:
-        return jsonio.loads(data, most=len(data))
+        try:
+            return jsontext.whole_characters(jsontext.loads(data))
+        except (ValueError, RecursionError) as error:
+            raise invalid(f"The frame is not valid JSON: {error}.") from None
 
     def _report(self, call_id: str, report: dict[str, Any]) -> None:
         # The topic names this upstream, so a process can speak only of its own agent's calls.
         bus.publish(topics.reports(self._upstream.pk, call_id), report | {"instance": self._instance})
 
+    async def _drain(self) -> None:
+        """From now on it answers no roll call, so only a call that is under way already can be its own."""
+        self._is_draining = True
+        now = await db.run(open_calls.maybe_with, self._upstream, self._instance)
+        self._awaited = now if self._awaited is None else self._awaited & now
+        await self.send_frame({"type": "draining", "open": len(self._awaited)})
+
     async def handle(self, frame: dict[str, Any]) -> None:
         if frame.get("type") == "register" and not self._instance:
+            jsonio.check(frame)
             registration = validation.parse(_Register, frame)
             offers = tuple(Offer(**each.model_dump()) for each in registration.capabilities)
-            await db.run(upstreams.record_sync, self._upstream, Found(offers, facts={"registered": True}))
+            self._offered, self._is_draining = {each.name for each in offers}, registration.draining
+            if not self._is_draining:  # What its successor offers must stand.
+                await db.run(upstreams.record_sync, self._upstream, Found(offers, facts={"registered": True}))
             self._instance = registration.instance
             self._registered.set()
             return
+        if self._instance and frame.get("type") == "drain":
+            await self._drain()
+            return
         if not self._instance or frame.get("type") not in ("call.state", "call.progress"):
-            raise invalid("Send register once, and then call.state and call.progress.")
+            raise invalid("Send register once, and then call.state, call.progress and drain.")
         try:
             if len(json.dumps(frame)) > settings.MAX_REPLY_BYTES:
                 raise Refusal("too_large", f"It is over {settings.MAX_REPLY_BYTES:,} bytes.")
+            jsonio.check(frame)
             report = validation.parse(_Report, frame)
         except Refusal as refusal:
-            failure = {"type": "call.state", "state": "failed", "message": f"The agent's reply was not read. {refusal}"}
+            failure = {
+                "type": "call.state",
+                "state": "unreadable",
+                "message": f"The agent's reply was not read. {refusal}",
+            }
             self._report(str(frame.get("call_id")), failure)
             raise
         self._report(report.call_id, report.model_dump())

@@ -6,18 +6,30 @@ from typing import Any
 
 from autobahn.exception import Disconnected
 from channels.generic.websocket import AsyncWebsocketConsumer
+from starlette.datastructures import Headers
 
 from accounts.principals import Principal
+from delegation.vigil import Vigil
 from marketplace.lib import db, jsonio, links
 from marketplace.lib.errors import Refusal, invalid
-from marketplace.lib.http import as_refusal, headers_of
+from marketplace.lib.http import as_refusal
 
 REVOKED = 4401
 TRY_AGAIN = 4503
 
 
+_open: set["Socket"] = set()
+
+
+async def close_all() -> None:
+    """This process is stopping, so each client should connect to another."""
+    for socket in list(_open):
+        with suppress(Disconnected):
+            await socket.close(TRY_AGAIN)
+
+
 class Socket(AsyncWebsocketConsumer):
-    """A socket of JSON frames, whose credential is checked again whenever it is used."""
+    """A socket of JSON frames, whose credential is checked again whenever it is used or may have ended."""
 
     channel_layer_alias = "none"  # Hints come over the bus.
     principal: Principal
@@ -25,6 +37,9 @@ class Socket(AsyncWebsocketConsumer):
 
     def identify(self) -> Principal:
         raise NotImplementedError
+
+    def is_our_page(self) -> bool:
+        return False
 
     def pump(self) -> Coroutine[Any, Any, None]:
         """Sends frames for as long as the socket is open."""
@@ -34,30 +49,34 @@ class Socket(AsyncWebsocketConsumer):
         raise NotImplementedError
 
     async def connect(self) -> None:
-        self.headers = headers_of(dict(self.scope))
+        self.headers = Headers(scope=dict(self.scope))
         try:
             if not links.is_our_host(self.headers.get("host", "")):
                 raise invalid("This site does not serve that host name.")
+            links.check_is_local(self.scope["client"][0], self.headers)  # type: ignore[index]
             self.principal = await db.run(self.identify)
         except (Refusal, *db.AWAY) as error:
-            if isinstance(error, Refusal):
-                await self.close()
-            else:  # Refusing the handshake would tell the client that its key is bad.
+            # A refused handshake tells a program that its key is bad, and tells a page nothing at all.
+            if not isinstance(error, Refusal) or self.is_our_page():
                 await self.accept()
-                await self.close(TRY_AGAIN)
+            await self.close(REVOKED if isinstance(error, Refusal) else TRY_AGAIN)
             return
+        self.vigil = Vigil(self.identify, self.principal)
         await self.accept()
+        _open.add(self)
         self._pump = asyncio.create_task(self._pump_until_refused())
 
     async def _pump_until_refused(self) -> None:
         try:
-            await self.pump()
+            async with self.vigil.kept():
+                await self.pump()
         except Exception as error:
             refusal = as_refusal(error)
             await self.send_frame({"type": "error", "ref": None, "code": refusal.code, "detail": refusal.detail})
             await self.close(REVOKED if refusal.code == "unauthenticated" else TRY_AGAIN)
 
     async def disconnect(self, code: int) -> None:
+        _open.discard(self)
         if self._pump:
             self._pump.cancel()
 

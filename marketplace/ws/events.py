@@ -1,21 +1,28 @@
 """`/ws/v1/events`: questions that reach me, and changes to the calls that I made."""
 
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qs
 from uuid import UUID
 
-from django.contrib.sessions.models import Session
+from django.conf import settings
+from django.contrib.auth import get_user
+from django.contrib.sessions.backends.db import SessionStore
+from django.http import HttpRequest, parse_cookie
 from django.utils import timezone
 
 from accounts import access as accounts
+from accounts import notices
 from accounts.models import User
 from accounts.principals import Principal, unauthenticated
-from delegation import access, credentials, mail, topics
+from delegation import access, credentials, topics
 from delegation.engine import answering
 from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest
-from delegation.models import Call, Question
+from delegation.models import Call, OrderUpdate, Question
+from delegation.outbox import mail
 from delegation.shapes import questions as shapes
 from delegation.shapes.calls import calls_json
+from delegation.shapes.orders import update_frame
 from marketplace.lib import bus, db, links, validation
 from marketplace.lib.errors import invalid
 from marketplace.ws.base import Socket
@@ -23,6 +30,7 @@ from marketplace.ws.base import Socket
 Frame = dict[str, Any]
 
 _REMEMBERED = 500
+_UPDATE_FIELDS = ("text", "status", "data", "charged", "at")
 _ACTIONS: dict[str, tuple[Any, Any]] = {
     "question.answer": (answering.answer, AnswerRequest),
     "question.escalate": (answering.escalate, EscalateRequest),
@@ -31,17 +39,21 @@ _ACTIONS: dict[str, tuple[Any, Any]] = {
 
 
 class EventSocket(Socket):
+    def is_our_page(self) -> bool:
+        """A browser sends its cookie to any site's socket, so the page must be ours."""
+        is_ours = links.is_same_origin(self.headers.get("origin", ""), self.headers.get("host", ""))
+        return is_ours and bool(self._query("organization"))
+
     def identify(self) -> Principal:
         if authorization := self.headers.get("authorization"):
             return credentials.authenticate(authorization)
-        scope: Any = self.scope
-        user, session = scope["user"], scope["session"]
-        # A browser sends its cookie to any site's socket, so the page must be ours.
-        ours = links.is_same_origin(self.headers.get("origin", ""), self.headers.get("host", ""))
-        if ours and user.is_authenticated and Session.objects.filter(pk=session.session_key).exists():
-            mine = {each.organization.slug: each for each in accounts.memberships(user).filter(user__is_active=True)}
+        request = HttpRequest()
+        request.session = SessionStore(parse_cookie(self.headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME))
+        user = get_user(request)
+        if user.is_authenticated and links.is_same_origin(self.headers.get("origin", ""), self.headers.get("host", "")):
+            mine = {each.organization.slug: each for each in accounts.memberships(user)}
             asked = self._query("organization")
-            slug = asked or session.get("organization")
+            slug = asked or request.session.get("organization")
             if membership := mine.get(slug or "") or (None if asked else next(iter(mine.values()), None)):
                 return Principal.person(membership)
         raise unauthenticated()
@@ -51,16 +63,19 @@ class EventSocket(Socket):
 
     async def pump(self) -> None:
         self._open: set[str] = set()
+        self._role = self.principal.role
         self._told: dict[str, int] = {}
         self._caught_up_at = timezone.now()
         watched = await db.run(self._watched)
+        watched += [notices.topic(self.principal.organization.pk)] if self.is_our_page() else []
         with bus.listen(topics.principal(self.principal.key), *watched) as hints:
+            self.vigil.on_change = partial(hints.put, {"type": "access"})
             snapshot = await db.run(self._snapshot)
             await self.send_frame({"type": "snapshot", "questions": snapshot})
             while True:
                 hint = await hints.next(mail.PRESENCE_SECONDS * 2 / 3)
                 if hint and hint["type"] in ("chunk", "progress"):
-                    if not self.principal.scope:
+                    if not (self.principal.scope or self.principal.test):
                         fields = {key: value for key, value in hint.items() if key not in ("type", "call")}
                         await self.send_frame({"type": f"call.{hint['type']}", "call_id": hint["call"], **fields})
                     continue
@@ -70,10 +85,12 @@ class EventSocket(Socket):
 
     def _is_news(self, frame: Frame) -> bool:
         """Rows are read after their hints, so two hints in quick succession can find the same state."""
-        row = frame.get("call") or frame.get("question")
+        row = frame.get("call") or frame.get("question") or frame.get("update")
         if row is None:
             return True
-        state = str([row["status"], row.get("waiting_on"), row.get("questions"), row.get("path"), row.get("holder")])
+        state = str(
+            [row.get(key) for key in ("status", "waiting_on", "questions", "path", "holder", "price", "settlement")]
+        )
         known = self._told.pop(row["id"], None) == hash(state)
         self._told[row["id"]] = hash(state)
         if len(self._told) > _REMEMBERED:
@@ -92,7 +109,8 @@ class EventSocket(Socket):
         calls = access.calls(self.principal).filter(root_id=self._root_id).order_by("id")
         questions = access.questions(self.principal).filter(root_id=self._root_id).order_by("id")
         asked = [shapes.shape(self.principal, each) for each in shapes.loaded(questions)]
-        return [*calls.values_list("pk", "status", "waiting_on"), *asked]
+        updates = OrderUpdate.objects.filter(call__in=calls.filter(is_order=True).values("pk")).count()
+        return [*calls.values_list("pk", "status", "waiting_on", "price", "settlement"), *asked, updates]
 
     def _snapshot(self) -> list[shapes.QuestionJSON]:
         self._present()
@@ -106,6 +124,10 @@ class EventSocket(Socket):
 
     def _frames(self, hint: bus.Hint | None) -> list[Frame]:
         reader = self.principal = self._same(self.identify())
+        if hint and hint["type"] == "notices":
+            return [{"type": "notices.changed"}]
+        if hint and hint["type"] == "access":
+            return self._access_frames()
         if hint is None:
             self._present()
             return []
@@ -113,6 +135,8 @@ class EventSocket(Socket):
             return self._question_frames([UUID(hint["question"])])
         if hint["type"] == "call":
             return self._call_frames(list(access.own_calls(reader).filter(pk=hint["call"])))
+        if hint["type"] == "update":
+            return self._update_frames(pk=hint["update"])
         frames = []
         if hint["type"] == "resync":
             since, self._caught_up_at = self._caught_up_at, timezone.now()
@@ -121,10 +145,17 @@ class EventSocket(Socket):
             frames += self._call_frames(
                 list(access.own_calls(reader).filter(finished_at__gte=since).order_by("-id")[:500])
             )
+            frames += self._update_frames(at__gte=since)
         if self._query("watch") and not reader.agent and (picture := self._chain_picture()) != self._picture:
             self._picture = picture
             frames.append({"type": "chain.updated"})
         return frames
+
+    def _access_frames(self) -> list[Frame]:
+        """A new role, or a new place among an agent's contacts, changes what is in the inbox."""
+        before, snapshot, role = (self._open, self._role), self._snapshot(), self.principal.role
+        self._role = role
+        return [] if before == (self._open, role) else [{"type": "snapshot", "questions": snapshot, "role": role}]
 
     def _same(self, principal: Principal) -> Principal:
         if principal.key != self.principal.key:
@@ -144,13 +175,18 @@ class EventSocket(Socket):
     def _call_frames(self, calls: list[Call]) -> list[Frame]:
         return [{"type": "call.updated", "call": each} for each in calls_json(self.principal, calls)]
 
+    def _update_frames(self, **which: Any) -> list[Frame]:
+        found = OrderUpdate.objects.filter(**which, call__caller_key=self.principal.key).select_related("call")
+        mine = found.only(*_UPDATE_FIELDS, "call__caller_key", "call__scope", "call__test").order_by("id")[:500]
+        return [update_frame(each) for each in mine if access.made(self.principal, each.call)]
+
     async def handle(self, frame: Frame) -> None:
         if str(frame.get("type")) not in _ACTIONS:
             raise invalid(f"A frame's type is one of: {', '.join(_ACTIONS)}.")
         if not isinstance(frame.get("id"), str):
             raise invalid("Give the question's id.")
         action, model = _ACTIONS[frame["type"]]
-        request = validation.parse(model, frame)
+        request = validation.parse(model, {key: frame[key] for key in frame if key not in ("type", "id", "ref")})
 
         def act() -> shapes.QuestionJSON:
             actor = self._same(self.identify())

@@ -1,6 +1,5 @@
 from typing import Any
 
-from channels.auth import AuthMiddlewareStack
 from channels.generic.websocket import AsyncWebsocketConsumer
 from channels.routing import URLRouter
 from django.urls import re_path
@@ -15,7 +14,7 @@ class _Nothing(AsyncWebsocketConsumer):
 
 
 _APPS: dict[str, Any] = {
-    r"^ws/v1/events/?$": AuthMiddlewareStack(EventSocket.as_asgi()),
+    r"^ws/v1/events/?$": EventSocket.as_asgi(),
     r"^ws/v1/agent/?$": AgentSocket.as_asgi(),
     "": _Nothing.as_asgi(),
 }

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -25,24 +26,18 @@ def count(number: float) -> str:
     return f"{number:,.0f}"
 
 
-def duration(seconds: float) -> str:
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms"
-    return f"{seconds:.1f} s" if seconds < 90 else f"{seconds / 60:,.0f} min"
-
-
 def chart(
     title: str,
     days: list[date],
-    values: Mapping[date, float],
-    words: Callable[[float], str] = count,
+    values: Mapping[date, Any],
+    words: Callable[[Any], str] = count,
     failed: Mapping[date, float] | None = None,
 ) -> Chart:
     peak = max(values.values(), default=0)
 
-    def height(value: float) -> float:
+    def height(value: Any) -> float:
         """One failure among thousands must still be visible."""
-        return round(max(100 * value / peak, 2), 1) if value > 0 else 0
+        return round(max(float(100 * value / peak), 2), 1) if value > 0 else 0
 
     def bar(day: date) -> Bar:
         flagged = (failed or {}).get(day, 0)

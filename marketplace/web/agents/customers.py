@@ -1,17 +1,20 @@
 """A drive-thru's customers: adding, inviting, deciding on requests, and blocking."""
 
+from functools import partial
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from accounts import access
+from accounts import access, letters
 from accounts.models import Agent
 from accounts.principals import Principal
-from drivethru.actions import customers
-from drivethru.models import Customer, CustomerInvitation, Standing
-from marketplace.lib.errors import invalid
+from delegation.actions import consequences
+from drivethru.actions import customers, listings
+from drivethru.models import Customer, CustomerInvitation, Mode, Standing
+from marketplace.lib.errors import invalid, one
 from marketplace.web.agents import pages
 from marketplace.web.agents.terms import TermsForm
 from marketplace.web.forms import EditForm, Form, posted
@@ -40,7 +43,7 @@ class Block(Form):
 
 
 def _entry(agent: Agent, customer: str) -> Customer:
-    return pages.one(Customer.objects.filter(listing=agent.pk, organization__slug=customer), "customer")
+    return one(Customer.objects.filter(listing=agent.pk, organization__slug=customer), "customer")
 
 
 @pages.managed
@@ -52,8 +55,9 @@ def add(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
             settled = Customer.objects.filter(standing__in=[Standing.ACCEPTED, Standing.BLOCKED])
             if entry := settled.filter(listing=agent.pk, organization=buyer).first():
                 raise invalid(f"{buyer.name} is {entry.standing} already. Change that in the list.", "organization")
-            customers.set_customer(actor, agent, buyer, **form.terms())
-            return pages.done(request, agent, _TAB, f"{buyer.name} is now a customer.")
+            save = partial(customers.set_customer, actor, agent, buyer, **form.terms())
+            if form.save_once_accepted(agent, save, arguments="argument-0"):
+                return pages.done(request, agent, _TAB, f"{buyer.name} is now a customer.")
     intro = "For an organization that is on this site already. Anyone else can be invited by email."
     return pages.form_page(
         request, agent, _TAB, form, "customer", title="Add a customer", intro=intro, submit="Add customer"
@@ -65,10 +69,24 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, customer: str) ->
     entry = _entry(agent, customer)
     form, buyer = TermsForm(posted(request), agent, entry), entry.organization
     if form.is_valid():
-        with form.refusals(arguments="argument-0"):
-            customers.set_customer(actor, agent, buyer, standing=entry.standing, **form.terms())
+        save = partial(customers.set_customer, actor, agent, buyer, standing=entry.standing, **form.terms())
+        if form.save_once_accepted(agent, save, arguments="argument-0"):
             return pages.done(request, agent, _TAB, f"The terms for {buyer.name} are saved.")
     return pages.form_page(request, agent, _TAB, form, "customer", title=f"Terms for {buyer.name}", entry=entry)
+
+
+@pages.managed
+def go_live(request: HttpRequest, actor: Principal, agent: Agent, customer: str) -> HttpResponse:
+    entry = _entry(agent, customer)
+    buyer = entry.organization
+    if request.method == "POST" or entry.mode == Mode.LIVE:
+        customers.set_customer(actor, agent, buyer, standing=entry.standing, mode=Mode.LIVE)
+        return pages.done(request, agent, _TAB, f"{buyer.name} is live.")
+    stops = [
+        "Its new calls reach your live system, and its orders are real. It is told at once.",
+        "Its open test calls end as tests, and its test keys go on making tests.",
+    ]
+    return pages.confirm(request, agent, _TAB, title=f"Go live with {buyer.name}?", stops=stops, submit="Go live")
 
 
 @require_POST
@@ -91,24 +109,41 @@ def block(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
             buyer = access.organization(form.cleaned_data["organization"])
             customers.set_customer(actor, agent, buyer, standing=Standing.BLOCKED)
             return pages.done(request, agent, _TAB, f"{buyer.name} is blocked.")
-    text = f"Its people and agents can no longer see or call {agent.name}. Calls that await approval will not go out."
+    text = f"Its people and agents can no longer see or call {agent.name}. "
+    text += "Their open calls are canceled, and their invitations withdrawn. Their terms are kept."
     return pages.confirm(request, agent, _TAB, form, title="Block an organization", text=text, submit="Block")
 
 
 @pages.managed
 def remove(request: HttpRequest, actor: Principal, agent: Agent, customer: str) -> HttpResponse:
     entry = _entry(agent, customer)
-    buyer = entry.organization
-    verb, outcome = ("Unblock", "unblocked") if entry.standing == Standing.BLOCKED else ("Remove", "removed")
+    buyer, is_blocked = entry.organization, entry.standing == Standing.BLOCKED and not entry.organization.deleted
+    verb, outcome = ("Unblock", "unblocked") if is_blocked else ("Remove", "removed")
+    change = partial(customers.unblock if is_blocked else customers.remove_customer, actor, agent, buyer)
     form = EditForm(posted(request), state=entry.standing)
     if form.is_valid():
-        customers.remove_customer(actor, agent, buyer)
+        change()
         return pages.done(request, agent, _TAB, f"{buyer.name} is {outcome}.")
-    stops = [
-        "It is treated like any other organization: let in where access is open, and otherwise not.",
-        "Any reference, capabilities and pinned arguments that you gave it are forgotten.",
-    ]
+    if is_blocked and entry.was_accepted:
+        stops = ["It is a customer again, on the terms that it had."]
+    else:
+        stops = ["It is treated like any other organization: let in where access is open, and otherwise not."]
+    if not is_blocked:
+        stops.append("Its reference, capabilities and pinned values are forgotten. The pinned names stay reserved.")
+    stops += map(str, consequences.of([agent], change))
     return pages.confirm(request, agent, _TAB, form, title=f"{verb} {buyer.name}?", stops=stops, submit=verb)
+
+
+@pages.managed
+def release_pin(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    pinned = listings.listing_of(agent).pinned
+    name = one((each for each in pinned if each == request.GET.get("name")), "pinned argument")
+    change = partial(customers.set_pinned, actor, agent, [each for each in pinned if each != name])
+    if request.method == "POST":
+        change()
+        return pages.done(request, agent, _TAB, f"{name} is released.")
+    stops = [*map(str, consequences.of([agent], change)), "Each customer's value for it is forgotten."]
+    return pages.confirm(request, agent, _TAB, title=f"Release {name}?", stops=stops, submit="Release")
 
 
 @pages.managed
@@ -119,7 +154,14 @@ def invite(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
         with form.refusals(arguments="argument-0"):
             link = customers.invite_customer(actor, agent, email=email, **form.terms())
             return pages.form_page(
-                request, agent, _TAB, form, "invited", title="Invitation sent", email=email, link=link
+                request,
+                agent,
+                _TAB,
+                form,
+                "invited",
+                title="Invitation made" if letters.trouble() else "Invitation sent",
+                email=email,
+                link=link,
             )
     intro = "They get a link that takes them through signing up to a customer on these terms."
     return pages.form_page(
@@ -130,6 +172,16 @@ def invite(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
 @require_POST
 @pages.managed
 def withdraw_invitation(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
-    invitation = pages.one(CustomerInvitation.objects.filter(listing=agent.pk, used_at=None, pk=pk), "invitation")
+    invitation = one(CustomerInvitation.objects.filter(listing=agent.pk, used_at=None, pk=pk), "invitation")
     customers.withdraw_invitation(actor, invitation)
     return pages.done(request, agent, _TAB, f"The invitation to {invitation.email} is withdrawn.")
+
+
+@require_POST
+@pages.managed
+def resend_invitation(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
+    invitation = one(CustomerInvitation.objects.filter(listing=agent.pk, used_at=None, pk=pk), "invitation")
+    link = customers.invite_customer(actor, agent, email=invitation.email, **invitation.terms)
+    return pages.form_page(
+        request, agent, _TAB, Form(), "invited", title="A new link", email=invitation.email, link=link
+    )

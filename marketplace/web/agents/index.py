@@ -14,7 +14,10 @@ def index(request: HttpRequest, actor: Principal) -> HttpResponse:
     page = page_of(request, access.agents(actor), 30)
     ids = [agent.pk for agent in page]
     listings = Listing.objects.in_bulk(ids)
-    down = {each.agent_id: each for each in Upstream.objects.filter(agent__in=ids).defer("secrets") if not each.is_up}
+    sources = list(Upstream.objects.filter(agent__in=ids).only("agent", "kind", "down_since", "online_until"))
+    down = {each.agent_id: each for each in sources if not each.is_up}
     counts = dict(Capability.objects.filter(agent__in=ids, gone=False).values_list("agent").annotate(Count("id")))
     rows = [(agent, listings.get(agent.pk), counts.get(agent.pk, 0), down.get(agent.pk)) for agent in page]
-    return render(request, "agent/index.html", {"page": page, "rows": rows})
+    return render(
+        request, "agent/index.html", {"page": page, "rows": rows, "sourced": {each.agent_id for each in sources}}
+    )

@@ -1,6 +1,5 @@
 """An agent's own page: what needs attention, and how it is wired."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import OuterRef, Subquery
@@ -10,7 +9,7 @@ from django.shortcuts import render
 from accounts import access, notices
 from accounts.models import Agent
 from delegation.models import Connection
-from drivethru import grants
+from drivethru import grants, states
 from drivethru.actions import listings, upstreams
 from drivethru.models import Binding, Customer, Listing, Standing
 from marketplace.web import session
@@ -18,32 +17,14 @@ from marketplace.web.paging import page_of
 
 MANY_TARGETS = 10
 # These are read off current rows instead, so that they still show once their notice is dismissed.
-_STATES = ("paused", "upstream_down", "access_requested")
+_STATES = ("paused", "unavailable", "upstream_down", "access_requested")
 
 
-@dataclass(frozen=True)
-class _Bound:
-    binding: Binding
-    state: str
-    """ready, waiting (for access) or gone."""
-    usable: list[str] = field(default_factory=list)
-    paused: list[str] = field(default_factory=list)
-
-
-def _bound(agent: Agent) -> list[_Bound]:
+def _bound(agent: Agent) -> list[states.State]:
     bindings = list(Binding.objects.filter(agent=agent).select_related("target").order_by("target__address"))
     listed = grants.live_listings().filter(pk__in=[each.target_id for each in bindings])
     menus = {menu.listing.pk: menu for menu in grants.menus(listed, agent.organization_id)}
-
-    def row(binding: Binding) -> _Bound:
-        menu = menus.get(binding.target_id)
-        if menu is None or not menu.is_visible:
-            return _Bound(binding, "gone")
-        if not menu.is_admitted:
-            return _Bound(binding, "waiting")
-        return _Bound(binding, "ready", list(menu.bound(binding)), list(menu.paused(binding)))
-
-    return [row(each) for each in bindings]
+    return [states.of(each, menus.get(each.target_id)) for each in bindings]
 
 
 def _callers(request: HttpRequest, agent: Agent) -> dict[str, Any]:

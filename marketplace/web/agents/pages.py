@@ -1,10 +1,9 @@
 """What an agent's pages share: finding the agent, and the frames for a tab, a form and a confirmation."""
 
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from django.contrib import messages
-from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils.html import format_html
@@ -12,11 +11,8 @@ from django.utils.html import format_html
 from accounts import access
 from accounts.models import Agent
 from accounts.principals import Principal
-from marketplace.lib.errors import not_found
-from marketplace.web import session
+from marketplace.web import confirming, session
 from marketplace.web.forms import Form
-
-Row = TypeVar("Row", bound=Model)
 
 
 def seen(view: session.View) -> session.View:
@@ -40,12 +36,6 @@ def managed(view: session.View) -> session.View:
         return view(request, actor, agent, **kwargs)
 
     return guarded
-
-
-def one(rows: QuerySet[Row], what: str) -> Row:
-    if found := rows.first():
-        return found
-    raise not_found(what)
 
 
 def described(options: dict[str, tuple[str, str]]) -> list[tuple[str, str]]:
@@ -74,6 +64,5 @@ def form_page(
     return render(request, f"agent/{template}.html", context, status=form.status)
 
 
-def confirm(request: HttpRequest, agent: Agent, path: str, form: Form | None = None, **context: Any) -> HttpResponse:
-    context |= {"form": form, "cancel": back(request, agent, path)}
-    return render(request, "parts/confirm.html", context, status=form.status if form else 200)
+def confirm(request: HttpRequest, agent: Agent, path: str, form: Form | None = None, **words: Any) -> HttpResponse:
+    return confirming.confirm(request, back(request, agent, path), form, **words)

@@ -6,8 +6,10 @@ from django.shortcuts import render
 from accounts.actions import keys
 from accounts.models import Agent
 from accounts.principals import Principal
+from drivethru import kinds
 from drivethru.actions import upstreams
 from marketplace.lib import links
+from marketplace.lib.errors import one
 from marketplace.web import session
 from marketplace.web.agents import pages
 
@@ -35,12 +37,14 @@ asyncio.run(main())'''
 
 
 def _page(request: HttpRequest, agent: Agent, key: str = "") -> HttpResponse:
+    site, with_key = links.absolute(""), f"DRIVETHRU_KEY={key or 'YOUR_KEY'}"
     context = {
         "agent": agent,
-        "upstream": pages.one(upstreams.upstreams(agent).filter(kind="connected"), "connected process"),
-        "snippet": _SNIPPET.format(slug=agent.slug, site=links.absolute("")),
+        "upstream": one(upstreams.upstreams(agent).filter(kind__in=kinds.names("dials_in")), "connected process"),
+        "snippet": _SNIPPET.format(slug=agent.slug, site=site),
         "key": key,
-        "command": f"DRIVETHRU_KEY={key or 'YOUR_KEY'} python agent.py",
+        "command": f"{with_key} python agent.py",
+        "bridge": f"{with_key} drivethru connect --site {site} --openapi DOCUMENT_URL",
     }
     return render(request, "agent/process.html", context)
 
@@ -52,7 +56,7 @@ def with_new_key(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRe
 
 @pages.seen
 def connect(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
-    upstream = pages.one(upstreams.upstreams(agent).filter(kind="connected"), "connected process")
+    upstream = one(upstreams.upstreams(agent).filter(kind__in=kinds.names("dials_in")), "connected process")
     if request.method == "POST":
         return with_new_key(request, actor, agent)
     if session.is_htmx(request) and not upstream.is_up:

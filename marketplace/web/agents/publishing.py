@@ -1,5 +1,6 @@
 """An agent as a drive-thru: the steps to go live, its listing's settings, and withdrawing it."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -8,15 +9,18 @@ from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
+from accounts import access
 from accounts.models import Agent
 from accounts.principals import Principal
-from drivethru import grants
+from delegation.models import Connection
+from drivethru import grants, kinds
 from drivethru.actions import listings
 from drivethru.models import Access, Binding, Customer, CustomerInvitation, Listing, Standing, Visibility
 from marketplace.web.agents import pages
 from marketplace.web.agents.capabilities import Toggles
 from marketplace.web.forms import EditForm, posted
 from marketplace.web.paging import page_of
+from marketplace.web.typed_fields import quota_fields, quota_of
 
 _VISIBILITY: dict[str, tuple[str, str]] = {
     Visibility.PUBLIC: ("Public", "In the directory, for anyone to find."),
@@ -58,12 +62,17 @@ def _summary(agent: Agent) -> dict[str, Any]:
         "access": _ACCESS[listing.access],
         "published": [each for each in grants.capabilities(agent).values() if each.published],
         "warnings": listings.warnings(agent),
+        "colleagues": Connection.objects.filter(agent=agent, target__deleted=False)
+        .select_related("target")
+        .order_by("id"),
     }
 
 
 @pages.seen
 def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
-    entries = Customer.objects.filter(listing=agent.pk, organization__deleted=False).select_related("organization")
+    if not access.sees_private_setup(actor):
+        return pages.tab(request, agent, "publishing", **_summary(agent))
+    entries = Customer.objects.filter(listing=agent.pk).select_related("organization")
     return pages.tab(
         request,
         agent,
@@ -82,15 +91,17 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
 def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     listing = _listing(agent)
     initial = {key: getattr(listing, key) for key in ("visibility", "access", "chat_tools")}
+    initial |= {f"quota_{key}": value for key, value in listing.quota.items()}
     form = ListingForm(posted(request), initial=initial | {"tags": ", ".join(listing.tags)})
+    form.fields |= quota_fields("For each outside organization. Empty is no quota. A customer can have its own.")
     tools = [name for name, each in grants.capabilities(agent).items() if not each.is_chat]
-    if agent.runtime == "model" and tools:
+    if kinds.of(agent.runtime).is_hosted and tools:
         form.fields["chat_tools"].choices = [(name, name) for name in tools]  # type: ignore[attr-defined]
     else:
         del form.fields["chat_tools"]
     if form.is_valid():
-        with form.refusals():
-            listings.publish(actor, agent, live=None, **form.cleaned_data)
+        save = partial(listings.publish, actor, agent, quota=quota_of(form.cleaned_data), **form.cleaned_data)
+        if form.save_once_accepted(agent, save):
             return pages.done(request, agent, "publishing/", "The listing is saved.")
     return pages.form_page(request, agent, "publishing/", form, title="Listing settings")
 
@@ -98,6 +109,9 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
 @pages.managed
 def choose(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = Toggles(posted(request), agent)
+    form.ask_about_pins()
+    if kinds.of(agent.runtime).is_hosted:
+        form.ask_about_colleagues()
     if form.is_valid() and form.save(actor):
         return redirect(f"{request.path}review/")
     return render(request, "agent/choose.html", {"agent": agent, "form": form}, status=form.status)
@@ -109,7 +123,7 @@ def review(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
     listing, offer = summary["listing"], [(each.name, each.effect, each.approval) for each in summary["published"]]
     form = EditForm(posted(request), state=[agent.name, agent.description, listing.visibility, listing.access, offer])
     if form.is_valid():
-        if listings.publish(actor, agent).taken_down:
+        if listings.publish(actor, agent, live=True).taken_down:
             return redirect(f"{agent.get_absolute_url()}publishing/")
         return pages.done(request, agent, "listing/", f"{agent.name} is live.")
     return render(request, "agent/review.html", {"agent": agent, "form": form, **summary}, status=form.status)
@@ -123,5 +137,6 @@ def withdraw(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRespon
     stops = ["It leaves the directory, and no other organization can call it."]
     if bound := Binding.objects.filter(target=agent).count():
         stops.append(f"{bound} bound agent{pluralize(bound, ' loses,s lose')} access until you publish it again.")
+    stops.append("Calls that wait for approval end unsent. Those that were sent go on.")
     stops.append("Its settings and customers are kept.")
     return pages.confirm(request, agent, "publishing/", title=f"Withdraw {agent.name}?", stops=stops, submit="Withdraw")

@@ -4,24 +4,28 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 
 from accounts import access
-from accounts.actions import agents
 from accounts.models import Agent, Webhook
 from accounts.principals import Principal
-from delegation.actions import forgetting, removal
+from delegation.actions import connections, removal
+from delegation.hosted import memories
 from delegation.models import Memory
-from drivethru.actions import listings, upstreams
+from delegation.reports import open_calls
+from drivethru import kinds, logins
+from drivethru.actions import listings, sandboxes, upstreams
 from drivethru.models import Upstream
-from drivethru.sdk.cards import origin
+from drivethru.protocol.cards import origin
+from marketplace.lib.errors import one
+from marketplace.manifest import export
 from marketplace.web.agents import pages
-from marketplace.web.agents.source_forms import SECRETS
-from marketplace.web.forms import EditForm, Form, posted
+from marketplace.web.confirming import Deletion
+from marketplace.web.forms import EditForm, posted
 from marketplace.web.paging import page_of
+from marketplace.web.typed_fields import NumberField
 
 _TAB = "settings/"
 
@@ -54,43 +58,41 @@ class About(EditForm):
 class People(EditForm):
     contacts = _members("Contacts", "They answer its questions and give its approvals.")
     operators = _members("Operators", "They may act as this agent from their own MCP client.")
-    hold_seconds = forms.FloatField(
+    hold_seconds = NumberField(
         label="Time for this agent to answer first", help_text="In seconds. With 0, a question moves on at once."
     )
-
-
-class Deletion(Form):
-    slug = forms.CharField(widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "none"}))
 
 
 def _people(agent: Agent) -> dict[str, Any]:
     return {key: sorted(getattr(agent, key).values_list("user__email", flat=True)) for key in ("contacts", "operators")}
 
 
-def _source(actor: Principal, upstream: Upstream) -> dict[str, Any]:
-    """A URL's path or a program's arguments may hold a credential, so only those who manage see them."""
-    config, secrets = upstream.config, upstream.source.secrets
-    url = config.get("url") or config.get("base_url") or ""
-    command = [config["command"], *(config.get("args", []) if actor.manages else [])] if "command" in config else []
+def _source(actor: Principal, agent: Agent, upstream: Upstream) -> dict[str, Any]:
+    config, secrets = export.settings_of(actor, upstream.source), upstream.source.secrets
     return {
         "upstream": upstream,
+        "left_behind": open_calls.at_former_addresses(upstream) if upstream.version > 1 else 0,
         "model": config.get("name"),
-        "url": url if actor.manages or not url else origin(url),
-        "command": " ".join(command),
+        "url": config.get("url") or config.get("base_url") or config.get("server"),
+        "account": config.get("account", {}).get("kind"),
+        "callback": logins.callback_url(agent, upstream.source.account_name),
+        "command": " ".join([config["command"], *config.get("args", [])] if "command" in config else []),
         "env": list(secrets.get("env", {})),
-        "secrets": [word for key, word in SECRETS.items() if key in secrets],
+        "secrets": [word for key, word in upstream.traits.secrets.items() if key in secrets and key != "env"],
     }
 
 
 @pages.seen
 def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
-    sources = [_source(actor, each) for each in upstreams.upstreams(agent)]
-    webhook = Webhook.objects.filter(agent=agent).first()
+    sources = [_source(actor, agent, each) for each in upstreams.upstreams(agent)]
+    webhook = Webhook.objects.filter(agent=agent).first() if access.sees_private_setup(actor) else None
     return pages.tab(
         request,
         agent,
         "settings",
         runtime=next((each for each in sources if not each["upstream"].name), None),
+        sandbox_warnings=[*sandboxes.warnings(agent), *connections.sandbox_warnings(agent)],
+        server_kinds=kinds.servers(),
         servers=[each for each in sources if each["upstream"].name],
         webhook=webhook and {"origin": origin(webhook.url), "format": webhook.format, "error": webhook.last_error},
         memories=Memory.objects.filter(agent=agent).count(),
@@ -99,17 +101,20 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     )
 
 
+def _edit(request: HttpRequest, actor: Principal, agent: Agent, form: EditForm, title: str) -> HttpResponse:
+    if form.is_valid():
+        with form.refusals():
+            listings.update_agent(actor, agent, **form.cleaned_data)
+            return pages.done(request, agent, _TAB, "The changes are saved.")
+    return pages.form_page(request, agent, _TAB, form, title=title)
+
+
 @pages.managed
 def about(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = About(posted(request), initial={key: getattr(agent, key) for key in ("name", "description", "instructions")})
-    if agent.runtime != "model" and not agent.instructions:
+    if not kinds.of(agent.runtime).is_hosted and not agent.instructions:
         del form.fields["instructions"]
-    if form.is_valid():
-        with form.refusals(), transaction.atomic():
-            agents.update_agent(actor, agent, **form.cleaned_data)
-            listings.offer_changed(agent)
-            return pages.done(request, agent, _TAB, "The changes are saved.")
-    return pages.form_page(request, agent, _TAB, form, title="About this agent")
+    return _edit(request, actor, agent, form, "About this agent")
 
 
 @pages.managed
@@ -119,24 +124,20 @@ def people(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
     emails = sorted(actor.organization.memberships.values_list("user__email", flat=True))
     for key in ("contacts", "operators"):
         form.fields[key].choices = [(each, each) for each in emails]  # type: ignore[attr-defined]
-    if form.is_valid():
-        with form.refusals():
-            agents.update_agent(actor, agent, **form.cleaned_data)
-            return pages.done(request, agent, _TAB, "The changes are saved.")
-    return pages.form_page(request, agent, _TAB, form, title="People and questions")
+    return _edit(request, actor, agent, form, "People and questions")
 
 
 @pages.seen
-def memories(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+def forget_memories(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     page = page_of(request, Memory.objects.filter(agent=agent).order_by("key"), 50)
     return pages.tab(request, agent, "memories", tab="settings", page=page)
 
 
 @pages.managed
 def forget(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
-    memory, path = pages.one(Memory.objects.filter(agent=agent, pk=pk), "memory"), f"{_TAB}memories/"
+    memory, path = one(Memory.objects.filter(agent=agent, pk=pk), "memory"), f"{_TAB}memories/"
     if request.method == "POST":
-        forgetting.forget(actor, memory)
+        memories.forget(actor, memory)
         return pages.done(request, agent, path, "The memory is deleted.")
     text = f"{agent.name} can no longer recall it."
     return pages.confirm(request, agent, path, title=f"Delete {memory.key}?", text=text, submit="Delete memory")
@@ -144,9 +145,11 @@ def forget(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> Htt
 
 def _what_stops(agent: Agent) -> list[str]:
     found = removal.dependents([agent])
+    served = ", ".join(each.address for each in access.live_agents().filter(sandbox=agent).exclude(pk=agent.pk))
     stops = {
         f"These agents can no longer call it: {', '.join(found.callers)}.": found.callers,
         f"{found.open_calls} open call{pluralize(found.open_calls, ' is,s are')} canceled.": found.open_calls,
+        f"Test calls to {served} are refused, since it is their sandbox.": served,
         f"{found.keys} key{pluralize(found.keys, ' stops,s stop')} working.": found.keys,
         "Its listing, customers, wiring, standing answers, preferences and secrets are deleted.": True,
         f"Nobody can use the address {agent} again.": True,
@@ -156,14 +159,11 @@ def _what_stops(agent: Agent) -> list[str]:
 
 @pages.managed
 def delete(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
-    form = Deletion(posted(request))
-    form.fields["slug"].label = f"Type {agent.slug} to confirm"
+    form = Deletion(request, "agent", agent.slug, agent.address)
     if form.is_valid():
-        if access.normal(form.cleaned_data["slug"]) in (agent.slug, agent.address):
-            removal.delete_agent(actor, agent)
-            messages.success(request, f"{agent.name} is deleted.")
-            return redirect("/agents/")
-        form.add_error("slug", "That is not this agent's short name.")
+        removal.delete_agent(actor, agent)
+        messages.success(request, f"{agent.name} is deleted.")
+        return redirect("/agents/")
     title, text = f"Delete {agent.name}?", "This can't be undone. Its past calls stay on record."
     return pages.confirm(
         request, agent, _TAB, form, title=title, text=text, stops=_what_stops(agent), submit="Delete agent"

@@ -15,14 +15,11 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     if stored is None:
         del form.fields["renew"]
     if form.is_valid():
-        given = form.cleaned_data
         with form.refusals():
-            secret = given["secret"] or (webhooks.new_secret() if given.get("renew") else None)
-            saved = webhooks.set_webhook(actor, agent, url=given["url"], secret=secret, format=given["format"])
-            if saved.format == "slack" or saved.secret in (given["secret"], stored and stored.secret):
+            if not (made := form.save(actor, agent)):
                 return pages.done(request, agent, "settings/", "The webhook is saved.")
             title = "The webhook is saved"
-            return pages.form_page(request, agent, "settings/", form, "webhook_secret", title=title, made=saved.secret)
+            return pages.form_page(request, agent, "settings/", form, "webhook_secret", title=title, made=made)
     intro = f"We post there when a question reaches {agent.name}, or a call that it made changes."
     remove = "Remove webhook" if stored else ""
     return pages.form_page(request, agent, "settings/", form, title="Webhook", intro=intro, remove=remove)

@@ -4,13 +4,16 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 
 from accounts import access
-from accounts.actions import agents
 from accounts.models import Agent, Discovery
 from accounts.principals import Principal
 from delegation.actions import connections
 from delegation.models import Connection
-from drivethru.models import Binding
+from drivethru import grants, kinds
+from drivethru.actions import listings
+from drivethru.models import Binding, Listing
+from marketplace.lib.errors import one
 from marketplace.web.agents import pages
+from marketplace.web.agents.capabilities import chat_tools_field
 from marketplace.web.agents.overview import MANY_TARGETS
 from marketplace.web.forms import EditForm, Form, posted
 
@@ -54,7 +57,7 @@ class Reach(EditForm):
 
 
 def _connection(agent: Agent, colleague: str) -> Connection:
-    return pages.one(Connection.objects.filter(agent=agent, target__slug=colleague), "connection")
+    return one(Connection.objects.filter(agent=agent, target__slug=colleague), "connection")
 
 
 @pages.managed
@@ -69,7 +72,11 @@ def connect(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRespons
         colleague = access.agent(actor, form.cleaned_data["colleague"])
         with form.refusals(agent="colleague"):
             connections.connect(actor, agent, colleague, guidance=form.cleaned_data["guidance"])
-            return pages.done(request, agent, "", f"{agent.name} can now call {colleague.name}.")
+            serves_outsiders = (
+                kinds.of(agent.runtime).is_hosted and Listing.objects.filter(pk=agent.pk, live=True).exists()
+            )
+            onward = f"connections/{colleague.slug}/" if serves_outsiders else ""
+            return pages.done(request, agent, onward, f"{agent.name} can now call {colleague.name}.")
     targets = len(connected) + Binding.objects.filter(agent=agent).count()
     return pages.form_page(
         request,
@@ -89,10 +96,25 @@ def connect(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRespons
 @pages.managed
 def edit(request: HttpRequest, actor: Principal, agent: Agent, colleague: str) -> HttpResponse:
     connection = _connection(agent, colleague)
-    form = Guidance(posted(request), initial={"guidance": connection.guidance})
+    form = Guidance(
+        posted(request), initial={key: getattr(connection, key) for key in ("guidance", "chat_tools", "covered_by")}
+    )
+    gated = [name for name, each in grants.capabilities(agent).items() if each.approval != "never"]
+    if choices := list(dict.fromkeys([*gated, *connection.covered_by])):
+        form.fields["covered_by"] = forms.MultipleChoiceField(
+            label="Covered by the approval of",
+            required=False,
+            choices=[(each, each) for each in choices],
+            widget=forms.CheckboxSelectMultiple,
+            help_text=f"Once one of these is approved, what it asks of {connection.target.name} needs no second "
+            "approval, unless that always asks or has a limit.",
+        )
+    if kinds.of(agent.runtime).is_hosted:
+        form.fields["chat_tools"] = chat_tools_field(connection, grants.capabilities(connection.target))
     if form.is_valid():
-        connections.connect(actor, agent, connection.target, guidance=form.cleaned_data["guidance"])
-        return pages.done(request, agent, "", "The guidance is saved.")
+        with form.refusals():
+            connections.connect(actor, agent, connection.target, **form.cleaned_data)
+            return pages.done(request, agent, "", "The connection is saved.")
     return pages.form_page(
         request, agent, "", form, title=f"When to call {connection.target.name}", remove="Disconnect"
     )
@@ -113,7 +135,7 @@ def disconnect(request: HttpRequest, actor: Principal, agent: Agent, colleague: 
 def discovery(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = Reach(posted(request), initial={"open_discovery": agent.open_discovery})
     if form.is_valid():
-        agents.update_agent(actor, agent, **form.cleaned_data)
+        listings.update_agent(actor, agent, **form.cleaned_data)
         return pages.done(request, agent, "", f"Open discovery is {'on' if agent.open_discovery else 'off'}.")
     intro = (
         f"Lets {agent.name} find and call drive-thrus that nobody bound it to, including ones published later. "

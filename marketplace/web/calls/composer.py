@@ -2,19 +2,21 @@
 
 import base64
 from typing import Any
-from urllib.parse import quote
 from uuid import uuid4
 
 from django import forms
 from django.conf import settings
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 from django.template.defaultfilters import filesizeformat
+from django.utils import timezone
 
 from delegation.engine.requests import CallRequest
+from delegation.models import Call
 from delegation.policy import Grant
 from drivethru.models import Capability
-from marketplace.lib import schemas, validation
-from marketplace.web.calls import arguments
+from drivethru.protocol import schemas
+from marketplace.lib import validation
+from marketplace.web.arguments.parts import UNSET, Arguments
 from marketplace.web.forms import Form, posted
 
 
@@ -40,57 +42,79 @@ class _Uploads(forms.Field):
 
 
 class Composer(Form):
+    """A post with `redraw` sends nothing. It asks for the same form with another row or shape, or as JSON."""
+
     key = forms.CharField(widget=forms.HiddenInput, max_length=64)
-    message = forms.CharField(required=False, widget=forms.Textarea({"rows": 2}))
+    message = forms.CharField(required=False, strip=False, widget=forms.Textarea({"rows": 2}))
+    reference = forms.CharField(label="Your own order number (optional)", required=False, max_length=200)
     uploads = _Uploads(label="Files", required=False)
 
-    def __init__(self, request: HttpRequest, grant: Grant, capability: Capability) -> None:
-        super().__init__(posted(request), request.FILES or None)
-        self.target, self.capability = grant.target, capability
+    def __init__(
+        self, request: HttpRequest, grant: Grant, capability: Capability, again: Call | None, *, test: bool
+    ) -> None:
+        """`again` is an earlier call, whose message and arguments fill the form."""
+        data = posted(request)
+        super().__init__(data, request.FILES or None, initial={"message": again.message if again else None})
+        self.target, self.capability, self.again, self.test = grant.target, capability, again, test
+        self.action = request.POST.get("redraw", "").partition(" ")[0]
+        self.next_key = request.POST.get("key", "")[:64] or uuid4().hex
+        """It stays with the form until a call is made, so that sending it twice makes one."""
+        self.time_zone = timezone.get_current_timezone_name()
         self.schema = None if capability.is_chat else grant.schema(capability)
-        self.next_key = uuid4().hex
-        """Drawn with the form, so that sending it twice makes one call."""
-        self._names: dict[str, str] = {}
-        root, needed = self.schema or {}, schemas.required(self.schema)
-        for name, each in schemas.properties(root).items():
-            field = f"arg-{quote(name, safe='', errors='replace')}"
-            self._names[field] = name
-            self.fields[field] = arguments.field_for(root, name, each, required=name in needed)
-        if not (capability.is_chat or self._names or ("properties" in root and not root.get("additionalProperties"))):
-            hint = 'As JSON, such as {"name": "value"}.'
-            self.fields["arguments"] = arguments.JSONField(label="Arguments (optional)", required=False, help_text=hint)
+        self.arguments = None if capability.is_chat else self._arguments(data)
         source = capability.upstream.source
-        self.takes_text = source.kind != "mcp"
-        self.takes_files = self.takes_text and (source.kind != "model" or bool(source.config.get("files")))
+        self.takes_text = source.kind.takes_text
+        self.takes_files = bool(source.kind.media_types(source, capability.operation))
         if capability.is_chat:
             self.fields["message"].widget.attrs.update(rows=1, placeholder=f"Message {grant.target.name}")
         elif capability.examples:
             self.fields["message"].help_text = f"For example: {capability.examples[0]}"
 
+    def _arguments(self, data: QueryDict | None) -> Arguments:
+        earlier = self.again.arguments or {} if self.again else UNSET
+        if data is None and self.schema is None:
+            return Arguments.as_json(None, earlier)
+        drawn = Arguments(self.schema, data, earlier)
+        if self.action != "switch":
+            return drawn
+        value = drawn.read(strict=False)
+        if any(drawn.top.problems()):
+            return drawn
+        if not drawn.is_json:
+            return Arguments.as_json(self.schema, value)
+        if (switched := Arguments(self.schema, value=value or UNSET)).is_json:
+            strays = ", ".join(sorted(value.keys() - schemas.properties(self.schema).keys())) or "some of this"
+            switched.top.error = f"There is no field for {strays}, so this stays as JSON. You can send it as it is."
+        return switched
+
     @property
-    def argument_fields(self) -> list[forms.BoundField]:
-        return [each for each in self if each.name in self._names or each.name == "arguments"]
+    def problems(self) -> list[tuple[str, str, str]]:
+        """The id, the place and the error of each argument that has one."""
+        found = self.arguments.top.problems() if self.arguments else ()
+        return [(f"id_{part.name}", place or "Arguments", part.error) for part, place in found]
 
-    def _arguments(self) -> Any:
-        given = {name: self.cleaned_data.get(field) for field, name in self._names.items()}
-        return {name: each for name, each in given.items() if each is not None} or self.cleaned_data.get("arguments")
+    @property
+    def status(self) -> int:
+        return 400 if self.problems else super().status
 
-    def clean(self) -> dict[str, Any]:
-        given = self._arguments() or {}
-        if self.schema and self._names and schemas.violation(self.schema, given):
-            parts = schemas.properties(self.schema)
-            for field, name in self._names.items():
-                if name in given and (problem := arguments.violation(self.schema, parts[name], given[name])):
-                    self.add_error(field, f"{problem}.")
-        return self.cleaned_data
+    def is_ready(self) -> bool:
+        """Reads the arguments, and says whether there is a call to make."""
+        self._value = self.arguments.read() if self.arguments and self.is_bound else None
+        return self.is_valid() and not self.problems
+
+    @property
+    def text(self) -> str:
+        return str(self.cleaned_data["message"].replace("\r\n", "\n"))
 
     def call_request(self, conversation_id: str | None) -> CallRequest:
         request = {
             "target": self.target.address,
             "capability": self.capability.name,
-            "message": self.cleaned_data["message"].replace("\r\n", "\n"),
-            "arguments": self._arguments(),
+            "message": self.text,
+            "arguments": self._value or None,
             "files": self.cleaned_data["uploads"],
+            "reference": self.cleaned_data["reference"],
             "conversation_id": conversation_id,
+            "test": self.test,
         }
         return validation.parse(CallRequest, request)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import urlencode
@@ -11,17 +10,17 @@ from django.views.decorators.http import require_http_methods, require_safe
 from accounts import access as accounts
 from accounts.principals import Principal
 from delegation import access, policy
-from delegation.engine import calls
 from delegation.models import Call, Conversation
+from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
-from drivethru.sources import CHAT
-from marketplace.lib.errors import Refusal, invalid, not_found
-from marketplace.web import session
-from marketplace.web.calls import thread
+from marketplace.lib.errors import Refusal, not_found
+from marketplace.lib.ids import parse_id
+from marketplace.web import repeats, session
+from marketplace.web.calls import sending, thread
 from marketplace.web.calls.composer import Composer
-from marketplace.web.paging import page_of
+from marketplace.web.paging import page_of_history
 
-_NEW = "new"
+_NEW, _NEW_TEST = "new", "new-test"
 _TURNS = 20
 _LISTED = 8
 _STARTERS = 6
@@ -31,7 +30,7 @@ _COMPOSER_ONLY = {"HX-Retarget": "#composer", "HX-Reselect": "#composer", "HX-Re
 
 def _grant(actor: Principal, org: str, slug: str) -> policy.Grant:
     try:
-        return policy.grant(actor, f"{org}/{slug}")
+        return policy.grant_or_past(actor, f"{org}/{slug}")
     except Refusal:
         raise not_found("agent") from None
 
@@ -39,7 +38,7 @@ def _grant(actor: Principal, org: str, slug: str) -> policy.Grant:
 def _conversation(request: HttpRequest, actor: Principal, grant: policy.Grant) -> Conversation | None:
     """The one that the URL names. The bare address goes on with the reader's latest."""
     named = request.GET.get("conversation")
-    if named and named != _NEW:
+    if named and named not in (_NEW, _NEW_TEST):
         found = access.conversation(actor, named)
         if found.target_id != grant.target.pk:
             raise not_found("conversation")
@@ -47,17 +46,27 @@ def _conversation(request: HttpRequest, actor: Principal, grant: policy.Grant) -
     if named or "capability" in request.GET or request.method == "POST":
         return None
     mine = Conversation.objects.filter(caller_key=actor.key, target=grant.target, channel="web")
-    return mine.filter(calls__isnull=False).order_by("-id").first()
+    return mine.order_by("-id").first()
+
+
+def _is_test(request: HttpRequest, grant: policy.Grant, shown: Conversation | None) -> bool:
+    """A conversation keeps the mode that it began in."""
+    return shown.test if shown else request.GET.get("conversation") == _NEW_TEST or policy.is_in_test_mode(grant, None)
 
 
 def _thread(request: HttpRequest, actor: Principal, grant: policy.Grant, shown: Conversation | None) -> dict[str, Any]:
-    rows = access.calls(actor).filter(conversation=shown).defer("files", "result").order_by("-id")
-    page = page_of(request, rows, _TURNS)
+    calls = access.calls(actor).filter(conversation=shown) if shown else Call.objects.none()
+    rows = calls.defer("files", "result").order_by("-id")
+    page = page_of_history(request, rows, _TURNS)
+    is_test = _is_test(request, grant, shown)
     return {
+        "is_test": is_test,
+        "is_in_test_mode": policy.is_in_test_mode(grant, None),
+        "fresh": _NEW_TEST if is_test else _NEW,
         "agent": grant.target,
         "here": f"/agents/{grant.target.address}/playground",
         "conversation": shown,
-        "conversation_id": shown.pk if shown else _NEW,
+        "conversation_id": shown.pk if shown else _NEW_TEST if is_test else _NEW,
         "is_mine": shown is None or shown.caller_key == actor.key,
         "page": page,
         "turns": thread.turns(actor, list(page)[::-1]),
@@ -71,7 +80,10 @@ def _caller(actor: Principal, call: Call) -> str:
 
 
 def _conversations(request: HttpRequest, actor: Principal, grant: policy.Grant) -> dict[str, Any]:
-    page = Paginator(thread.openings(actor, grant.target), _LISTED).get_page(request.GET.get("list"))
+    page = page_of_history(request, thread.openings(actor, grant.target), _LISTED, "list")
+    openings = (
+        Call.objects.filter(pk__in=list(page)).select_related("conversation").defer("files", "result", "arguments")
+    )
     rows = [
         {
             "id": call.conversation_id,
@@ -79,8 +91,9 @@ def _conversations(request: HttpRequest, actor: Principal, grant: policy.Grant) 
             "caller": _caller(actor, call),
             "channel": _CHANNELS.get(call.conversation.channel, call.conversation.channel),
             "at": call.created_at,
+            "test": call.test,
         }
-        for call in page
+        for call in openings.order_by("-conversation")
     ]
     return {"conversations": rows, "conversations_page": page}
 
@@ -90,48 +103,58 @@ def _starters(grant: policy.Grant) -> list[str]:
     return list(dict.fromkeys(example for each in capabilities for example in each.examples))[:_STARTERS]
 
 
-def _capability(request: HttpRequest, grant: policy.Grant) -> Capability | None:
+def _capability(request: HttpRequest, grant: policy.Grant, conversation: Conversation | None) -> Capability | None:
+    """A conversation can still be read once its capability is no longer offered."""
     name = request.GET.get("capability")
-    return grant.capability(name or CHAT) if name or request.method == "POST" else grant.capabilities.get(CHAT)
+    if request.method == "POST" or (name and conversation is None):
+        return grant.capability(name or CHAT)
+    return grant.capabilities.get(name or CHAT)
 
 
-def _send(actor: Principal, form: Composer, conversation: Conversation | None) -> str:
-    """Starts the call, and returns the query that shows its conversation."""
-    arrival = calls.Arrival("web", idempotency_key=form.cleaned_data["key"], is_task=False)
-    try:
-        call, _ = calls.start(actor, form.call_request(str(conversation.pk) if conversation else None), arrival)
-    except Refusal as refusal:
-        if refusal.code == "conversation_busy":
-            raise invalid(
-                "Your last call is still open. Wait for it, cancel it, or start a new conversation."
-            ) from None
-        if refusal.code == "idempotency_conflict":
-            raise invalid("This form was already used for another call. Send it again to make this one.") from None
-        raise
-    chosen = {} if call.capability == CHAT else {"capability": call.capability}
-    return urlencode({"conversation": str(call.conversation_id), **chosen})
+def _again(request: HttpRequest, conversation: Conversation | None) -> Call | None:
+    named = request.GET.get("again")
+    return conversation.calls.filter(pk=parse_id(named, "call")).first() if conversation and named else None
+
+
+def _showing(request: HttpRequest, call: Call, *, did_go: bool) -> HttpResponse:
+    """The page goes to the call. A capability's form is put away, so that a stray click cannot send it again."""
+    query = {"conversation": str(call.conversation_id)}
+    if request.GET.get("capability", CHAT) != CHAT:
+        query |= {"capability": call.capability, "sent": str(call.pk)}
+    return redirect(f"{request.path}?{urlencode(query | ({'first': 'went'} if did_go else {}))}")
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 @session.member
+@repeats.handled_by_view
 def show(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
     if request.method != "POST" and "conversation" not in request.GET:
-        actor = session.switch(request, accounts.normal(org)) or actor
+        actor = session.follow(request, accounts.normal(org)) or actor
     grant = _grant(actor, org, slug)
-    conversation, capability = _conversation(request, actor, grant), _capability(request, grant)
-    form = Composer(request, grant, capability) if capability else None
-    if form and form.is_valid():
-        with form.refusals(files="uploads"):
-            return redirect(f"{request.path}?{_send(actor, form, conversation)}")
+    conversation = _conversation(request, actor, grant)
+    capability = _capability(request, grant, conversation)
+    is_test = _is_test(request, grant, conversation)
+    form = Composer(request, grant, capability, _again(request, conversation), test=is_test) if capability else None
+    first = sending.first_use(actor, form, conversation) if form and form.is_bound else None
+    if form and form.is_bound and (first or not form.action):
+        if call := sending.send(actor, form, conversation, first):
+            return _showing(request, call, did_go=bool(first))
+        conversation = first.conversation if first else conversation
     context = _thread(request, actor, grant, conversation) | _conversations(request, actor, grant)
     context |= {
         "form": form,
+        "sent": request.GET.get("sent") if conversation else None,
+        "did_go": request.GET.get("first") == "went",
+        "lost": None if capability else request.GET.get("capability"),
         "capability": capability,
         "capabilities": sorted(grant.capabilities.values(), key=lambda each: not each.is_chat),
         "starters": _starters(grant) if capability and capability.is_chat else [],
     }
     response = render(request, "playground/page.html", context, status=form.status if form else 200)
-    if form and form.errors:
+    if first and capability:
+        query = {"conversation": str(first.conversation_id), "capability": capability.name}
+        response["HX-Replace-Url"] = f"{request.path}?{urlencode(query)}"
+    elif form and form.is_bound:
         for name, value in _COMPOSER_ONLY.items():
             response[name] = value
     return response

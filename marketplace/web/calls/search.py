@@ -1,11 +1,10 @@
 """The list of calls."""
 
 import json
-from contextlib import suppress
 from uuid import UUID
 
 from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -13,22 +12,26 @@ from django.views.decorators.http import require_safe
 from accounts import access as accounts
 from accounts.models import Agent
 from accounts.principals import Principal
-from delegation.models import OPEN, Call, Status
+from delegation import access
+from delegation.models import Call, Status
+from delegation.reports import finding
 from marketplace.lib import links
+from marketplace.lib.ids import parse_id
 from marketplace.web import session
 from marketplace.web.calls import tree
 from marketplace.web.forms import Form
-from marketplace.web.paging import page_of
 
+_OPEN = access.with_status(Status.RUNNING, Status.INPUT_REQUIRED)
 _WAITING = Q(status=Status.INPUT_REQUIRED) | ~Q(waiting_on="")
 _STATUSES = {
-    "running": ("Running", OPEN & ~_WAITING),
-    "waiting": ("Waiting", OPEN & _WAITING),
+    "running": ("Running", _OPEN & ~_WAITING),
+    "waiting": ("Waiting", _OPEN & _WAITING),
     "completed": ("Done", Q(status=Status.COMPLETED)),
-    "failed": ("Failed", Q(status=Status.FAILED)),
-    "outcome_unknown": ("May have gone through", Q(error_code="outcome_unknown")),
-    "canceled": ("Canceled", Q(status=Status.CANCELED)),
+    "failed": ("Failed", access.with_status(Status.FAILED)),
+    "outcome_unknown": ("May have gone through", access.with_status(Status.FAILED) & Q(error_code="outcome_unknown")),
+    "canceled": ("Canceled", access.with_status(Status.CANCELED)),
 }
+_PAGE = 25
 _DIRECTIONS = [("in", "From outside"), ("out", "To outside"), ("internal", "Within the organization")]
 
 
@@ -37,7 +40,7 @@ class Filters(Form):
         label="Search calls",
         required=False,
         max_length=200,
-        widget=forms.SearchInput({"placeholder": "Agent, capability, words or id"}),
+        widget=forms.SearchInput({"placeholder": "Words, an agent, an order number or an id"}),
     )
 
     def __init__(self, request: HttpRequest, agents: list[Agent]) -> None:
@@ -51,29 +54,34 @@ class Filters(Form):
         for name, choices in menus.items():
             self.fields[name] = forms.ChoiceField(required=False, choices=[("", f"Any {name}"), *choices])
 
-    def apply(self, actor: Principal, calls: QuerySet[Call]) -> QuerySet[Call]:
-        if not self.is_valid():
-            return calls.none()
-        chosen, ours = self.cleaned_data, Q(caller_org=actor.organization)
-        if chosen["q"]:
-            calls = calls.filter(_matching(chosen["q"], ours))
-        if chosen["status"]:
-            calls = calls.filter(_STATUSES[chosen["status"]][1])
-        if agent := self.agents.get(chosen["agent"]):
-            calls = calls.filter(Q(target=agent) | Q(caller_agent=agent))
-        directions = {"": Q(), "in": ~ours, "out": ours & Q(verified=False), "internal": Q(verified=True)}
-        return calls.filter(directions[chosen["direction"]])
+    def chosen(self, actor: Principal) -> Q:
+        given, ours = self.cleaned_data, Q(caller_org=actor.organization)
+        found = {"": Q(), "in": ~ours, "out": ours & Q(verified=False), "internal": Q(verified=True)}[
+            given["direction"]
+        ]
+        if given["status"]:
+            found &= _STATUSES[given["status"]][1]
+        if agent := self.agents.get(given["agent"]):
+            found &= Q(target=agent) | Q(caller_agent=agent)
+        return found
 
 
-def _matching(text: str, ours: Q) -> Q:
-    with suppress(ValueError):
-        return Q(pk=UUID(text)) | Q(conversation=UUID(text))
-    as_stored = json.dumps(text)[1:-1]
-    # Another organization's people have no names here, so a search must not find them by name either.
-    caller = Q(caller__icontains=text) & (ours | Q(caller_agent__isnull=False)) | Q(caller_org__slug__icontains=text)
-    request = Q(capability__icontains=text) | Q(message__icontains=text) | Q(arguments__icontains=as_stored)
-    outcome = Q(result__icontains=as_stored) | Q(error_message__icontains=text)
-    return caller | Q(target_address__icontains=text) | request | outcome
+def _newest(actor: Principal, form: Filters, before: UUID | None) -> tuple[list[UUID], bool]:
+    """The ids of a page of calls and of one more, and whether older calls have yet to be indexed."""
+    if not form.is_valid():
+        return [], False
+    chosen, query = form.chosen(actor), form.cleaned_data["q"]
+    try:
+        named = Call.objects.filter(Q(pk=UUID(query)) | Q(conversation=UUID(query)))
+        chosen &= Q(pk__in=named.values("pk"))
+    except ValueError:
+        if query:
+            if access.newest(actor, chosen & Q(reference=query), None, 1):
+                return access.newest(actor, chosen & Q(reference=query), before, _PAGE + 1), False
+            is_behind = finding.is_behind() and finding.index_some(of=actor.organization)
+            among = access.calls(actor).filter(chosen)
+            return finding.newest(actor.organization, query, among, before, _PAGE + 1), is_behind
+    return access.newest(actor, chosen, before, _PAGE + 1), False
 
 
 def _first_request(agents: list[Agent]) -> str:
@@ -92,8 +100,9 @@ def _first_request(agents: list[Agent]) -> str:
 def index(request: HttpRequest, actor: Principal) -> HttpResponse:
     agents = list(accounts.agents(actor))
     form = Filters(request, agents)
-    page = page_of(request, form.apply(actor, tree.visible(actor)).defer("files", "result").order_by("-id"))
-    for row in page:
-        row.files, row.result = [], None  # They can be megabytes each, and a row shows neither.
-    context = {"form": form, "page": page, "nodes": tree.flat(actor, page), "first_request": _first_request(agents)}
+    ids, is_behind = _newest(
+        actor, form, parse_id(request.GET["before"], "page") if request.GET.get("before") else None
+    )
+    context = {"form": form, "nodes": tree.listed(actor, ids[:_PAGE]), "first_request": _first_request(agents)}
+    context |= {"older": ids[_PAGE - 1] if ids[_PAGE:] else None, "is_catching_up": is_behind}
     return render(request, "calls/index.html", context, status=form.status)

@@ -1,17 +1,18 @@
 """A conversation as turns: what was asked, what happened meanwhile, and the reply."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import OuterRef, Subquery
 
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import access
-from delegation.models import Call, Entry, ToolUse
+from delegation.models import Call, Conversation, Entry, ToolUse
 from marketplace.web.calls import tree
 from marketplace.web.calls.tree import Node
 from marketplace.web.inbox.cards import cards
@@ -61,8 +62,11 @@ def _hosted_events(reader: Principal, calls: list[Call]) -> dict[UUID, list[Even
     return events
 
 
-def openings(reader: Principal, agent: Agent) -> QuerySet[Call]:
-    """The first call of each of the agent's conversations that the reader may see, newest first."""
-    calls = access.calls(reader).filter(target=agent).exclude(caller_agent=agent)
-    earlier = calls.filter(conversation=OuterRef("conversation"), id__lt=OuterRef("id"))
-    return calls.exclude(Exists(earlier)).select_related("conversation").defer("files", "result").order_by("-id")
+def openings(reader: Principal, agent: Agent) -> Iterable[UUID]:
+    """The id of the first call in each of the agent's conversations that the reader may see, newest first."""
+    found = Conversation.objects.filter(target=agent).exclude(caller_key=Principal.of_agent(agent).key)
+    if agent.organization_id != reader.organization.pk:
+        found = found.filter(caller_org_id=reader.organization.pk)
+    seen = access.calls(reader).filter(conversation=OuterRef("pk")).order_by("id").values("pk")
+    opened = found.annotate(opening=Subquery(seen[:1])).filter(opening__isnull=False)
+    return opened.order_by("-id").values_list("opening", flat=True)

@@ -15,7 +15,9 @@ def show(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
     call = access.call(actor, call_id)
     nodes = tree.chains(actor, [call.root_id])
     tops = [node for node in nodes.values() if node.call["parent_id"] not in nodes]
-    context = {"focus": nodes[str(call.pk)], "nodes": tops}
+    focus = nodes[str(call.pk)]
+    orders = [each for each in focus.walk() if each.row.is_order or each.row.awaits_settling]
+    context = {"focus": focus, "nodes": tops, "orders": orders}
     return render(request, "calls/chain.html" if session.is_htmx(request) else "calls/trace.html", context)
 
 

@@ -10,12 +10,15 @@ from django.utils import timezone
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine.transitions import MAY_HAVE_GONE_THROUGH
-from delegation.models import Call, Hop, Question
+from delegation.models import Call, Hop, OrderUpdate, Question
 from delegation.shapes import questions as question_shapes
 from delegation.shapes.calls import CallJSON, calls_json
 from delegation.shapes.questions import QuestionJSON
+from drivethru import logins
+from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
 from marketplace.web.calls import files, words
+from marketplace.web.files import Attachment
+from marketplace.web.templatetags import ui
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,9 @@ class Node:
     """`needs_answer` or `needs_approval`, if a question in the reader's inbox came through it."""
     children: list["Node"] = field(default_factory=list)
     asked: list[Asked] = field(default_factory=list)
+    updates: list[OrderUpdate] = field(default_factory=list)
+    cover: Asked | None = None
+    """The approval of a call above it that stood for its own."""
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -49,15 +55,21 @@ class Node:
     def status(self) -> str:
         """As `{% status %}` names it."""
         call = self.call
+        if call["settlement"]:
+            return "placed" if call["settlement"]["placed"] else "not_placed"
         if call["error"] and call["error"]["code"] == "outcome_unknown":
             return "outcome_unknown"
         if call["status"] == "input_required" or call["waiting_on"]:
             return self.needs or ("waiting_approval" if call["waiting_on"] == "approval" else "input_required")
-        return call["status"]
+        return "queued" if self.row.is_queued else call["status"]
+
+    @property
+    def awaits_their_approval(self) -> bool:
+        return self.call["waiting_on"] == "approval" and not any(each.row.is_open for each in self.asked)
 
     @property
     def duration(self) -> str:
-        return words.duration(((self.row.finished_at or timezone.now()) - self.row.created_at).total_seconds())
+        return ui.duration(((self.row.finished_at or timezone.now()) - self.row.created_at).total_seconds())
 
     @property
     def publisher(self) -> str:
@@ -66,6 +78,20 @@ class Node:
     @property
     def is_served_here(self) -> bool:
         return self.row.target.organization_id == self.reader.organization.pk
+
+    @property
+    def connect_path(self) -> str:
+        """The page for the buyer's own login, if the call failed for want of a working one."""
+        if not (
+            self.row.error_code and self.reader.manages and self.row.outsider_org_id == self.reader.organization.pk
+        ):
+            return ""
+        path = logins.connect_path(self.row.route.get("upstream", 0), self.reader.organization.pk)
+        return path if path in self.row.error_message else ""
+
+    @property
+    def may_update(self) -> bool:
+        return self.row.sent and access.serves(self.reader, self.row)
 
     @property
     def may_cancel(self) -> bool:
@@ -79,11 +105,11 @@ class Node:
         return f"/agents/{self.call['target']}/playground?conversation={self.call['conversation_id']}"
 
     @cached_property
-    def sent_files(self) -> list[files.Attachment]:
+    def sent_files(self) -> list[Attachment]:
         return files.attachments(self.call, "request")
 
     @cached_property
-    def returned_files(self) -> list[files.Attachment]:
+    def returned_files(self) -> list[Attachment]:
         return files.attachments(self.call, "result")
 
     @property
@@ -107,6 +133,8 @@ class Node:
                 return f"Waiting for {node.publisher}'s approval."
             if node.call["waiting_on"]:
                 return f"Waiting for an answer from someone at {node.publisher}."
+        if below[-1].row.is_queued:
+            return f"Queued. It has not been sent to {below[-1].call['target']} yet."
         return f"{below[-1].call['target']} is working on it."
 
 
@@ -126,9 +154,17 @@ def flat(reader: Principal, rows: Iterable[Call]) -> list[Node]:
     ]
 
 
+def listed(reader: Principal, ids: list[UUID]) -> list[Node]:
+    """These calls as the rows of a list, newest first."""
+    page = list(visible(reader).filter(pk__in=ids).defer("files", "result").order_by("-id"))
+    for row in page:
+        row.files, row.result = [], None  # They can be megabytes each, and a row shows neither.
+    return flat(reader, page)
+
+
 def chains(reader: Principal, root_ids: list[UUID]) -> dict[str, Node]:
     """All that the reader may see of these chains, by id and earliest first."""
-    rows = visible(reader).filter(root_id__in=root_ids).order_by("created_at")
+    rows = sorted(visible(reader).filter(root_id__in=root_ids), key=lambda row: row.pk)
     nodes = {node.call["id"]: node for node in flat(reader, rows)}
     for node in nodes.values():
         if parent := nodes.get(node.call["parent_id"] or ""):
@@ -138,4 +174,9 @@ def chains(reader: Principal, root_ids: list[UUID]) -> dict[str, Node]:
         question = question_shapes.shape(reader, row)
         if asker := nodes.get(question["call_id"]):
             asker.asked.append(Asked(row, question, row.pk in mine))
+    asked = {each.question["id"]: each for node in nodes.values() for each in node.asked}
+    for node in nodes.values():
+        node.cover = asked.get(node.call.get("covered_by", ""))
+    for update in OrderUpdate.objects.filter(call__in=[row.pk for row in rows if row.latest_status]).order_by("id"):
+        nodes[str(update.call_id)].updates.append(update)
     return nodes

@@ -1,27 +1,23 @@
 """How calls and questions stand, in sentences."""
 
 from delegation.engine.approvals import APPROVE
-from delegation.engine.transitions import MAY_HAVE_GONE_THROUGH
 from delegation.shapes.calls import CallJSON
 from delegation.shapes.questions import Party, QuestionJSON
-from drivethru.sdk.questions import Item
+from drivethru.protocol.questions import Item
+from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
 
-_UNITS = [("d", 86_400), ("h", 3600), ("min", 60)]
 _PARTIES = {"contacts": "the contacts of {}", "organization": "someone at {}", "standing_answer": "a rule of {}"}
 _FAILURES = {
     "approval_denied": "The call to {} was not approved.",
     "question_expired": "{} asked a question that nobody answered in time.",
+    "quote_failed": "{} gave no price, so the order was not sent.",
     "timeout": "The call to {} ran out of time.",
     "upstream_unreachable": "{} could not be reached.",
     "outcome_unknown": "The call to {} was cut off. " + MAY_HAVE_GONE_THROUGH,
 }
 
 
-def duration(seconds: float) -> str:
-    for unit, size in _UNITS:
-        if seconds >= size:
-            return f"{seconds // size:.0f} {unit}"
-    return f"{seconds:.1f} s" if seconds < 10 else f"{int(seconds)} s"
+_WITHHELD = {"waiting": " (its price awaits approval)", "rejected": " (its price was not approved, so it was declined)"}
 
 
 def party(who: Party) -> str:
@@ -30,10 +26,12 @@ def party(who: Party) -> str:
 
 
 def ending(call: CallJSON, took: str) -> str:
+    if settlement := call["settlement"]:
+        return f"{call['target']} says that this order was {'placed' if settlement['placed'] else 'not placed'}."
     if call["error"]:
         return _FAILURES.get(call["error"]["code"], "The call to {} failed.").format(call["target"])
     if call["status"] == "canceled":
-        return f"The call to {call['target']} was canceled."
+        return f"The call to {call['target']} was canceled. {call.get('stopped_because', '')}".strip()
     return f"{call['target']} replied in {took}."
 
 
@@ -66,4 +64,8 @@ def decision(question: QuestionJSON, is_mine: bool) -> str:
         return "Withdrawn before anyone answered."
     if question["kind"] == "approval":
         return f"{'Approved' if question['answers'] == APPROVE else 'Rejected'} by {party(by)}."
-    return f"Declined by {party(by)}." if status == "declined" else f"Answered by {party(by)}: {_answers(question)}"
+    return (
+        f"Declined by {party(by)}."
+        if status == "declined"
+        else f"Answered by {party(by)}: {_answers(question)}{_WITHHELD.get(question.get('withheld', ''), '')}"
+    )

@@ -6,23 +6,23 @@ from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.text import slugify
 from django.views.decorators.http import require_POST
 
 from accounts import access
 from accounts.actions import agents
 from accounts.models import Agent
+from accounts.names import slug_for
 from accounts.principals import Principal
 from delegation import policy
 from drivethru import browsing, grants
 from drivethru.actions import bindings
 from drivethru.models import Binding
 from marketplace.lib.errors import Refusal
-from marketplace.web import session
+from marketplace.web import repeats, session
 from marketplace.web.agents.overview import MANY_TARGETS
+from marketplace.web.confirming import confirm
 from marketplace.web.directory.binding_form import NEW, BindingForm
 from marketplace.web.directory.changes import changes
-from marketplace.web.directory.listing import chat_is_unchecked
 from marketplace.web.directory.paths import listing_path
 from marketplace.web.forms import posted
 
@@ -52,7 +52,7 @@ def _crowd(form: BindingForm) -> int:
 def _save(actor: Principal, form: BindingForm) -> Agent:
     data = form.cleaned_data
     name = data.get("new_agent", "")
-    agent = form.chosen or agents.create_agent(actor, slug=slugify(name)[:63].strip("-_"), name=name)
+    agent = form.chosen or agents.create_agent(actor, slug=slug_for(name), name=name)
     bindings.bind(
         actor,
         agent,
@@ -60,7 +60,7 @@ def _save(actor: Principal, form: BindingForm) -> Agent:
         capabilities=data["capabilities"],
         confirm=data["confirm"],
         guidance=data["guidance"].replace("\r\n", "\n"),
-        accept_changes=False,
+        accept_changes=form.accepted,
     )
     return agent
 
@@ -81,7 +81,8 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
         with form.refusals(slug="new_agent", name="new_agent"):
             agent = _save(actor, form)
             waits = "" if menu.is_admitted else f" It can call once {target.organization.name} gives you access."
-            messages.success(request, f"{agent.name} is bound to {target.name}.{waits}")
+            accepted = f" The change to {', '.join(form.accepted)} is accepted." if form.accepted else ""
+            messages.success(request, f"{agent.name} is bound to {target.name}.{accepted}{waits}")
             return redirect(agent)
     context = {
         "form": form,
@@ -91,7 +92,6 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
         "back": listing_path(request, target),
         "existing": existing,
         "changes": changes(menu, [form.binding] if form.binding else []),
-        "chat_is_unchecked": chat_is_unchecked(menu),
         "crowd": _crowd(form),
     }
     return render(request, "binding/bind.html", context, status=form.status)
@@ -99,6 +99,7 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
 
 @require_POST
 @session.manager
+@repeats.handled_by_view
 def summary(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
     form, _ = _form(request, actor, f"{org}/{slug}")
     return render(request, "binding/summary.html", {"form": form, "crowd": _crowd(form)})
@@ -114,16 +115,11 @@ def unbind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpR
         return redirect(agent)
     stops = {
         f"{agent.name} loses what this binding grants: {', '.join(binding.toggles)}.": binding.toggles,
-        "Its calls that still wait for approval there will not be sent.": binding.toggles,
+        "Its calls that still wait for approval there end now, unsent.": binding.toggles,
         "The toggles and the guidance are forgotten.": True,
         "It has open discovery, so it may still find and call a public drive-thru, without asking you first.": (
             agent.open_discovery
         ),
     }
-    context = {
-        "title": f"Unbind {agent.name} from {target}?",
-        "stops": [sentence for sentence, applies in stops.items() if applies],
-        "submit": "Unbind",
-        "cancel": agent.get_absolute_url(),
-    }
-    return render(request, "parts/confirm.html", context)
+    title, true = f"Unbind {agent.name} from {target}?", [sentence for sentence, applies in stops.items() if applies]
+    return confirm(request, agent.get_absolute_url(), title=title, stops=true, submit="Unbind")

@@ -1,5 +1,6 @@
 """The form that binds an agent to a drive-thru, or edits that binding."""
 
+import json
 from typing import Any
 
 from django import forms
@@ -7,9 +8,9 @@ from django.http import QueryDict
 from django.utils.text import get_text_list
 
 from accounts.models import Agent
+from drivethru.effects import EFFECTS
 from drivethru.grants import Menu
 from drivethru.models import Binding
-from drivethru.sources import EFFECTS
 from marketplace.web.forms import EditForm
 
 NEW = "+"
@@ -36,6 +37,7 @@ class BindingForm(EditForm):
         },
     )
     confirm = forms.MultipleChoiceField(label="Ask us first", required=False)
+    seen = forms.JSONField(widget=forms.HiddenInput, required=False)
     guidance = forms.CharField(
         label="Guidance (optional)",
         required=False,
@@ -51,7 +53,9 @@ class BindingForm(EditForm):
             initial = {"capabilities": list(binding.toggles), "confirm": binding.confirm, "guidance": binding.guidance}
         # Switching a capability on accepts its terms, so they too must be as the person saw them.
         terms = {name: menu.terms(each) for name, each in menu.shown.items()}
-        super().__init__(data, initial=initial, state=[terms, initial if binding else None])
+        super().__init__(data, initial=initial | {"seen": terms}, state=[initial if binding else None])
+        self.accepted = data.getlist("accept") if data else []
+        self.changed_meanwhile: list[dict[str, Any]] = []
         self.menu, self.binding, self.terms = menu, binding, terms
         self.names = list(dict.fromkeys([*terms, *(binding.toggles if binding else [])]))
         fields: dict[str, Any] = self.fields
@@ -70,7 +74,22 @@ class BindingForm(EditForm):
     def clean(self) -> dict[str, Any]:
         if self.cleaned_data.get("agent") == NEW and self.cleaned_data.get("new_agent") == "":
             self.add_error("new_agent", "Give the new agent a name.")
+        self._check_terms()
         return super().clean()
+
+    def _check_terms(self) -> None:
+        """Refuses once if something that is about to be accepted has changed since the form was drawn."""
+        seen = given if isinstance(given := self.cleaned_data.get("seen"), dict) else {}
+        kept = self.binding.toggles.keys() - set(self.accepted) if self.binding else set()
+        for name in self._ticked("capabilities"):
+            if name in self.terms and name not in kept and seen.get(name) != self.terms[name]:
+                self.changed_meanwhile.append({"name": name, "before": seen.get(name), "after": self.terms[name]})
+        if self.changed_meanwhile:
+            self.redraw_with(seen=json.dumps(self.terms))
+            names = _and([each["name"] for each in self.changed_meanwhile])
+            self.add_error(
+                None, f"{names} changed while this form was open, so nothing was saved. Read the change below."
+            )
 
     def _ticked(self, field: str) -> list[str]:
         ticked = self[field].value() or []
@@ -103,6 +122,8 @@ class BindingForm(EditForm):
         asked = _and([name for name in on if name in confirmed and name not in paused])
         parts = [*([f"{free} without asking you"] if free else []), *([f"{asked} once you approve"] if asked else [])]
         sentence = f"At {where}, {who} may use {', and '.join(parts) or 'nothing yet'}."
+        if final := _and([name for name in on if name not in paused and self.terms[name]["effect"] == "irreversible"]):
+            sentence += f" Calls to {final} can't be undone."
         waiting = _and([name for name in on if name in paused])
         return f"{sentence} Paused until you accept the change: {waiting}." if waiting else sentence
 

@@ -6,8 +6,8 @@ from django.views.decorators.http import require_safe
 
 from accounts.principals import Principal
 from drivethru import browsing, grants, search
+from drivethru.effects import EFFECTS, strength
 from drivethru.models import Access
-from drivethru.sources import EFFECTS
 from marketplace.web import session
 from marketplace.web.directory.paths import listing_path
 from marketplace.web.paging import page_of
@@ -33,7 +33,7 @@ def directory(request: HttpRequest, actor: Principal | None) -> HttpResponse:
             "agent": menu.listing.agent,
             "href": listing_path(request, menu.listing.agent),
             "is_bound": menu.listing.pk in bound,
-            "effects": sorted({each.effect for each in menu.shown.values()}, key=EFFECTS.index),
+            "effects": sorted({each.effect for each in menu.shown.values()}, key=strength),
         }
         for menu in menus
     ]
@@ -42,7 +42,7 @@ def directory(request: HttpRequest, actor: Principal | None) -> HttpResponse:
         "query": query,
         "filters": filters,
         "tags": [*tags, tag] if tag and tag not in tags else tags,
-        "effects": {"read": "Reads only", "write": "Makes changes", "irreversible": "Can't be undone"},
+        "effects": EFFECTS,
         "page": page,
         "cards": cards,
     }

@@ -6,16 +6,16 @@ from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.text import slugify
 from django.views.decorators.cache import never_cache
 
 from accounts.actions import organizations
 from accounts.models import User
+from accounts.names import slug_for
 from accounts.principals import Principal
 from drivethru import browsing
 from drivethru.actions import customers
 from marketplace.lib.errors import Refusal
-from marketplace.web import errors, session
+from marketplace.web import errors, repeats, session
 from marketplace.web.directory.binding_form import NEW
 from marketplace.web.forms import Form, posted
 
@@ -47,7 +47,7 @@ class Joining(Form):
 @transaction.atomic
 def _join(form: Joining, user: User, token: str) -> Principal:
     data = form.cleaned_data
-    slug = data["slug"] or slugify(data["name"])[:63].strip("-_")
+    slug = data["slug"] or slug_for(data["name"])
     existing = form.actors.get(data["organization"])
     actor = existing or organizations.create_organization(slug=slug, name=data["name"], owner=user)
     customers.accept_invitation(actor, token)
@@ -55,6 +55,7 @@ def _join(form: Joining, user: User, token: str) -> Principal:
 
 
 @never_cache
+@repeats.safe
 def accept(request: HttpRequest, token: str) -> HttpResponse:
     try:
         invitation = customers.open_invitation(token)

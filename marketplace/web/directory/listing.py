@@ -7,42 +7,30 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from accounts import access
-from accounts.models import Runtime
 from accounts.principals import Principal
-from delegation import reliability
-from drivethru import browsing, grants
+from delegation.reports import reliability
+from drivethru import browsing, grants, logins
 from drivethru.actions import customers
 from drivethru.grants import Menu
 from drivethru.models import Access, Visibility
-from drivethru.sources import CHAT
 from marketplace.web import session
 from marketplace.web.agents.overview import overview
-from marketplace.web.directory import arguments
+from marketplace.web.arguments import described
 from marketplace.web.directory.changes import changes
 from marketplace.web.directory.paths import listing_path
 from marketplace.web.directory.snippets import snippets
 from marketplace.web.forms import Form, posted
+from marketplace.web.templatetags import ui
 
 
 class AccessRequest(Form):
     note = forms.CharField(
         label="Note (optional)",
         required=False,
-        max_length=2000,
+        max_length=customers.MAX_NOTE,
         help_text="Say who you are and what you need it for. Give your customer number, if you have one.",
         widget=forms.Textarea({"rows": 4}),
     )
-
-
-def chat_is_unchecked(menu: Menu) -> bool:
-    return CHAT in menu.shown and menu.listing.agent.runtime in (Runtime.A2A, Runtime.CONNECTED)
-
-
-def _duration(seconds: float) -> str:
-    for unit, size in (("h", 3600), ("min", 60)):
-        if seconds >= size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{max(seconds, 0.1):.1f} s"
 
 
 def _draw(request: HttpRequest, menu: Menu, actor: Principal | None, *, is_preview: bool = False) -> HttpResponse:
@@ -51,11 +39,13 @@ def _draw(request: HttpRequest, menu: Menu, actor: Principal | None, *, is_previ
     bindings = list(browsing.bindings(actor, target.address)) if actor else []
     is_open = menu.is_admitted or menu.listing.access == Access.OPEN or menu.listing.visibility == Visibility.PRIVATE
     may_act = actor is None or actor.manages
+    wants_login = any(each.needs_account for each in menu.all.values())
     measured = reliability.measure(target, menu.shown)
     capabilities = [
         {
             "capability": each,
-            "arguments": arguments.described(menu.schema(each)),
+            "arguments": described.rows(menu.schema(each)),
+            "result": described.result_rows(each.output_schema),
             "is_offered": name in offered,
             "is_down": each.upstream_id in down,
         }
@@ -66,18 +56,21 @@ def _draw(request: HttpRequest, menu: Menu, actor: Principal | None, *, is_previ
         "target": target,
         "base": target.get_absolute_url(),
         "is_preview": is_preview,
+        "buying_as": actor.organization.slug
+        if actor and target.organization.slug in session.memberships(request)
+        else "",
         "is_open": is_open,
         "may_act": may_act,
         "may_try": may_act and is_open and bool(offered),
         "capabilities": capabilities,
         "gone": browsing.gone(menu),
-        "chat_is_unchecked": chat_is_unchecked(menu),
-        "process": next((each for each in upstreams if each.kind == "connected"), None),
-        "is_down": any(each.pk in down and each.kind != "connected" for each in upstreams),
+        "process": next((each for each in upstreams if each.traits.dials_in), None),
+        "is_down": any(each.pk in down and not each.traits.dials_in for each in upstreams),
         "reliability": measured,
-        "median": _duration(measured.median_seconds or 0),
-        "snippets": snippets(menu),
+        "median": ui.duration(measured.median_seconds or 0),
+        "snippets": snippets(menu, {name for each in bindings for name in menu.bound(each)}),
         "bindings": bindings,
+        "logins": logins.at_agent(target, actor.organization.pk if actor else 0) if wants_login else [],
         "changes": changes(menu, bindings),
         "kept": browsing.kept_about(actor.organization).filter(agent=target).count() if actor else 0,
     }
@@ -87,7 +80,7 @@ def _draw(request: HttpRequest, menu: Menu, actor: Principal | None, *, is_previ
 @require_safe
 @session.public
 def agent_page(request: HttpRequest, actor: Principal | None, org: str, slug: str) -> HttpResponse:
-    actor = session.switch(request, org.lower())
+    actor = session.follow(request, org.lower())
     if actor and actor.organization.slug == org.lower():
         return overview(request, access.agent(actor, slug))
     return _draw(request, grants.visible_menu(f"{org}/{slug}", actor.organization if actor else None), actor)
@@ -107,7 +100,7 @@ def request_access(request: HttpRequest, actor: Principal, org: str, slug: str) 
     menu = grants.visible_menu(f"{org}/{slug}", actor.organization)
     target, form = menu.listing.agent, AccessRequest(posted(request))
     back = listing_path(request, target)
-    if menu.is_admitted or menu.customer:
+    if not menu.may_ask:
         return redirect(back)
     if form.is_valid():
         with form.refusals():

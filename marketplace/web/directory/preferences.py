@@ -1,9 +1,7 @@
 """What publishers keep about the reader's organization."""
 
-import json
 from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.db.models import Count, Max
 from django.http import HttpRequest, HttpResponse
@@ -13,34 +11,13 @@ from django.views.decorators.http import require_safe
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import access
-from drivethru import browsing
+from drivethru import browsing, logins
 from drivethru.actions import preferences
-from marketplace.lib import jsonio
-from marketplace.lib.errors import Refusal, not_found
+from marketplace.lib.errors import not_found
 from marketplace.web import session
-from marketplace.web.forms import EditForm, posted
+from marketplace.web.confirming import confirm
 from marketplace.web.paging import page_of
-
-
-class Correction(EditForm):
-    value = forms.CharField(label="Value", widget=forms.Textarea({"rows": 4}))
-
-    def __init__(self, request: HttpRequest, kept: Any) -> None:
-        """Text is corrected as text, and anything else as JSON, so that a value keeps its type."""
-        self.is_text = isinstance(kept, str)
-        shown = kept if self.is_text else json.dumps(kept, indent=2, ensure_ascii=False)
-        super().__init__(posted(request), initial={"value": shown}, state=[kept])
-        self.fields["value"].help_text = "" if self.is_text else "This one is kept as JSON."
-
-    def clean_value(self) -> Any:
-        typed = self.cleaned_data["value"].replace("\r\n", "\n")
-        try:
-            value = typed if self.is_text else jsonio.loads(typed)
-        except Refusal:
-            raise forms.ValidationError("Give valid JSON, with double quotes around any text.") from None
-        if value is None:
-            raise forms.ValidationError("Give a value, or delete the preference.")
-        return value
+from marketplace.web.preference_form import Addition, Correction
 
 
 @require_safe
@@ -48,7 +25,11 @@ class Correction(EditForm):
 def keepers(request: HttpRequest, actor: Principal) -> HttpResponse:
     rows = browsing.kept_about(actor.organization).values("agent__address", "agent__name", "agent__organization__name")
     counted = rows.annotate(kept=Count("id"), updated_at=Max("updated_at")).order_by("agent__address")
-    return render(request, "about_us/keepers.html", {"page": page_of(request, counted)})
+    return render(
+        request,
+        "about_us/keepers.html",
+        {"page": page_of(request, counted), "logins": logins.held_by(actor.organization)},
+    )
 
 
 @require_safe
@@ -57,6 +38,20 @@ def about_us(request: HttpRequest, actor: Principal, org: str, slug: str) -> Htt
     keeper = access.keeper_of_preferences(actor, f"{org}/{slug}")
     kept = list(preferences.read(keeper.pk, actor.organization.pk).items())
     return render(request, "about_us/kept.html", {"keeper": keeper, "kept": kept})
+
+
+@session.manager
+def add(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
+    keeper = access.keeper_of_preferences(actor, f"{org}/{slug}")
+    form = Addition(request, preferences.read(keeper.pk, actor.organization.pk))
+    back = f"{keeper.get_absolute_url()}about-us/"
+    if form.is_valid():
+        with form.refusals():
+            preferences.correct(actor, keeper, actor.organization.pk, **form.cleaned_data)
+            messages.success(request, f"{form.cleaned_data['key']} is added.")
+            return redirect(back)
+    context = {"form": form, "keeper": keeper, "title": "Add a preference", "back": back}
+    return render(request, "about_us/edit.html", context, status=form.status)
 
 
 def _named(request: HttpRequest, actor: Principal, address: str) -> tuple[Agent, str, Any]:
@@ -76,8 +71,8 @@ def correct(request: HttpRequest, actor: Principal, org: str, slug: str) -> Http
             preferences.correct(actor, keeper, actor.organization.pk, key, form.cleaned_data["value"])
             messages.success(request, f"{key} is corrected.")
             return redirect(back)
-    context = {"form": form, "keeper": keeper, "key": key, "back": back}
-    return render(request, "about_us/correct.html", context, status=form.status)
+    context = {"form": form, "keeper": keeper, "title": f"Correct {key}", "back": back}
+    return render(request, "about_us/edit.html", context, status=form.status)
 
 
 @session.manager
@@ -90,5 +85,4 @@ def delete(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpR
         # With its last preference goes the right to see a listing that is hidden by now.
         return redirect(back if preferences.read(keeper.pk, actor.organization.pk) else "/preferences/")
     text = f"{keeper.name} will no longer be told this when it serves your calls. It may learn it again."
-    context = {"title": f"Delete {key}?", "text": text, "submit": "Delete preference", "cancel": back}
-    return render(request, "parts/confirm.html", context)
+    return confirm(request, back, title=f"Delete {key}?", text=text, submit="Delete preference")

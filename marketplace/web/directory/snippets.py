@@ -4,10 +4,10 @@ import json
 import shlex
 from typing import Any
 
+from drivethru.effects import strength
 from drivethru.grants import Menu
-from drivethru.sources import EFFECTS
 from marketplace.lib import links
-from marketplace.web.directory import arguments
+from marketplace.web.arguments import described
 
 _GREETING = "What can you do?"
 _CURL = """curl {url} \\
@@ -31,25 +31,23 @@ async def main():
 asyncio.run(main())"""
 
 
-def snippets(menu: Menu) -> dict[str, Any]:
+def snippets(menu: Menu, bound: set[str]) -> dict[str, Any]:
     agent = menu.listing.agent
     url = links.absolute(agent.get_absolute_url())
     server = {"type": "http", "url": f"{url}mcp", "headers": {"Authorization": "Bearer YOUR_KEY"}}
     found = {"a2a": url, "mcp": f"{url}mcp", "mcp_config": json.dumps({"mcpServers": {agent.slug: server}}, indent=2)}
-    # People paste and run these, so the example is the most harmless capability.
-    candidates = (menu.offered or menu.shown).values()
-    sample = min(candidates, key=lambda each: (EFFECTS.index(each.effect), not each.is_chat), default=None)
+    # People paste and run these, so the example is the most harmless capability that this buyer has on.
+    candidates = [menu.offered[name] for name in sorted(bound)] or list((menu.offered or menu.shown).values())
+    sample = min(candidates, key=lambda each: (strength(each.effect), not each.is_chat), default=None)
     if sample is None:
         return found
     request: dict[str, Any]
     if sample.is_chat:
         request, call = {"message": _GREETING}, f"send({_GREETING!r})"
     else:
-        values = arguments.example(menu.schema(sample))
-        request, call = (
-            {"capability": sample.name, "arguments": values},
-            f"invoke_capability({sample.name!r}, {values!r})",
-        )
+        values = described.example(menu.schema(sample))
+        request = {"capability": sample.name, "arguments": values}
+        call = f"invoke_capability({sample.name!r}, {values!r})"
     body = json.dumps({"target": agent.address, **request, "wait": 30})
     curl = _CURL.format(url=shlex.quote(links.absolute("/api/v1/calls")), body=shlex.quote(body))
     return {**found, "sample": sample, "curl": curl, "python": _PYTHON.format(url=url, call=call)}

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from marketplace.web.directory import binding, changes, front, invitation, listing, preferences
+from marketplace.web.directory import binding, changes, front, invitation, listing, logins, preferences
 
 _AGENT = [
     path("", listing.agent_page),
@@ -10,7 +10,9 @@ _AGENT = [
     path("bind/summary/", binding.summary),
     path("unbind/", binding.unbind),
     path("accept-change/", changes.accept),
+    path("accounts/<str:source>/callback/", logins.callback),
     path("about-us/", preferences.about_us),
+    path("about-us/add/", preferences.add),
     path("about-us/correct/", preferences.correct),
     path("about-us/delete/", preferences.delete),
 ]
@@ -18,6 +20,8 @@ _AGENT = [
 urlpatterns = [
     path("", front.directory),
     path("preferences/", preferences.keepers),
+    path("connect/<str:token>/", logins.page),
+    path("connect/<str:token>/remove/", logins.disconnect),
     path("customer-invitations/<str:token>/", invitation.accept),
     path("agents/<slug:org>/<slug:slug>/", include(_AGENT)),
 ]

@@ -1,18 +1,27 @@
 """All that `inbox/card.html` needs, for any number of questions in a fixed number of queries."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from decimal import Decimal
+from functools import cache, cached_property, partial
+from typing import Any
 
 from django.db.models import QuerySet
 from django.http import QueryDict
 
 from accounts.principals import Principal
-from delegation import access, habits
-from delegation.engine.chain import holding
-from delegation.models import Hop, Question
+from delegation import access
+from delegation.engine import covering
+from delegation.models import Connection, Hop, Question
+from delegation.models.questions import holding
+from delegation.money import budgets, periods
+from delegation.money.budgets import Standing
+from delegation.reports import habits
 from delegation.shapes.calls import CallJSON, calls_json
 from delegation.shapes.questions import QuestionJSON, loaded, shape
-from drivethru.sdk.questions import Answers
+from drivethru.protocol.cards import origin
+from drivethru.protocol.parts import files_of
+from drivethru.protocol.questions import Answers, answers_in_words
+from marketplace.web import files
 from marketplace.web.inbox import conditions, words
 from marketplace.web.inbox.forms import CardForm
 from marketplace.web.templatetags.ui import sentence
@@ -28,6 +37,9 @@ class Card:
     keeper: habits.Keeper | None
     usual: Answers
     colleagues: list[str]
+    away: set[str]
+    budgets: list[Standing]
+    """Those that would count the price that it asks about."""
     posted: QueryDict | None = None
 
     @property
@@ -41,7 +53,7 @@ class Card:
     @property
     def may_forward(self) -> bool:
         holder = holding(list(self.row.hops.all()))
-        return bool(self.colleagues) and holder.kind != Hop.AGENT and holder.organization == self.reader.organization
+        return bool(self.colleagues) and access.may_forward(self.reader, holder)
 
     @property
     def trust(self) -> str:
@@ -49,19 +61,37 @@ class Card:
 
     @cached_property
     def form(self) -> CardForm:
-        return CardForm(self.row, self.colleagues, self.usual, self.posted)
+        return CardForm(self.row, self.colleagues, self.away, self.usual, self.posted)
+
+    @cached_property
+    def cover(self) -> tuple[Connection, str] | None:
+        """The connection and the capability whose approval could spare this second one."""
+        return covering.offer(self.row) if self.reader.manages else None
+
+    def budget_lines(self) -> list[dict[str, Any]]:
+        """How each budget stands without this order, and how it would stand with it."""
+        asked, quoted = self.row.price, self.row.call.price
+        is_held = self.row.withholds and quoted and quoted["currency"] == asked["currency"]
+        lines = []
+        for each in self.budgets:
+            left = Decimal(each.budget.amount) - each.spent + (Decimal(quoted["quoted"]) if is_held else 0)
+            after = left - Decimal(asked["amount"])
+            lines.append(
+                {"budget": each.budget, "left": max(left, Decimal()), "after": abs(after), "is_over": after < 0}
+            )
+        return lines
 
     def suggestions(self) -> list[conditions.Row]:
         return [] if self.is_approval else conditions.suggestions(self.question["facts"])[:8]
 
     def usual_words(self) -> str:
-        return self.row.spec.answers_in_words(self.usual)
+        return answers_in_words(self.row.spec, self.usual)
 
     def default_words(self) -> str:
-        return self.row.spec.answers_in_words(self.question["default"] or {})
+        return answers_in_words(self.row.spec, self.question["default"] or {})
 
     def answer_words(self) -> str:
-        return "" if self.is_approval else self.row.spec.answers_in_words(self.question["answers"] or {})
+        return "" if self.is_approval else answers_in_words(self.row.spec, self.question["answers"] or {})
 
     def title(self) -> str:
         first, *others = self.question["items"]
@@ -69,17 +99,26 @@ class Card:
             return str(first["text"])
         return sentence((self.question["topic"] or "Several things to decide").replace("-", " "))
 
+    def call_files(self) -> list[files.Attachment]:
+        return files.attachments(self.call["files"], f"/calls/{self.call['id']}/files/request/") if self.call else []
+
+    def own_files(self) -> list[files.Attachment]:
+        return files.attachments(files_of(self.question.get("parts", [])), f"{self.row.get_absolute_url()}files/")
+
+    def link_host(self) -> str:
+        return origin(self.question.get("link", "")).partition("://")[2]
+
     def notes(self) -> list[str]:
         return words.notes(self.question)
 
     def why(self) -> str:
-        return words.why(self.reader, self.question, self.reached_by)
+        return words.why(self.reader, self.question, self.reached_by, self.away)
 
     def path(self) -> list[dict[str, str | None]]:
-        return [words.stop(self.reader, entry) for entry in self.question["path"]]
+        return [words.stop(self.reader, self.question, entry, self.away) for entry in self.question["path"]]
 
     def outcome(self) -> dict[str, str]:
-        return words.outcome(self.reader, self.question)
+        return words.outcome(self.reader, self.question, self.call)
 
 
 def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> list[Card]:
@@ -92,8 +131,15 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
     reached = {hop.question_id: hop for hop in access.hops_reaching(reader).filter(question__in=waiting).order_by("id")}
     keepers = habits.keepers(reader, waiting)
     usual = habits.usual_answers(reader, waiting, keepers)
-    others = reader.organization.memberships.exclude(user=reader.user).order_by("user__email")
-    colleagues = list(others.values_list("user__email", flat=True)) if waiting else []
+    members = list(reader.organization.memberships.select_related("user").order_by("user__email")) if waiting else []
+    colleagues = [each.user.email for each in members if each.user != reader.user]
+    away = {each.user.email for each in members if each.is_away}
+    on_day = cache(partial(budgets.standings, reader.organization.pk))
+
+    def standings(row: Question) -> list[Standing]:
+        is_ours = row.is_open and row.price and row.gate == "caller" and not row.call.test
+        return on_day(periods.day_of(row.call.created_at)) if is_ours else []
+
     return [
         Card(
             reader,
@@ -101,9 +147,15 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
             question=shown[row.pk],
             call=calls.get(shown[row.pk]["call_id"]),
             reached_by=reached.get(row.pk),
-            keeper=keepers.get(row.pk),
+            budgets=[
+                each
+                for each in standings(row)
+                if each.budget.covers(row.call.caller_agent_id) and each.budget.currency == row.price["currency"]
+            ],
+            keeper=None if row.asked.get("link") or row.is_over_budget else keepers.get(row.pk),
             usual=usual.get(row.pk, {}),
             colleagues=colleagues,
+            away=away,
         )
         for row in rows
     ]

@@ -1,13 +1,14 @@
 """A rule's bounds, and its limits on sums, as rows that a person can edit."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from django import forms
 from pydantic import RootModel
 
-from marketplace.lib import bounds, jsonio, validation
+from marketplace.lib import bounds, jsonio, typed, validation, visible
 from marketplace.lib.errors import Refusal
 
 Row = dict[str, str]
@@ -29,13 +30,24 @@ def _read_list(text: str) -> Any:
     return whole if isinstance(whole, list) else [read(each) for each in text.split(",") if each.strip()]
 
 
+def _has_decimal_comma(text: str) -> bool:
+    """As in `12,50` or `5, 1,250`. In `1,2,3` the commas can only part values."""
+    return any(re.fullmatch(r"-?\d+,\d{2,3}(\.\d+)?", each.strip()) for each in text.split(", "))
+
+
 def _written(test: str, value: Any) -> str:
     """Without quotes, wherever that reads back as the same value."""
     values = value if test == "one_of" else [value]
     bare = ", ".join(map(str, values))
-    if bare and bare.isprintable() and (_read_list(bare) if test == "one_of" else read(bare)) == value:
+    if (
+        bare
+        and bare.isprintable()
+        and visible.marked(bare) == bare
+        and not _has_decimal_comma(bare)
+        and (_read_list(bare) if test == "one_of" else read(bare)) == value
+    ):
         return bare
-    return json.dumps(values, ensure_ascii=False)[1:-1]
+    return json.dumps(values, ensure_ascii=visible.marked(bare) != bare)[1:-1]
 
 
 def rows(when: When) -> list[Row]:
@@ -81,13 +93,21 @@ def suggestions(facts: dict[str, Any]) -> list[Row]:
     return rows(when)
 
 
+def _bound(test: str, text: str) -> Any:
+    if test in ("min", "max") or (test == "equals" and _has_decimal_comma(text)):
+        return typed.number(text)
+    if _has_decimal_comma(text):
+        raise forms.ValidationError("Put a space after each comma between values, and no comma inside a number.")
+    return _read_list(text) if test == "one_of" else read(text)
+
+
 class Rows(forms.Widget):
     """Reads the rows that `inbox/conditions.html` draws, leaving out the blank ones."""
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> list[Row]:
         columns = ("path", "test", "value")
-        typed = zip(*(data.getlist(f"{name}_{column}") for column in columns), strict=False)
-        return [dict(zip(columns, row, strict=True)) for row in typed if row[0].strip() or row[2].strip()]
+        given = zip(*(data.getlist(f"{name}_{column}") for column in columns), strict=False)
+        return [dict(zip(columns, row, strict=True)) for row in given if row[0].strip() or row[2].strip()]
 
 
 class ConditionsField(forms.Field):
@@ -107,9 +127,10 @@ class ConditionsField(forms.Field):
                 raise forms.ValidationError("Give each row a name and a value, or remove it.")
             if test in when.setdefault(path, {}):
                 raise forms.ValidationError(f"Two rows say “{path} {self.tests[test]}”. Remove one.")
-            when[path][test] = _read_list(text) if test == "one_of" else read(text)
-            if test in ("min", "max") and not bounds.is_number(when[path][test]):
-                raise forms.ValidationError(f"“{path} {self.tests[test]}” needs a number, such as 100.")
+            try:
+                when[path][test] = _bound(test, text)
+            except forms.ValidationError as error:
+                raise forms.ValidationError(f"“{path} {self.tests[test]}”: {error.message}") from None
         try:
             validation.parse(RootModel[bounds.When], when)
         except Refusal as refusal:

@@ -1,6 +1,7 @@
 """The one form of a question card. The button that was pressed decides which of its fields count."""
 
 from datetime import date
+from decimal import Decimal
 from typing import Any
 
 from django import forms
@@ -9,50 +10,82 @@ from django.utils import timezone
 
 from delegation.engine.requests import AnswerRequest, ForwardRequest, Remember
 from delegation.models import Question
-from drivethru.sdk.questions import Answers
+from delegation.money import ledger
+from delegation.rules.writing import Limit
+from drivethru.protocol.questions import Answers, takes_text
 from marketplace.lib.errors import Refusal
 from marketplace.web.forms import Form
 from marketplace.web.inbox import conditions, items
+from marketplace.web.typed_fields import DayField, NumberField
 
 
 def _note_field(label: str) -> forms.CharField:
     return forms.CharField(label=label, required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
 
 
-class LastDayField(forms.DateField):
+class LastDayField(DayField):
     def __init__(self) -> None:
-        widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
-        super().__init__(label="Last day", help_text="Leave it empty for no end.", required=False, widget=widget)
+        super().__init__(label="Last day", help_text="Leave it empty for no end.", required=False)
 
     def validate(self, value: date | None) -> None:
-        if value and value < timezone.now().date():
+        if value and value < timezone.localdate():
             raise forms.ValidationError("Give today's date or a later one, or leave it empty.")
 
 
 class CardForm(Form):
     note = _note_field("Note")
     remember = forms.BooleanField(label="Always answer this way", required=False)
+    cover = forms.BooleanField(required=False)
     when = conditions.ConditionsField(label="Only when")
     until = LastDayField()
+    any_wording = forms.BooleanField(
+        label="Also when it is worded differently",
+        help_text="The rule then answers whatever is asked under this topic, with these options.",
+        required=False,
+    )
     forward_note = _note_field("Note for them")
 
-    def __init__(self, question: Question, colleagues: list[str], usual: Answers, data: QueryDict | None) -> None:
+    def __init__(
+        self, question: Question, colleagues: list[str], away: set[str], usual: Answers, data: QueryDict | None
+    ) -> None:
         spec, self.is_approval = question.spec, bool(question.gate)
         self.do = data.get("do", "") if data else ""
         approved = conditions.rows(conditions.exactly(spec.facts)) if question.gate else []
+        if question.price:
+            approved.append(
+                {"path": ledger.PRICE, "test": "max", "value": f"{Decimal(question.price['amount']).normalize():f}"}
+            )
         super().__init__(data, auto_id=f"q{question.pk}-%s", initial={"when": approved})
         self.fields["to"] = forms.ChoiceField(
-            label="Colleague", required=False, choices=[("", "Choose…"), *((each, each) for each in colleagues)]
+            label="Colleague",
+            required=False,
+            choices=[
+                ("", "Choose…"),
+                *((each, each + " (away, so their deputy gets it too)" * (each in away)) for each in colleagues),
+            ],
         )
         self.fields["note"].help_text = (
             "If you reject the call, the caller sees this." if question.gate else "The asker gets it with your answer."
         )
+        self.over_limit = question.over_limit if question.is_open else None
+        self.allowances = ledger.allowances(self.over_limit) if self.over_limit else []
+        for index, each in enumerate(self.allowances):
+            needed = max(
+                each.spent + (each.cost(ledger.with_price(spec.facts, question.price)) or 0), Decimal(str(each.most))
+            )
+            self.fields[f"limit{index}"] = NumberField(
+                label=f"Most {'in ' * bool(each.path)}{each.name} a {self.over_limit and self.over_limit.limit['per']}",
+                help_text=f"It is {each.most} now, and {each.spent} is spent.",
+                initial=needed,
+                least=0,
+                whole=not each.path,
+            )
         self.parts = [] if question.gate else items.add_to(self, spec, usual=usual)
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data
         self.saves_rule = self.do != "forward" and given["remember"]
-        for name in () if self.saves_rule else ("when", "until"):
+        for name in () if self.saves_rule else ("when", "until", *(each.name for each in self.limits())):
             self.errors.pop(name, None)
         if self.do == "forward" and given.get("to") == "":
             self.add_error("to", "Choose a colleague.")
@@ -63,7 +96,16 @@ class CardForm(Form):
         return given
 
     def rule(self) -> Remember:
-        return Remember(when=self.cleaned_data["when"], until=self.cleaned_data["until"])
+        given = self.cleaned_data
+        if self.over_limit is None:
+            return Remember(when=given["when"], until=given["until"], any_wording=given["any_wording"])
+        sizes = {each.path: given[field.name] for each, field in zip(self.allowances, self.limits(), strict=True)}
+        return Remember(
+            raise_limit=Limit(per=self.over_limit.limit["per"], calls=sizes.pop("", None), sum=sizes or None)
+        )
+
+    def limits(self) -> list[forms.BoundField]:
+        return [self[f"limit{index}"] for index in range(len(self.allowances))]
 
     def answer_request(self) -> AnswerRequest:
         note, remember = self.cleaned_data["note"], self.rule() if self.saves_rule else None
@@ -78,7 +120,7 @@ class CardForm(Form):
         """A refused answer names its item by id, which the reader has never seen."""
         part = next((each for each in self.parts if f"'{each.item.id}'" in refusal.detail), None)
         if part and refusal.field == "answers":
-            field = part.other if part.item.takes_text else part.choice
+            field = part.other if takes_text(part.item) else part.choice
             self.add_error(field.name, refusal.detail.replace(f" to '{part.item.id}'", "", 1))
         else:
             self.add_error(refusal.field if refusal.field in self.fields else None, refusal.detail)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django import forms
 
-from drivethru.sdk.questions import Answer, Answers, Item, QuestionSpec
+from drivethru.protocol.questions import Answer, Answers, Item, QuestionSpec
 
 
 @dataclass

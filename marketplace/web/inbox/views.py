@@ -5,12 +5,15 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
 from accounts.principals import Principal
-from delegation import access, habits
+from delegation import access
+from delegation.actions import connections
 from delegation.engine import answering
+from delegation.reports import habits
+from drivethru.protocol.parts import files_of
 from marketplace.lib.errors import Refusal
-from marketplace.web import session
+from marketplace.web import files, repeats, session
 from marketplace.web.inbox import cards
-from marketplace.web.paging import page_of
+from marketplace.web.paging import page_of_history
 
 _AT_ONCE = 20
 
@@ -26,7 +29,7 @@ def waiting(request: HttpRequest, actor: Principal) -> HttpResponse:
 @require_GET
 @session.member
 def closed(request: HttpRequest, actor: Principal) -> HttpResponse:
-    page = page_of(request, access.closed_inbox(actor).order_by("-closed_at", "-id"), _AT_ONCE)
+    page = page_of_history(request, access.closed_inbox(actor).order_by("-closed_at", "-id"), _AT_ONCE)
     return render(request, "inbox/closed.html", {"page": page, "cards": cards.cards(actor, list(page)), "closed": True})
 
 
@@ -36,6 +39,12 @@ def show(request: HttpRequest, actor: Principal, question_id: str, template: str
     return render(request, template, {"card": cards.card(actor, question_id)})
 
 
+@require_GET
+@session.member
+def download(request: HttpRequest, actor: Principal, question_id: str, index: int) -> HttpResponse:
+    return files.download(files_of(access.question(actor, question_id).spec.parts), index)
+
+
 @require_POST
 @session.member
 def decide(request: HttpRequest, actor: Principal, question_id: str) -> HttpResponse:
@@ -43,12 +52,15 @@ def decide(request: HttpRequest, actor: Principal, question_id: str) -> HttpResp
     if before.row.is_open and not before.may_answer:
         raise Refusal("forbidden", "This question has not reached you, so it is not yours to answer.")
     before.posted = request.POST
-    form = before.form
+    form, cover = before.form, None
     try:
         if form.is_valid() and form.do == "forward":
             answering.forward(actor, question_id, form.forward_request())
         elif form.is_valid():
+            cover = before.cover if form.do == "approve" and form.cleaned_data["cover"] else None
             answering.answer(actor, question_id, form.answer_request())
+            if cover:
+                connections.add_cover(actor, *cover)
     except Refusal as refusal:
         if refusal.status in (403, 404):
             raise
@@ -58,13 +70,20 @@ def decide(request: HttpRequest, actor: Principal, question_id: str) -> HttpResp
     if not form.errors and not session.is_htmx(request):
         return redirect(card.row)
     saved = before.keeper if form.saves_rule and not form.errors else None
-    context = {"card": card, "acted": True, "too_late": too_late, "saved_on": saved and saved[0]}
+    context = {
+        "card": card,
+        "acted": True,
+        "too_late": too_late,
+        "saved_on": saved and saved[0],
+        "covered": cover and not form.errors,
+    }
     template = "inbox/card_body.html" if session.is_htmx(request) else "inbox/question.html"
     return render(request, template, context, status=409 if too_late else form.status)
 
 
 @require_POST
 @session.member
+@repeats.handled_by_view
 def read_back(request: HttpRequest, actor: Principal, question_id: str) -> HttpResponse:
     """The rule that the half-filled card would save, in words. It changes nothing."""
     card = cards.card(actor, question_id)

@@ -1,3 +1,4 @@
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,9 +15,12 @@ from django.views.decorators.http import require_POST
 
 from accounts.actions import clients
 from accounts.models import User
+from accounts.principals import Principal
+from delegation import policy
 from marketplace.lib import links
-from marketplace.lib.errors import invalid
+from marketplace.lib.errors import Refusal, invalid
 from marketplace.web import session
+from marketplace.web.oauth import provider
 
 
 class ConsentForm(AuthorizationForm):  # type: ignore[misc]
@@ -39,6 +43,7 @@ class Consent(AuthorizationView):  # type: ignore[misc]
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         if request.method == "GET":
+            _tidy(request)
             _check(request)
         response: HttpResponse = super().dispatch(request, *args, **kwargs)
         if "://" in response.get("Location", ""):  # RFC 9207: the client learns which server is answering.
@@ -50,6 +55,16 @@ class Consent(AuthorizationView):  # type: ignore[misc]
         return {**super().get_context_data(**kwargs), "returns_to": f"{back.scheme}://{back.netloc}"}
 
     def form_valid(self, form: ConsentForm) -> HttpResponse:
+        chosen = form.agents[form.cleaned_data["agent"]]
+        for address in re.findall(r"/agents/([^/\s]+/[^/\s]+)/mcp", " ".join(self.request.GET.getlist("resource"))):
+            try:
+                policy.grant(Principal.of_agent(chosen), address)
+            except Refusal:
+                form.add_error(
+                    "agent", f"{chosen} cannot reach {address}. Bind or connect it first, or choose another."
+                )
+                invalid_page: HttpResponse = self.form_invalid(form)
+                return invalid_page
         response: HttpResponse = super().form_valid(form)
         if grant_id := get_validator_context().grant_id:
             agent, client_id = form.agents[form.cleaned_data["agent"]], self._request_info["client_id"]
@@ -57,13 +72,26 @@ class Consent(AuthorizationView):  # type: ignore[misc]
         return response
 
 
+def _tidy(request: HttpRequest) -> None:
+    request.GET = asked = provider.as_meant(request, request.GET)
+    if not asked.getlist("resource"):
+        asked["resource"] = f"{links.base(request.get_host())}/mcp"
+    request.META["QUERY_STRING"] = asked.urlencode()
+    # The provider lets a client come back on any port of localhost only if it registered with no port.
+    for client in Client.objects.filter(pk=asked.get("client_id", "").replace("\0", "")):
+        registered = client.get_redirect_uris()
+        portless = [re.sub(r"^http://localhost:[0-9]+(?=/|$)", "http://localhost", each) for each in registered]
+        if set(portless) - set(registered):
+            client.set_redirect_uris(list(dict.fromkeys([*registered, *portless])))
+            client.save()
+
+
 def _check(request: HttpRequest) -> None:
     """What the MCP specification asks of every client, and the provider only of some."""
     asked, base = request.GET, links.base(request.get_host())
     if asked.get("code_challenge_method") != "S256" or not asked.get("code_challenge"):
         raise invalid("This client did not use PKCE with S256, which this site requires.")
-    resources = [each.rstrip("/") for each in asked.getlist("resource")]
-    if not resources or not all(each.startswith(f"{base}/") and each.endswith("/mcp") for each in resources):
+    if not all(each.startswith(f"{base}/") and each.endswith("/mcp") for each in asked.getlist("resource")):
         raise invalid(f"This client must name an MCP endpoint of this site as its resource, such as {base}/mcp.")
     if "none" in asked.get("prompt", ""):
         raise invalid("A person must choose the agent, so prompt=none cannot be used.")
@@ -71,9 +99,9 @@ def _check(request: HttpRequest) -> None:
 
 @session.signed_in
 def allowed_clients(request: HttpRequest, user: User) -> HttpResponse:
-    grants = list(clients.grants_of(user))
-    names = dict(Client.objects.filter(pk__in=[each.client_id for each in grants]).values_list("pk", "name"))
-    rows = [(each, names.get(each.client_id) or "Unnamed client") for each in grants]
+    grants = clients.working(user)
+    names = dict(Client.objects.filter(pk__in=[each.client_id for each, _ in grants]).values_list("pk", "name"))
+    rows = [(each, names.get(each.client_id) or "Unnamed client", endpoints) for each, endpoints in grants]
     return render(request, "oauth/clients.html", {"rows": rows, "mcp_url": f"{links.base(request.get_host())}/mcp"})
 
 
@@ -81,5 +109,5 @@ def allowed_clients(request: HttpRequest, user: User) -> HttpResponse:
 @session.signed_in
 def revoke(request: HttpRequest, user: User, grant_id: int) -> HttpResponse:
     clients.revoke_client(user, grant_id)
-    messages.success(request, "Revoked. That client can no longer act for you.")
+    messages.success(request, "Revoked. That client can no longer act as that agent.")
     return redirect("/clients/")

@@ -6,10 +6,11 @@ from django.http import HttpRequest, JsonResponse
 from django.urls import reverse
 
 from marketplace.lib import links
+from marketplace.web.oauth.provider import SCOPE
 
 
 def _public(document: dict[str, Any]) -> JsonResponse:
-    return JsonResponse(document | {"scopes_supported": ["mcp"]}, headers={"Access-Control-Allow-Origin": "*"})
+    return JsonResponse(document | {"scopes_supported": [SCOPE]})
 
 
 def resource(request: HttpRequest, path: str = "/mcp") -> JsonResponse:

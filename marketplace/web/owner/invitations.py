@@ -12,7 +12,7 @@ from accounts.actions import members
 from accounts.models import Role
 from accounts.principals import Principal
 from marketplace.lib.errors import Refusal
-from marketplace.web import errors, session
+from marketplace.web import errors, repeats, session
 from marketplace.web.forms import Form, posted
 from marketplace.web.owner.members import role_field
 
@@ -28,7 +28,12 @@ def invite(request: HttpRequest, actor: Principal) -> HttpResponse:
     if form.is_valid():
         with form.refusals():
             link = members.invite_member(actor, **form.cleaned_data)
-    return render(request, "settings/invite.html", {"form": form, "link": link}, status=form.status)
+    return render(
+        request,
+        "settings/invite.html",
+        {"form": form, "link": link, "email": form["email"].value()},
+        status=form.status,
+    )
 
 
 @require_POST
@@ -40,7 +45,16 @@ def withdraw(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
     return redirect("/settings/")
 
 
+@require_POST
+@session.manager
+def resend(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
+    invitation = get_object_or_404(actor.organization.invitations, pk=pk, used_at=None)
+    link = members.invite_member(actor, email=invitation.email, role=invitation.role)
+    return render(request, "settings/invite.html", {"link": link, "email": invitation.email})
+
+
 @never_cache
+@repeats.safe
 def accept(request: HttpRequest, token: str) -> HttpResponse:
     try:
         invitation = members.open_invitation(token)

@@ -8,16 +8,24 @@ from accounts.actions import keys
 from accounts.principals import Principal
 from marketplace.lib import links
 from marketplace.web import session
+from marketplace.web.confirming import confirm
 from marketplace.web.forms import Form, posted
 from marketplace.web.paging import page_of
 
 
 class NewKey(Form):
-    name = forms.CharField(label="Name", max_length=50, help_text="Where it will be used, such as Nightly reorder.")
+    name = forms.CharField(
+        label="Name", max_length=keys.MAX_KEY_NAME, help_text="Where it will be used, such as Nightly reorder."
+    )
     agent = forms.ChoiceField(
         label="Acts as",
         required=False,
         help_text="An agent's key calls what that agent may call. A personal key can do all that you can.",
+    )
+    test = forms.BooleanField(
+        label="A test key",
+        required=False,
+        help_text="Every call that it makes is a test. It sees no live call, and changes nothing else.",
     )
 
 
@@ -35,9 +43,9 @@ def create(request: HttpRequest, actor: Principal) -> HttpResponse:
     if form.is_valid():
         slug = form.cleaned_data["agent"]
         holder = access.agent(actor, slug) if slug else access.member(actor, str(actor.user))
-        key, text = keys.create_key(actor, holder, name=form.cleaned_data["name"])
+        key, text = keys.create_key(actor, holder, name=form.cleaned_data["name"], test=form.cleaned_data["test"])
         example = f'curl {links.absolute("/api/v1/targets")} -H "Authorization: Bearer {text}"'
-        # No redirect: the key would have to be stored to survive one.
+        # No redirect: the key would have to be stored where the server could read it.
         return render(request, "settings/key_created.html", {"key": key, "secret": text, "example": example})
     return render(request, "settings/key_new.html", {"form": form}, status=form.status)
 
@@ -50,10 +58,5 @@ def revoke(request: HttpRequest, actor: Principal, prefix: str) -> HttpResponse:
         messages.success(request, f"The key {key.name} is revoked.")
         return redirect("/settings/keys/")
     holder = key.membership.user if key.membership else key.agent
-    context = {
-        "title": f"Revoke the key {key.name}?",
-        "text": f"Whatever uses it to act as {holder} stops working at once. This can't be undone.",
-        "submit": "Revoke key",
-        "cancel": "/settings/keys/",
-    }
-    return render(request, "parts/confirm.html", context)
+    text = f"Whatever uses it to act as {holder} stops working at once. This can't be undone."
+    return confirm(request, "/settings/keys/", title=f"Revoke the key {key.name}?", text=text, submit="Revoke key")

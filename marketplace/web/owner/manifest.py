@@ -9,12 +9,14 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
+from accounts.models import Organization
 from accounts.principals import Principal
 from marketplace.manifest import export, files, validate
-from marketplace.manifest.apply import apply_as
+from marketplace.manifest.apply import Applied, Options, apply_as
 from marketplace.manifest.problems import Invalid, Problem
+from marketplace.manifest.spec import moved
 from marketplace.web import session
-from marketplace.web.forms import Form, posted
+from marketplace.web.forms import Form, fingerprint, posted
 
 
 class Pasted(Form):
@@ -27,46 +29,73 @@ class Pasted(Form):
     prune = forms.BooleanField(
         label="Also remove what it does not list",
         required=False,
-        help_text="That can delete agents for good, and remove members.",
+        help_text="That can delete agents for good, and remove members. You see a preview first.",
+    )
+    accept_changes = forms.BooleanField(
+        label="Accept what it loosens",
+        required=False,
+        help_text="It may then lift a block, drop a pin or a limit, and resume a paused capability.",
     )
 
 
-def _apply(actor: Principal, document: files.Document, prune: bool) -> None:
-    specs = validate.validate(document.data, document.problems, peers=prune).organizations
-    if [each.slug for each in specs] != [actor.organization.slug]:
+def _apply(actor: Principal, document: files.Document, options: Options) -> Applied:
+    specs = validate.validate(document.data, document.problems, peers=options.prune).organizations
+    # The export of an organization that was deleted rebuilds its set-up here.
+    others = Organization.objects.exclude(pk=actor.organization.pk).filter(slug__in=[each.slug for each in specs])
+    is_ours = len(specs) == 1 and (specs[0].slug == actor.organization.slug or others.filter(deleted=True).exists())
+    if not is_ours:
         raise Invalid([Problem(("organizations",), f"List one organization, with the slug {actor.organization.slug}.")])
     try:
-        apply_as(actor, specs[0], prune=prune)
+        return apply_as(actor, moved(specs[0], actor.organization.slug), options)
     except Invalid as invalid:
         placed = [replace(each, location=("organizations", 0, *each.location)) for each in invalid.problems]
         raise Invalid(placed) from None
 
 
-def _problems(actor: Principal, manifest: str, prune: bool) -> list[str]:
-    """Applies it, unless there are any."""
+def _try(actor: Principal, form: Pasted, *, dry_run: bool) -> Applied | None:
+    """Any problems become the form's errors."""
     document = None
     try:
         with TemporaryDirectory() as folder:
             path = Path(folder, "manifest.yaml")
-            path.write_text(manifest, encoding="utf-8")
+            path.write_text(form.cleaned_data["manifest"], encoding="utf-8")
             document = files.Document(path, environment={})
-        _apply(actor, document, prune)
+        return _apply(
+            actor, document, Options(form.cleaned_data["prune"], dry_run, form.cleaned_data["accept_changes"])
+        )
     except Invalid as invalid:
-        if document is None:
-            return [str(each) for each in invalid.problems]
-        return [document.describe(each).replace(f"{document.path}:", "Line ", 1) for each in invalid.problems]
-    return []
+        if invalid.needs_acceptance:
+            texts = [each.text for each in invalid.problems]
+            form.add_error("accept_changes", f"{' '.join(texts)} Nothing was changed. If you mean that, tick this.")
+            return None
+        problems = [
+            document.describe(each).replace(f"{document.path}:", "Line ", 1) if document else str(each)
+            for each in invalid.problems
+        ]
+        form.add_error(None, forms.ValidationError([*problems, "Nothing was changed."]))
+        return None
 
 
 @session.manager
 def edit(request: HttpRequest, actor: Principal) -> HttpResponse:
-    form = Pasted(posted(request))
+    form, preview = Pasted(posted(request)), None
     if form.is_valid():
-        if not (problems := _problems(actor, **form.cleaned_data)):
+        # Removing cannot be undone, so it is always previewed first.
+        seen = fingerprint([form.cleaned_data["manifest"], form.cleaned_data["prune"]])
+        dry_run = "preview" in request.POST or (form.cleaned_data["prune"] and request.POST.get("seen") != seen)
+        applied = _try(actor, form, dry_run=dry_run)
+        if applied and not dry_run:
             messages.success(request, "The manifest is applied.")
-            return redirect(request.path)
-        form.add_error(None, forms.ValidationError([*problems, "Nothing was changed."]))
-    return render(request, "settings/manifest.html", {"tab": "manifest", "form": form}, status=form.status)
+            for words in (*applied.consequences, *applied.warnings):
+                messages.warning(request, str(words).replace("--accept-changes", "“Accept what it loosens”"))
+            if not applied.secrets:
+                return redirect(request.path)
+            return render(
+                request, "settings/manifest.html", {"tab": "manifest", "form": Pasted(), "secrets": applied.secrets}
+            )
+        preview = applied and {"applied": applied, "changes": applied.changes, "seen": seen}
+    context = {"tab": "manifest", "form": form, "preview": preview}
+    return render(request, "settings/manifest.html", context, status=form.status)
 
 
 @session.manager

@@ -11,10 +11,13 @@ from django.utils.html import format_html
 from accounts.actions import members
 from accounts.models import Membership, Role
 from accounts.principals import Principal
+from delegation import access as calls
 from delegation.actions import absence
 from marketplace.web import session
+from marketplace.web.confirming import confirm
 from marketplace.web.forms import EditForm, Form, posted
 from marketplace.web.paging import page_of
+from marketplace.web.typed_fields import DayField
 
 _ROLES = {
     Role.MEMBER: "Calls agents, sees calls and answers the questions that reach them.",
@@ -30,13 +33,31 @@ def role_field(actor: Principal) -> forms.ChoiceField:
 
 
 class Away(EditForm):
-    until = forms.DateField(
-        label="Away until",
-        help_text="The last day away.",
-        required=False,
-        widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"),
-    )
+    until = DayField(label="Away until", help_text="The last day away.", required=False)
     deputy = forms.CharField(label="Deputy", required=False, widget=forms.Select)
+
+
+class Removal(Form):
+    """Asks about what the member leaves behind: the agent keys that they made, and agents that only they operate."""
+
+    def __init__(self, request: HttpRequest, actor: Principal, member: Membership) -> None:
+        super().__init__(posted(request))
+        if keys := ", ".join(f"{key.name} of {key.agent}" for key in members.agent_keys_made_by(member)):
+            self.fields["revoke_agent_keys"] = forms.BooleanField(
+                label="Also revoke the agent keys that they made",
+                help_text=f"Otherwise these go on working, for whoever has a copy: {keys}.",
+                required=False,
+            )
+        if actor.manages and (agents := ", ".join(each.slug for each in members.operated_only_by(member))):
+            others = member.organization.memberships.exclude(pk=member.pk).select_related("user").order_by("id")
+            self.fields["successor"] = field = forms.ModelChoiceField(
+                others,
+                label=f"Who operates {agents} from now on?",
+                help_text="They are the only operator. An operator may act as the agent from an MCP client.",
+                empty_label="Nobody",
+                required=False,
+            )
+            field.label_from_instance = lambda each: each.user.email  # type: ignore[method-assign,assignment]
 
 
 def _member(actor: Principal, pk: int) -> Membership:
@@ -99,13 +120,14 @@ def detail(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
 
 @session.member
 def remove(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
-    member, form = _member(actor, pk), Form(posted(request))
+    member = _member(actor, pk)
+    form = Removal(request, actor, member)
     if _outranked(actor, member):
         actor.must_own()
     leaving, email, name = member.user == actor.user, member.user.email, actor.organization.name
     if form.is_valid():
         with form.refusals():
-            members.remove_member(actor, member)
+            members.remove_member(actor, member, **form.cleaned_data)
             messages.success(request, f"You have left {name}." if leaving else f"{email} is removed.")
             return redirect("/" if leaving else "/settings/")
     stops = [f"{email} can no longer see its agents, calls or questions."]
@@ -113,11 +135,12 @@ def remove(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
         stops.append(f"{keys} personal key{pluralize(keys, ' stops,s stop')} working.")
     if agents := ", ".join(member.answers_for.filter(deleted=False).values_list("slug", flat=True)):
         stops.append(f"Questions for {agents} go to the remaining contacts or, with none, to owners and admins.")
-    context = {
-        "title": f"Leave {name}?" if leaving else f"Remove {email} from {name}?",
-        "stops": stops,
-        "form": form,
-        "submit": "Leave organization" if leaving else "Remove member",
-        "cancel": f"/settings/members/{pk}/",
-    }
-    return render(request, "parts/confirm.html", context, status=form.status)
+    if held := calls.inbox(Principal.person(member)).count():
+        stops.append(
+            f"They hold {held} open question{pluralize(held)}. Any that nobody else has go to the owners and admins."
+        )
+    if absent := ", ".join(each.user.email for each in Membership.objects.filter(deputy=member) if each.is_away):
+        stops.append(f"They stand in for {absent}, whose questions then go to the owners and admins.")
+    title = f"Leave {name}?" if leaving else f"Remove {email} from {name}?"
+    submit = "Leave organization" if leaving else "Remove member"
+    return confirm(request, f"/settings/members/{pk}/", form, title=title, stops=stops, submit=submit)

@@ -5,15 +5,16 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
-from django.utils.text import slugify
 
 from accounts import access
 from accounts.actions import organizations
 from accounts.models import User
+from accounts.names import slug_for
 from accounts.principals import Principal
 from delegation.actions import removal
 from drivethru.actions import listings
 from marketplace.web import session
+from marketplace.web.confirming import Deletion, confirm
 from marketplace.web.forms import EditForm, Form, posted
 
 
@@ -31,19 +32,13 @@ class Rename(EditForm):
     name = forms.CharField(label="Name", help_text="Shown on your listings and invitations.")
 
 
-class Deletion(Form):
-    slug = forms.CharField(widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "none"}))
-
-
 @session.signed_in
 def create(request: HttpRequest, user: User) -> HttpResponse:
     form = NewOrganization(posted(request))
     if form.is_valid():
         name, slug = form.cleaned_data["name"], form.cleaned_data["slug"]
         with form.refusals():
-            actor = organizations.create_organization(
-                slug=slug or slugify(name)[:63].strip("-_"), name=name, owner=user
-            )
+            actor = organizations.create_organization(slug=slug or slug_for(name), name=name, owner=user)
             request.session["organization"] = actor.organization.slug
             messages.success(request, f"{actor.organization.name} is ready.")
             return redirect(session.next_path(request, "/agents/"))
@@ -80,20 +75,11 @@ def _what_stops(actor: Principal) -> list[str]:
 @session.member
 def delete(request: HttpRequest, actor: Principal) -> HttpResponse:
     actor.must_own()
-    organization, form = actor.organization, Deletion(posted(request))
-    form.fields["slug"].label = f"Type {organization.slug} to confirm"
+    name, form = actor.organization.name, Deletion(request, "organization", actor.organization.slug)
     if form.is_valid():
-        if access.normal(form.cleaned_data["slug"]) == organization.slug:
-            removal.delete_organization(actor)
-            messages.success(request, f"{organization.name} is deleted.")
-            return redirect("/")
-        form.add_error("slug", "That is not this organization's short name.")
-    context = {
-        "title": f"Delete {organization.name}?",
-        "text": "This can't be undone. Export the manifest first if you may want its set-up again.",
-        "stops": _what_stops(actor),
-        "form": form,
-        "submit": "Delete organization",
-        "cancel": "/settings/organization/",
-    }
-    return render(request, "parts/confirm.html", context, status=form.status)
+        removal.delete_organization(actor)
+        messages.success(request, f"{name} is deleted.")
+        return redirect("/")
+    text = "This can't be undone. Export the manifest first if you may want its set-up again."
+    words = {"title": f"Delete {name}?", "text": text, "stops": _what_stops(actor), "submit": "Delete organization"}
+    return confirm(request, "/settings/organization/", form, **words)

@@ -2,7 +2,9 @@ from django.contrib.auth.decorators import login_required
 from django.urls import include, path
 from django.views.generic import TemplateView
 
-from marketplace.web.owner import admin, audit, invitations, keys, manifest, members, organizations, signup, webhook
+from marketplace.web.owner import audit, invitations, keys, manifest, members, organizations, webhook
+from marketplace.web.signin import signup
+from marketplace.web.staff import admin
 
 urlpatterns = [
     path("accounts/email/", login_required(signup.EmailView.as_view())),
@@ -16,6 +18,7 @@ urlpatterns = [
     path("settings/members/<int:pk>/remove/", members.remove),
     path("settings/invitations/new/", invitations.invite),
     path("settings/invitations/<int:pk>/withdraw/", invitations.withdraw),
+    path("settings/invitations/<int:pk>/resend/", invitations.resend),
     path("settings/keys/", keys.index),
     path("settings/keys/new/", keys.create),
     path("settings/keys/<slug:prefix>/revoke/", keys.revoke),

@@ -9,9 +9,10 @@ from django.shortcuts import redirect, render
 from django.utils.html import format_html
 
 from accounts.actions import webhooks
-from accounts.models import Webhook
+from accounts.models import Agent, Webhook
 from accounts.principals import Principal
 from marketplace.web import session
+from marketplace.web.confirming import confirm
 from marketplace.web.forms import EditForm, posted
 
 _FORMATS = {
@@ -36,10 +37,10 @@ class WebhookForm(EditForm):
     renew = forms.BooleanField(label="Make a new secret", required=False)
 
     def __init__(self, data: Any, stored: Webhook | None) -> None:
-        self.hides_url = bool(stored and stored.format == "slack")
+        self.stored, self.hides_url = stored, bool(stored and stored.format == "slack")
         initial = {"format": stored.format if stored else "standard"}
         if stored and not self.hides_url:
-            initial["url"] = stored.url
+            initial["url"] = webhooks.shown_url(stored)
         super().__init__(data, initial=initial, state=stored and [stored.url, stored.format, stored.secret])
         if self.hides_url:
             self.fields["url"].help_text = "A Slack URL is saved, and is not shown again. Leave this empty to keep it."
@@ -50,20 +51,27 @@ class WebhookForm(EditForm):
             raise forms.ValidationError("Give the URL to post to.")
         return url
 
+    def save(self, actor: Principal, agent: Agent | None) -> str:
+        """Returns its secret, if one was made that the person has yet to see."""
+        given = self.cleaned_data
+        renewed = webhooks.new_secret() if given.get("renew") and not given["secret"] else ""
+        made = webhooks.set_webhook(
+            actor, agent, url=given["url"], secret=given["secret"] or renewed, format=given["format"]
+        )
+        return "" if given["format"] == "slack" else made or renewed
+
 
 @session.manager
 def edit(request: HttpRequest, actor: Principal) -> HttpResponse:
     stored = actor.organization.webhooks.filter(agent=None).first()
-    form, made = WebhookForm(posted(request), stored), None
+    form, made = WebhookForm(posted(request), stored), ""
     if form.is_valid():
-        given = form.cleaned_data
         with form.refusals():
-            secret = given["secret"] or (webhooks.new_secret() if given["renew"] else None)
-            saved = webhooks.set_webhook(actor, None, url=given["url"], secret=secret, format=given["format"])
-            if saved.format == "slack" or saved.secret in (given["secret"], stored and stored.secret):
+            made = form.save(actor, None)
+            if not made:
                 messages.success(request, "The webhook is saved.")
                 return redirect(request.path)
-            form, made, stored = WebhookForm(None, saved), saved.secret, saved
+            form = WebhookForm(None, stored := actor.organization.webhooks.get(agent=None))
     context = {
         "tab": "webhook",
         "form": form,
@@ -80,10 +88,5 @@ def remove(request: HttpRequest, actor: Principal) -> HttpResponse:
         webhooks.remove_webhook(actor, None)
         messages.success(request, "The webhook is removed.")
         return redirect("/settings/webhook/")
-    context = {
-        "title": "Remove the webhook?",
-        "text": "Nothing more is posted to it, and its URL and secret are forgotten. Questions still reach the inbox.",
-        "submit": "Remove webhook",
-        "cancel": "/settings/webhook/",
-    }
-    return render(request, "parts/confirm.html", context)
+    text = "Nothing more is posted to it, and its URL and secret are forgotten. Questions still reach the inbox."
+    return confirm(request, "/settings/webhook/", title="Remove the webhook?", text=text, submit="Remove webhook")

@@ -4,31 +4,43 @@ import json
 import re
 import zlib
 from datetime import datetime
+from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from django import template
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from accounts.models import Agent
+from drivethru import kinds
+from drivethru.effects import EFFECTS
+from drivethru.models import Upstream
+from drivethru.protocol import money
 from marketplace.lib import markdown as markdown_
+from marketplace.lib import visible as visible_
 
 register = template.Library()
 
 _STATUSES = {
+    "test": ("test", "flask-conical", "Test"),
     "running": ("accent", "loader-circle", "Running"),
+    "queued": ("muted", "hourglass", "Queued"),
     "completed": ("green", "circle-check", "Done"),
     "failed": ("red", "circle-x", "Failed"),
     "canceled": ("muted", "ban", "Canceled"),
     "outcome_unknown": ("amber", "triangle-alert", "May have gone through"),
+    "placed": ("green", "circle-check", "Settled: placed"),
+    "not_placed": ("muted", "circle-x", "Settled: not placed"),
     "needs_answer": ("amber", "message-circle-question-mark", "Needs your answer"),
     "needs_approval": ("amber", "shield-alert", "Needs your approval"),
     "input_required": ("muted", "clock", "Waiting for an answer"),
     "waiting_approval": ("muted", "clock", "Waiting for approval"),
     "verified": ("green", "badge-check", "Same organization"),
     "unverified": ("muted", "globe", "Outside caller"),
-    "read": ("muted", "eye", "Reads only"),
-    "write": ("accent", "pencil", "Makes changes"),
-    "irreversible": ("amber", "triangle-alert", "Can't be undone"),
+    "read": ("muted", "eye", EFFECTS["read"]),
+    "write": ("accent", "pencil", EFFECTS["write"]),
+    "irreversible": ("amber", "triangle-alert", EFFECTS["irreversible"]),
 }
 _TINTS = 6
 _DEEPEST_LIST = 6
@@ -36,7 +48,7 @@ _DEEPEST_LIST = 6
 
 @register.filter
 def markdown(text: object) -> SafeString:
-    return format_html('<div class="prose">{}</div>', markdown_.render(str(text or "")))
+    return format_html('<div class="prose">{}</div>', markdown_.render(visible_.marked(str(text or ""))))
 
 
 @register.inclusion_tag("parts/pill.html")
@@ -67,6 +79,41 @@ def sentence(name: object) -> str:
 
 
 @register.filter
+def kind(name: str, trait: str) -> object:
+    """One trait of the kind of upstream that has this name."""
+    return getattr(kinds.of(name), trait)
+
+
+@register.filter
+def serves(agent: Agent) -> bool:
+    return bool(agent.runtime) or Upstream.objects.filter(agent=agent).exists()
+
+
+@register.filter
+def of(found: dict[Any, Any], key: object) -> Any:
+    return found.get(key)
+
+
+@register.filter
+def in_currency(amount: str | Decimal, currency: str) -> str:
+    return money.in_words(amount, currency)
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 1.5 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:.{int(seconds < 10)}f} s"
+
+
+@register.filter(is_safe=True)
+def visible(text: object) -> str:
+    """Shows a mark for each character that a reader could not see."""
+    return visible_.marked(str(text))
+
+
+@register.filter
 def pretty_json(value: object) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False, default=str)
 
@@ -75,7 +122,7 @@ def pretty_json(value: object) -> str:
 def fields(value: object, depth: int = 0) -> SafeString:
     """Any JSON as labelled fields. Nothing is cut, because people approve what they read here."""
     if value is None or value in ("", [], {}):
-        return format_html('<span class="muted">{}</span>', "Not set" if value is None else "Empty")
+        return format_html('<span class="muted">{}</span>', "Null" if value is None else "Empty")
     if isinstance(value, dict | list) and depth >= _DEEPEST_LIST:
         return format_html('<span class="value mono">{}</span>', json.dumps(value, ensure_ascii=False, default=str))
     if isinstance(value, dict):
@@ -88,3 +135,28 @@ def fields(value: object, depth: int = 0) -> SafeString:
     return format_html(
         '<span class="value">{}</span>', ("Yes" if value else "No") if isinstance(value, bool) else value
     )
+
+
+@register.filter
+def required_argument(path: str) -> str:
+    """`lines.*.sku` reads as "sku in each of lines". It is required only where what holds it is given."""
+    *holders, name = path.split(".")
+    within = [
+        f"each of {each}" if following == "*" else each
+        for each, following in zip(holders, [*holders[1:], ""], strict=False)
+        if each != "*"
+    ]
+    return " in ".join([name, *reversed(within)]) + " (if that is given)" * bool(within)
+
+
+@register.filter
+def in_a_line(value: object, depth: int = 0) -> str:
+    """The start of some JSON, for a row in a list."""
+    if not isinstance(value, dict | list):
+        return str(value)[:160]
+    entries = (
+        ((f"{key}: ", each) for key, each in value.items())
+        if isinstance(value, dict)
+        else (("", each) for each in value)
+    )
+    return ", ".join(name + in_a_line(each, depth + 1) for name, each in islice(entries, 6)) if depth < 3 else "…"

@@ -15,3 +15,12 @@ document.addEventListener("click", ({ target }) => {
   }
   group.dispatchEvent(new Event("input", { bubbles: true }));
 });
+
+// A draft that comes back may have more or fewer rows than the page was drawn with.
+document.addEventListener("draft:restoring", ({ target, detail }) => {
+  for (const group of target.querySelectorAll(".conditions")) {
+    const blank = group.querySelector("template").content.firstElementChild;
+    const rows = detail.filter(([name]) => name === blank.querySelector("input").name);
+    group.querySelector("[data-rows]").replaceChildren(...rows.map(() => blank.cloneNode(true)));
+  }
+});

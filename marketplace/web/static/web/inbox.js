@@ -18,7 +18,9 @@
   on("live:snapshot", ({ detail }) => {
     waiting = new Map(detail.questions.map(({ id, path }) => [id, path.length]));
     for (const card of openCards()) {
-      if (waiting.get(card.dataset.question) !== Number(card.querySelector("[data-news]").dataset.news)) refresh(card);
+      // With a role, the snapshot says that the reader's rights changed. What is no longer theirs leaves the list.
+      if (detail.role && card.parentElement === list && !waiting.has(card.dataset.question)) card.remove();
+      else if (waiting.get(card.dataset.question) !== Number(card.querySelector("[data-news]").dataset.news)) refresh(card);
     }
     fill();
   });
@@ -43,6 +45,7 @@
     if (!target.matches(".question-status") || !fragment.querySelector(".outcome")) return;
     card.style.height = `${card.getBoundingClientRect().height}px`;
     card.classList.add("settled");
+    for (const choice of card.querySelectorAll(".option input")) choice.checked = false; // It was never sent.
     card.querySelector("form > fieldset").disabled = true;
     card.querySelector("[data-news]")?.removeAttribute("data-news");
     fill();

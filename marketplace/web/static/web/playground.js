@@ -49,6 +49,8 @@
     // A question is read from its top, even if its buttons are then below the fold.
     const question = one(".turn:last-of-type .question:has(form)")?.getBoundingClientRect().top ?? Infinity;
     scrollBy(0, Math.max(0, Math.min(overhang(), question - 16)));
+    const last = one(".turn:last-of-type");
+    if (one("[data-result]") && last.getBoundingClientRect().bottom < 80) last.scrollIntoView({ block: "end" });
   }
 
   function following(change) {
@@ -75,7 +77,92 @@
     event.preventDefault();
     event.target.form.requestSubmit();
   });
-  body.addEventListener("change", ({ target }) => {
-    if (target.matches(".attach input")) one("#attached").textContent = [...target.files].map((file) => file.name).join(", ");
+
+  // A suggested prompt is sent at once. If there is a draft, it joins that and waits.
+  body.addEventListener("click", ({ target, detail: clicks }) => {
+    const prompt = target.dataset.starter;
+    if (prompt === undefined || clicks > 1) return;
+    const box = one(".message-box textarea");
+    const isDraft = box.value.trim() || box.form.elements.uploads?.files.length;
+    box.value = [box.value, prompt].filter((text) => text.trim()).join("\n");
+    box.dispatchEvent(new Event("input", { bubbles: true }));
+    if (isDraft) box.focus();
+    else box.form.requestSubmit();
+  });
+
+  // The server draws the form again to add a row, or to change a shape. If the form has already made its call,
+  // the server answers with that call instead, which is how a page that was reloaded during Send finds it.
+
+  let asSent, typedSince;
+  const valuesOf = (form) => new Map([...form.querySelectorAll("[id][name]:not([type=file])")].map((each) => [each.id, each.value]));
+
+  // What is typed while the form is on its way is carried over, and so is the place where it was typed.
+  body.addEventListener("htmx:beforeSwap", ({ detail }) => {
+    const form = detail.requestConfig?.elt;
+    if (!asSent || !form?.matches("[data-redraws]")) return;
+    const { id, selectionStart, selectionEnd } = document.activeElement;
+    const values = [...valuesOf(form)].filter(([each, value]) => asSent.values.get(each) !== value && !each.endsWith(":as"));
+    typedSince = { values, place: document.activeElement !== asSent.focused && id && { id, selectionStart, selectionEnd } };
+    asSent = null;
+  });
+
+  function carryOver() {
+    const { values, place } = typedSince;
+    for (const [id, value] of values) {
+      const control = document.getElementById(id);
+      if (control) Object.assign(control, { value }).dispatchEvent(new Event("input", { bubbles: true }));
+    }
+    const control = place && document.getElementById(place.id);
+    if (control) control.focus();
+    if (control && place.selectionStart != null) control.setSelectionRange(place.selectionStart, place.selectionEnd);
+    typedSince = null;
+  }
+
+  // The second click of a double click finds the call already on its way.
+  body.addEventListener("click", (event) => event.detail > 1 && event.target.matches("#send") && event.preventDefault());
+
+  // Once the question is closed, a complaint that the draft does not answer it is out of date.
+  body.addEventListener("live:question.closed", () => one(".docked-composer .error-summary")?.remove());
+  body.addEventListener("htmx:afterSettle", ({ target }) => {
+    if (target.id === "thread" && document.activeElement === body && hasAnswered) one(".message-box textarea")?.focus({ preventScroll: true });
+    if (target.id === "thread" && !one(".question form")) hasAnswered = false;
+  });
+  let hasAnswered = false;
+  body.addEventListener("submit", ({ target }) => (hasAnswered = Boolean(target.closest(".question"))));
+
+  function redraw(form, what) {
+    const marker = Object.assign(document.createElement("input"), { type: "hidden", name: "redraw", value: what });
+    form.append(marker);
+    asSent = { values: valuesOf(form), focused: document.activeElement };
+    form.requestSubmit();
+    marker.remove();
+  }
+  body.addEventListener("click", ({ target }) => {
+    const button = target.closest("button[data-redraw]");
+    if (button) redraw(button.form, button.dataset.redraw);
+  });
+  body.addEventListener("change", ({ target }) => target.matches("select[data-redraw]") && redraw(target.form, target.dataset.redraw));
+  body.addEventListener("draft:restoring", (event) => {
+    const form = event.target;
+    if (!form.matches("[data-redraws]")) return;
+    event.preventDefault();
+    const kept = event.detail.map(([name, value]) => Object.assign(document.createElement("input"), { type: "hidden", name, value }));
+    const drawn = [...form.elements].filter((each) => each.name && each.type !== "file" && each.name !== "csrfmiddlewaretoken");
+    for (const control of drawn) control.disabled = true;
+    form.append(...kept);
+    redraw(form, "restore");
+    for (const input of kept) input.remove();
+    for (const control of drawn) control.disabled = false;
+  });
+
+  const FOCUS = { control: "textarea, input:not([type=hidden]), select", way: ":scope > .way > select", add: ":scope > .stack > :last-child > button" };
+  body.addEventListener("htmx:afterSwap", () => {
+    const part = one("[data-focus-within]");
+    part?.querySelector(FOCUS[part.dataset.focusWithin])?.focus();
+    part?.removeAttribute("data-focus-within");
+    if (typedSince) carryOver();
+    const result = one("[data-result]");
+    result?.focus({ preventScroll: true });
+    result?.removeAttribute("data-result");
   });
 })();

@@ -3,7 +3,8 @@
  * Each frame of the socket is dispatched on document.body, with the frame as `event.detail`:
  *   live:snapshot   first on every connection, so also after a reconnect: the moment to catch up
  *   live:question.opened, live:question.updated, live:question.closed, and live:question for all three
- *   live:call.updated, live:call.chunk, live:call.progress   calls that the reader made
+ *   live:call.updated, live:order.updated, live:call.chunk, live:call.progress   calls that the reader made
+ *   live:notices.changed   something has changed that the organization is told of
  *   live:chain.updated   the chain of the call that an element names in data-watch-call
  * From htmx: hx-trigger="live:snapshot from:body, live:question from:body".
  * <body data-live> is "on" while the socket is up.
@@ -22,12 +23,31 @@
   });
   body.addEventListener("formdata", ({ target, formData }) => {
     if (organization && target.getAttribute("method") === "post") formData.set("acting_for", organization);
+    for (const input of halfFilled(target)) formData.set(input.name, "incomplete");
   }, true);
-  body.addEventListener("htmx:sendError", ({ detail }) => {
-    if (detail.requestConfig.verb === "get") return;
+
+  // A browser sends nothing for a date that is half filled in, and the server would take it as left out.
+  const halfFilled = (form) => (form ? all("input[name]", form).filter((input) => input.validity.badInput) : []);
+  body.addEventListener("htmx:configRequest", ({ detail }) => {
+    for (const input of halfFilled(detail.elt.closest("form"))) detail.parameters[input.name] = "incomplete";
+  });
+  document.cookie = `time_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/; samesite=lax; max-age=31536000`;
+
+  // Only our own replies replace a part of the page. A proxy's error page, or none at all, leaves it as it is.
+
+  function noReply({ requestConfig, xhr }) {
+    if (requestConfig.verb === "get") return;
     const banner = Object.assign(document.createElement("p"), { className: "banner red" });
-    banner.textContent = "The site did not answer. Check your connection and try again.";
+    banner.textContent = xhr.status === 413 ? "That is too large to send, so nothing was sent. Remove a file, or attach a smaller one."
+      : "The site did not answer. What you typed is kept, and sending it again will not do it twice.";
     document.getElementById("toasts").replaceChildren(banner);
+  }
+  body.addEventListener("htmx:sendError", ({ detail }) => noReply(detail));
+  body.addEventListener("htmx:beforeSwap", ({ detail }) => {
+    const { status } = detail.xhr;
+    if (status <= 400 || status === 409 || detail.xhr.getResponseHeader("HX-Retarget")) return;
+    detail.shouldSwap = false;
+    noReply(detail);
   });
   body.addEventListener("htmx:beforeSend", ({ detail }) => {
     if (detail.requestConfig.verb !== "get") document.getElementById("toasts").replaceChildren();
@@ -56,7 +76,15 @@
     document.getElementById("reconnecting").hidden = on;
   }
 
+  function showAccess(words) {
+    showLive(true);
+    body.dataset.live = "off";
+    const banner = Object.assign(document.getElementById("access-changed"), { hidden: false });
+    banner.querySelector("span").textContent = words;
+  }
+
   function receive(frame) {
+    if (frame.role && frame.role !== body.dataset.role) showAccess(`Your role is now ${frame.role}. Reload to see all that changes.`);
     if (frame.type === "snapshot") {
       failures = 0;
       showLive(true);
@@ -82,7 +110,8 @@
     const query = new URLSearchParams(watched ? { organization, watch: watched } : { organization });
     socket = new WebSocket(`${location.origin.replace("http", "ws")}/ws/v1/events?${query}`);
     socket.onmessage = ({ data }) => receive(JSON.parse(data));
-    socket.onclose = () => {
+    socket.onclose = ({ code }) => {
+      if (code === 4401) return showAccess("You are signed out, or no longer in this organization, so this page has stopped updating.");
       showLive(false);
       retry = setTimeout(connect, Math.min(250 * 2 ** failures++, 5000) * (0.75 + Math.random() / 2));
     };
@@ -120,7 +149,25 @@
 
   // Whatever is new on the page
 
+  // A link names that organization too, and so does the page's own address, for a reload.
+  function named(address) {
+    const url = new URL(address, location.href);
+    if (!url.searchParams.has("as")) url.searchParams.set("as", organization);
+    return url.pathname + url.search + url.hash;
+  }
+
+  function nameOrganization() {
+    for (const link of all("a[href]:not([href^='#'])")) {
+      if (link.origin === location.origin && !/^\/(accounts|admin|api)\//.test(link.pathname)) link.href = named(link.href);
+    }
+    for (const form of all("form:not([method=post]):not(:has([name=as]))")) {
+      form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "as", value: organization }));
+    }
+    if (!/^\/(accounts|oauth)\//.test(location.pathname)) history.replaceState(history.state, "", named(location.href));
+  }
+
   function enhance() {
+    if ("oneOfSeveral" in body.dataset) nameOrganization();
     showTimes();
     for (const icon of all('svg[viewBox="0 0 24 24"]:not([role], [aria-hidden])')) icon.ariaHidden = "true";
     for (const summary of all("[data-focus]")) {
@@ -163,3 +210,10 @@
     }
   });
 })();
+
+// The demo's switcher is fetched often. Drawing the same buttons again would swallow a click that is under way.
+document.addEventListener("htmx:beforeSwap", ({ target, detail }) => {
+  if (target.id !== "demo-people") return;
+  detail.shouldSwap &&= detail.serverResponse !== target.drawn;
+  target.drawn = detail.serverResponse;
+});

@@ -1,0 +1,95 @@
+"""What is added to an order after its call, and an organization's budgets and statements."""
+
+from typing import NotRequired
+
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+from typing_extensions import TypedDict
+
+from delegation import access
+from delegation.actions import budgets as budget_actions
+from delegation.engine import orders
+from delegation.engine.requests import SettleRequest, UpdateRequest
+from delegation.money import budgets, periods
+from delegation.reports import statements
+from delegation.reports.statements import StatementJSON
+from delegation.shapes.calls import CallJSON, call_json
+from delegation.shapes.orders import UpdateJSON, update_json
+from drivethru.protocol import money
+from marketplace.api.base import PROBLEM, Problem, documented
+from marketplace.api.view import PAGING, OrganizationView, View
+from marketplace.lib.errors import one
+from marketplace.manifest import export
+
+
+class Updates(View):
+    is_about_calls = True
+
+    @documented("list_order_updates", list[UpdateJSON], query=PAGING)
+    def get(self, request: Request, id: str) -> object:
+        """Oldest first."""
+        found = access.order(self.actor, id).updates.order_by("id")
+        return self.page(found, lambda rows: [update_json(each) for each in rows])
+
+    @documented("post_order_update", UpdateJSON, body=UpdateRequest, status=(201, 200), headers=("Idempotency-Key",))
+    def post(self, request: Request, id: str) -> object:
+        """For the serving side. `charged` corrects the amount."""
+        key = request.headers.get("idempotency-key")
+        update, is_new = orders.post_update(self.actor, id, self.body(UpdateRequest), key)
+        return Response(update_json(update), 201 if is_new else 200)
+
+
+class Settle(View):
+    is_about_calls = True
+
+    @documented("settle_call", CallJSON, body=SettleRequest, headers=("Idempotency-Key",))
+    def post(self, request: Request, id: str) -> object:
+        """For the serving side: says, once, whether a call whose outcome is unknown was placed."""
+        key = request.headers.get("idempotency-key")
+        return call_json(self.actor, orders.settle(self.actor, id, self.body(SettleRequest), key))
+
+
+class BudgetJSON(TypedDict):
+    name: str
+    amount: str
+    currency: str
+    per: str
+    per_call: NotRequired[str]
+    agents: NotRequired[list[str]]
+    spent: str
+    reserved: str
+
+
+class Budgets(OrganizationView):
+    members_may = ("GET",)
+
+    @documented("list_budgets", list[BudgetJSON])
+    def get(self, request: Request, org: str) -> object:
+        """`spent` is what is charged in this day or month, plus what is `reserved` for open orders."""
+        found = budgets.standings(self.actor.organization.pk, periods.day_of(timezone.now()))
+        return [
+            entry | {key: money.written(getattr(each, key), each.budget.currency) for key in ("spent", "reserved")}
+            for each, entry in zip(found, export.budgets(self.actor, [each.budget for each in found]), strict=True)
+        ]
+
+
+class Budget(OrganizationView):
+    @documented("remove_budget")
+    def delete(self, request: Request, org: str, name: str) -> None:
+        budget_actions.remove_budget(self.actor, one(budget_actions.of(self.actor).filter(name=name), "budget"))
+
+
+class Statement(OrganizationView):
+    @documented("get_statement", list[StatementJSON])
+    def get(self, request: Request, org: str, month: str) -> object:
+        """The charged calls that were made in that month, in UTC. Write it as YYYY-MM."""
+        return statements.statement(self.actor, periods.month(month))
+
+
+class StatementLines(OrganizationView):
+    @extend_schema(operation_id="get_statement_csv", responses={(200, "text/csv"): str, ("default", PROBLEM): Problem})
+    def get(self, request: Request, org: str, month: str) -> object:
+        """A line for each charged call of that month."""
+        return statements.as_csv(self.actor, periods.month(month))

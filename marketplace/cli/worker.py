@@ -1,0 +1,64 @@
+"""A worker of the scaled-out mode: steps on this process's event loop, and Celery in processes beside it."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+from contextlib import suppress
+from typing import Any
+
+import click
+
+_CHORES_AT_ONCE = 3
+_CHORE_PATIENCE = 20
+
+
+def _chores(site: str, beat: bool) -> None:
+    from marketplace.celery import app_for
+
+    def end_with_parent() -> None:
+        parent: Any = multiprocessing.parent_process()
+        parent.join()
+        os.killpg(0, signal.SIGKILL)
+
+    os.setpgrp()
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    options = ["--without-gossip", "--without-mingle", "--without-heartbeat", *["--beat"] * beat]
+    app_for(site).worker_main(["--quiet", "worker", f"--concurrency={_CHORES_AT_ONCE}", *options])
+
+
+async def _steps(chores: Any) -> bool:
+    """Runs until it is told to stop, or Celery has stopped. Returns whether it was told."""
+    from delegation.runner.worker import Worker
+
+    loop, stopping, worker = asyncio.get_running_loop(), asyncio.Event(), Worker("worker")
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stopping.set)
+    while chores.is_alive() and not stopping.is_set():
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stopping.wait(), 1)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C stops it at once.
+    chores.terminate()
+    await worker.close()
+    return stopping.is_set()
+
+
+def run(beat: bool) -> None:
+    from django.db import connection
+
+    from accounts.models import Canary
+
+    chores = multiprocessing.get_context("fork").Process(target=_chores, args=(Canary.site_name(), beat))
+    connection.close()
+    connection.close_pool()  # type: ignore[attr-defined]
+    chores.start()  # Before this process has any thread or connection.
+    try:
+        was_told = asyncio.run(_steps(chores))
+        chores.join(_CHORE_PATIENCE)
+    finally:
+        assert chores.pid is not None
+        with suppress(ProcessLookupError):
+            os.killpg(chores.pid, signal.SIGKILL)
+    if not was_told:
+        raise click.ClickException("Celery stopped, so this worker has too. The lines above say why.")

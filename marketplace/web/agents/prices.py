@@ -1,0 +1,79 @@
+"""Setting a capability's price."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse, QueryDict
+
+from accounts.models import Agent
+from accounts.principals import Principal
+from drivethru import grants
+from drivethru.actions import prices
+from drivethru.models import Capability
+from marketplace.lib.errors import one
+from marketplace.web.agents import pages
+from marketplace.web.forms import EditForm, posted
+from marketplace.web.typed_fields import AmountField, CurrencyField, read_amounts
+
+_WAYS = {
+    "none": ("No price", "A buyer's budgets cannot count it."),
+    "fixed": ("A fixed price", "The same amount for every call that completes."),
+    "quote": ("Quoted for each order", "We ask another of your capabilities for the price, before any approval."),
+}
+_NEEDS = {"none": (), "fixed": ("fixed", "currency"), "quote": ("quote", "amount", "currency")}
+_MISSING = {
+    "fixed": "Give the amount.",
+    "quote": "Choose the capability that gives the quote.",
+    "amount": "Say where the amount is in the quote's data.",
+    "currency": "Give the currency, such as EUR.",
+}
+
+
+class PriceForm(EditForm):
+    way = forms.ChoiceField(label="What a call costs", widget=forms.RadioSelect, choices=pages.described(_WAYS))
+    fixed = AmountField(label="Amount", required=False)
+    quote = forms.ChoiceField(
+        label="Quoted by",
+        required=False,
+        help_text="It must only read, and need not be published. It gets those of the order's arguments that it takes.",
+    )
+    amount = forms.CharField(
+        label="Where the amount is",
+        required=False,
+        help_text="Its place in the reply's data, such as total. The order's own reply is read there too.",
+        widget=forms.TextInput({"autocapitalize": "none", "spellcheck": "false"}),
+    )
+    currency = CurrencyField(required=False)
+
+    def __init__(self, data: QueryDict | None, agent: Agent, capability: Capability) -> None:
+        price = capability.price
+        super().__init__(data, initial=price | {"way": next((each for each in _WAYS if each in price), "none")})
+        offered = grants.capabilities(agent).values()
+        reads = [each.name for each in offered if each.own_effect == "read" and not each.is_chat and each != capability]
+        first = "Choose…" if reads else "This agent has no capability that only reads"
+        self.fields["quote"].choices = [("", first), *((each, each) for each in reads)]  # type: ignore[attr-defined]
+
+    def clean(self) -> dict[str, Any]:
+        given = super().clean()
+        read_amounts(self, given.get("currency", ""))
+        needed = _NEEDS.get(given.get("way", ""), ())
+        for name in _NEEDS["fixed"] + _NEEDS["quote"]:
+            if name not in needed:
+                self.errors.pop(name, None)
+            elif not given.get(name) and name not in self.errors:
+                self.add_error(name, _MISSING[name])
+        return {name: given.get(name) for name in needed}
+
+
+@pages.managed
+def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    capability = one(Capability.objects.filter(agent=agent, name=request.GET.get("of", "")), "capability")
+    form = PriceForm(posted(request), agent, capability)
+    if form.is_valid():
+        with form.refusals():
+            prices.set_price(actor, agent, capability.name, form.cleaned_data)
+            return pages.done(request, agent, "capabilities/", f"The price of {capability} is saved.")
+    intro = (
+        "We record what each call costs, for budgets and statements, and move no money. Bound buyers hear of a change."
+    )
+    return pages.form_page(request, agent, "capabilities/", form, title=f"The price of {capability}", intro=intro)

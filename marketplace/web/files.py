@@ -1,0 +1,60 @@
+"""Files in calls and questions. Their names, types and contents are a stranger's, so they are only ever downloaded."""
+
+import base64
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from django.http import HttpResponse
+from django.utils.http import content_disposition_header
+
+from drivethru.protocol.parts import file_name, standard_base64
+from marketplace.lib import links
+from marketplace.lib.errors import Refusal, not_found
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    href: str
+    """Empty if the file was given by a URL that is not fit to link to."""
+    size: int | None
+    """None if it is kept elsewhere."""
+    url: str = ""
+
+    @property
+    def place(self) -> str:
+        """For a file that cannot be linked to: its address, if that names a store such as `gs://bucket`."""
+        return self.url[:200] if re.match(r"(?!javascript)[a-z0-9+.-]+://", self.url) else "Not a web address"
+
+
+def attachments(files: list[dict[str, Any]], path: str) -> list[Attachment]:
+    """`path` is where they are downloaded, each under its number."""
+    found = []
+    for index, file in enumerate(files):
+        name = file_name(file["name"])
+        if "base64" in file:
+            found.append(Attachment(name, f"{path}{index}/", len(file["base64"].rstrip("=")) * 3 // 4))
+            continue
+        try:
+            found.append(Attachment(name, links.clean_url(file["url"]), None, file["url"]))
+        except Refusal:
+            found.append(Attachment(name, "", None, file["url"]))
+    return found
+
+
+def download(files: list[dict[str, Any]], index: int) -> HttpResponse:
+    if index >= len(files):
+        raise not_found("file")
+    file = files[index]
+    if "base64" not in file:
+        raise Refusal("not_found", "That file was given as a link, which we never fetch. The call's page shows it.")
+    try:
+        content = base64.b64decode(standard_base64(file["base64"]))
+    except ValueError:
+        raise Refusal("not_found", "That file arrived damaged: its content is not valid base64.") from None
+    headers = {
+        "Content-Disposition": content_disposition_header(True, file_name(file["name"])),
+        "Content-Security-Policy": "default-src 'none'; sandbox",
+    }
+    return HttpResponse(content, content_type="application/octet-stream", headers=headers)

@@ -1,0 +1,1 @@
+"""The pages for standing answers and standing approvals."""

@@ -1,0 +1,1 @@
+"""The pages that add an agent and set what stands behind it."""

@@ -1,0 +1,1 @@
+"""Budgets, orders and statements."""
