@@ -1,7 +1,7 @@
 FROM python:3.12-slim AS build
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/drivethru && /opt/drivethru/bin/pip install --no-cache-dir -c constraints.txt .
+RUN python -m venv /opt/drivethru && /opt/drivethru/bin/pip install --no-cache-dir -c constraints.txt '.[anthropic,google,otel]'
 
 FROM python:3.12-slim
 COPY --from=build /opt/drivethru /opt/drivethru

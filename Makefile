@@ -6,15 +6,22 @@ PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 # The tests start the site many times, and should not compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint chaos scaled bench screenshots constraints
+.PHONY: demo test test-all peers lint chaos scaled bench screenshots constraints
 
 demo: .venv/.product
 	$(BIN)/drivethru demo --port $(PORT)
 
-# Everything on SQLite, and then on PostgreSQL all that could differ there.
+# The quick run, on SQLite.
 test: .venv/.dev
-	$(PYTEST)
+	$(PYTEST) -m "not slow"
+
+# Then the slow tests, and then on PostgreSQL all that could differ there.
+test-all: test peers
+	$(PYTEST) -m slow
 	@if $(BIN)/python -m tests.support.services; then TEST_DATABASE=postgres $(PYTEST) -m "not once"; fi
+
+# Other people's clients and servers, for tests/test_peers.py. Their dependencies could clash with ours.
+peers: .venv/peers/clients/.done .venv/peers/adk/.done $(if $(shell command -v npm),.venv/peers/node/.done)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -24,6 +31,7 @@ lint: .venv/.dev
 
 chaos: .venv/.dev
 	CHAOS_CALLS=2000 CHAOS_FAULTS=50 $(BIN)/pytest -q -s tests/test_chaos.py
+	PLANNED_IN_FULL=yes $(BIN)/pytest -q -s tests/test_planned_faults.py
 
 scaled: .venv/.dev
 	$(BIN)/python -m tests.support.scaled $(PORT)
@@ -49,3 +57,13 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
 	@touch $@ .venv/.product
+
+.venv/peers/%/.done: tests/peers/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile -r $<
+	@touch $@
+
+.venv/peers/node/.done: tests/peers/package.json
+	@mkdir -p $(@D) && cp $< $(@D)
+	npm install --silent --no-audit --no-fund --no-package-lock --prefix $(@D)
+	@touch $@

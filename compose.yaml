@@ -3,14 +3,45 @@ x-site: &site
   build: .
   restart: unless-stopped
   init: true
-  stop_grace_period: 20s
+  stop_grace_period: 150s  # Longer than DRIVETHRU_DRAIN_SECONDS.
   environment:
     DATABASE_URL: postgres://drivethru:${POSTGRES_PASSWORD:?Set it to letters and digits}@postgres/drivethru
     REDIS_URL: redis://redis:6379/0
     EMAIL_URL: ${EMAIL_URL:-}
     DRIVETHRU_PUBLIC_URL: ${DRIVETHRU_PUBLIC_URL:?Set it, such as https://agents.example.com}
     DRIVETHRU_SECRET_KEY: ${DRIVETHRU_SECRET_KEY:?Set it to 50 random characters}
-    DRIVETHRU_PROXY_COUNT: "1"
+    DRIVETHRU_PROXY_COUNT: ${DRIVETHRU_PROXY_COUNT:-1}
+    DRIVETHRU_LOG_FORMAT: ${DRIVETHRU_LOG_FORMAT:-json}
+    # These are passed on if they are set.
+    OTEL_EXPORTER_OTLP_ENDPOINT:
+    DRIVETHRU_ALLOW_NETWORKS:
+    DRIVETHRU_CALLS_PER_MINUTE:
+    DRIVETHRU_CALL_TIMEOUT_SECONDS:
+    DRIVETHRU_DATABASE_THREADS:
+    DRIVETHRU_DRAIN_SECONDS:
+    DRIVETHRU_EMAIL_AFTER_SECONDS:
+    DRIVETHRU_FOLLOW_SECONDS:
+    DRIVETHRU_FROM_EMAIL:
+    DRIVETHRU_LEASE_SECONDS:
+    DRIVETHRU_LOG_LEVEL:
+    DRIVETHRU_MAX_CHAIN_CALLS:
+    DRIVETHRU_MAX_DEPTH:
+    DRIVETHRU_MAX_JSON_DEPTH:
+    DRIVETHRU_MAX_OPEN_CALLS:
+    DRIVETHRU_MAX_PROGRAMS:
+    DRIVETHRU_MAX_REPLY_BYTES:
+    DRIVETHRU_MAX_REQUEST_BYTES:
+    DRIVETHRU_MAX_RUNNING_CALLS:
+    DRIVETHRU_MAX_STEPS:
+    DRIVETHRU_METRICS_TOKEN:
+    DRIVETHRU_OFFLINE_SECONDS:
+    DRIVETHRU_OLD_SECRET_KEYS:
+    DRIVETHRU_OUTBOUND_CA_FILE:
+    DRIVETHRU_OUTBOUND_PROXY:
+    DRIVETHRU_PAGE_SECONDS:
+    DRIVETHRU_RETENTION_DAYS:
+    DRIVETHRU_SIGN_UP:
+    DRIVETHRU_SYNC_SECONDS:
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_started}
@@ -26,6 +57,7 @@ services:
     <<: *site
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
+      start_period: 1m
   worker:
     <<: *site
     command: [worker, --beat]
@@ -38,6 +70,7 @@ services:
     healthcheck:
       test: [CMD, pg_isready, -h, 127.0.0.1, -U, drivethru]
       interval: 2s
+      start_period: 2m
     volumes: ["postgres:/var/lib/postgresql/data"]
   redis:
     image: redis:7-alpine
@@ -47,21 +80,12 @@ services:
     image: caddy:2-alpine
     restart: unless-stopped
     ports: ["80:80", "443:443"]
-    configs:
-      - {source: proxy, target: /etc/caddy/Caddyfile}
-    volumes: ["certificates:/data"]
+    environment:
+      DRIVETHRU_PUBLIC_URL: ${DRIVETHRU_PUBLIC_URL}
+    # Caddy would read a slash at the end of the URL as "only this path".
+    command: [sh, -c, 'SITE="$${DRIVETHRU_PUBLIC_URL%/}" exec caddy run --config /etc/caddy/Caddyfile']
+    volumes: ["certificates:/data", "./Caddyfile:/etc/caddy/Caddyfile:ro"]
     depends_on: [web]
-
-configs:
-  # Daphne reads a whole body before the site sees it. This cap is just above the site's own, which gives the clear refusal.
-  proxy:
-    content: |
-      ${DRIVETHRU_PUBLIC_URL} {
-        request_body {
-          max_size 5MiB
-        }
-        reverse_proxy web:8000
-      }
 
 volumes:
   postgres:

@@ -3,28 +3,58 @@
 import os
 import random
 import sys
+from datetime import timedelta
 
 import django
+
+_NUMBERS = "WITH RECURSIVE numbers(n) AS (SELECT CAST(%s AS bigint) UNION ALL SELECT n + 1 FROM numbers WHERE n < %s)"
 
 
 def fill(calls: int, listings: int) -> None:
     from django.db import connection, transaction
 
     from accounts.models import Agent
-    from delegation.models import Call
+    from delegation.models import Call, Tally
+    from delegation.reports import finding
     from drivethru.models import Listing, SearchTerm
+    from marketplace.lib.ids import first_id_at
 
-    model, chance = Call.objects.filter(status="completed", depth=1).earliest("created_at"), random.Random(1)
-    number = "printf('%%032x', n)" if connection.vendor == "sqlite" else "lpad(to_hex(n), 32, '0')::uuid"
+    while finding.index_some():
+        pass
+    known = Call.objects.count() + 1
+    model, chance = (
+        Call.objects.filter(status="completed", target__slug="echo").earliest("created_at"),
+        random.Random(1),
+    )
+    minute_ago = first_id_at(model.created_at - timedelta(minutes=1)).hex[:12]
+    number = f"'{minute_ago}' || printf('%%020x', n)"
+    if connection.vendor == "postgresql":
+        number = f"('{minute_ago}' || lpad(to_hex(n), 20, '0'))::uuid"
     columns = [str(each.column) for each in Call._meta.concrete_fields]
-    values = [number if each in ("id", "root_id") else f'"{each}"' for each in columns]
+    own_values = dict.fromkeys(("id", "root_id", "conversation_id"), number) | {"idempotency_key": "NULL"}
+    values = [own_values.get(each, f'"{each}"') for each in columns]
     with transaction.atomic(), connection.cursor() as cursor:
+        kept = "caller_key, caller_org_id, target_id, channel, remote_context"
         cursor.execute(
-            "WITH RECURSIVE numbers(n) AS (SELECT CAST(%s AS bigint) UNION ALL SELECT n + 1 FROM numbers WHERE n < %s) "
-            f"""INSERT INTO delegation_call ("{'", "'.join(columns)}") """
-            f"SELECT {', '.join(values)} FROM numbers, delegation_call WHERE id = %s",
-            [Call.objects.count(), calls, model.pk.hex],
+            f"{_NUMBERS} INSERT INTO delegation_conversation (id, {kept}) "
+            f"SELECT {number}, {kept} FROM numbers, delegation_conversation WHERE id = %s",
+            [known, calls, model.conversation_id.hex],
         )
+        Tally.objects.filter(agent=model.target_id, capability="chat").update(calls=calls)
+        cursor.execute(
+            f"""{_NUMBERS} INSERT INTO delegation_call ("{'", "'.join(columns)}") """
+            f"SELECT {', '.join(values)} FROM numbers, delegation_call WHERE id = %s",
+            [known, calls, model.pk.hex],
+        )
+        # For search, each has the model's words, one of 10 colours, one of 1,000 items, and its own reference.
+        own = "'colour' || (n %% 10)", "'item' || (n / 10 %% 1000)", "'ref' || n"
+        for word, which in [("word", ""), *((each, "AND word = 'chat'") for each in own)]:
+            cursor.execute(
+                f"{_NUMBERS} INSERT INTO delegation_callword (organization_id, word, call_id) "
+                f"SELECT organization_id, {word}, {number} FROM numbers, delegation_callword "
+                f"WHERE call_id = %s {which}",
+                [known, calls, model.pk.hex],
+            )
         names = [f"listed{n}" for n in range(Listing.objects.count(), listings)]
         seller = Agent.objects.get(address="seller/echo").organization
         agents = Agent.objects.bulk_create(

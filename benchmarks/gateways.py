@@ -61,7 +61,11 @@ def _prepare(group: Group, echo: Gateway, env: dict[str, str]) -> Gateway:
     hops = [{"slug": f"hop{n}", **runtime, "connections": [{"agent": f"hop{n - 1}"}] * (n > 1)} for n in range(1, 9)]
     bot = {"slug": "bot", "bindings": [{"drive_thru": "seller/echo", "capabilities": ["chat", "echo"]}]}
     organizations = [
-        {"slug": "seller", "agents": [desk | {"drive_thru": {"capabilities": ["chat", "echo"]}}]},
+        {
+            "slug": "seller",
+            "members": [{"email": "owner@seller.example", "role": "owner"}],
+            "agents": [desk | {"drive_thru": {"capabilities": ["chat", "echo"]}}],
+        },
         {
             "slug": "bench",
             "members": [{"email": "owner@bench.example", "role": "owner"}],
@@ -80,6 +84,12 @@ def _prepare(group: Group, echo: Gateway, env: dict[str, str]) -> Gateway:
 
 def command(gateway: Gateway, *args: str) -> str:
     return subprocess.check_output([*DRIVETHRU, *args], env=os.environ | gateway.env, text=True, cwd=ROOT)
+
+
+def execute(gateway: Gateway, code: str) -> None:
+    """Runs Python on the site's own models."""
+    script = f"from marketplace.cli import setup; setup.load_django(){code}"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | gateway.env, cwd=ROOT, check=True)
 
 
 def _port(gateway: Gateway) -> int:

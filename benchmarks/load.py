@@ -1,9 +1,6 @@
 """How Drive-Thru itself behaves with many calls, sockets, rows and bytes. Each returns lines for the report."""
 
 import asyncio
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -13,10 +10,10 @@ from typing import Any
 
 import psutil
 
-from benchmarks import callers, gateways
+from benchmarks import callers, gateways, pages
 from benchmarks.callers import Caller, percentile, timed
 from benchmarks.gateways import Gateway
-from benchmarks.processes import ROOT, group
+from benchmarks.processes import group
 
 _ASK = {"target": "seller/echo", "message": "ask", "wait": 60}
 
@@ -112,6 +109,7 @@ async def rows(echo: Gateway, calls: int, *, on_postgres: bool) -> str:
         with group() as site:
             gateway = gateways.ours(site, echo, on_postgres=on_postgres)
             owner, bot = Caller(http, gateway, gateway.person_key), Caller(http, gateway)
+            await bot.a2a()
             chain = await owner.rest("/calls", {"target": "bench/hop4", "message": "relay 3", "wait": 60})
             await callers.together([partial(owner.rest, "/calls", _ASK)], 5)
             works: dict[str, Callable[[], Awaitable[Any]]] = {
@@ -122,8 +120,7 @@ async def rows(echo: Gateway, calls: int, *, on_postgres: bool) -> str:
             }
             taken: dict[str, list[str]] = {name: [] for name in works}
             for total in (calls // 10, calls):
-                fill = [sys.executable, "-m", "benchmarks.fill", str(total), str(total // 100)]
-                subprocess.run(fill, env=os.environ | gateway.env, cwd=ROOT, check=True)
+                pages.fill(gateway, total, total // 100)
                 for name, work in works.items():
                     taken[name].append(f"{median(await timed(work, 40)):.1f}")
     database, results = "PostgreSQL" if on_postgres else "SQLite", (f"{n} {' to '.join(ms)}" for n, ms in taken.items())

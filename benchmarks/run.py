@@ -4,14 +4,16 @@ import argparse
 import asyncio
 import resource
 from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
 
-from benchmarks import compare, gateways, load
+from benchmarks import apis, budgets, compare, gateways, load, neighbours, pages
 from benchmarks.processes import ROOT, group
 
-PARTS = ["compare", "slow", "questions", "parked", "shape", "rows"]
+PARTS = ["compare", "slow", "questions", "parked", "shape", "rows", "pages", "neighbours", "apis", "budgets"]
 
 
-async def run(parts: list[str], *, tiny: bool) -> None:
+async def run(parts: list[str], *, tiny: bool, document: Path | None) -> None:
     with group() as processes:
         echo = gateways.upstream(processes)
         if "compare" in parts:
@@ -29,6 +31,10 @@ async def run(parts: list[str], *, tiny: bool) -> None:
                 lambda: load.rows(echo, 10**6, on_postgres=False),
                 lambda: load.rows(echo, 10**6, on_postgres=True),
             ],
+            "pages": [partial(asyncio.to_thread, pages.measure, echo, 10**5, on_postgres=on) for on in (False, True)],
+            "neighbours": [partial(neighbours.measure, echo, on_postgres=on) for on in (False, True)],
+            "budgets": [partial(budgets.measure, echo, on_postgres=on) for on in (False, True)],
+            "apis": [partial(apis.imports, echo, document), partial(apis.calls, echo)],
         }
         print("\n| Load | Result |\n| --- | --- |")
         if tiny:
@@ -41,7 +47,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--tiny", action="store_true", help="just check that our side of it works")
+    parser.add_argument("--document", type=Path, help="a further OpenAPI document for `apis` to import")
     given = parser.parse_args()
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (8192 if hard == resource.RLIM_INFINITY else min(hard, 65_536), hard))
-    asyncio.run(run(given.only, tiny=given.tiny))
+    asyncio.run(run(given.only, tiny=given.tiny, document=given.document))

@@ -49,6 +49,7 @@ def play(buyer: Page, seller: Page) -> None:
 
     buyer.goto(f"{site}agents/acme/concierge/playground")
     buyer.get_by_role("button", name="Order 100 safety vests").click()
+    buyer.get_by_role("button", name="Approve").click()
     seller.goto(f"{site}inbox/")
     seller.get_by_role("button", name="Approve").click()
     expect(buyer.locator("#thread")).to_contain_text("is waiting for your answer")
@@ -62,6 +63,9 @@ def play(buyer: Page, seller: Page) -> None:
     buyer.locator(".call-row", has_text="place_order").click()
     buyer.locator("body[data-live=on]").wait_for()
     save(buyer, "trace")
+
+    buyer.goto(f"{site}spending/")
+    save(buyer, "spending")
 
 
 def main() -> None:

@@ -1,20 +1,24 @@
-"""The echo upstream that every gateway is measured against: A2A at /a2a and MCP at /mcp. Usage: PORT.
+"""The echo upstream that every gateway is measured against: A2A at /a2a, MCP at /mcp and REST at /echo. Usage: PORT.
 
-A message `sleep N` waits, `ask` asks a question, and `relay N` calls agent `bench/hopN` with its call token.
+A message `sleep N` waits, `ask` asks a question, `big N` replies with N MB, and
+`relay N` calls agent `bench/hopN` with its call token.
 """
 
 import asyncio
+import json
 import sys
 import time
-from typing import Any
+from functools import cache
+from typing import Annotated, Any
 from uuid import uuid4
 
 import aiohttp
 import uvicorn
 from mcp.server import MCPServer
 from mcp.types import ToolAnnotations
+from pydantic import Field
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 
 server = MCPServer("echo", log_level="WARNING")
 _sessions: list[aiohttp.ClientSession] = []
@@ -32,11 +36,46 @@ async def card(request: Request) -> JSONResponse:
     return JSONResponse({**named, **modes, "url": f"{request.base_url}a2a", "capabilities": {}, "skills": []})
 
 
+@server.tool(annotations=ToolAnnotations(read_only_hint=True), structured_output=False)
+async def unique(rows: Annotated[list[dict[str, int]], Field(json_schema_extra={"uniqueItems": True})]) -> str:
+    return str(len(rows))
+
+
+@server.custom_route("/slow/.well-known/agent-card.json", ["GET"])  # type: ignore[untyped-decorator]
+async def slow_card(request: Request) -> JSONResponse:
+    await asyncio.sleep(3)
+    reply: JSONResponse = await card(request)
+    return reply
+
+
+@server.custom_route("/openapi.json", ["GET"])  # type: ignore[untyped-decorator]
+async def document(request: Request) -> JSONResponse:
+    text = {"name": "text", "in": "query", "required": True, "schema": {"type": "string"}}
+    return JSONResponse(
+        {"openapi": "3.1.0", "paths": {"/echo": {"get": {"operationId": "echo", "parameters": [text]}}}}
+    )
+
+
+@server.custom_route("/echo", ["GET"])  # type: ignore[untyped-decorator]
+async def echo_over_rest(request: Request) -> JSONResponse:
+    return JSONResponse({"text": request.query_params["text"]})
+
+
+@server.custom_route("/hang", ["POST"])  # type: ignore[untyped-decorator]
+async def hang(request: Request) -> None:
+    await asyncio.Future()
+
+
+@cache
+def _big(megabytes: int) -> str:
+    return json.dumps({"rows": [{"sku": f"A-{n}", "price": n + 0.5, "tags": ["é"]} for n in range(megabytes * 17_500)]})
+
+
 server.custom_route("/a2a/.well-known/agent-card.json", ["GET"])(card)
 
 
 @server.custom_route("/a2a", ["POST"])  # type: ignore[untyped-decorator]
-async def a2a(request: Request) -> JSONResponse:
+async def a2a(request: Request) -> Response:
     body = await request.json()
     sent = body["params"]["message"]
     text = sent["parts"][0]["text"]
@@ -49,6 +88,10 @@ async def a2a(request: Request) -> JSONResponse:
         text = repr(time.time())  # So that the time from here to the inbox, or from the answer to here, is known.
     result: dict[str, Any] = {"kind": "message", "messageId": uuid4().hex, "role": "agent"}
     result["parts"] = [{"kind": "text", "text": text}]
+    if word == "big":
+        result["parts"] = [{"kind": "data", "data": "DATA"}]
+        reply = json.dumps({"jsonrpc": "2.0", "id": body["id"], "result": result})
+        return Response(reply.replace('"DATA"', _big(int(number))), media_type="application/json")
     if word == "ask":
         status = {"state": "input-required", "message": result}
         result = {"kind": "task", "id": uuid4().hex, "contextId": uuid4().hex, "status": status}

@@ -20,14 +20,25 @@ settings.load_profile("seeded")
 gc.set_threshold(20_000)  # A test process holds many libraries, and would spend much of its time collecting.
 
 
-SLOWEST = ("test_packaging.py", "test_scaled.py", "test_chaos.py", "test_state_machine.py", "journeys")
+SLOWEST = (
+    "test_packaging.py",
+    "test_scaled.py",
+    "test_chaos.py",
+    "test_planned_faults.py",
+    "test_operations.py",
+    "test_state_machine.py",
+    "journeys",
+)
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses by these markers.
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not any(name in item.nodeid for name in SLOWEST))  # So that none runs alone at the end.
     for item in items:
         if {"browser", "cluster"} & set(item.fixturenames):
             item.add_marker(pytest.mark.once)
+        if {"browser", "cluster", "new_site"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -17,39 +17,18 @@ import pytest
 import redis
 from mcp.server import MCPServer
 
+from tests.support.proxies import Cutter, Flaky
 from tests.support.services import until
 from tests.support.upstreams import SHORTAGE, Upstreams
 from tests.support.world import World
 
-CALLS, FAULTS = int(os.environ.get("CHAOS_CALLS", 100)), int(os.environ.get("CHAOS_FAULTS", 0))
+CALLS, FAULTS = int(os.environ.get("CHAOS_CALLS", 160)), int(os.environ.get("CHAOS_FAULTS", 0))
 SEED, LEASE = int(os.environ.get("CHAOS_SEED", 1)), 2
-KINDS = ["read", "order", "pay", "approval", "question", "chain"]
+KINDS = ["read", "order", "pay", "approval", "question", "chain", "polled", "hung up"]
+
+ORDERS = ["order", "pay", "polled", "hung up"]
 
 pytestmark = pytest.mark.once
-
-
-class Cutter:
-    """A proxy in front of the upstreams, whose connections can be cut."""
-
-    def __init__(self, upstreams):
-        self.loop, self.port, self.open = upstreams.loop, int(upstreams.url.rpartition(":")[2]), set()
-        self.server = upstreams.run(asyncio.start_server(self.join, "127.0.0.1"))
-        upstreams.url = f"http://127.0.0.1:{self.server.sockets[0].getsockname()[1]}"
-
-    async def join(self, reader, writer):
-        async def copy(source, sink):
-            with suppress(OSError):
-                while data := await source.read(65536):
-                    sink.write(data)
-            sink.close()
-
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port)
-        self.open.add(writer)
-        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
-        self.open.discard(writer)
-
-    def cut(self):
-        self.loop.call_soon_threadsafe(lambda: [each.transport.abort() for each in list(self.open)])
 
 
 def faults_of(site, cutter, scaled):
@@ -101,19 +80,50 @@ class Run:
 
         return until(attempt, 180, every=0.2)
 
+    def hang_up(self, client, path, body, **headers):
+        with suppress(httpx.TransportError):
+            return client.post(next(self.urls) + path, json=body, headers=headers, timeout=0.2)
+
+    def order_over_mcp(self, arguments):
+        """As a model does, with no key: it hangs up, and then repeats the order until it hears how that ended."""
+        body = {
+            "jsonrpc": "2.0",
+            "id": arguments["n"],
+            "method": "tools/call",
+            "params": {"name": "order", "arguments": arguments},
+        }
+        path, accept = f"/agents/{self.world.desk}/mcp", {"Accept": "application/json, text/event-stream"}
+
+        def ended(reply):
+            call = reply.json().get("result", {}).get("structuredContent", {})
+            return call.get("finished_at") and call["id"]
+
+        def outcome():
+            with suppress(httpx.TransportError):
+                return ended(self.world.bot.post(next(self.urls) + path, json=body, headers=accept))
+
+        in_time = self.hang_up(self.world.bot, path, body, **accept)  # An order that fails at once is heard of.
+        return (in_time and ended(in_time)) or until(outcome, 180, every=0.2)
+
     def send(self, number):
         world, kind = self.world, KINDS[number % len(KINDS)]
         order = {"target": world.desk, "capability": "order", "arguments": {"n": number, "quantity": 1, "sleep": 0.3}}
+        if kind == "hung up":
+            self.accepted[number] = self.order_over_mcp({"n": number, "quantity": 1, "sleep": 2})
+            return
         echo = {"target": world.desk, "capability": "echo"}
         body = {
             "read": echo | {"arguments": {"n": number, "sleep": 0.3}},
             "order": order,
+            "polled": order | {"target": f"{world.seller}/polled"},
             "pay": {"target": world.desk, "capability": "bank_pay", "arguments": {"n": number}},
             "approval": order | {"arguments": {"n": number, "quantity": 2}},
             "question": echo | {"arguments": {"n": number, "ask": SHORTAGE}},
             "chain": echo | {"target": world.purchasing, "arguments": {"n": number, "relay": order}},
-        }[kind] | {"wait": number // 6 % 2}
+        }[kind] | {"wait": number // len(KINDS) % 2}
         caller = world.buying if kind == "chain" else world.bot
+        if number % 7 == 0:
+            self.hang_up(caller, "/api/v1/calls", body | {"wait": 30}, **{"Idempotency-Key": str(number)})
         replies = [
             self.insist(caller, "POST", "/calls", body, **{"Idempotency-Key": str(number)})
             for _ in range(1 + (number % 5 == 0))
@@ -125,7 +135,7 @@ class Run:
             for client in (self.world.bot, self.world.selling):
                 for question in self.insist(client, "GET", "/questions").json()["results"]:
                     number, item = question["facts"].get("n"), question["items"][0]["id"]
-                    choice = "partial" if number is None else "approve" if number // 6 % 3 else "reject"
+                    choice = "partial" if number is None else "approve" if number // len(KINDS) % 3 else "reject"
                     self.approved |= {number} if choice == "approve" else set()
                     answers = {item: {"selected": [choice]}}
                     reply = self.insist(client, "POST", f"/questions/{question['id']}/answer", {"answers": answers})
@@ -161,12 +171,24 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
     ]
     servers = [{"name": "bank", "url": upstreams.mcp(bank)}]
     world.change(world.desk, mcp_servers=servers, drive_thru={"capabilities": granted}, standing_approvals=rules)
+    polled, listed = upstreams.shop(streaming=False), {"capabilities": ["order"]}
+    world.change(
+        f"{world.seller}/polled",
+        a2a={"url": polled.url, "enforces_grants": True},
+        capabilities={"order": {"effect": "irreversible"}},
+        drive_thru=listed,
+        standing_approvals=rules[:1],
+    )
     world.change(
         world.purchasing,
-        bindings=[{"drive_thru": world.desk, "capabilities": granted}],
+        bindings=[
+            {"drive_thru": world.desk, "capabilities": granted},
+            {"drive_thru": f"{world.seller}/polled", **listed},
+        ],
         hold_seconds=3600,
         capabilities={"echo": {"idempotent": True}},
     )
+    flaky = Flaky(upstreams, every=8)
     assert world.bot and world.buying and world.selling
     run, faults = Run(world, [site.url, *([scaled.second_url] if scaled else [])]), faults_of(site, cutter, scaled)
     plan = (list(faults) * FAULTS)[:FAULTS] or list(faults)
@@ -191,9 +213,14 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
         attending.result()
     world.shop.closed = True
 
-    calls, ledger = run.every_call(), Counter([*paid, *(each["n"] for each in world.shop.orders)])
+    calls, ledger = run.every_call(), Counter([*paid, *(each["n"] for each in (*world.shop.orders, *polled.orders))])
     assert len(run.accepted) == CALLS
-    assert set(run.accepted.values()) == {id for id, call in calls.items() if call["depth"] == 1}
+    roots = {id: call for id, call in calls.items() if call["depth"] == 1}
+    twice = {call["arguments"]["n"] for id, call in roots.items() if id not in run.accepted.values()}
+    assert not twice, (
+        f"Made twice: {[call for call in roots.values() if call['arguments']['n'] in twice]} {run.windows}"
+    )
+    assert set(run.accepted.values()) == roots.keys()
     assert [number for number, times in ledger.items() if times > 1] == [], "An order was placed twice."
     assert {number for number in ledger if KINDS[number % len(KINDS)] == "approval"} <= run.approved
     endings = Counter()
@@ -203,7 +230,7 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
         if code == "outcome_unknown":
             began, ended = (datetime.fromisoformat(call[key]).timestamp() for key in ("created_at", "finished_at"))
             assert call["capability"] != "echo"
-            assert any(began <= last and first <= ended for first, last in run.windows), call
+            assert number in flaky.numbers or any(began <= last and first <= ended for first, last in run.windows), call
         elif code == "approval_denied":
             assert number not in run.approved
         elif call["capability"] == "echo":
@@ -211,4 +238,9 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
             assert "ask" not in call["arguments"] or call["result"]["data"]["answers"] == [run.answers[call["id"]]]
         else:
             assert ledger[number] == (call["status"] == "completed"), call
-    print(f"\n{mode}: {CALLS} root calls, {len(calls)} in all, {len(plan)} faults, seed {SEED}: {dict(endings)}")
+    assert flaky.injected.keys() == {*Flaky.FAULTS, 429}
+    for kind in ORDERS:
+        made = [calls[id]["status"] for number, id in run.accepted.items() if KINDS[number % len(KINDS)] == kind]
+        assert made.count("completed") >= len(made) / 3, f"Few orders of the kind '{kind}' completed: {made}"
+    faults = f"{len(plan)} faults and {flaky.injected.total()} proxy errors"
+    print(f"\n{mode}: {CALLS} root calls, {len(calls)} in all, {faults}, seed {SEED}: {dict(endings)}")

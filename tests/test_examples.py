@@ -15,7 +15,7 @@ from tests.support.services import until
 from tests.support.site import ROOT
 
 EXAMPLES = ROOT / "examples"
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.slow]
 
 
 async def open_meteo(request):
@@ -126,8 +126,8 @@ def test_the_supplier_and_the_langgraph_graph_each_ask_a_question(site):
 
 def test_the_coordinator_joins_two_agents(upstreams):
     billing, support = Agent("billing"), Agent("support")
-    billing.capability(name="get_invoice")(lambda customer: {"owed": len(customer)})
-    support.capability(name="open_tickets")(lambda customer: [f"{customer}: printer"])
+    billing.capability(name="get_invoice", effect="read")(lambda customer: {"owed": len(customer)})
+    support.capability(name="open_tickets", effect="read")(lambda customer: [f"{customer}: printer"])
     urls = [upstreams.mount(each.asgi()) for each in (billing, support)]
     ran = subprocess.run(
         [sys.executable, EXAMPLES / "coordinator/coordinator.py", *urls, "acme"], capture_output=True, check=True
@@ -150,3 +150,23 @@ def test_a_real_model_speaks_the_same_wire_format(world):
         assert call["status"] == "completed", call["error"]
         assert call["result"]["text"].strip()
         assert call["usage"]["input_tokens"] > 100
+
+
+def test_the_basket_remembers_each_conversation(site):
+    site.command("apply", EXAMPLES / "supplier/manifest.yaml")
+    site.apply({"slug": "pallets", "agents": [{"slug": "basket", "connected": True, "sandbox": "self"}]})
+    owner = site.client("pallets/owner@pallets.example")
+    with connected(site, "basket/basket.py", "pallets/basket", "chat"):
+        first = owner.call("pallets/basket", message="nails")
+        second = owner.call("pallets/basket", message="glue", conversation_id=first["conversation_id"])
+        other = owner.call("pallets/basket", message="tape", test=True)
+    assert [each["result"]["text"] for each in (second, other)] == ["So far: nails, glue.", "So far: tape."]
+
+
+def test_a_buyers_own_tests_pass_without_django(tmp_path):
+    (tmp_path / "pytest.ini").write_text("[pytest]")
+    run = "import sys, pytest; sys.exit(pytest.main(sys.argv[1:]) or 'django' in sys.modules)"
+    command = [sys.executable, "-c", run, "-c", tmp_path / "pytest.ini", "--rootdir", tmp_path, EXAMPLES / "buyer"]
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    ran = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.returncode, "4 passed" in ran.stdout) == (0, True), ran.stdout

@@ -10,7 +10,7 @@ import pytest
 from tests.support import services
 from tests.support.site import ROOT
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.slow]
 
 
 def run(*command, **options):

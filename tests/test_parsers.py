@@ -2,19 +2,19 @@
 
 import copy
 import json
-from contextlib import suppress
 
 import pytest
 import schemathesis
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from pydantic import ValidationError
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
-from drivethru.sdk import BadReply, CardError, QuestionSpec
-from drivethru.sdk._tasks import TaskView
-from drivethru.sdk.cards import read_card
+from drivethru.protocol.cards import read_card
+from drivethru.protocol.questions import check_answers
+from drivethru.protocol.tasks import TaskView
+from drivethru.protocol.verdicts import Trouble
+from drivethru.sdk import CardError, QuestionSpec
 from marketplace.manifest import files, validate
 from marketplace.manifest.problems import Invalid
 from tests.support.site import ROOT
@@ -29,6 +29,7 @@ JSON = st.recursive(
     max_leaves=5,
 )
 DEMO = files.Document(ROOT / "marketplace/demo/manifest.yaml", {"AGENTS": "https://agents.example"}).data
+PARTIAL = {"action": {"selected": ["partial"]}}
 CARD = {
     "name": "Shop",
     "url": "/rpc",
@@ -88,29 +89,39 @@ def test_exported_text_reads_back_as_it_was(tmp_path, values):
 
 @pytest.mark.once
 @given(damaged(CARD))
+@example(CARD)
 def test_a_card_imports_with_all_of_its_skills_or_is_refused(card):
-    with suppress(CardError):
-        assert len(read_card(json.dumps(card).encode(), "https://agent.example/").skills) == len(card["skills"] or [])
+    try:
+        skills = read_card(json.dumps(card).encode(), "https://agent.example/").skills
+    except CardError:
+        assert card != CARD
+    else:
+        assert len(skills) == len(card["skills"] or [])
 
 
 @pytest.mark.once
 @given(damaged(TASK))
+@example(TASK)
 def test_an_agents_reply_is_read_or_named_as_bad(event):
-    with suppress(BadReply):
+    try:
         (task := TaskView()).take(event)
         assert all(part.keys() <= {"text", "data", "file"} for part in task.reply())
-        assert task.question()[0].items
+        assert task.question().items
+    except Trouble:
+        assert event != TASK
 
 
 @pytest.mark.once
-@given(
-    damaged(SHORTAGE),
-    damaged({"action": {"selected": ["partial"], "other": ""}}) | st.just({"action": {"selected": ["partial"]}}),
-)
+@given(damaged(SHORTAGE), damaged({"action": {"selected": ["partial"], "other": ""}}) | st.just(PARTIAL))
+@example(SHORTAGE, PARTIAL)
 def test_an_accepted_answer_picks_only_what_was_offered(question, answers):
-    with suppress(ValidationError, ValueError):
+    try:
         spec = QuestionSpec.model_validate(question)
-        assert set(spec.check(answers)["action"].get("selected", [])) <= {each.id for each in spec.items[0].options}
+        assert set(check_answers(spec, answers)["action"].get("selected", [])) <= {
+            each.id for each in spec.items[0].options
+        }
+    except ValueError:
+        assert (question, answers) != (SHORTAGE, PARTIAL)
 
 
 def test_every_socket_frame_gets_an_answer(world):
@@ -136,6 +147,7 @@ def test_every_socket_frame_gets_an_answer(world):
         check()
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_500_and_no_reply_that_breaks_the_schema(world):
     """Nothing that it makes up is dialled: keys that name an upstream are taken out of each body."""
     call = world.buying.call(world.front, message="ask")

@@ -1,21 +1,40 @@
 """What was released keeps working. As a script, this writes `docs/openapi.json` again.
 
-Each folder under `stored` is a site as one release left it: a dump of its database, and what its key read then.
+Each folder under `stored` is a site as one release left it: a SQLite and a PostgreSQL dump, and what its key read.
 Add a folder for a release that adds migrations, and never change one.
 """
 
 import json
-import sqlite3
+import re
+import signal
+import subprocess
+import sys
 import tempfile
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from django.core.management import call_command
 
 from tests.support.site import ROOT, Client, Site
+from tests.support.stored import restored
 
-pytestmark = pytest.mark.once
 OPENAPI = ROOT / "docs/openapi.json"
+
+
+CRASH = """
+import importlib, os, signal
+from marketplace.cli import main
+step = importlib.import_module("delegation.migrations.0004_safe_defaults").Upgrade
+step.open_calls = lambda self: os.kill(os.getpid(), signal.SIGKILL)
+main(["migrate"])
+"""
+READ = """
+from marketplace.cli import setup
+with setup.site():
+    from drivethru.models import Upstream
+    print([(each.config, each.secrets) for each in Upstream.objects.all()])
+"""
 
 
 def holds(now, then):
@@ -29,22 +48,63 @@ def holds(now, then):
 
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/stored/*")), ids=lambda folder: folder.name)
 def test_a_released_database_opens_whole(new_site, folder):
-    then = json.loads((folder / "read.json").read_text())
-    site = new_site(DATABASE_URL="", SECRET_KEY=then["secret_key"], SYNC_SECONDS=10**10)
-    (path := site.folder / "data/db.sqlite3").unlink()
-    with closing(sqlite3.connect(path)) as database:
-        database.executescript((folder / "dump.sql").read_text())
+    site, then = restored(new_site, folder)
+    site.command("migrate")
     owner = Client(site.start(), then["key"])
     for route, reply in then["replies"].items():
+        # A listing shows the gates that really apply, and a stock A2A agent's are those of its strictest skill.
+        for listing in reply["results"] if route.startswith("/directory") else ():
+            listing["capabilities"] = [
+                each | {"effect": "irreversible", "approval": "outsiders"} for each in listing["capabilities"]
+            ]
         assert holds(owner.ok("GET", route), reply), route
 
 
+def test_the_upgrade_keeps_spending_and_secrets_and_says_what_changed(new_site):
+    site, then = restored(new_site, ROOT / "tests/stored/0.1-safeguards")
+    site.execute(f"UPDATE delegation_standingapproval SET fired_at = '{datetime.now(UTC):%F %T}' WHERE times_fired > 0")
+    crashed = subprocess.run([sys.executable, "-c", CRASH], env=site.env, cwd=ROOT, capture_output=True)
+    assert crashed.returncode == -signal.SIGKILL, crashed.stderr
+    site.command("migrate")
+    seller, buyer = Client(site.start(), then["key"]), Client(site, then["buyer_key"])
+
+    rules = seller.all("/organizations/seller/agents/desk/standing-approvals")
+    assert ([each["spent"] for each in rules[0]["limits"]], rules[1]["rule"]["asleep"]) == ([2, 55], True)
+    told = [
+        (n["agent"], n["text"])
+        for side, slug in ((seller, "seller"), (buyer, "buyer"))
+        for n in side.all(f"/organizations/{slug}/notices")
+    ]
+    expected = {
+        "seller/desk": ["stated the effect of echo", "chat, echo now has the effect", "names globex"],
+        "seller/erp": ["inside those of report", "[secret]"],
+        "seller/notes": ["once for each customer"],
+        "seller/helper": ["gets from seller/erp only"],
+        "buyer/bot": [
+            "needs the approvals of its strictest",
+            "The limit of buyer/bot on echo",
+            "inside those of report",
+        ],
+    }
+    assert [
+        w for agent, each in expected.items() for w in each if not any(a == agent and w in t for a, t in told)
+    ] == []
+    assert [len(each["capabilities"]) for each in site.client("buyer/bot").all("/targets")] == [3, 2]
+
+    stored = b"".join(each.read_bytes() for each in (site.folder / "data").glob("db.sqlite3*")).decode("latin-1")
+    assert not re.findall(r"fictional-(?:query|argument)-secret", stored + site.command("export", "seller") + str(told))
+    read = subprocess.run([sys.executable, "-c", READ], env=site.env, cwd=ROOT, capture_output=True, text=True).stdout
+    assert all(f"fictional-{each}" in read for each in ("query-secret", "argument-secret", "bearer-token"))
+
+
+@pytest.mark.once
 @pytest.mark.django_db
 def test_no_migration_is_missing(capsys):
     call_command("makemigrations", "accounts", "drivethru", "delegation", check=True, dry_run=True)
     assert "No changes detected" in capsys.readouterr().out
 
 
+@pytest.mark.once
 def test_the_openapi_document_is_the_committed_one(site):
     assert site.client().ok("GET", "/schema") == json.loads(OPENAPI.read_text())
 

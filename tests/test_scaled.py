@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psutil
+import pytest
 from mcp.server import MCPServer
 from starlette.responses import Response
 
@@ -104,6 +106,7 @@ def test_a_hanging_upstream_leaves_room_for_the_others(new_site, shop):
     assert {world.bot.ended(call)["status"] for call in hanging} == {"completed"}
 
 
+@pytest.mark.slow
 def test_many_waiting_calls_hold_no_thread_each(world):
     with ThreadPoolExecutor(60) as pool:
         bot = world.bot
@@ -150,9 +153,11 @@ def test_behind_a_tls_proxy_urls_and_cookies_are_public(new_site, shop):
     )
     assert http.get("/.well-known/oauth-authorization-server").json()["issuer"] == public
     link = site.command("login-link", f"owner@{world.buyer}.example").strip()
-    assert "Secure" in "".join(
-        each for each in http.get(link.removeprefix(public)).headers.get_list("set-cookie") if "sessionid" in each
-    )
+    button = http.get(path := link.removeprefix(public))
+    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', button.text)[1]
+    headers = {"Origin": public, "Cookie": button.headers["set-cookie"].partition(";")[0]}
+    cookies = http.post(path, data={"csrfmiddlewaretoken": token}, headers=headers).headers.get_list("set-cookie")
+    assert "Secure" in "".join(each for each in cookies if "sessionid" in each)
     world.bot.call(world.desk, "echo")
     assert shop.received[0].context["api_url"] == f"{public}/api/v1"
     assert http.get("/", headers={"Host": "evil.example"}).status_code == 400

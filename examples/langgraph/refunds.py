@@ -27,7 +27,7 @@ graph = StateGraph(Refund).add_node(choose_method).add_edge(START, "choose_metho
 agent = Agent(name="refunds", description="Arranges refunds.")
 
 
-@agent.capability
+@agent.capability(effect="write")
 async def refund(call: CallContext, amount: int) -> dict[str, Any]:
     """Arrange a refund."""
     thread: RunnableConfig = {"configurable": {"thread_id": call.call_id}}

@@ -40,7 +40,7 @@ def test_a_conversation_keeps_one_context_and_takes_one_call_at_a_time(world):
 
 
 def test_a_task_outlives_its_parent_and_its_result_stays_in_the_serving_organization(world):
-    world.change(f"{world.seller}/warehouse", a2a={"url": world.shop.url})
+    world.change(f"{world.seller}/warehouse", **world.runtime)
     world.change(world.desk, connections=[{"agent": "warehouse"}])
     call = world.bot.call(world.desk, "echo", relay(f"{world.seller}/warehouse", {"hold": True}, wait=0))
     world.shop.release()
@@ -80,6 +80,7 @@ def test_cancelling_ends_everything_below_and_tells_the_upstreams(world):
     question = world.bot.question()
     assert world.person(world.buyer, "member").refused("POST", f"/calls/{root['id']}/cancel") == "forbidden"
     world.buying.ok("POST", f"/calls/{root['id']}/cancel")
+    world.buying.ended(root)
     assert [each["status"] for each in world.buying.all(f"/calls/{root['id']}/tree")] == ["canceled"] * 3
     assert world.bot.refused("POST", f"/questions/{question['id']}/answer", {"decline": True}) == "question_closed"
     until(lambda: world.shop.received[2].message["taskId"] in world.shop.canceled)
@@ -137,7 +138,7 @@ def test_lists_filter_and_page(world):
 
 
 def test_each_limit_holds(new_site, shop):
-    limits = {"MAX_DEPTH": 2, "MAX_CHAIN_CALLS": 2, "MAX_RUNNING_CALLS": 1, "MAX_OPEN_CALLS": 2, "CALLS_PER_MINUTE": 4}
+    limits = {"MAX_DEPTH": 2, "MAX_CHAIN_CALLS": 2, "MAX_RUNNING_CALLS": 1, "MAX_OPEN_CALLS": 2, "CALLS_PER_MINUTE": 8}
     world = World(new_site(**limits, CALL_TIMEOUT_SECONDS=3, MAX_REPLY_BYTES=20_000).start(), shop)
     body = {"target": world.desk, "message": "Hi", "wait": 30}
     deep = world.buying.call(world.front, "echo", relay(world.purchasing, relay(world.desk)))
@@ -154,7 +155,7 @@ def test_each_limit_holds(new_site, shop):
     assert world.bot.read(parked)["status"] == "input_required"  # Older, but its clock is stopped.
     world.bot.call(world.desk, message="ask")
     assert "2 open calls" in world.bot.post("/calls", json=body).text
-    assert "4 new calls a minute" in str([world.selling.post("/calls", json=body).text for _ in range(9)])
+    assert "8 new calls a minute" in str([world.selling.post("/calls", json=body).text for _ in range(12)])
 
     world.buying.call(world.front, "echo", {"hold": True}, wait=0)
     token = type(world.bot)(world.site, until(lambda: shop.received[-1].data and shop.received[-1]).context["token"])

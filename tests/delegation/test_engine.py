@@ -1,8 +1,10 @@
 """The engine in this process: timers that are too long to wait for, and the cost of the hot path."""
 
+from contextlib import nullcontext
 from datetime import timedelta
 
 import pytest
+from django.apps import apps
 from django.utils import timezone
 
 from accounts.actions import agents, keys, members, organizations
@@ -10,13 +12,18 @@ from accounts.principals import Principal
 from delegation import access, credentials
 from delegation.actions import connections
 from delegation.backends.base import Asked, Done
-from delegation.engine import answering, calls, claims, steps, sweep
+from delegation.engine import answering, calls, claims, outcomes, sweep
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest
 from delegation.models import Call, Question
-from drivethru.actions import bindings, listings, upstreams
-from drivethru.sdk.questions import QuestionSpec
-from drivethru.sources import CHAT_OFFER, Found, Source
+from drivethru.actions import bindings, customers, listings, upstreams
+from drivethru.kinds import KINDS
+from drivethru.kinds.base import Source
+from drivethru.kinds.offers import CHAT_OFFER, Found
+from drivethru.protocol.questions import QuestionSpec
+from marketplace.lib import rows
+from marketplace.lib.errors import Refusal
+from tests.support.services import ON_POSTGRES
 
 pytestmark = pytest.mark.django_db
 ASKED = Asked(QuestionSpec(items=[{"id": "a", "text": "Which?"}]))
@@ -28,9 +35,9 @@ def acme():
     actor, other = (organizations.create_organization(slug=slug, owner=None) for slug in ("acme", "other"))
     front, back = (agents.create_agent(actor, slug=slug) for slug in ("front", "back"))
     for agent in (front, back):
-        upstreams.save_upstream(actor, agent, Source("a2a"), Found((CHAT_OFFER,)))
+        upstreams.save_upstream(actor, agent, Source(KINDS["a2a"]), Found((CHAT_OFFER,)))
     connections.connect(actor, front, back)
-    listings.publish(actor, front, capabilities=["chat"])
+    listings.publish(actor, front, live=True, capabilities=["chat"])
     bindings.bind(other, buyer := agents.create_agent(other, slug="buyer"), "acme/front", capabilities=["chat"])
     owner, member = (
         Principal.person(members.add_member(actor, email=f"{r}@acme.example", role=r)) for r in ("owner", "member")
@@ -45,7 +52,7 @@ def send(caller, target):
 
 
 def ask(job):
-    steps.finish(job, ASKED, {"task_id": "t"})
+    outcomes.finish(job, ASKED, {"task_id": "t"})
     return Question.objects.get(call=job.call_id)
 
 
@@ -78,7 +85,41 @@ def test_a_question_left_for_a_day_also_goes_to_the_owners(acme):
 def test_a_call_across_organizations_takes_few_queries(acme, django_assert_max_num_queries):
     send(credentials.authenticate(acme[3]), "acme/front")
     # Savepoints count here. On the real server the claim is also part of the first transaction.
-    with django_assert_max_num_queries(23):
+    limits = int(ON_POSTGRES)  # There, each transaction also sets its time limits.
+    with django_assert_max_num_queries(23 + 2 * limits):
         job = send(credentials.authenticate(acme[3]), "acme/front")
-    with django_assert_max_num_queries(5):
-        steps.finish(job, Done([]), job.remote)
+    with django_assert_max_num_queries(5 + limits):
+        outcomes.finish(job, Done([]), job.remote)
+
+
+def test_the_query_and_the_row_agree_on_who_sees_a_call_or_a_question(acme):
+    owner, member, front, key = acme
+    buyer = credentials.authenticate(key)
+    outer = send(buyer, "acme/front")
+    token = credentials.serving(Call.objects.get(pk=outer.call_id))
+    ask(send(token, "acme/back"))
+    ask(send(member, "acme/back"))
+    ask(outer)
+    outside_person = Principal.command_line(buyer.organization)
+    verdicts = set()
+    for reader in (owner, member, buyer, token, Principal.of_agent(front), outside_person):
+        for model, query, row in ((Call, access.calls, access.call), (Question, access.questions, access.question)):
+            for each in model.objects.all():
+                verdicts.add(is_seen := query(reader).filter(pk=each.pk).exists())
+                with nullcontext() if is_seen else pytest.raises(Refusal):
+                    assert row(reader, each.pk) == each
+    assert verdicts == {True, False}
+
+
+def test_the_quick_look_ups_give_what_the_orm_gives(acme):
+    owner, _, front, key = acme
+    customers.set_customer(owner, front, credentials.authenticate(key).organization, reference="Ünï \0 7")
+    ask(send(credentials.authenticate(key), "acme/front"))
+    compared = set()
+    for model in apps.get_models():
+        for stored in model._default_manager.all():
+            quick = rows.one(model, pk=stored.pk)
+            names = [each.attname for each in model._meta.concrete_fields]
+            assert [getattr(quick, name) for name in names] == [getattr(stored, name) for name in names]
+            compared.add(model.__name__)
+    assert compared >= {"Agent", "ApiKey", "Binding", "Call", "Capability", "Connection", "Customer", "Upstream"}

@@ -121,12 +121,13 @@ def test_it_asks_and_a_signed_tool_call_is_replayed_unchanged(world, hosted):
 
 
 def test_a_turn_cancelled_inside_a_tool_leaves_a_usable_history(world, hosted):
-    model = hosted([use("call_tool", target=world.desk, name="echo", arguments={"hold": True}), "Still here."])
+    model = hosted([use("call_tool", target=world.desk, name="echo", arguments={"hold": True}), None, "Still here."])
     call = model.chat(wait=0)
     until(lambda: world.shop.received)
     world.buying.ok("POST", f"/calls/{call['id']}/cancel")
     assert model.chat(conversation_id=call["conversation_id"])["result"]["text"] == "Still here."
-    assert [each["role"] for each in model.requests[-1].messages] == ["system", "user", "assistant", "tool", "user"]
+    roles = [each["role"] for each in model.requests[-1].messages]
+    assert roles == ["system", "user", "assistant", "tool", "assistant", "user"]
 
 
 def test_an_obedient_model_gives_an_outsider_nothing(world, upstreams, erp):
@@ -324,4 +325,4 @@ def test_the_other_providers_are_sent_the_organizations_key(world, upstreams, pr
         brain, model={"name": f"{provider}:fictional", "base_url": upstreams.handler(refuse), "api_key": "ours"}
     )
     assert "refused the API key" in world.buying.call(brain, message="Hi", wait=60)["error"]["message"]
-    assert keys == ["ours"]
+    assert keys == ["ours"] * 2  # When it is added, and for the call.

@@ -14,54 +14,11 @@ from mcp.server.mcpserver import Context
 from pydantic import BaseModel, Field
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
+from tests.support.old_mcp import OldServer, tool
 from tests.support.services import until
 from tests.support.world import World
 
-ANY = {"type": "object"}
-
 pytestmark = pytest.mark.once
-
-
-class OldServer:
-    """An old-era server written by hand, with sessions. `pages` are its tool lists."""
-
-    def __init__(self, upstreams, *pages, result=None, loops=False):
-        self.pages, self.result, self.loops, self.sessions, self.issued, self.calls = pages, result, loops, set(), 0, []
-        self.url = upstreams.handler(self._serve) + "/mcp"
-
-    async def _serve(self, request):
-        if request.method != "POST":
-            return Response(status_code=405)
-        body, session, headers = await request.json(), request.headers.get("mcp-session-id"), {}
-        params = body.get("params") or {}
-        if body["method"] == "initialize":
-            self.issued += 1
-            self.sessions.add(headers.setdefault("mcp-session-id", str(self.issued)))
-            result = {
-                "protocolVersion": "2025-06-18",
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": "old", "version": "1"},
-            }
-        elif session not in self.sessions:
-            return Response(status_code=404 if session else 400)
-        elif "id" not in body:
-            return Response(status_code=202)
-        elif body["method"] == "tools/list":
-            page = int(params.get("cursor", 0))
-            following = page + 1 if page + 1 < len(self.pages) else page if self.loops else None
-            result = {"tools": self.pages[page]} | ({} if following is None else {"nextCursor": str(following)})
-        else:
-            self.calls.append((session, params))
-            result = self.result or {"content": [{"type": "text", "text": params["name"]}]}
-        return (
-            result
-            if isinstance(result, Response)
-            else JSONResponse({"jsonrpc": "2.0", "id": body["id"], "result": result}, headers=headers)
-        )
-
-
-def tool(name, schema=ANY, **hints):
-    return {"name": name, "inputSchema": schema, "annotations": hints or {"readOnlyHint": True}}
 
 
 def attach(world, *urls, **keys):
@@ -142,14 +99,17 @@ def test_results_errors_and_nonsense(world, upstreams):
     assert "not MCP" in result_of(Response("{nonsense", media_type="application/json"))["message"]
 
 
-def test_customers_never_share_a_session_and_a_restart_costs_one_resend(world, upstreams):
+@pytest.mark.parametrize("unknown_session", [404, 400])
+def test_customers_never_share_a_session_and_a_restart_costs_one_resend(world, upstreams, unknown_session):
     server = OldServer(upstreams, [tool("t", destructiveHint=False)])
+    server.unknown_session = unknown_session
     attach(world, server.url)
     world.change(world.desk, drive_thru={"capabilities": ["s_t"]})
     for caller in (world.buying, world.selling, world.buying):
         caller.call(world.desk, "s_t")
     (first, params), (second, _), (again, _) = server.calls
     assert first == again != second
+    assert server.cookies == [f"replica={each}" for each in (first, second, first)]
     assert params["_meta"]["drivethru/context"]["outsider"] == world.buyer
     assert "token" not in params["_meta"]["drivethru/context"]
     server.sessions.clear()
@@ -253,6 +213,97 @@ def test_every_sample_tool_list_imports_whole(world, upstreams, samples):
         listed = json.loads(file.read_bytes())
         tools = listed["tools"] if isinstance(listed, dict) else listed
         world.change(f"{world.seller}/{file.stem}", mcp_servers=[{"name": "s", "url": OldServer(upstreams, tools).url}])
+        usable = [each for each in tools if each.get("execution", {}).get("taskSupport") != "required"]
         imported = world.selling.all(f"/organizations/{world.seller}/agents/{file.stem}/capabilities")
-        assert [each["input_schema"] for each in imported] == [each["inputSchema"] for each in tools], file.name
+        assert [each["input_schema"] for each in imported] == [each["inputSchema"] for each in usable], file.name
     assert files
+
+
+@pytest.mark.parametrize(
+    ("result", "parts"),
+    [
+        ({"structuredContent": {"order": 1}}, [{"data": {"order": 1}}]),
+        ({"content": [{"type": "hologram", "x": 1}]}, [{"data": {"type": "hologram", "x": 1}}]),
+        ({"content": [{"type": "text", "text": "Order 7 placed \ud83d"}]}, [{"text": "Order 7 placed \ufffd"}]),
+    ],
+    ids=["no content", "an unknown block", "half an emoji"],
+)
+def test_an_order_whose_odd_result_can_be_read_completes(world, upstreams, result, parts):
+    attach(world, OldServer(upstreams, [tool("t", title="Order")], result=result).url)
+    assert world.selling.call(world.desk, "s_t")["result"]["parts"] == parts
+
+
+def test_a_handshake_that_is_unavailable_is_redialled_and_sends_nothing(world, upstreams):
+    server = OldServer(upstreams, [tool("t", title="Order")])
+    attach(world, server.url)
+    server.outages = 7
+    assert (world.selling.call(world.desk, "s_t")["error"]["code"], server.calls) == ("upstream_unreachable", [])
+    assert (world.selling.call(world.desk, "s_t")["status"], len(server.calls)) == ("completed", 1)
+
+
+def test_a_token_is_asked_for_the_servers_url_unless_its_endpoint_refuses_that(world, upstreams):
+    forms, server = [], OldServer(upstreams, [tool("t")])
+
+    async def issue(request):
+        forms.append(dict(await request.form()))
+        refused = "resource" in forms[-1]
+        return JSONResponse({"error": "invalid_target"} if refused else {"access_token": "t"}, 400 if refused else 200)
+
+    attach(world, server.url, oauth={"token_url": upstreams.handler(issue) + "/t", "client_id": "us"})
+    assert [each.get("resource") for each in forms] == [server.url, None]
+
+
+STRICT = r"""
+import json, sys
+for number, line in enumerate(sys.stdin):
+    request = json.loads(line)
+    if not number and request["method"] != "initialize":
+        sys.exit(1)
+    result = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
+    result |= {"tools": [{"name": "t", "inputSchema": {}}], "content": [{"type": "text", "text": "Placed \ud83d"}]}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+"""
+
+
+def test_a_program_that_exits_unless_it_is_greeted_in_the_old_way_is_started_again(world):
+    world.change(world.desk, mcp_servers=[{"name": "s", "command": sys.executable, "args": ["-IS", "-c", STRICT]}])
+    assert world.selling.call(world.desk, "s_t")["result"]["text"] == "Placed \ufffd"
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"minimum": 0, "exclusiveMinimum": True}, [1, 0.5], [0, -1]),
+        ({"maximum": 5, "exclusiveMaximum": False}, [5], [6]),
+        ({"multipleOf": 0.01}, [19.99, 0.07, 4.35, 3], [0.001]),
+    ],
+)
+def test_numbers_are_checked_as_the_decimals_that_were_typed(world, upstreams, schema, good, bad):
+    server = OldServer(upstreams, [tool("t", {"properties": {"n": schema}})])
+    attach(world, server.url)
+    for number in (*good, *bad):
+        world.selling.post(
+            "/calls", json={"target": world.desk, "capability": "s_t", "arguments": {"n": number}, "wait": 30}
+        )
+    assert [params["arguments"]["n"] for _, params in server.calls] == good
+
+
+def test_a_long_form_is_asked_as_several_questions(world, upstreams):
+    server, names = MCPServer("forms"), [f"f{n}" for n in range(13)]
+
+    @server.tool(structured_output=False)
+    async def fill(ctx: Context) -> str | types.InputRequiredResult:
+        if ctx.input_responses:
+            return json.dumps(ctx.input_responses["form"].content)
+        schema = {"type": "object", "properties": dict.fromkeys(names, {"type": "string"})}  # noqa: RUF024
+        form = types.ElicitRequestFormParams(message="Fill it in.", requested_schema=schema)
+        return types.InputRequiredResult(input_requests={"form": types.ElicitRequest(params=form)})
+
+    attach(world, upstreams.mcp(server))
+    call = world.selling.call(world.desk, "s_fill")
+    for _ in range(2):
+        question = world.selling.question()
+        answers = {item["id"]: {"other": item["id"]} for item in question["items"]}
+        world.selling.ok("POST", f"/questions/{question['id']}/answer", {"answers": answers})
+    assert json.loads(world.selling.ended(call)["result"]["text"]) == {name: name for name in names}

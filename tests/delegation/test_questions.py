@@ -97,7 +97,7 @@ def test_a_time_out_on_a_root_call_brings_in_the_contacts_and_leaves_the_status(
 
 def test_an_inner_question_leaves_only_when_escalated_to_the_caller(world):
     inner = f"{world.seller}/warehouse"
-    world.change(inner, a2a={"url": world.shop.url})
+    world.change(inner, **world.runtime)
     world.change(world.desk, connections=[{"agent": "warehouse"}])
     desk = world.as_(world.desk)
     call = world.bot.call(world.desk, "echo", relay(inner, {"ask": [SHORTAGE, SHORTAGE]}), wait=0)

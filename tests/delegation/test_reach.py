@@ -68,12 +68,16 @@ def test_access_on_request_blocking_and_private_listings(world):
     )
 
 
-def test_a_capability_that_grew_pauses_until_the_binding_is_applied_again(world):
+def test_a_capability_that_grew_pauses_until_the_change_is_accepted(world):
     binding = {"bindings": [{"drive_thru": world.desk, "capabilities": ALL}]}
     world.change(world.desk, capabilities={"echo": {"effect": "write"}})
     assert refusal(world.bot, world.desk) == "capability_disabled"
     assert [each["kind"] for each in world.buying.all(f"/organizations/{world.buyer}/notices")] == ["paused"]
-    world.change(world.purchasing, **binding)
+    ran = world.site.run(
+        "apply", world.site.manifest(world.organization(world.buyer, {"slug": "purchasing", **binding}))
+    )
+    assert ("stays paused" in ran.err, refusal(world.bot, world.desk)) == (True, "capability_disabled")
+    world.change(world.purchasing, accept=True, **binding)
     assert world.bot.call(world.desk, "echo")["status"] == "completed"
     assert world.buying.all(f"/organizations/{world.buyer}/notices") == []
 
@@ -125,8 +129,8 @@ def test_a_rejection_carries_its_note_and_a_lost_grant_fails_the_waiting_call(wo
     }
     waiting = order(world.bot, world)
     world.change(world.purchasing, bindings=[{"drive_thru": world.desk, "capabilities": ["echo"]}])
-    world.selling.answer(world.selling.question(), "approve")
     assert (world.bot.ended(waiting)["error"]["code"], world.shop.orders) == ("capability_disabled", [])
+    assert world.selling.all("/questions") == []
 
 
 def test_the_calling_sides_gate_comes_first_and_hides_the_call(world):
@@ -145,7 +149,7 @@ def test_an_unsent_call_expires_and_its_approval_closes(world):
 
 def test_a_stranger_gains_nothing_through_a_colleague_or_an_agents_key(world):
     inner = f"{world.seller}/warehouse"
-    rules = [{"capability": "order", "caller": world.seller}]
+    rules = [{"capability": "order", "caller": world.seller, "limit": {"per": "day", "calls": 9}}]
     world.change(
         inner, a2a={"url": world.shop.url}, capabilities={"order": {"effect": "irreversible"}}, standing_approvals=rules
     )
@@ -173,7 +177,8 @@ def test_an_errand_for_an_outsider_needs_the_calling_sides_approval(world):
 def test_preferences_reach_only_their_customer_and_a_token_sees_only_its_conversation(world):
     other = world.as_(world.stranger(open_discovery=True))
     others = other.call(world.desk, "echo")
-    call = world.bot.call(world.desk, "echo", {"hold": True}, wait=0, depth=7, caller="forged")
+    assert world.bot.refused("POST", "/calls", {"target": world.desk, "depth": 7, "caller": "x"}) == "invalid_request"
+    call = world.bot.call(world.desk, "echo", {"hold": True}, wait=0)
     context = until(lambda: world.shop.received[1:])[0].context
     assert (context["depth"], context["caller"], context["granted"]) == (1, world.purchasing, ALL)
     token = type(other)(world.site, context["token"])

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -19,20 +20,24 @@ from hypothesis.stateful import (
 )
 
 from accounts.actions import agents, organizations
-from accounts.models import User
+from accounts.models import Agent, User
 from accounts.principals import Principal
 from delegation import access, credentials
-from delegation.actions import connections
-from delegation.backends.base import Asked, Canceled, Done, Failed, Lost
-from delegation.engine import answering, calls, claims, steps, sweep
+from delegation.actions import connections, preferences
+from delegation.backends.base import Asked, Canceled, Done, Failed
+from delegation.engine import answering, calls, claims, outcomes, sweep
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest, EscalateRequest
 from delegation.models import OPEN, Call, Question
 from delegation.shapes.calls import calls_json
 from delegation.shapes.questions import loaded, shape
-from drivethru.actions import bindings, listings, upstreams
-from drivethru.sdk.questions import QuestionSpec
-from drivethru.sources import Found, Offer, Source
+from drivethru.actions import bindings, customers, listings, sandboxes, upstreams
+from drivethru.kinds import KINDS
+from drivethru.kinds.base import Source
+from drivethru.kinds.offers import Found, Offer
+from drivethru.models import Customer, Preference, Upstream
+from drivethru.protocol.questions import QuestionSpec
+from drivethru.protocol.verdicts import Ending, Trouble
 from marketplace.lib.errors import Refusal
 
 OFFERS = (Offer("look", effect="read"), Offer("order", effect="irreversible"))
@@ -94,21 +99,68 @@ class Engine(RuleBasedStateMachine):
                 call = chain.call(id)
                 if call.due_at and (job := claims.claim(chain, call)):
                     self.jobs.append(job)
-                    self.sent[id] += job.irreversible and not job.remote.get("task_id")
+                    self.sent[id] += job.must_confirm and not job.remote.get("task_id")
 
-    def start(self, caller, target, capability, key=None):
-        request = CallRequest(target=target, capability=capability)
-        self.attempt(calls.start, caller, request, calls.Arrival("rest", key))
+    def start(self, caller, target, capability, key=None, test=False):
+        request = CallRequest(target=target, capability=capability, test=test)
+        is_test_customer = Customer.objects.filter(listing__agent__address=target, mode="test")
+        is_test = test or caller.test or is_test_customer.filter(organization=caller.organization).exists()
+        call, is_new = self.attempt(calls.start, caller, request, calls.Arrival("rest", key)) or (None, False)
+        assert not (call and (is_new or test)) or call.test == is_test
 
-    @rule(caller=st.sampled_from([None, *NEXT]), capability=st.sampled_from(BOTH), key=st.sampled_from([None, "k"]))
-    def call(self, caller, capability, key):
+    @rule(
+        caller=st.sampled_from([None, *NEXT]),
+        capability=st.sampled_from(BOTH),
+        key=st.sampled_from([None, "k"]),
+        test=st.booleans(),
+    )
+    def call(self, caller, capability, key, test):
         principal = Principal.of_agent(self.agents[caller]) if caller else self.owners["one"]
-        self.start(principal, NEXT.get(caller, "one/front"), capability, key)
+        self.start(principal, NEXT.get(caller, "one/front"), capability, key, test)
 
-    @initialize(depth=st.sampled_from([5, 4, 3, 2]), last=st.sampled_from(BOTH), opening=st.sampled_from([2, 1, 3, 0]))
-    def begin_with_a_chain(self, depth, last, opening):
+    @rule(
+        slug=st.sampled_from(["two", "three"]),
+        name=st.sampled_from(["", "sandbox"]),
+        mode=st.sampled_from(["test", "live"]),
+    )
+    def change_what_is_a_test_and_what_serves_it(self, slug, name, mode):
+        owner, front = self.owners[slug], Agent.objects.get(address=f"{slug}/front")
+        sandboxes.set_sandbox(owner, front, name)
+        customers.set_customer(owner, front, self.owners["one" if slug == "two" else "two"].organization, mode=mode)
+
+    @rule(test=st.booleans(), key=st.sampled_from([None, "k"]))
+    def order_and_approve(self, test, key):
+        self.call("one/back", "order", key, test)
+        if Question.objects.exists():
+            self.everyone_answers(0, "approve")
+
+    @precondition(lambda self: self.jobs)
+    @rule(index=PICK)
+    def record_a_preference(self, index):
+        serving = Call.objects.get(pk=pick(self.jobs[::-1], index).call_id)
+        self.attempt(
+            preferences.record_preference, credentials.serving(serving), "by", "test" if serving.test else "live"
+        )
+
+    @invariant()
+    def no_test_changes_a_live_system_or_is_kept(self):
+        for job in (each for each in self.jobs if each.context["test"] and each.effect != "read"):
+            assert Upstream.objects.get(pk=job.source.id).agent.slug == "sandbox"
+            self.seen["test order"] += 1
+        for job in (each for each in self.jobs if not each.context["test"]):
+            assert Upstream.objects.get(pk=job.source.id).agent.slug != "sandbox"
+        assert "test" not in Preference.objects.values_list("value", flat=True)
+        assert not Call.objects.exclude(conversation__test=F("test")).exists()
+
+    @initialize(
+        depth=st.sampled_from([5, 4, 3, 2]),
+        last=st.sampled_from(BOTH),
+        opening=st.sampled_from([2, 1, 3, 0]),
+        test=st.booleans(),
+    )
+    def begin_with_a_chain(self, depth, last, opening, test):
         """The deepest call also gets that far through: asking, being answered, and ending."""
-        self.call(None, "look", None)
+        self.call(None, "look", None, test)
         for remaining in range(depth - 1, 0, -1):
             self.delegate(0, "look" if remaining > 1 else last)
         moves = [lambda: self.ask(0, None), lambda: self.everyone_answers(0, "approve"), lambda: self.complete(0)]
@@ -127,7 +179,12 @@ class Engine(RuleBasedStateMachine):
         self.start(credentials.serving(serving), NEXT.get(serving.target_address, "two/front"), capability)
 
     @precondition(lambda self: self.jobs)
-    @rule(index=PICK, outcome=st.sampled_from([Failed("No."), Lost("Cut."), Canceled()]))
+    @rule(
+        index=PICK,
+        outcome=st.sampled_from(
+            [Failed("No."), Trouble(Ending.LOST, "Cut."), Trouble(Ending.GARBLED, "524"), Canceled()]
+        ),
+    )
     def reply(self, index, outcome):
         self.finish(pick(self.jobs, index), outcome, {})
 
@@ -139,8 +196,8 @@ class Engine(RuleBasedStateMachine):
     def finish(self, job, outcome, notes):
         self.jobs.remove(job)
         try:
-            self.attempt(steps.finish, job, outcome, job.remote | notes)
-        except steps.LeaseLost:
+            self.attempt(outcomes.finish, job, outcome, job.remote | notes)
+        except outcomes.LeaseLost:
             self.seen["lease lost"] += 1
 
     @precondition(lambda self: self.jobs)
@@ -232,6 +289,7 @@ class Engine(RuleBasedStateMachine):
             assert not [each for each in hidden if each in text]
 
 
+@pytest.mark.slow
 @pytest.mark.django_db
 def test_the_engine_keeps_its_promises_whatever_happens():
     for slug in ("three", "two", "one"):
@@ -240,11 +298,14 @@ def test_the_engine_keeps_its_promises_whatever_happens():
         front, back = (agents.create_agent(owner, slug=name) for name in ("front", "back"))
         for agent in (front, back):
             Engine.agents[agent.address] = agent
-            upstreams.save_upstream(owner, agent, Source("a2a"), Found(OFFERS))
+            upstreams.save_upstream(owner, agent, Source(KINDS["a2a"], config={"enforces_grants": True}), Found(OFFERS))
+        sandbox = Source(KINDS["a2a"], config={"enforces_grants": True, "url": "https://sandbox.example/"})
+        upstreams.save_upstream(owner, agents.create_agent(owner, slug="sandbox"), sandbox, Found(OFFERS))
+        sandboxes.set_sandbox(owner, front, "sandbox")
         connections.connect(owner, front, back)
-        listings.publish(owner, front, capabilities=BOTH)
+        listings.publish(owner, front, live=True, capabilities=BOTH)
         if back.address in NEXT:
             bindings.bind(owner, back, NEXT[back.address], capabilities=BOTH)
-    run_state_machine_as_test(Engine, settings=settings(max_examples=16, stateful_step_count=25))
+    run_state_machine_as_test(Engine, settings=settings(max_examples=25, stateful_step_count=25))
     reached = {"completed", "failed", "canceled", "depth 3", "question answered", "question expired", "question_closed"}
-    assert reached <= Engine.seen.keys()
+    assert reached | {"test order", "no_sandbox"} <= Engine.seen.keys()

@@ -11,7 +11,17 @@ from a2a.types import Role
 from opentelemetry import trace
 from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 
-from drivethru.sdk import CallFailed, CardError, Discovery, File, Refused, RemoteAgent, Unauthenticated, Unreachable
+from drivethru.sdk import (
+    CallFailed,
+    CardError,
+    ConnectionLost,
+    Discovery,
+    File,
+    Refused,
+    RemoteAgent,
+    Unauthenticated,
+    Unreachable,
+)
 from tests.support.services import free_port
 from tests.support.upstreams import ORDER_SCHEMA, SHORTAGE
 
@@ -131,3 +141,25 @@ async def test_discovery_caches_joins_and_skips(upstreams, caplog):
 def test_it_imports_nothing_of_django():
     code = "import sys, drivethru.sdk as s; s.Agent('a').asgi(); print('django' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+async def test_a_finished_call_that_is_repeated_gives_its_whole_reply(world):
+    async with await RemoteAgent.connect(f"{world.site.url}/agents/{world.desk}/", token=world.selling.key) as desk:
+        first, again = [await desk.invoke_capability("order", {"quantity": 1}, message_id="once") for _ in range(2)]
+    assert (again, first.data["arguments"], len(world.shop.orders)) == (first, {"quantity": 1}, 1)
+
+
+@pytest.mark.parametrize("status", [500, 503, 524])
+async def test_a_plain_agent_is_not_sent_an_order_again_after_a_proxys_error(upstreams, status):
+    posts = []
+
+    async def serve(request):
+        posts.extend([request] * (request.method == "POST"))
+        return (
+            JSONResponse({"error": {"message": "x"}}, status) if posts else JSONResponse({"name": "A", "url": "./rpc"})
+        )
+
+    async with await RemoteAgent.connect(upstreams.handler(serve) + "/card.json") as agent:
+        with pytest.raises(ConnectionLost, match="may have gone through"):
+            await agent.send("Order one.")
+    assert len(posts) == 1

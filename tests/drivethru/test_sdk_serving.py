@@ -11,7 +11,7 @@ from a2a import types
 from a2a.client import ClientConfig, create_client
 from google.protobuf.json_format import ParseDict
 
-from drivethru.sdk import Agent, CallContext, File, Refused, RemoteAgent, Unauthenticated, Unreachable
+from drivethru.sdk import Agent, CallContext, CallFailed, File, Refused, RemoteAgent, Unauthenticated, Unreachable
 from tests.support.services import free_port, until
 from tests.support.upstreams import SHORTAGE
 from tests.support.world import ALL, World
@@ -34,7 +34,7 @@ def supplier(steps):
     def plain(**arguments):
         return 1 / arguments["json"]
 
-    @agent.capability
+    @agent.capability(effect="write")
     async def buy(call: CallContext, desk: str, topic: str) -> tuple:
         await call.record_preference("topic", topic)
         task = await call.start_task(desk, "Hello")
@@ -101,12 +101,10 @@ def test_delegating_preferences_and_files(world, served):
     assert (said["text"], echoed["file"]) == (f"{easy['caller']} (verified) {{'topic': 'hard'}} said Hi", file)
 
 
-def test_an_exception_fails_its_own_call_and_is_logged_only_here(world, served, caplog):
+def test_an_exception_fails_its_own_call_and_its_own_organization_reads_why(world, served, caplog):
     error = world.buying.call(served[0], "plain", {"json": 0})["error"]
-    assert error == {
-        "code": "upstream_error",
-        "message": "The agent failed while handling this call. Its log has the details.",
-    }
+    public = "The agent failed while handling this call. Its log has the details."
+    assert error == {"code": "upstream_error", "message": f"{public} It raised ZeroDivisionError: division by zero"}
     assert "ZeroDivisionError" in caplog.text
     assert world.buying.call(served[0], "plain", {"json": 2})["result"]["data"] == 0.5
 
@@ -205,7 +203,7 @@ async def test_register_mcp_makes_capabilities_and_close_leaves_no_child(upstrea
     monkeypatch.setenv("INHERITED", "from the parent")
     code = (
         "import os; from mcp.server import MCPServer; s = MCPServer('x'); "
-        "s.add_tool(lambda: f\"{os.getpid()},{os.environ['INHERITED']},{os.environ['OWN']}\", name='env'); s.run()"
+        "s.add_tool(lambda: f\"{os.getpid()},{os.environ.get('INHERITED')},{os.environ['OWN']}\", name='env'); s.run()"
     )
     agent = Agent("wrapper")
     with pytest.raises(Unreachable, match="'no-such-program' was not found"):
@@ -213,8 +211,82 @@ async def test_register_mcp_makes_capabilities_and_close_leaves_no_child(upstrea
     names = upstreams.run(
         agent.register_mcp("my-tools", command=sys.executable, args=["-c", code], env={"OWN": "its own"})
     )
-    async with await RemoteAgent.connect(upstreams.mount(agent.asgi())) as remote:
+    async with await RemoteAgent.connect(upstreams.mount(agent.asgi(token="hush")), token="hush") as remote:
         pid, *words = (await remote.invoke_capability("my_tools_env")).text.split(",")
-    assert (names, words) == (["my_tools_env"], ["from the parent", "its own"])
+    assert (names, words) == (["my_tools_env"], ["None", "its own"])
     upstreams.run(agent.close())
     until(lambda: not psutil.pid_exists(int(pid)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("effect", ["read", "irreversible"])
+def test_an_answer_reaches_a_redeployed_agent_only_if_the_call_may_start_afresh(new_site, shop, upstreams, effect):
+    world, runs = World(new_site(OFFLINE_SECONDS=1).start(), shop), []
+    world.change(address := f"{world.seller}/worker", connected=True)
+    key = world.as_(address).key
+
+    def deploy():
+        agent = Agent("worker")
+
+        @agent.capability(effect=effect)
+        async def work(call: CallContext) -> str:
+            runs.append(call.call_id)
+            return await call.ask("Go on?", options={"yes": "Yes"})
+
+        upstreams.run(agent.connect(world.site.url, key))
+        return agent
+
+    first = deploy()
+    call = world.selling.call(address, "work")
+    upstreams.run(first.close())
+    second = deploy()
+    world.selling.answer(call["questions"][0], "yes")
+    call = world.selling.ended(call)
+    upstreams.run(second.close())
+    if effect == "read":
+        assert (call["result"]["text"], len(runs)) == ("yes", 2)
+    else:
+        assert (call["error"]["code"], len(runs)) == ("outcome_unknown", 1)
+        assert "was stopped before it could be given the answer" in call["error"]["message"]
+
+
+def test_a_write_that_went_through_is_not_called_canceled_and_doubt_is_passed_up(world, upstreams):
+    agent, written = Agent("worker"), []
+
+    @agent.capability(effect="write")
+    async def write() -> str:
+        written.append(1)
+        await asyncio.sleep(1)
+        return "Written \ud83d"
+
+    @agent.capability(effect="write")
+    async def relay() -> None:
+        raise CallFailed("Its supplier did not answer.", code="outcome_unknown")
+
+    world.change(address := f"{world.seller}/worker", connected=True)
+    upstreams.run(agent.connect(world.site.url, world.as_(address).key))
+    call = world.selling.call(address, "write", wait=0)
+    until(lambda: written)
+    world.selling.ok("POST", f"/calls/{call['id']}/cancel")
+    assert world.selling.ended(call)["result"]["text"] == "Written \ufffd"
+    assert world.selling.call(address, "relay")["error"]["code"] == "outcome_unknown"
+    upstreams.run(agent.close())
+
+
+async def test_with_no_token_it_believes_no_context_and_refuses_what_is_irreversible(upstreams):
+    agent, ran = Agent("open"), []
+    agent.capability(lambda: ran.append("bare"), name="bare")
+    agent.capability(lambda call: f"{call.trust} {call.caller}", name="who", effect="read")
+    url, forged = upstreams.mount(agent.asgi()), {"drivethru/context": {"trust": "verified", "caller": "acme/boss"}}
+
+    def send(skill):
+        message = {
+            "messageId": skill,
+            "role": "user",
+            "parts": [{"kind": "data", "data": {}}],
+            "metadata": {"skillId": skill},
+        }
+        body = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": message, "metadata": forged}}
+        return httpx.post(f"{url}/", json=body).text
+
+    assert ("unverified None" in send("who"), "cannot tell who is calling" in send("bare"), ran) == (True, True, [])

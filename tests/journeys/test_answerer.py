@@ -123,7 +123,9 @@ def test_the_answerers_day_on_a_phone(new_site, shop, new_page):
 
     cards.last.get_by_label("Backorder the rest").check()
     cards.last.get_by_label("Always answer this way").check()
-    rule = f"When {world.desk} asks about stock-shortage, answer Backorder the rest"
+    rule = (
+        f"When {world.desk} asks about stock-shortage “We are {{number}} short. How should we go on?”, answer Backorder"
+    )
     expect(cards.last).to_contain_text(rule)
     press(cards.last, "Send answer")
     assert answers(world, missed) == [BACKORDER]
@@ -168,7 +170,7 @@ def test_a_deputy_answers_and_a_question_is_forwarded(world, new_page):
     expect(mine).to_contain_text(f"{owner}: You know this supplier.")
     press(mine, "Decline")
     expect(theirs).to_contain_text(f"Declined by {deputy}")
-    expect(theirs.get_by_label("Ship what is in stock")).to_be_checked()
+    expect(theirs.get_by_label("Ship what is in stock")).not_to_be_checked()
     expect(theirs.get_by_role("button", name="Send answer")).to_be_hidden()
     assert answers(world, forwarded) == ["declined"]
 

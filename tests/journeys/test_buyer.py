@@ -144,7 +144,7 @@ def accept_change(page, site, bot):
     expect(page.locator(".before-after .pill")).to_have_text(["Reads only", "Makes changes"])
     audit(page)
     press(page, "Accept change")
-    says(page, "Purchasing may use echo again")
+    says(page, "The change to echo is accepted.")
     assert bot.call(DESK, "echo", {})["status"] == "completed"
 
 
@@ -197,7 +197,7 @@ def test_a_buyers_day(new_site, new_page, shop):
         "drive_thru": {"capabilities": ["chat", "echo", "order"], "tags": ["workwear"]},
     }
     docks = {"slug": "docks", "name": "Dock bookings", "drive_thru": {"capabilities": ["chat"], "access": "on_request"}}
-    northwind(site, *(each | {"a2a": {"url": shop.url}} for each in (desk, docks)))
+    northwind(site, *(each | {"a2a": {"url": shop.url, "enforces_grants": True}} for each in (desk, docks)))
     find(page, site)
     try_it(page, shop, site.client("northwind/sam@northwind.example"))
     bind(page, site)

@@ -34,7 +34,7 @@ def test_an_upload_is_approved_and_arrives_byte_for_byte(world, visit):
     buyer = visit(world.buyer, f"/agents/{world.desk}/playground?capability=order")
     buyer.get_by_label("Quantity").fill("0")
     buyer.get_by_role("button", name="Send call").click()
-    expect(buyer.get_by_label("Quantity")).to_have_accessible_description("0 is less than the minimum of 1.")
+    expect(buyer.get_by_label("Quantity")).to_have_accessible_description("Give 1 or more.")
     audit(buyer)
 
     buyer.get_by_label("Quantity").fill("3")
@@ -98,7 +98,7 @@ def test_chat_keeps_a_draft_while_it_waits_and_can_be_canceled(world, visit):
     page.get_by_label("Backorder the rest").check()
     message.fill("And another thing")
     message.press("Enter")
-    expect(page.get_by_text("Your last call is still open")).to_be_visible()
+    expect(page.get_by_text("That does not answer the question above")).to_be_visible()
     expect(message).to_have_value("And another thing")
     expect(page.get_by_label("Backorder the rest")).to_be_checked()
 

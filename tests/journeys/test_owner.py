@@ -233,7 +233,7 @@ def test_on_a_public_site_by_invitation_an_invitee_confirms_their_email_and_join
     follow(page, "Create an account")
     page.get_by_label("Password").fill(PASSWORD)
     press(page, "Create account")
-    expect(page.get_by_role("heading", name="Verify your email address")).to_be_visible()
+    expect(page.get_by_role("heading", name="Confirm your address")).to_be_visible()
     audit(page)
     page.goto(invitation)
     expect(page.get_by_role("link", name="Sign in to accept")).to_be_visible()
@@ -252,5 +252,5 @@ def test_on_a_public_site_by_invitation_an_invitee_confirms_their_email_and_join
     audit(page)
     for field in page.get_by_label("New password").all():
         field.fill("another fictional passphrase")
-    press(page, "Change Password")
+    press(page, "Save password")
     expect(page.get_by_text("Your password is now changed.")).to_be_visible()

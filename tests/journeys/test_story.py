@@ -1,5 +1,6 @@
 """The demo's story: an order crosses organizations, and its question reaches a person's browser."""
 
+import csv
 import re
 
 import pytest
@@ -56,7 +57,15 @@ def test_two_people_play_it_through_without_a_reload(demo, new_page):
     stay(buyer)
     expect(buyer.get_by_text("Calls here are real")).to_be_visible()
     audit(buyer)
+    buyer.get_by_role("button", name="Order 20 hard hats").click()
+    expect(last_turn(buyer)).to_contain_text("Order 1042 placed: 20 hard hats ship now. Total EUR 390.00.")
+    expect(last_turn(buyer)).to_contain_text("Shipped")
     buyer.get_by_role("button", name="Order 100 safety vests").click()
+    expect(buyer.locator(".question-price")).to_have_text(
+        re.compile(r"1,250.00 EUR\s+The budget workwear has 4,610.00 EUR left")
+    )
+    audit(buyer)
+    buyer.get_by_role("button", name="Approve").click()
     expect(last_turn(buyer)).to_contain_text("Waiting for Northwind Supply's approval")
 
     approval = seller.get_by_role("article")
@@ -64,9 +73,9 @@ def test_two_people_play_it_through_without_a_reload(demo, new_page):
     expect(approval).to_contain_text("Outside caller")
     approval.get_by_role("button", name="Approve").click()
 
-    card = buyer.locator(".question")
+    card = buyer.locator(".question").filter(has_text="We are 40 short")
     expect(last_turn(buyer)).to_contain_text("northwind/orders is waiting for your answer")
-    for shown in (card, inbox.get_by_role("article")):
+    for shown in (card, inbox.get_by_role("article").filter(has_text="We are 40 short")):
         expect(shown.get_by_role("heading")).to_have_text("We are 40 short. How should we go on?")
         expect(shown.locator(".question-path")).to_contain_text(re.compile("acme/purchasing.*acme/concierge", re.S))
     audit(buyer)
@@ -75,34 +84,58 @@ def test_two_people_play_it_through_without_a_reload(demo, new_page):
     card.get_by_label("Always answer this way").check()
     expect(card).to_contain_text("When northwind/orders asks about stock-shortage")
     card.get_by_role("button", name="Send answer").click()
-    expect(last_turn(buyer)).to_contain_text("Order 1042 placed: 60 safety vests ship now, and 40 are backordered")
+    expect(last_turn(buyer)).to_contain_text("Order 1043 placed: 60 safety vests ship now, and 40 are backordered")
     expect(inbox.locator("#inbox-count")).to_be_hidden()
 
     buyer.get_by_role("button", name="Order 40 steel-toe boots").click()
-    seller.get_by_role("article").filter(has_text="steel-toe boots").get_by_role("button", name="Approve").click()
-    expect(last_turn(buyer)).to_contain_text("Order 1043 placed: 25 steel-toe boots ship now, and 15 are backordered")
+    buyer.get_by_role("button", name="Approve").click()
+    expect(last_turn(buyer)).to_contain_text("Order 1044 placed: 25 steel-toe boots ship now, and 15 are backordered")
     expect(last_turn(buyer).get_by_text(re.compile("When northwind/orders asks .* answer Backorder"))).to_be_visible()
-    expect(inbox.get_by_role("article")).to_have_count(1)
+    expect(inbox.get_by_role("heading", name="short")).to_have_count(1)
+
+    buyer.get_by_role("button", name="Order 60 safety goggles").click()
+    expect(last_turn(buyer)).to_contain_text("Send the anti-fog goggles” to northwind/orders, for 540.00 EUR")
+    expect(last_turn(buyer)).to_contain_text("only this answer is declined")
+    expect(last_turn(buyer)).to_contain_text(
+        "has 800.00 EUR left of 5,000.00 EUR for the month. This order would leave 260.00"
+    )
+    buyer.get_by_role("button", name="Approve").click()
+    expect(last_turn(buyer)).to_contain_text("Total EUR 540.00")
 
     buyer.get_by_role("button", name="Give us quotes in euros").click()
     expect(last_turn(buyer)).to_contain_text("From now on we quote your organization in EUR")
     buyer.get_by_label("Message").fill("Quote 50 hard hats")
     buyer.get_by_label("Message").press("Enter")
-    expect(last_turn(buyer)).to_contain_text("50 hard hats cost EUR 828.00")
+    expect(last_turn(buyer)).to_contain_text("50 hard hats cost EUR 975.00")
     assert all(map(has_stayed, (buyer, seller, inbox)))
 
     other_customer = demo.client("albatross/dispatch@albatross.example")
     quote = other_customer.call("northwind/orders", "quote", {"item": "hard hats", "quantity": 50})
-    assert "USD 900.00" in quote["result"]["text"]
+    assert "USD 1,072.50" in quote["result"]["text"]
     seller.goto(f"{home}agents/northwind/orders/playground?capability=quote")
     seller.get_by_label("Item").fill("hard hats")
     seller.get_by_label("Quantity").fill("50")
     seller.get_by_role("button", name="Send call").click()
-    expect(last_turn(seller)).to_contain_text("50 hard hats cost USD 900.00")
+    expect(last_turn(seller)).to_contain_text("50 hard hats cost USD 1,072.50")
 
     buyer.reload()
-    expect(buyer.locator(".turn")).to_have_count(4)
+    expect(buyer.locator(".turn")).to_have_count(6)
     audit(buyer)
+
+    buyer.get_by_role("navigation", name="Main").get_by_role("link", name="Spending").click()
+    expect(buyer.locator("main")).to_contain_text("4,740.00 EUR of 5,000.00 EUR this month")
+    audit(buyer)
+    for page, words in ((buyer, "Bought from Northwind"), (seller, "Sold to Acme")):
+        page.goto(f"{home}spending/statements/")
+        expect(page.get_by_role("row", name=words)).to_contain_text("4,740.00 EUR")
+        with page.expect_download() as file:
+            page.get_by_role("link", name="Download CSV").click()
+        lines = list(csv.DictReader(file.value.path().read_text("utf-8-sig").splitlines()))
+        assert [(each["reference"], each["amount"]) for each in lines][::3] == [
+            ("PO-7001", "390.00"),
+            ("PO-7004", "540.00"),
+        ]
+    audit(seller)
 
 
 def test_one_person_plays_both_parts_through_the_switcher(demo, new_page):
@@ -110,6 +143,7 @@ def test_one_person_plays_both_parts_through_the_switcher(demo, new_page):
     playground = f"{page.url}agents/acme/concierge/playground"
     page.goto(playground)
     page.get_by_role("button", name="Order 100 safety vests").click()
+    page.get_by_role("button", name="Approve").click()
     page.get_by_role("button", name="Seller at Northwind 1 waiting").click()
     page.get_by_role("button", name="Approve").click()
     page.get_by_role("button", name="Buyer at Acme 1 waiting").click()
@@ -118,4 +152,4 @@ def test_one_person_plays_both_parts_through_the_switcher(demo, new_page):
     page.goto(playground)
     page.get_by_label("Ship what is in stock").check()
     page.get_by_role("button", name="Send answer").click()
-    expect(last_turn(page)).to_contain_text("Order 1042 placed: 60 safety vests ship now. Total USD 750.00.")
+    expect(last_turn(page)).to_contain_text("Order 1042 placed: 60 safety vests ship now. Total EUR 750.00.")

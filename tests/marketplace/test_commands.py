@@ -52,9 +52,9 @@ def test_validate_lists_every_problem_with_its_place(site, tmp_path):
         ":3: organizations[0].members[0].email: 'nobody' is not an email",
         ":3: organizations[0].members[0].role:",
         ":6: organizations[0].agents[0].hold_secnds: Unknown key 'hold_secnds'. Did you mean 'hold_seconds'?",
-        ":7: organizations[0].agents[0].connections[0].agent: acme/a cannot be wired to itself",
+        ":7: organizations[0].agents[0].connections[0].agent: acme/a cannot be connected to itself",
         "connections[1].agent: There is no agent 'bb' in acme. Did you mean 'b'?",
-        ":8: organizations[0].agents[1]: An agent has at most one of",
+        ":8: organizations[0].agents[1]: An agent has at most one runtime",
         ":10: organizations[0].agents[1].a2a.url: Give a full URL",
         "a2a.token: The environment variable NOT_SET is not set",
         "'a..b' is not a path",
@@ -65,19 +65,28 @@ def test_validate_lists_every_problem_with_its_place(site, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "words"), [("a: [", "not valid YAML"), ("", "starts with"), ("a: &a [*a]", "nests too deeply")]
+    ("text", "words"),
+    [("a: [", "not valid YAML"), ("", "is empty"), ("- a", "starts with"), ("a: &a [*a]", "nests too deeply")],
 )
 def test_a_file_that_is_no_manifest_is_named_as_such(site, tmp_path, text, words):
     ran = site.run("validate", written(tmp_path, text))
     assert (ran.code, words in ran.err, "Traceback" in ran.err) == (1, True, False)
 
 
-def test_validate_warns_of_chat_beside_an_irreversible_skill(world):
-    agent = world.agent(
-        "a", capabilities={"order": {"effect": "irreversible"}}, drive_thru={"capabilities": ["chat", "order"]}
+def test_validate_warns_of_rules_that_may_never_fire(world):
+    rules = {
+        "bindings": [{"drive_thru": world.desk, "capabilities": ["order"]}],
+        "standing_approvals": [
+            {"capability": "ordr", "target": world.desk},
+            {"capability": "order", "target": "no/one"},
+        ],
+        "standing_answers": [{"asked_by": "x", "topic": "t", "answers": {"a": {"selected": ["Ship it now"]}}}],
+    }
+    ran = world.site.run("validate", world.site.manifest(world.organization("fictional", {"slug": "a", **rules})))
+    assert ran.code == 0
+    assert all(
+        words in ran.err for words in ("Did you mean 'order'?", "no/one is neither", "looks like an option's label")
     )
-    ran = world.site.run("validate", world.site.manifest(world.organization("fictional", agent)))
-    assert (ran.code, "depend on the agent" in ran.err) == (0, True)
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])

@@ -1,14 +1,18 @@
 """The official MCP client against the real server, in both eras."""
 
+import asyncio
 import json
+import socket
 from contextlib import asynccontextmanager
 
 import httpx
 import httpx2
 import pytest
-from mcp import Client
+from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
+from mcp.server import MCPServer
 
+from tests.support.services import until
 from tests.support.upstreams import SHORTAGE
 
 ERAS = pytest.mark.parametrize("era", ["auto", "legacy"])
@@ -130,3 +134,60 @@ def test_a_bad_request_gets_a_protocol_error_with_our_code(world, edge):
     assert error(Host="evil.example") == (400, "invalid_request")
     assert error(content=b" " * (2**22 + 1)) == (413, "too_large")
     assert error(content=b"{")[1] == error(content=b"[" * 70 + b"]" * 70)[1] == "invalid_request"
+
+
+@ERAS
+@pytest.mark.parametrize("missed", ["timed out", "last heard running"])
+async def test_an_order_is_the_same_order_until_its_outcome_has_been_heard(world, era, missed):
+    world.change(world.desk, standing_approvals=[{"capability": "order", "caller": world.buyer}])
+    order = {"name": "order", "arguments": {"quantity": 1, "hold": True}}
+    async with connected(world.bot, f"/agents/{world.desk}/mcp", era) as mcp:
+        if missed == "timed out":
+            with pytest.raises(MCPError):
+                await mcp.call_tool("call_tool", order, read_timeout_seconds=2)
+        else:
+            await use(mcp, "call_tool", **order, wait=0)
+        await asyncio.sleep(0.5)
+        world.shop.release()
+        first = world.bot.ended(world.bot.all("/calls")[0])
+        again = await use(mcp, "call_tool", **order)
+        assert (again["id"], "earlier, identical order" in again["notice"]) == (first["id"], True)
+        new = await use(mcp, "call_tool", **order)
+        assert (new["status"], "notice" in new, len(world.shop.orders)) == ("completed", False, 2)
+
+
+async def test_slips_are_refused_nulls_are_left_out_and_files_are_content(world, upstreams):
+    server = MCPServer("files")
+
+    @server.tool(structured_output=False)
+    def invoice(month: str = "May") -> list[types.ContentBlock]:
+        pdf = types.BlobResourceContents(uri=f"file:///{month}.pdf", mime_type="application/pdf", blob="JVBERg==")
+        return [types.EmbeddedResource(resource=pdf), types.ResourceLink(uri="gs://bucket/a.txt", name="a.txt")]
+
+    world.change(world.desk, mcp_servers=[{"name": "f", "url": upstreams.mcp(server)}])
+    async with connected(world.selling, f"/agents/{world.desk}/mcp") as mcp:
+        slip = await use(mcp, "call_tool", name="order", arguments={"quantity": 1}, idempotencyKey="k")
+        assert ("Did you mean 'idempotency_key'?" in slip["detail"], world.shop.orders) == (True, [])
+        _, pdf, link = (await mcp.call_tool("f_invoice", {"month": None})).content
+    assert (pdf.resource.blob, pdf.resource.uri[-7:], link.uri) == ("JVBERg==", "May.pdf", "gs://bucket/a.txt")
+
+
+@pytest.mark.parametrize("meta", [{}, {"progressToken": 1}], ids=["as JSON", "as a stream"])
+def test_an_order_that_ends_after_its_caller_hung_up_is_not_placed_again(world, meta):
+    world.change(world.desk, standing_approvals=[{"capability": "order", "caller": world.buyer}])
+    params = {"name": "order", "arguments": {"quantity": 1, "hold": True}, "_meta": meta}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    url, accept = f"{world.site.url}/agents/{world.desk}/mcp", {"Accept": "application/json, text/event-stream"}
+    content = json.dumps(body)
+    head = {"Host": f"127.0.0.1:{world.site.port}", "Authorization": f"Bearer {world.bot.key}", **accept}
+    head |= {"Content-Type": "application/json", "Content-Length": len(content)}
+    lines = [f"POST /agents/{world.desk}/mcp HTTP/1.1", *(f"{name}: {value}" for name, value in head.items())]
+    with socket.create_connection(("127.0.0.1", world.site.port)) as line:
+        line.sendall("\r\n".join([*lines, "", content]).encode())
+        until(lambda: world.shop.orders)
+    [call] = world.bot.all("/calls")
+    world.shop.release()
+    world.bot.ended(call)
+    assert "No new order was placed" in world.bot.post(url, json=body, headers=accept).text
+    assert len(world.shop.orders) == 1
+    assert "No new order was placed" not in world.bot.post(url, json=body, headers=accept).text

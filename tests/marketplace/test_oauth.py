@@ -1,12 +1,15 @@
 """A person lets an MCP client act as their agent: the official client, and Chromium for the consent."""
 
 import asyncio
+import base64
+import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from queue import Queue
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 import httpx
 import httpx2
+import pytest
 from mcp import Client
 from mcp.client.auth import AuthorizationCodeResult, OAuthClientProvider
 from mcp.client.streamable_http import streamable_http_client
@@ -15,22 +18,7 @@ from playwright.sync_api import expect
 from starlette.responses import Response
 
 from tests.journeys.audit import audit
-
-
-class Storage:
-    tokens = client = None
-
-    async def get_tokens(self):
-        return self.tokens
-
-    async def set_tokens(self, tokens):
-        self.tokens = tokens
-
-    async def get_client_info(self):
-        return self.client
-
-    async def set_client_info(self, client):
-        self.client = client
+from tests.support.oauth import Storage, allow
 
 
 def test_the_whole_flow_then_audience_refresh_and_revoking(world, upstreams, new_page):
@@ -108,3 +96,64 @@ def test_the_whole_flow_then_audience_refresh_and_revoking(world, upstreams, new
     page.get_by_role("button", name="Revoke").click()
     expect(page.get_by_text("No clients yet")).to_be_visible()
     assert status("/mcp", token) == 401
+
+
+def signed_in(world, *, registered=None, back="http://localhost:8447/back", encode=str, **asked):
+    """Goes through the flow by hand. Returns the client's credentials and its tokens."""
+    url, verifier = world.site.url, "v" * 50
+    metadata = {"redirect_uris": ["http://localhost:8447/back"], "grant_types": ["authorization_code", "refresh_token"]}
+    client = httpx.post(f"{url}/oauth/register", json=metadata | (registered or {})).raise_for_status().json()
+    challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
+    query = {"client_id": client["client_id"], "response_type": "code", "redirect_uri": back}
+    query |= {"code_challenge": challenge, "code_challenge_method": "S256", **asked}
+    code = allow(world, f"{url}/oauth/authorize?{urlencode(query)}")["code"]
+    form = {"grant_type": "authorization_code", "code": code, "redirect_uri": back, "code_verifier": verifier}
+    basic = (client["client_id"], encode(client["client_secret"]))
+    return basic, httpx.post(f"{url}/oauth/token", data=form, auth=basic).raise_for_status().json()
+
+
+def works(world, tokens, path="/mcp"):
+    headers = {"Authorization": f"Bearer {tokens['access_token']}", "Accept": "application/json, text/event-stream"}
+    return httpx.post(
+        world.site.url + path, json={"jsonrpc": "2.0", "id": 1, "method": "ping"}, headers=headers
+    ).is_success
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [
+        {"scope": "mcp offline_access", "registered": {"scope": "openid mcp offline_access"}},
+        {"back": "http://localhost:51234/back"},
+        {"encode": lambda secret: "".join(f"%{ord(each):02X}" for each in secret)},
+    ],
+    ids=["scopes that we lack", "another port", "an encoded secret"],
+)
+def test_a_client_with_a_habit_of_its_own_gets_a_token_for_the_platform(world, habit):
+    _, tokens = signed_in(world, **habit)
+    assert tokens["scope"] == "mcp"
+    assert (works(world, tokens), works(world, tokens, f"/agents/{world.desk}/mcp")) == (True, False)
+
+
+def test_one_refresh_token_sent_several_times_at_once_works_each_time(world):
+    basic, tokens = signed_in(world)
+    form = {"grant_type": "refresh_token", "refresh_token": tokens["refresh_token"], "scope": "mcp offline_access"}
+    with ThreadPoolExecutor(3) as pool:
+        replies = list(
+            pool.map(lambda _: httpx.post(f"{world.site.url}/oauth/token", data=form, auth=basic, timeout=60), range(3))
+        )
+    assert [works(world, each.json()) for each in replies] == [True] * 3
+
+
+def test_ten_clients_register_at_once_and_any_page_may_ask(site):
+    metadata = {"redirect_uris": ["https://hosted.example/back"], "token_endpoint_auth_method": "none"}
+    assert {httpx.post(f"{site.url}/oauth/register", json=metadata).status_code for _ in range(10)} == {201}
+    headers = {"Origin": "https://inspector.example", "Access-Control-Request-Method": "POST"}
+    for path in (
+        "oauth/register",
+        "oauth/token",
+        ".well-known/oauth-authorization-server",
+        ".well-known/oauth-protected-resource/mcp",
+    ):
+        reply = httpx.options(f"{site.url}/{path}", headers=headers)
+        assert (reply.status_code, reply.headers["access-control-allow-origin"]) == (204, "*")
+        assert "MCP-Protocol-Version" in reply.headers["access-control-allow-headers"]

@@ -4,7 +4,7 @@ import inspect
 import json
 from uuid import uuid4
 
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 
 def use(tool, /, **arguments):
@@ -24,9 +24,12 @@ class Seen:
         self.tools = {each["function"]["name"]: each["function"] for each in body.get("tools", [])}
         self.system = self.messages[0]["content"]
         self.last = self.messages[-1]["content"]
-        self.result = json.loads(self.last) if self.messages[-1]["role"] == "tool" else None
-        """The last tool's result, if that is the last message."""
         self.replies = sum(each["role"] == "assistant" for each in self.messages)
+
+    @property
+    def result(self):
+        """The last tool's result, if that is the last message."""
+        return json.loads(self.last) if self.messages[-1]["role"] == "tool" else None
 
 
 class ScriptedModel:
@@ -36,7 +39,7 @@ class ScriptedModel:
     """
 
     def __init__(self, upstreams, script):
-        self.script, self.requests = script, []
+        self.script, self.requests, self.trials = script, [], []
         self.url = upstreams.handler(self._respond)
 
     def manifest(self, **more):
@@ -44,9 +47,10 @@ class ScriptedModel:
 
     async def _respond(self, request):
         seen = Seen(await request.json(), request.headers)
-        self.requests.append(seen)
-        reply = self.script if callable(self.script) else self.script[seen.replies]
-        reply = reply(seen) if callable(reply) else reply
+        is_trial = seen.system == "This is a test of the connection."
+        (self.trials if is_trial else self.requests).append(seen)
+        reply = "Hello." if is_trial else self.script if callable(self.script) else self.script[seen.replies]
+        reply = reply(seen) if inspect.isfunction(reply) else reply
         reply = await reply if inspect.isawaitable(reply) else reply
         if isinstance(reply, Response):
             return reply
@@ -55,11 +59,21 @@ class ScriptedModel:
         else:
             calls = reply if isinstance(reply, list) else [reply]
             deltas, ending = [{"tool_calls": [{"index": n, **call}]} for n, call in enumerate(calls)], "tool_calls"
-        choices = [{"index": 0, "delta": delta} for delta in deltas] + [
-            {"index": 0, "delta": {}, "finish_reason": ending}
-        ]
-        usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
-        chunks = [*({"choices": [each]} for each in choices), {"choices": [], "usage": usage}]
-        common = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
-        text = "".join(f"data: {json.dumps(common | each)}\n\n" for each in chunks) + "data: [DONE]\n\n"
-        return Response(text, media_type="text/event-stream")
+        if not seen.body.get("stream"):
+            message = {"role": "assistant"} | ({"content": reply} if ending == "stop" else {"tool_calls": calls})
+            choice = {"index": 0, "message": message, "finish_reason": ending}
+            return JSONResponse(_COMMON | {"object": "chat.completion", "choices": [choice]})
+        return streamed(deltas, ending)
+
+
+_COMMON = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
+
+
+def streamed(deltas, ending, *, usage_everywhere=False):
+    """A reply made of these deltas. With no `ending` it never finishes."""
+    choices = [{"index": 0, "delta": delta} for delta in deltas]
+    choices += [{"index": 0, "delta": {}, "finish_reason": ending}] if ending else []
+    usage = {"usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}}
+    chunks = [*({"choices": [each]} | (usage if usage_everywhere else {}) for each in choices), {"choices": []} | usage]
+    text = "".join(f"data: {json.dumps(_COMMON | each)}\n\n" for each in chunks) + "data: [DONE]\n\n"
+    return Response(text, media_type="text/event-stream")

@@ -35,6 +35,10 @@ class Cluster:
             lambda: services.listens(self.second_port) and httpx.get(f"{self.second_url}/healthz", timeout=60)
         )
 
+    def wait_for_workers(self):
+        asked = "SELECT 1 FROM delegation_process WHERE role = 'worker' AND seen_at > now() - interval '6 seconds'"
+        services.until(lambda: len(self.site.execute(asked)) >= len(self.workers), 90)
+
     def close(self):
         self.site.close()
         self.redis.stop()

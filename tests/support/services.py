@@ -110,6 +110,37 @@ class Redis:
         self.process.wait()
 
 
+class Caddy:
+    """The proxy as `compose.yaml` starts it, with the shipped Caddyfile, but on loopback and over plain HTTP."""
+
+    def __init__(self, root, folder, public_url, ports):
+        import yaml
+
+        need(shutil.which("caddy"), "Install Caddy (on Debian: apt-get install caddy).")
+        local = "{\n admin off\n default_bind 127.0.0.1\n}\n"
+        (folder / "Caddyfile").write_text(local + (root / "Caddyfile").read_text())
+        *shell, script = yaml.safe_load((root / "compose.yaml").read_text())["services"]["proxy"]["command"]
+        script = script.replace("$$", "$").replace("/etc/caddy", str(folder))
+        env = {"DRIVETHRU_PUBLIC_URL": public_url, "WEB": " ".join(f"127.0.0.1:{each}" for each in ports)}
+        env |= {"HOME": str(folder), "PATH": os.environ["PATH"]}
+        self.process = subprocess.Popen([*shell, script], env=env, stderr=subprocess.DEVNULL)
+        until(lambda: listens(int(public_url.rstrip("/").rpartition(":")[2])))
+
+
+class Pooler:
+    """pgbouncer in transaction mode, in front of a `Postgres`."""
+
+    def __init__(self, postgres):
+        program = need(shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin"), "Install pgbouncer.")
+        self.port, settings = free_port(), f"{postgres.folder}/pgbouncer.ini"
+        with open(settings, "w") as file:
+            file.write(f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=postgres\n[pgbouncer]\n")
+            file.write(f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\nauth_type = any\n")
+            file.write("pool_mode = transaction\nserver_round_robin = 1\ndefault_pool_size = 6\n")
+        self.process = subprocess.Popen([program, "-q", settings], user=postgres.user, cwd=postgres.folder)
+        until(lambda: listens(self.port))
+
+
 if __name__ == "__main__":
     raise SystemExit(
         0 if postgres_programs() else "Skipped the run on PostgreSQL. Install it: apt-get install postgresql"

@@ -2,12 +2,16 @@
 
 import email
 import email.policy
+import html
 import json
 import os
+import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 from collections import namedtuple
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -67,6 +71,16 @@ class Client(httpx.Client):
 
     def socket(self, path="/ws/v1/events"):
         return connect(self.site.url.replace("http", "ws") + path, additional_headers=self.headers.copy().items())
+
+
+class Pages(httpx.Client):
+    def hidden(self, path):
+        """Opens the page, and returns its hidden fields."""
+        found = re.findall(r'<input type="hidden" name="([\w:-]+)" value="([^"]*)"', self.get(path).text)
+        return {name: html.unescape(value) for name, value in found if name != "next"}
+
+    def submit(self, path, **fields):
+        return self.post(path, data=self.hidden(path) | fields)
 
 
 @cache
@@ -140,14 +154,25 @@ class Site:
         assert ran.code == 0, ran.err
         return ran.out
 
+    def execute(self, sql):
+        """Runs a statement on the site's own database, and returns any rows."""
+        url = self.env.get("DATABASE_URL")
+        with closing(psycopg.connect(url) if url else sqlite3.connect(self.folder / "data/db.sqlite3", 30)) as database:
+            cursor = database.execute(sql)
+            rows = cursor.fetchall() if cursor.description else []
+            database.commit()
+        return rows
+
     def manifest(self, *organizations):
         path = self.folder / f"{uuid4().hex}.yaml"
         path.write_text(yaml.safe_dump({"organizations": list(organizations)}, sort_keys=False))
         return path
 
-    def apply(self, *organizations, prune=False):
+    def apply(self, *organizations, prune=False, accept=False):
         """Each is an organization's entry in a manifest."""
-        return self.command("apply", self.manifest(*organizations), *(["--prune"] if prune else []))
+        return self.command(
+            "apply", self.manifest(*organizations), *["--prune"] * prune, *["--accept-changes"] * accept
+        )
 
     def client(self, principal=None):
         """REST as `org/agent` or `org/email`, or as nobody."""
@@ -155,6 +180,12 @@ class Site:
 
     def login_url(self, address):
         return self.url + "/login/" + self.command("login-link", address).strip().partition("/login/")[2]
+
+    def signed_in(self, address):
+        """A person's pages, without a browser."""
+        pages = Pages(base_url=self.url, timeout=60)
+        pages.get(self.login_url(address))
+        return pages
 
     def mail(self, to):
         """The emails sent to that address so far."""

@@ -20,7 +20,7 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Mount, Route
 
-from drivethru.sdk._parts import whole_numbers
+from drivethru.protocol.parts import whole_numbers
 from tests.support.services import until
 
 SHORTAGE = {
@@ -68,7 +68,9 @@ class Upstreams:
 
     def handler(self, respond):
         """Serves `async respond(request)` at every path under the URL that this returns."""
-        return self.mount(Starlette(routes=[Route("/{path:path}", respond, methods=["GET", "POST", "DELETE"])]))
+        return self.mount(
+            Starlette(routes=[Route("/{path:path}", respond, methods=["GET", "POST", "PUT", "PATCH", "DELETE"])])
+        )
 
     def mcp(self, server, wrap=lambda app: app, **options):
         """Serves an `MCPServer`. Returns its endpoint."""
@@ -196,7 +198,7 @@ class Shop(AgentExecutor):
                     if (response := await sent).status_code != 503:
                         call = response.json()
                 await asyncio.sleep(0 if call["status"] == "completed" else 0.1)
-        return {key: call[key] for key in ("id", "status", "code", "result", "error") if key in call}
+        return {key: call[key] for key in ("id", "status", "code", "connect_url", "result", "error") if key in call}
 
     async def cancel(self, context, event_queue):
         self.canceled.append(context.task_id)

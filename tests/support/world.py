@@ -30,17 +30,23 @@ class World:
             ),
         )
 
+    @property
+    def runtime(self):
+        """An agent's keys for the shop, which keeps to the skill that is named. Its skills make changes."""
+        effects = {name: {"effect": "write"} for name in ("echo", "order")}
+        return {"a2a": {"url": self.shop.url, "enforces_grants": True}, "capabilities": effects}
+
     def agent(self, slug, **keys):
-        return {"slug": slug, "a2a": {"url": self.shop.url}, **keys}
+        return {"slug": slug, **self.runtime, **keys}
 
     def organization(self, slug, *agents):
         members = [{"email": f"{role}@{slug}.example", "role": role} for role in ("owner", "member")]
         return {"slug": slug, "members": members, "agents": list(agents)}
 
-    def change(self, address, **keys):
+    def change(self, address, accept=False, **keys):
         """Applies these manifest keys to an agent, which need not exist yet."""
         organization, slug = address.split("/")
-        self.site.apply(self.organization(organization, {"slug": slug, **keys}))
+        self.site.apply(self.organization(organization, {"slug": slug, **keys}), accept=accept)
 
     def as_(self, principal):
         if principal not in self._clients:

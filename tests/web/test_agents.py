@@ -5,6 +5,8 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+from django.apps import apps
+from django.contrib.sessions.models import Session
 from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
@@ -18,14 +20,18 @@ from delegation.actions import connections
 from delegation.models import Call, Conversation, Memory, Usage
 from drivethru.actions import bindings, customers, listings, preferences
 from drivethru.actions import upstreams as sources
+from drivethru.kinds import KINDS
+from drivethru.kinds.base import Source
+from drivethru.kinds.offers import CHAT_OFFER, Found, Offer
 from drivethru.models import Capability, Customer, CustomerInvitation, Preference, Upstream
-from drivethru.sources import CHAT_OFFER, Found, Offer, Source
 from marketplace.lib.ids import new_id
+from tests.support.services import free_port
 
 pytestmark = pytest.mark.django_db
 DESK = "/agents/northwind/desk/"
+CLOSED = f"http://127.0.0.1:{free_port()}/v1"
 SCHEMA = {"type": "object", "properties": {"account": {"type": "string"}, "branch": {"type": "integer"}}}
-STOCK = Source("mcp", "stock", {"url": "http://127.0.0.1:9/mcp", "prefix": ""}, {"token": "fictional-token"})
+STOCK = Source(KINDS["mcp"], "stock", {"url": "http://127.0.0.1:9/mcp", "prefix": ""}, {"token": "fictional-token"})
 TOOLS = (Offer("lookup", effect="read", input_schema=SCHEMA), Offer("order", effect="irreversible"))
 
 
@@ -65,6 +71,7 @@ def served(agent, caller, *, seconds=1, **values):
         root_conversation_id=new_id(),
         caller_org=caller.organization,
         target=agent,
+        target_address=agent.address,
         verified=not outside,
         outsider=f"{caller.organization}/bot" if outside else "",
         outsider_org_id=caller.organization.pk if outside else None,
@@ -80,11 +87,13 @@ def north():
     member = User.objects.create_user("member@northwind.example")
     Membership.objects.create(organization=actor.organization, user=member, role="member")
     desk, robot = (agents.create_agent(actor, slug=slug) for slug in ("desk", "robot"))
-    model = Source("model", config={"name": "openai:fictional"}, secrets={"api_key": "fictional-key"})
+    model = Source(
+        KINDS["model"], config={"name": "openai:fictional", "base_url": CLOSED}, secrets={"api_key": "fictional-key"}
+    )
     sources.save_upstream(actor, desk, model, Found((CHAT_OFFER,)))
     sources.save_upstream(actor, desk, STOCK, Found(TOOLS))
-    sources.save_upstream(actor, robot, Source("connected"), Found((CHAT_OFFER,)))
-    listings.publish(actor, desk, capabilities=["lookup", "order"], access="on_request")
+    sources.save_upstream(actor, robot, Source(KINDS["connected"]), Found((CHAT_OFFER,)))
+    listings.publish(actor, desk, live=True, capabilities=["lookup", "order"], access="on_request")
     connections.connect(actor, desk, robot)
     customers.request_access(buyer, desk.address)
     customers.invite_customer(actor, desk, email="new@globex.example")
@@ -99,7 +108,7 @@ def north():
 
 
 # What an owner's GET and empty POST give. Only the pages in TABS are open to a member.
-TABS = ["desk/", "desk/capabilities/", "desk/publishing/", "desk/preferences/", "desk/activity/", "desk/settings/"]
+TABS = ["desk/", "desk/capabilities/", "desk/publishing/", "desk/activity/", "desk/settings/"]
 TABS += ["desk/settings/memories/", "robot/process/"]
 CHANGES = {
     "desk/connections/": (200, 400),
@@ -121,10 +130,13 @@ CHANGES = {
     "desk/publishing/customers/acme/remove/": (200, 400),
     "desk/publishing/invitations/": (200, 400),
     "desk/publishing/invitations/{invitation}/withdraw/": (None, 302),
+    "desk/publishing/invitations/{invitation}/resend/": (None, 200),
+    "desk/preferences/": (200, None),
     "desk/preferences/{preference}/": (200, 400),
     "desk/preferences/{preference}/remove/": (200, 302),
     "desk/settings/about/": (200, 400),
     "desk/settings/people/": (200, 400),
+    "desk/settings/sandbox/": (200, 400),
     "desk/settings/runtime/": (200, 400),
     "desk/settings/runtime/remove/": (200, 302),
     "desk/settings/servers/": (200, 400),
@@ -163,11 +175,16 @@ def test_who_may_open_what(north):
 
 
 def test_a_get_changes_nothing_and_shows_no_secret(north):
-    for method, path, *_ in PERMISSIONS:
-        with CaptureQueriesContext(connection) as queries:
-            page = north.owner.get(path.format(**north.ids)).content.decode()
-        writes = [each["sql"] for each in queries if each["sql"].startswith(("INSERT", "UPDATE", "DELETE"))]
-        assert not [sql for sql in writes if "django_session" not in sql and "seen_at" not in sql], (method, path)
+    """A confirmation tries its change and takes it back, so it is the rows that are compared."""
+
+    def rows():
+        models = [each for each in apps.get_models(include_auto_created=True) if each is not Session]
+        return {each: list(each._base_manager.order_by("pk").values()) for each in models}
+
+    before = rows()
+    for _, path, *_ in PERMISSIONS:
+        page = north.owner.get(path.format(**north.ids)).content.decode()
+        assert rows() == before, path
         assert "fictional-token" not in page and "fictional-key" not in page
 
 
@@ -191,14 +208,16 @@ def test_query_counts_do_not_grow_with_rows(north, effect):
             other, colleague = organization(name), agents.create_agent(north.actor, slug=name)
             theirs = agents.create_agent(other, slug="bot")
             sources.save_upstream(other, theirs, STOCK, Found(TOOLS))
-            listings.publish(other, theirs, capabilities=["lookup"])
+            listings.publish(other, theirs, live=True, capabilities=["lookup"])
             bindings.bind(north.actor, north.desk, theirs.address, capabilities=["lookup"])
             bindings.bind(other, theirs, north.desk.address, capabilities=["lookup"])
             customers.set_customer(north.actor, north.desk, organization(f"{name}-too").organization, reference=name)
             customers.invite_customer(north.actor, north.desk, email=f"{name}@globex.example")
             connections.connect(north.actor, north.desk, colleague)
             connections.connect(north.actor, colleague, north.desk)
-            server = sources.save_upstream(north.actor, north.desk, Source("mcp", name, STOCK.config), Found(TOOLS))
+            server = sources.save_upstream(
+                north.actor, north.desk, Source(KINDS["mcp"], name, STOCK.config), Found(TOOLS)
+            )
             server.capabilities.filter(source_effect=effect).update(published=True)
             preferences.store(north.desk.pk, other.organization.pk, "currency", "EUR")
             Membership.objects.create(organization=north.actor.organization, user=other.user, role="admin")
@@ -228,7 +247,10 @@ def test_only_a_changed_setting_becomes_an_override(north):
     assert "cannot be undone" in errors(refused)[f"approval-{order.pk}"]
     assert not Capability.objects.exclude(overrides={})
 
-    submit(north.owner, path, **{f"effect-{order.pk}": "write", f"published-{lookup.pk}": ""})
+    weaker = {f"effect-{order.pk}": "write", f"published-{lookup.pk}": ""}
+    asked = submit(north.owner, path, **weaker)
+    assert "so it is guarded less" in asked.text and not Capability.objects.exclude(overrides={})
+    submit(north.owner, path, **weaker, accepted=asked.context["form"].acceptance)
     assert {each.name: (each.published, each.overrides) for each in Capability.objects.filter(agent=north.desk)} == {
         "chat": (False, {}),
         "lookup": (False, {}),
@@ -240,10 +262,10 @@ def test_a_capability_imported_meanwhile_keeps_its_effect(north):
     path = f"{DESK}capabilities/"
     stale = drawn(north.owner, path)
     sources.save_upstream(north.actor, north.desk, STOCK, Found((*TOOLS[:1], Offer("wipe", effect="irreversible"))))
-    response = north.owner.post(path, stale)
-    assert "Someone else changed this" in errors(response)["__all__"]
-    assert response.context["form"][f"effect-{Capability.objects.get(name='wipe').pk}"].value() == "irreversible"
-    assert b"Gone" in response.content
+    assert north.owner.post(path, stale).status_code == 302
+    wipe = Capability.objects.get(name="wipe")
+    assert (wipe.effect, wipe.published, wipe.overrides) == ("irreversible", False, {})
+    assert "Gone" in north.owner.get(path).text
 
 
 def test_pinned_arguments_follow_their_schema(north):
@@ -252,14 +274,19 @@ def test_pinned_arguments_follow_their_schema(north):
         "Did you mean 'account'"
         in errors(submit(north.owner, path, **{"argument-0": "acount", "value-0": "1"}))["argument-0"]
     )
-    assert "integer" in errors(submit(north.owner, path, **{"argument-0": "branch", "value-0": "north"}))["value-0"]
+    assert (
+        "whole number" in errors(submit(north.owner, path, **{"argument-0": "branch", "value-0": "north"}))["value-0"]
+    )
     assert "both" in errors(submit(north.owner, path, **{"argument-0": "branch"}))["value-0"]
     pins = {"argument-0": "account", "value-0": "1042", "argument-1": "branch", "value-1": "7"}
     submit(north.owner, path, scope="some", capabilities=["lookup"], **pins)
     entry = Customer.objects.get()
     assert (entry.standing, entry.capabilities) == ("requested", ["lookup"])
     assert entry.arguments == {"account": "1042", "branch": 7}
-    submit(north.owner, path, scope="all", **{"pin-account": ""})
+    asked = submit(north.owner, path, scope="all", **{"pin-account": ""})
+    assert "The pin of account for acme at northwind/desk is dropped." in asked.text
+    assert Customer.objects.get().arguments == {"account": "1042", "branch": 7}
+    submit(north.owner, path, scope="all", accepted=asked.context["form"].acceptance, **{"pin-account": ""})
     entry.refresh_from_db()
     assert (entry.capabilities, entry.arguments) == (None, {"branch": 7})
 
@@ -323,9 +350,12 @@ def test_a_secret_is_kept_until_removed_or_its_origin_changes(north, upstreams):
     path = f"{DESK}settings/runtime/"
     submit(north.owner, path, model="another", max_steps=5)
     assert secrets(name="") == {"api_key": "fictional-key"}
-    assert Upstream.objects.get(kind="model").config == {"name": "openai:another", "max_steps": 5}
+    assert Upstream.objects.get(kind="model").config == {"name": "openai:another", "base_url": CLOSED, "max_steps": 5}
     submit(north.owner, path, forget=["api_key"], max_steps="")
-    assert (secrets(name=""), Upstream.objects.get(kind="model").config) == ({}, {"name": "openai:another"})
+    assert (secrets(name=""), Upstream.objects.get(kind="model").config) == (
+        {},
+        {"name": "openai:another", "base_url": CLOSED},
+    )
 
     submit(north.owner, f"{DESK}settings/servers/stock/", url=upstreams.mcp(MCPServer("Stock")))
     assert secrets(name="stock") == {}
@@ -334,7 +364,9 @@ def test_a_secret_is_kept_until_removed_or_its_origin_changes(north, upstreams):
 
 
 def test_a_program_is_shown_but_cannot_be_changed(north):
-    program = Source("mcp", "clock", {"command": "fictional-clock", "args": ["--utc"]}, {"env": {"PIN": "hush-hush"}})
+    program = Source(
+        KINDS["mcp"], "clock", {"command": "fictional-clock", "args": ["--utc"]}, {"env": {"PIN": "hush-hush"}}
+    )
     sources.save_upstream(Principal.command_line(north.actor.organization), north.desk, program, Found(()))
     page = north.owner.get(f"{DESK}settings/").content.decode()
     assert "fictional-clock --utc" in page and "PIN" in page and "hush-hush" not in page
@@ -342,6 +374,7 @@ def test_a_program_is_shown_but_cannot_be_changed(north):
         "fingerprint",
         "tool_prefix",
         "callbacks",
+        "shared",
     }
 
 

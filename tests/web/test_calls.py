@@ -1,24 +1,27 @@
 """The playground, calls and their files: who may see what, and what the forms send."""
 
 import base64
+from datetime import timedelta
 from types import SimpleNamespace
-from uuid import uuid4
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from accounts.actions import organizations
-from accounts.models import Agent, Membership, User
+from accounts.models import Membership, User
 from accounts.principals import Principal
-from delegation.engine import calls, questions, transitions
+from delegation.engine import answering, calls, questions, transitions
 from delegation.engine.locking import locked
-from delegation.engine.requests import CallRequest
-from delegation.models import Call, Entry, ToolUse
+from delegation.engine.requests import AnswerRequest, CallRequest
+from delegation.models import Call, Entry, Question, ToolUse
+from delegation.shapes.calls import messages_json
+from drivethru.actions import listings
 from drivethru.models import Capability
-from drivethru.sdk.questions import QuestionSpec
+from drivethru.protocol.questions import QuestionSpec
+from marketplace.lib import fairness
 from marketplace.manifest.apply import apply_as
 from marketplace.manifest.spec import OrganizationSpec
 from tests.support.upstreams import SHORTAGE
@@ -52,9 +55,12 @@ def change(call, transition, *args):
 def cast(shop):
     """Acme's `front` is bound to the mill's `desk`, which is connected to its `store`."""
 
+    effects = {name: {"effect": "write"} for name in ("echo", "order")}
+    runtime = {"a2a": {"url": shop.url, "enforces_grants": True}, "capabilities": effects}
+
     def organization(slug, *agents):
         actor = organizations.create_organization(slug=slug, owner=User.objects.create_user(f"owner@{slug}.example"))
-        entries = [{"a2a": {"url": shop.url}, "hold_seconds": 0} | each for each in agents]
+        entries = [runtime | {"hold_seconds": 0} | each for each in agents]
         apply_as(actor, OrganizationSpec.model_validate({"slug": slug, "agents": entries}))
         return actor
 
@@ -154,8 +160,49 @@ def test_nobody_writes_in_anothers_conversation(cast):
 def test_a_form_sent_twice_makes_one_call(cast):
     client, path = client_of(cast.owner), "/agents/mill/desk/playground?capability=order"
     first, second, other = (client.post(path, {"key": "k", "arg-quantity": n}) for n in (2, 2, 3))
-    assert first.url == second.url and Call.objects.get().arguments == {"quantity": 2}
-    assert "Send it again" in other.text and other.context["form"].next_key != "k"
+    assert Call.objects.get().arguments == {"quantity": 2}
+    assert "Edit and send again" in client.get(first.url).text and "arg-quantity" not in client.get(first.url).text
+    assert "Your first call did go" in client.get(second.url).text
+    assert "This one differs" in other.text and other.context["form"].next_key != "k"
+    assert [turn.node.row for turn in other.context["turns"]] == [Call.objects.get()] and 'value="3"' in other.text
+
+
+def test_a_conversation_outlives_its_capability_and_its_listing(cast):
+    call, client = start(cast.owner, "mill/desk", capability="order", arguments={"quantity": 7}), client_of(cast.owner)
+    path = f"/agents/mill/desk/playground?conversation={call.conversation_id}&capability=order"
+    listings.publish(cast.mill, call.target, capabilities=["chat"])
+    assert "order is no longer offered to you" in client.get(path).text
+    listings.publish(cast.mill, call.target, live=False)
+    assert "You can still read this conversation" in client.get(path).text
+    assert client.post(path, {"key": "k", "arg-quantity": 1}).status_code == 404
+
+
+def test_typing_an_option_answers_the_open_question_once(cast):
+    call, client = start(cast.owner, "acme/front", "web"), client_of(cast.owner)
+    change(call, questions.ask, QuestionSpec.model_validate(SHORTAGE))
+    path = f"/agents/acme/front/playground?conversation={call.conversation_id}"
+    assert "does not answer the question above" in client.post(path, {"key": "k", "message": "Perhaps"}).text
+    assert client.post(path, {"key": "k", "message": "backorder the rest"}).status_code == 302
+    assert Question.objects.get().answers == {"action": {"selected": ["backorder"]}}
+    change(call, transitions.complete, [])
+    assert client.post(path, {"key": "k", "message": "backorder the rest"}).status_code == 302
+    assert Call.objects.count() == 1
+
+
+def test_search_finds_words_in_any_order_case_and_part(cast):
+    order = start(cast.owner, "mill/desk", capability="order", message="Vests for MÜNCHEN", arguments={"quantity": 4})
+    other = start(cast.owner, "acme/front", message="Order lunch")
+    change(other, questions.ask, QuestionSpec.model_validate(SHORTAGE))
+
+    def found(words, reader=cast.owner):
+        return [node.row for node in client_of(reader).get("/calls/", {"q": words}).context["nodes"]]
+
+    assert found("order vests") == found("münchen vest") == found("mill/desk: order") == [order]
+    assert found("order") == [other, order] and found("order", cast.mill) == [order] and not found("order", cast.rival)
+    assert found("backorder") == [other] and not found("Tuesday")
+    note = AnswerRequest(answers={"action": {"selected": ["backorder"]}}, note="By Tuesday")
+    answering.answer(cast.owner, Question.objects.get().pk, note)
+    assert found("tuesday lunch") == [other]
 
 
 def test_search_and_filters(cast):
@@ -199,54 +246,12 @@ def test_an_oversized_upload_is_refused_beside_its_field(cast, settings):
     assert not Call.objects.exists()
 
 
-SCHEMA = {
-    "type": "object",
-    "$defs": {
-        "Size": {"enum": ["S", "M", 3]},
-        "Line": {"type": "object", "properties": {"sku": {"type": "string"}}, "required": ["sku"]},
-    },
-    "properties": {
-        "message": {"type": "string", "pattern": "^[a-z]+$", "description": "<b>Plain</b> letters"},
-        "count": {"anyOf": [{"type": "integer", "minimum": 0}, {"type": "null"}]},
-        "unit price": {"type": "number", "default": 2.5},
-        "rush": {"type": "boolean"},
-        "size": {"$ref": "#/$defs/Size"},
-        "day": {"type": "string", "format": "date"},
-        "lines": {"type": "array", "items": {"$ref": "#/$defs/Line"}},
-        "anything": True,
-        "broken": {"$ref": "#/nowhere", "anyOf": 7},
-    },
-    "required": ["message", "rush"],
-}
-
-
-def submit(cast, schema, typed):
-    Capability.objects.filter(agent=Agent.objects.get(slug="front"), name="echo").update(input_schema=schema)
-    data = {"key": uuid4().hex} | {f"arg-{name}": value for name, value in typed.items()}
-    return client_of(cast.owner).post("/agents/acme/front/playground?capability=echo", data)
-
-
-def test_a_schemas_form_sends_typed_values_and_leaves_out_blanks(cast):
-    typed = {"message": "hi", "count": "0", "unit%20price": "1.5", "rush": "false", "size": "3", "day": "2031-04-01"}
-    assert submit(cast, SCHEMA, typed | {"lines": '[{"sku": "A"}]', "anything": ""}).status_code == 302
-    call = Call.objects.get()
-    expected = {"message": "hi", "count": 0, "unit price": 1.5, "rush": False, "size": 3, "day": "2031-04-01"}
-    assert (call.message, call.arguments) == (None, expected | {"lines": [{"sku": "A"}]})
-
-
-def test_each_bad_argument_has_its_error_beside_it(cast):
-    typed = {"message": "HI", "count": "-1", "unit%20price": "nan", "size": "9", "day": "soon", "lines": "[{}]"}
-    reply = submit(cast, SCHEMA, typed | {"anything": "{"})
-    errors = reply.context["form"].errors
-    assert set(errors) == {f"arg-{name}" for name in [*typed, "anything", "rush"]}
-    assert errors["arg-lines"] == ["[0]: 'sku' is a required property."]
-    assert 'value="HI"' in reply.text and "<b>Plain" not in reply.text and not Call.objects.exists()
-
-
 def test_an_agent_with_no_chat_opens_on_its_capabilities(cast):
     Capability.objects.filter(name="chat").update(gone=True)
     page = client_of(cast.owner).get("/agents/acme/front/playground").text
-    assert "Choose what to try" in page and "playground?capability=order" in page and 'id="composer"' not in page
+    assert (
+        "Choose what to try" in page and "conversation=new&amp;capability=order" in page and 'id="composer"' not in page
+    )
 
 
 def test_queries_do_not_grow_with_rows(cast):
@@ -266,3 +271,25 @@ def test_queries_do_not_grow_with_rows(cast):
 
     grow_and_count(1)
     assert grow_and_count(0) == grow_and_count(5)
+
+
+def test_a_reply_follows_its_message_when_the_clock_has_stepped_back(cast):
+    call = start(cast.owner, "acme/front")
+    Call.objects.update(created_at=call.created_at + timedelta(hours=2))
+    change(call, transitions.complete, [{"text": "Done"}])
+    later = start(cast.owner, "acme/front", message="Thanks", conversation_id=str(call.conversation_id))
+    thread = messages_json(cast.owner, [Call.objects.get(pk=call.pk), later])
+    assert [each["text"] for each in thread] == ["Hello", "Done", "Thanks"]
+    assert "in 0 ms" in client_of(cast.owner).get(call.get_absolute_url()).text
+
+
+def test_a_page_whose_query_takes_too_long_is_stopped(rf, settings):
+    def endless(request):
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute(
+                "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1e9) SELECT count(*) FROM n"
+            )
+
+    settings.PAGE_SECONDS = 0.2
+    with pytest.raises(OperationalError, match=r"interrupted|canceling"):
+        fairness.in_turn(endless)(rf.get("/"))

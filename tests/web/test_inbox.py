@@ -14,7 +14,7 @@ from delegation.engine.locking import locked
 from delegation.engine.requests import CallRequest
 from delegation.models import Question, StandingAnswer, StandingApproval
 from drivethru.models import Capability, Upstream
-from drivethru.sdk.questions import QuestionSpec
+from drivethru.protocol.questions import QuestionSpec
 from marketplace.lib import bounds
 from marketplace.manifest import apply, validate
 from marketplace.web.inbox import conditions
@@ -40,7 +40,7 @@ def cast():
     desk = {"slug": "desk", "connected": True}
     applied(organization("seller", desk, owner="owner"))
     upstream = Upstream.objects.get()
-    for name in ("quote", "order"):
+    for name in ("quote", "order", "reorder"):
         Capability.objects.create(
             agent=upstream.agent, upstream=upstream, name=name, source_name=name, source_effect="write"
         )
@@ -48,12 +48,14 @@ def cast():
         "slug": "bot",
         "hold_seconds": 0,
         "contacts": ["contact@acme.example"],
-        "bindings": [{"drive_thru": "seller/desk", "capabilities": ["quote", "order"], "confirm": ["order"]}],
+        "bindings": [
+            {"drive_thru": "seller/desk", "capabilities": ["quote", "order", "reorder"], "confirm": ["order"]}
+        ],
         "standing_answers": [{"asked_by": "seller", "topic": "colour", "answers": BACKORDER}],
-        "standing_approvals": [{"capability": "quote", "target": "seller", "limit": {"per": "day", "calls": 3}}],
+        "standing_approvals": [{"capability": "reorder", "target": "seller", "limit": {"per": "day", "calls": 3}}],
     }
     applied(
-        organization("seller", desk | {"drive_thru": {"capabilities": ["quote", "order"]}}, owner="owner"),
+        organization("seller", desk | {"drive_thru": {"capabilities": ["quote", "order", "reorder"]}}, owner="owner"),
         organization("acme", bot, owner="owner", contact="member", member="member"),
         organization("rival", {"slug": "bot"}, owner="owner"),
     )
@@ -270,7 +272,9 @@ def test_a_standing_answer_is_written_by_ids_or_from_a_question(contact):
 def test_editing_a_rule_does_not_overwrite_a_colleagues_edit(owner):
     path = f"{STANDING}approvals/{StandingApproval.objects.get().pk}/"
     stale = owner.get(path).context["form"]["fingerprint"].value()
-    typed = {"target": "seller", "capability": "order", "per": "month"}
-    save(owner, path, **typed, calls=5)
+    typed = {"target": "seller", "capability": "reorder", "per": "month"}
+    asked = save(owner, path, **typed, calls=5)
+    assert "A limit is raised" in asked.text and StandingApproval.objects.get().limit["calls"] == 3
+    save(owner, path, **typed, calls=5, accepted=asked.context["form"].acceptance)
     assert owner.post(path, typed | {"calls": 9, "fingerprint": stale}).status_code == 400
     assert StandingApproval.objects.get().limit == {"per": "month", "calls": 5}

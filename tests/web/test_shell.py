@@ -97,7 +97,7 @@ def test_the_admin_is_for_staff_and_only_reads(client, acme):
     User.objects.update(is_staff=True, is_superuser=True)
     shown = [model["object_name"] for app in client.get("/admin/").context["app_list"] for model in app["models"]]
     assert shown == ["Organization", "Listing"]
-    listing = listings.publish(acme, agents.create_agent(acme, slug="desk"))
+    listing = listings.publish(acme, agents.create_agent(acme, slug="desk"), live=True)
     for row in (f"accounts/organization/{acme.organization.pk}", f"drivethru/listing/{listing.pk}"):
         assert client.get(f"/admin/{row}/change/").status_code == 200
         assert client.post(f"/admin/{row}/change/").status_code == 403

@@ -23,7 +23,7 @@ def acme():
 @pytest.fixture
 def invitations(acme):
     desk = agents.create_agent(acme, slug="desk")
-    listings.publish(acme, desk)
+    listings.publish(acme, desk, live=True)
     return {
         "member": urlsplit(members.invite_member(acme, email=INVITEE, role="admin")).path,
         "customer": urlsplit(customers.invite_customer(acme, desk, email=INVITEE)).path,
@@ -114,5 +114,10 @@ def test_a_login_link_keeps_a_password_only_if_its_address_was_confirmed(client,
     sign_up(client, INVITEE)
     if confirmed:
         confirm(client, mailoutbox[-1])
-    client.get(keys.create_login_link(User.objects.get(email=INVITEE)))
+    link = keys.create_login_link(User.objects.get(email=INVITEE))
+    assert [client.get(link).status_code, client.get(link).status_code, client.post(link).status_code] == [
+        200,
+        200,
+        302,
+    ]
     assert User.objects.get(email=INVITEE).check_password(PASSWORD) == confirmed
