@@ -230,7 +230,8 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
         if code == "outcome_unknown":
             began, ended = (datetime.fromisoformat(call[key]).timestamp() for key in ("created_at", "finished_at"))
             assert call["capability"] != "echo"
-            assert number in flaky.numbers or any(began <= last and first <= ended for first, last in run.windows), call
+            met_a_fault = number in flaky.numbers or any(began <= end and start <= ended for start, end in run.windows)
+            assert met_a_fault, f"{call} {began} {ended} {run.windows} {site.log()}"
         elif code == "approval_denied":
             assert number not in run.approved
         elif call["capability"] == "echo":
