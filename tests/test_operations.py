@@ -17,6 +17,7 @@ from redis import Redis
 from starlette.responses import JSONResponse
 from websockets.exceptions import ConnectionClosed
 
+from drivethru.sdk import Agent
 from tests.support import services
 from tests.support.old_mcp import OldServer, tool
 from tests.support.services import until
@@ -64,6 +65,18 @@ def test_a_stop_refuses_connections_frees_its_waiters_and_waits_only_for_an_orde
     shop.release()
     assert [world.selling.ended(each)["status"] for each in calls] == ["completed"] * 2
     assert (paying, len(shop.orders)) == ([1], 1)
+
+
+def test_a_stop_leaves_an_order_that_no_connected_agent_has_taken_for_the_next_process(new_site, shop, upstreams):
+    world, laptop = World(site := new_site(OFFLINE_SECONDS=600).start(), shop), Agent("laptop")
+    laptop.chat(lambda call, message: "Placed.")
+    world.change(address := f"{world.seller}/laptop", connected=True)
+    call = world.selling.call(address, message="Order.", wait=1)
+    site.process.terminate()
+    assert site.process.wait(30) == 0
+    upstreams.run(laptop.connect(site.start().url, world.as_(address).key))
+    assert world.selling.ended(call)["result"]["text"] == "Placed."
+    upstreams.run(laptop.close())
 
 
 def test_a_lost_key_costs_only_the_stored_secrets(new_site, shop, upstreams):

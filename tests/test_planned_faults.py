@@ -5,6 +5,7 @@ import itertools
 import os
 import random
 import signal
+import subprocess
 import threading
 import time
 from collections import Counter
@@ -25,8 +26,8 @@ from tests.support.world import World
 # The orders, the most seconds that one takes, the lease, and how long a fault lasts.
 ORDERS, LONGEST, LEASE, FAULT = (1000, 30, 15, 20) if os.environ.get("PLANNED_IN_FULL") else (70, 6, 9, 11)
 
-
 OPEN = "SELECT 1 FROM delegation_call WHERE finished_at IS NULL"
+UNDER_WAY = "SELECT capability, target_address, remote, is_task, created_at FROM delegation_call WHERE phase = 'leased'"
 
 
 def faults_of(scaled):
@@ -34,7 +35,9 @@ def faults_of(scaled):
 
     def stop(process):
         process.terminate()
-        assert process.wait(LONGEST + 60) == 0, site.log()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(LONGEST + 60)
+        assert process.poll() == 0, f"{site.log()} {site.execute(UNDER_WAY)}"
 
     def roll():
         stop(site.process)

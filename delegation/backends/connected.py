@@ -34,7 +34,8 @@ async def run(job: Job, link: Link) -> Outcome:
             return await _follow(job, link, reports, {"type": "call.check", "answer": answer})
         instance = await _choose(job, reports)
         if instance is None:
-            return Trouble(Ending.UNSENT, "The agent is offline: its process is not connected.", final=True)
+            words = "The agent is offline: its process is not connected."
+            return Trouble(Ending.UNSENT, words, final=not bus.is_leaving)
         link.is_tied = True  # Until the process has answered, only this step knows that it may lack the call.
         link.learned(task_id=instance)
         request = {"capability": job.tool, "message": job.message, "arguments": job.arguments, "files": job.files}
@@ -57,16 +58,16 @@ def _silence(since: float) -> float:
 
 
 async def _choose(job: Job, reports: bus.Listener) -> str | None:
-    """One of the copies that answer a roll-call."""
+    """One of the copies that answer a roll-call. A process that is stopping leaves the choice to another."""
     began = time.monotonic()
-    while _silence(began) < settings.OFFLINE_SECONDS:
+    while _silence(began) < settings.OFFLINE_SECONDS and not bus.is_leaving:
         bus.publish(topics.processes(job.source.id), {"type": "roll_call", "call_id": job.request_id, "tool": job.tool})
         present, patience = [], 0.25
         while report := await reports.next(patience):
             if report["type"] == "present":
                 present.append(report["instance"])
                 patience = 0.001
-        if present:
+        if present and not bus.is_leaving:
             return str(random.choice(present))
     return None
 

@@ -138,6 +138,11 @@ class Worker:
             if len(due) < sweep.BATCH or len(self._steps) <= before:
                 break
 
+    @property
+    def needs_sockets(self) -> bool:
+        """Whether a connected agent has yet to say that it has a call which was sent from here."""
+        return any(step.is_tied for step in self._steps.values())
+
     async def close(self) -> None:
         """Hands over at once each step that another process can go on with, and waits for the orders that are left."""
         self._closing, end = True, time.monotonic() + settings.DRAIN_SECONDS

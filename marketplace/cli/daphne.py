@@ -54,12 +54,15 @@ def run(listener: socket.socket, ready: Callable[[], None]) -> None:
         async def _stop(self) -> None:
             self.port.stopListening()
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C stops it at once.
-            assert Worker.current is not None
-            draining = asyncio.create_task(Worker.current.close())
+            worker = Worker.current
+            assert worker is not None
+            draining = asyncio.create_task(worker.close())
             await asyncio.wait([draining], timeout=_QUICK_SECONDS)  # Calls that are about to end do so first.
             bus.leave()
-            await sockets.close_all()
             give_up = time.monotonic() + _REQUEST_SECONDS
+            while worker.needs_sockets and time.monotonic() < give_up:
+                await asyncio.sleep(0.05)
+            await sockets.close_all()
             while True:
                 await asyncio.sleep(0.1)
                 self.factory.close_idle()
