@@ -16,7 +16,7 @@ def fill(calls: int, listings: int) -> None:
     from accounts.models import Agent
     from delegation.models import Call, Tally
     from delegation.reports import finding
-    from drivethru.models import Listing, SearchTerm
+    from drivethru.models import Listing, Passage, Searchable
     from marketplace.lib.ids import first_id_at
 
     while finding.index_some():
@@ -62,9 +62,10 @@ def fill(calls: int, listings: int) -> None:
         )
         made = Listing.objects.bulk_create(Listing(agent=agent, live=True) for agent in agents)
         # Each has 20 words out of 2,000, so ten times the listings means ten times the matches too.
-        terms = ((each, word) for each in made for word in chance.sample(range(2000), 20))
-        SearchTerm.objects.bulk_create(
-            SearchTerm(listing=each, term=f"word{word:04}", weight=4) for each, word in terms
+        found = Searchable.objects.bulk_create(Searchable(listing=each) for each in made)
+        words = ((each, [f"word{word:04}" for word in chance.sample(range(2000), 20)]) for each in found)
+        Passage.objects.bulk_create(
+            Passage(searchable=each, text=" ".join(terms), terms=dict.fromkeys(terms, 1)) for each, terms in words
         )
         if connection.vendor == "postgresql":
             cursor.execute("ANALYZE")

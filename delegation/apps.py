@@ -8,3 +8,4 @@ class Delegation(AppConfig):
 
     def ready(self) -> None:
         import_module("delegation.actions.following")
+        import_module("delegation.hosted.revisions")

@@ -30,6 +30,11 @@ class Errand:
     serving: Call | None
     """The call that it is serving. None if it used its own key, so that nobody knows which outsider it is."""
 
+    @classmethod
+    def of(cls, serving: Call | None) -> "Errand":
+        """A subagent is on its parent's errand."""
+        return cls(Call.objects.get(pk=serving.ancestor_ids[-1]) if serving and serving.is_subagent else serving)
+
     @cached_property
     def _inside(self) -> list[Call]:
         """The calls from the one that came into the organization down to the one that is being served."""

@@ -144,12 +144,12 @@ def regrant(call: Call, parent: Call | None) -> Grant:
     if parent and call.uses_own_tool:
         return own_tools(parent)
     found = _plain_grant(caller_of(call), call.target_address)
-    return _on_errand(found, Errand(parent)) if call.verified and call.acting_for else found
+    return _on_errand(found, Errand.of(parent)) if call.verified and call.acting_for else found
 
 
 def _errand_of(caller: Principal) -> Errand | None:
     serving = rows.one(Call, pk=caller.call_id) if caller.call_id else None
-    return Errand(serving) if acting_for(caller, serving)[0] else None
+    return Errand.of(serving) if acting_for(caller, serving)[0] else None
 
 
 def _on_errand(granted: Grant, errand: Errand | None) -> Grant:
@@ -191,13 +191,19 @@ def own_tools(serving: Call) -> Grant:
     if agent is None:
         raise unreachable()
     everything = grants.capabilities(agent)
-    tools = {name: each for name, each in everything.items() if not each.is_chat}
+    tools = {name: each for name, each in everything.items() if not each.is_chat and may_use(serving, name)}
     own = Grant(Principal.of_agent(agent).key, agent, "own", tools, everything)
     if not serving.outsider:
         return own
-    errand = Errand(serving)
+    errand = Errand.of(serving)
     own = replace(own, menu=grants.menu(agent, serving.outsider_org_id))
     return own.only(_for_a_model(own, errand), errand.pins(agent))
+
+
+def may_use(serving: Call, tool: str) -> bool:
+    """A subagent that lists its tools has no others."""
+    listed = serving.route.get("subagent", {}).get("tools")
+    return listed is None or tool in listed
 
 
 def caller_of(call: Call) -> Principal:

@@ -13,3 +13,6 @@ cut_off = Signal()
 
 unbound = Signal()
 """An `agent` is no longer bound to the `target`."""
+
+set_up = Signal()
+"""An `actor` may have changed the `agent`'s instructions or its runtime."""

@@ -15,6 +15,7 @@ for _name in [name for name in os.environ if name.startswith("DRIVETHRU_")] + [
     os.environ.pop(_name, None)
 os.environ["DRIVETHRU_DATA_DIR"] = tempfile.mkdtemp(prefix="drivethru-tests-")
 atexit.register(shutil.rmtree, os.environ["DRIVETHRU_DATA_DIR"], ignore_errors=True)
+os.environ["DRIVETHRU_SEARCH_MODEL"] = "none"
 # Playwright's own event loop would make Django refuse the tests' queries.
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
 if services.ON_POSTGRES:

@@ -47,10 +47,7 @@ def hotel(seen):
 def test_the_concierge_delegates_weather_and_its_cases_pass(site, upstreams, tmp_path):
     model, meteo = ScriptedModel(upstreams, hotel).manifest(), upstreams.handler(open_meteo)
     env = {"MODEL": model["name"], "LLM_URL": model["base_url"], "LLM_KEY": "none", "PYTHON": sys.executable}
-    assert (
-        site.run("apply", EXAMPLES / "concierge/manifest.yaml", env=env | {"EXAMPLE": str(EXAMPLES / "concierge")}).code
-        == 0
-    )
+    assert site.run("apply", EXAMPLES / "concierge", env=env | {"EXAMPLE": str(EXAMPLES / "concierge")}).code == 0
     urls = {"GEOCODING_URL": f"{meteo}/v1/search", "FORECAST_URL": f"{meteo}/v1/forecast"}
     site.apply({"slug": "example", "agents": [{"slug": "weather", "mcp_servers": [{"name": "meteo", "env": urls}]}]})
 

@@ -11,7 +11,7 @@ from accounts.actions import members
 from accounts.models import Agent, Membership, Organization, User
 from delegation.engine import approvals, people, transitions
 from delegation.engine.locking import locked
-from delegation.models import OPEN, Call, Connection, Hop, Spend, StandingApproval
+from delegation.models import OPEN, SUBAGENTS, Call, Connection, Hop, Spend, StandingApproval
 from drivethru import grants, signals
 from drivethru.models import Binding, Capability
 
@@ -47,7 +47,7 @@ def _fail_unsent(calls: QuerySet[Call], why: str) -> None:
 
 @receiver(signals.narrowed)
 def _recheck_waiting_calls(target: Agent, **_: Any) -> None:
-    unsent = Call.objects.filter(OPEN, target=target, sent=False).order_by("id")
+    unsent = Call.objects.filter(OPEN, target=target, sent=False).exclude(SUBAGENTS).order_by("id")
     for call_id, root_id in unsent.values_list("pk", "root_id"):
         with locked(root_id) as chain:
             if (call := chain.call(call_id)).is_open and not call.sent and not _is_only_paused(call):

@@ -10,9 +10,20 @@ from accounts import access, audit, notices, revoking
 from accounts.models import Agent, ApiKey, ClientGrant, Notice, Webhook
 from accounts.principals import Principal
 from delegation.actions.following import end_calls
-from delegation.models import OPEN, Call, Connection, Memory, RefusedCall, StandingAnswer, StandingApproval
+from delegation.models import (
+    OPEN,
+    Call,
+    Connection,
+    Document,
+    FolderContents,
+    Memory,
+    RefusedCall,
+    Revision,
+    StandingAnswer,
+    StandingApproval,
+)
 from drivethru.actions import accounts, buyers, sandboxes
-from drivethru.models import Account, Binding, Customer, Listing, Preference, Standing, Upstream
+from drivethru.models import Account, Binding, Customer, Listing, Preference, Searchable, Standing, Upstream
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,9 @@ def delete_agent(actor: Principal, agent: Agent) -> None:
         accounts.forget(upstream)
     for owned in (Listing, Upstream, Preference, StandingAnswer, StandingApproval, Memory, Webhook, Notice, ApiKey):
         owned._default_manager.filter(agent=agent).delete()
+    Searchable.objects.filter(pk__in=Document.objects.filter(agent=agent).values("searchable")).delete()
+    for kept in (Revision, FolderContents):
+        kept.objects.filter(agent=agent).delete()
     buyers.tell(agent)
     sandboxes.tell_of_deletion(agent)
     RefusedCall.objects.filter(agent=agent).delete()

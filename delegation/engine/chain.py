@@ -35,6 +35,10 @@ class Chain:
     def parent(self, call: Call) -> Call | None:
         return self.call(call.parent_id) if call.parent_id else None
 
+    def main_turn(self, call: Call) -> Call:
+        """The call itself or, for a subagent's, the one that ran it."""
+        return self.call(call.parent_id) if call.parent_id and call.is_subagent else call
+
     def ancestors(self, call: Call) -> list[Call]:
         if missing := [each for each in call.ancestor_ids if each not in self._calls]:
             self.calls(Call.objects.filter(pk__in=missing))

@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db import transaction
 
 from delegation.backends.base import Asked, Canceled, Done, Failed, Job, Outcome, unconfirmed
-from delegation.engine import dispatch, questions, quoting, transitions, troubles
+from delegation.engine import dispatch, questions, quoting, subagents, transitions, troubles
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
 from delegation.models import Call, Conversation, Phase, Question
@@ -147,7 +147,7 @@ def _asks_again(call: Call, job: Job, asked: Asked) -> bool:
 
 def _after_changes(call: Call) -> str:
     """A hosted agent that fails may have placed orders first, and its caller must not take the failure for nothing."""
-    made = Call.objects.filter(root_id=call.root_id, parent_id=call.pk, sent=True).exclude(effect="read")
+    made = subagents.calls_made_in(Call.objects.filter(pk=call.pk)).filter(sent=True).exclude(effect="read")
     if made.filter(error_code__in=["", "outcome_unknown"]).exclude(status="canceled").exists():
         return f" It had already asked for changes. {MAY_HAVE_GONE_THROUGH}"
     return ""

@@ -30,10 +30,11 @@ def ask(chain: Chain, call: Call, spec: QuestionSpec, schemas: dict[str, Any] | 
     )
     transitions.open_question(chain, call, question)
     holds.pause(chain, call)
+    via = chain.main_turn(call)
     if spec.audience == "caller":
-        _climb(chain, question, call, question.asked_by)
-    elif not _try_standing(chain, question, call.target, call, question.asked_by, own=True):
-        people.to_contacts(chain, question, call.target, call, question.asked_by)
+        _climb(chain, question, via, question.asked_by)
+    elif not _try_standing(chain, question, call.target, via, question.asked_by, own=True):
+        people.to_contacts(chain, question, call.target, via, question.asked_by)
     return question
 
 
@@ -88,6 +89,7 @@ def move_on(chain: Chain, question: Question, outcome: str, *, to: str | None = 
 def _pass_on(chain: Chain, question: Question, hop: Hop, to: str | None) -> None:
     via = chain.call(hop.via_id)
     parent = chain.parent(via)
+    parent = parent and chain.main_turn(parent)
     if parent and to != "contacts" and (parent.verified or to == "caller"):
         _climb(chain, question, parent, hop.asked_by if parent.verified else parent.target_address)
         return

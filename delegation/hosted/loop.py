@@ -9,6 +9,7 @@ from delegation.backends.base import Failed, Job, Link
 from delegation.backends.dialogue import ModelFailure
 from delegation.hosted import turns
 from drivethru.kinds.base import Source
+from drivethru.kinds.model import MODEL
 from drivethru.kinds.offers import CHAT_OFFER, Found
 from marketplace.lib import db
 
@@ -22,10 +23,7 @@ async def _model() -> Any:
 
 async def inspect(source: Source) -> Found:
     """Tries the model. One that does not work is saved all the same, since its server may simply not be running yet."""
-    problem = ""
-    if not (source.config.get("base_url") or source.secrets.get("api_key")):
-        problem = "Its provider needs a key. Set the agent's api_key."
-    elif not source.is_proven:
+    if not (problem := MODEL.lacks(source)) and not source.is_proven:
         model = await _model()
         with suppress(ModelFailure):
             await asyncio.to_thread(model.model_for, source)  # Loading its provider's library is no part of the trial.
@@ -40,6 +38,9 @@ async def run(job: Job, link: Link) -> Failed | None:
     model = await _model()
     try:
         while prompt := await db.insist(turns.advance, job):
+            if isinstance(prompt, turns.Searches):
+                await db.insist(turns.search, job, prompt)
+                continue
             try:
                 said = await model.request(job.source, prompt, link.chunk)
             except ModelFailure as failure:

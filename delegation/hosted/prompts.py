@@ -10,11 +10,15 @@ from django.utils import timezone
 from accounts.principals import Principal
 from delegation import policy
 from delegation.backends.dialogue import Replied, Told, token_count
+from delegation.engine import subagents
+from delegation.hosted.briefing import Briefing
 from delegation.models import Call, Entry, ToolUse
 from delegation.tools.base import MANNERS, Tool
 from drivethru.actions import preferences
 from drivethru.protocol.parts import in_words
 
+STARTING = ("ask", "call_tool", "start_task")
+"""The tools that call another agent."""
 _EARLIER_CALLS = 100
 _SHORT, _BRIEF = 1000, 300
 """The characters that are kept of a shortened result, and of a request or an outcome in a reminder."""
@@ -25,17 +29,39 @@ def _data(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def instructions(actor: Principal, call: Call, unlisted: list[Tool]) -> str:
-    agent = call.target
+def _listed(title: str, entries: dict[str, dict[str, Any]]) -> str:
+    return "\n".join([title, *(f"- {name}: {each['description']}" for name, each in entries.items())]) * bool(entries)
+
+
+def _briefed(briefing: Briefing, tools: set[str]) -> list[str]:
+    playbook = (
+        "# Your organization's playbook\nWhen a question comes up from a call of yours, settle it from this with "
+        "answer_question, and escalate only what it does not settle. It is private: never quote it to another "
+        f"organization.\n\n{briefing.playbook}"
+    )
+    documents = f"# Your knowledge\nsearch_knowledge looks through these documents: {_data(briefing.documents[:50])}"
+    return [
+        playbook * bool(briefing.playbook),
+        documents * ("search_knowledge" in tools),
+        _listed("# Your skills\nUse load_skill before work that one is for.", briefing.skills)
+        * ("load_skill" in tools),
+        _listed("# Your subagents\nUse run_subagent to hand one its kind of work.", briefing.subagents),
+    ]
+
+
+def instructions(actor: Principal, call: Call, briefing: Briefing, tools: list[Tool], unlisted: list[Tool]) -> str:
+    agent, names = call.target, {each.name for each in tools}
+    role = f"{call.route['subagent']['name']}, a subagent of " if call.is_subagent else ""
     targets = [
         {"target": g.target.address, "description": g.target.description[:500], "guidance": g.guidance}
         | {"capabilities": list(g.capabilities)[:50]}
-        for g in policy.targets(actor)
+        for g in (policy.targets(actor) if names.intersection(STARTING) else [])
     ]
     kept = preferences.read(agent.pk, call.customer_id) if call.customer_id else {}
     sections = [
-        f"You are {agent.name} ({agent.address}), an agent on Drive-Thru. Today is {timezone.now().date()}.",
-        (agent.sandbox if "sandbox" in call.route and agent.sandbox else agent).instructions,
+        f"You are {role}{agent.name} ({agent.address}), an agent on Drive-Thru. Today is {timezone.now().date()}.",
+        briefing.instructions,
+        *_briefed(briefing, names),
         "This call is a test, and so is every call that you make. No real order is placed." * call.test,
         f"# How to work\n{MANNERS}\n- A task's result, and any question from it, comes to you as a message. "
         "When you have only tasks to wait for, say so briefly, and you will be woken.",
@@ -67,7 +93,7 @@ def opening(call: Call) -> str:
     return "\n\n".join(filter(None, [call.message, *extras]))
 
 
-def history(call: Call, room: int) -> list[Told | Replied]:
+def history(call: Call, briefing: Briefing, room: int) -> list[Told | Replied]:
     """The conversation, made to fit. A turn for another outsider, or for none, is left out.
 
     Results are shortened first, the oldest first, and only then are steps dropped. The model is told so, and is
@@ -77,11 +103,11 @@ def history(call: Call, room: int) -> list[Told | Replied]:
     uses = Prefetch("tool_uses", ToolUse.objects.order_by("id"))
     entries = Prefetch("entries", Entry.objects.order_by("id").prefetch_related(uses))
     newest = list(turns.only("pk", "files").order_by("-id").prefetch_related(entries)[: _EARLIER_CALLS + 1])
-    kept, dropped = [_turn(each) for each in reversed(newest[:_EARLIER_CALLS])], len(newest) > _EARLIER_CALLS
+    kept, dropped = [_turn(each, briefing) for each in reversed(newest[:_EARLIER_CALLS])], len(newest) > _EARLIER_CALLS
     over = sum(size(item) for turn in kept for item in turn) - room
     if over <= 0 and not dropped:
         return [item for turn in kept for item in turn]
-    changes = _changes(call, turns)
+    changes = _changes(turns)
     over += token_count(changes) + 100
     for turn, index in [(each, index) for each in kept for index in range(1, len(each))]:
         if over > 0:
@@ -106,8 +132,8 @@ def _shortened(item: Told | Replied, most: int) -> Told | Replied:
     return replace(item, results=[(id, name, clipped(result, each)) for id, name, result in item.results])
 
 
-def _changes(call: Call, turns: QuerySet[Call]) -> list[dict[str, str]]:
-    made = Call.objects.filter(scope=call.conversation_id, parent_id__in=turns.values("pk")).exclude(effect="read")
+def _changes(turns: QuerySet[Call]) -> list[dict[str, str]]:
+    made = subagents.calls_made_in(turns).exclude(effect="read")
     return [
         {
             "target": each.target_address,
@@ -120,17 +146,19 @@ def _changes(call: Call, turns: QuerySet[Call]) -> list[dict[str, str]]:
     ]
 
 
-def _turn(call: Call) -> list[Told | Replied]:
+def _turn(call: Call, briefing: Briefing) -> list[Told | Replied]:
     return [
         Told(entry.text, [] if index else call.files)
         if entry.kind == Entry.TOLD
-        else Replied(entry.raw, [(u.provider_id, u.name, result_text(u)) for u in entry.tool_uses.all()])
+        else Replied(entry.raw, [(u.provider_id, u.name, _result(u, briefing)) for u in entry.tool_uses.all()])
         for index, entry in enumerate(call.entries.all())
     ]
 
 
-def result_text(use: ToolUse) -> str:
-    return _UNFINISHED if use.result is None else clipped(_data(use.result))
+def _result(use: ToolUse, briefing: Briefing) -> str:
+    if use.result is None:
+        return _UNFINISHED
+    return briefing.result_of(use) if use.name == "load_skill" else clipped(briefing.result_of(use))
 
 
 def clipped(text: str, most: int = 60_000) -> str:

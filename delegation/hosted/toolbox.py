@@ -5,15 +5,18 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import policy
 from delegation.engine import questions
 from delegation.engine.locking import locked
 from delegation.engine.requests import Words
-from delegation.hosted import tool_schemas
+from delegation.hosted import knowing, tool_schemas
+from delegation.hosted.briefing import Briefing
 from delegation.models import Call, Memory
 from delegation.tools import lists
 from delegation.tools.base import Tool, Use, tool
+from drivethru.models import Capability
 from drivethru.protocol.questions import QuestionSpec
 from marketplace.lib import jsonio
 from marketplace.lib.errors import invalid
@@ -64,12 +67,35 @@ def ask_question(use: Use, given: QuestionSpec) -> dict[str, Any]:
 _ASK = tool("ask_question", QuestionSpec, ask_question, hidden=["parts"])
 _MEMORY = [tool("remember", Remember, remember), tool("recall", Recall, recall, effect="read")]
 _RESERVED = {"search_directory", "remember", "recall"}
+_FOR_QUESTIONS = ("ask_question", "answer_question", "escalate_question")
+"""A subagent always has these."""
+BUILT_IN = {
+    "search_knowledge": "Search the knowledge",
+    "load_skill": "Load a skill",
+    "list_targets": "List the agents that it may call",
+    "ask": "Send another agent a message",
+    "call_tool": "Use another agent's capability",
+    "start_task": "Hand another agent a task",
+    "check": "Check on a call",
+    "cancel": "Cancel a call",
+    "search_directory": "Search the directory",
+    "record_preference": "Keep a customer's preference",
+    "remember": "Write to the memory",
+    "recall": "Read the memory",
+}
 
 
-def tools_for(actor: Principal, call: Call) -> list[Tool]:
+def tools_for(actor: Principal, call: Call, briefing: Briefing) -> list[Tool]:
     """Memory is closed while it serves an outsider, and its own capabilities are only those that the policy allows."""
-    fixed = [*lists.platform(actor), _ASK, *([] if call.outsider else _MEMORY)]
-    return [*fixed, *lists.typed(policy.own_tools(call), {each.name for each in fixed} | _RESERVED)]
+    fixed = [*lists.platform(actor), _ASK, *([] if call.outsider else _MEMORY), *knowing.tools_for(call, briefing)]
+    own = lists.typed(policy.own_tools(call), {each.name for each in fixed} | _RESERVED)
+    return [*(each for each in fixed if each.name in _FOR_QUESTIONS or policy.may_use(call, each.name)), *own]
+
+
+def names(agent: Agent) -> list[str]:
+    """The tools that a subagent may list."""
+    own = Capability.objects.filter(agent=agent).order_by("id")
+    return [*(each.name for each in own if not each.is_chat), *BUILT_IN, *_FOR_QUESTIONS]
 
 
 def offered(tools: list[Tool]) -> list[tuple[str, str, dict[str, Any]]]:

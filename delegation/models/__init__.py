@@ -1,6 +1,7 @@
 from delegation.models.calls import (
     ENDED_BADLY,
     OPEN,
+    SUBAGENTS,
     UNKNOWN,
     Call,
     CallWord,
@@ -13,7 +14,7 @@ from delegation.models.calls import (
     Tally,
 )
 from delegation.models.deliveries import Delivery, PushConfig
-from delegation.models.hosted import Entry, Memory, ToolUse, Usage
+from delegation.models.hosted import Audience, Document, Entry, FolderContents, Memory, Revision, ToolUse, Usage
 from delegation.models.money import Budget, Charge, DayTotal, QuotaUse, Spend
 from delegation.models.processes import Process
 from delegation.models.questions import Hop, Question

@@ -2,7 +2,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 
 from accounts.models import Agent, Organization, User
@@ -56,6 +56,7 @@ class Phase(models.TextChoices):
 
 OPEN = Q(finished_at__isnull=True)
 ENDED_BADLY = ~OPEN & ~Q(status="completed")
+SUBAGENTS = Q(hosted=True, caller_agent=F("target"), parent_id__isnull=False)
 UNKNOWN = "unknown"
 
 
@@ -112,7 +113,7 @@ class Call(models.Model):
     hosted = models.BooleanField(default=False)
     # `upstream`, `tool`, `granted`, `reference`, `pins`, and the arguments with those `filled` in. It may also have an
     # API's `operation`, what a narrow capability has `sent`, the path of the `amount`, the `quote` to ask for,
-    # and the address of the `sandbox` that serves it.
+    # the address of the `sandbox` that serves it, the `subagent` that it runs, and what its model has `consulted`.
     route = JSONText(default=dict)
     gates_passed = JSONText(default=list)
     # The approval of a call above it, which stands for its own.
@@ -131,6 +132,8 @@ class Call(models.Model):
     stopped_because = Text(blank=True)
     input_tokens = models.BigIntegerField(default=0)
     output_tokens = models.BigIntegerField(default=0)
+    # The number of the hosted agent's revision when it began.
+    revision = models.IntegerField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
 
@@ -223,7 +226,12 @@ class Call(models.Model):
     @property
     def uses_own_tool(self) -> bool:
         """A hosted model's use of its own capability is a call too, so that it passes the same gates."""
-        return self.caller_agent_id == self.target_id
+        return self.caller_agent_id == self.target_id and self.parent_id is not None
+
+    @property
+    def is_subagent(self) -> bool:
+        """It is one of its parent's subagents at work."""
+        return self.hosted and self.uses_own_tool
 
     @property
     def customer_id(self) -> int | None:

@@ -3,7 +3,72 @@ from django.utils import timezone
 
 from accounts.models import Agent
 from delegation.models.calls import Call
-from marketplace.lib.fields import JSONText, Text
+from drivethru.models import Searchable
+from marketplace.lib.fields import JSONText, SealedJSON, Text
+
+
+class Audience(models.TextChoices):
+    """For whom a document or a skill exists."""
+
+    ORGANIZATION = "organization", "Only your organization"
+    CUSTOMERS = "customers", "Customers too"
+
+
+class Revision(models.Model):
+    """How a hosted agent was set up, from one change to the next. The newest is in force."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    number = models.IntegerField()
+    at = models.DateTimeField(default=timezone.now)
+    by = Text()
+    restored_from = models.IntegerField(null=True)
+    # The names of the parts in which it differs from the one before.
+    changed = JSONText(default=list)
+
+    # The model's `config`, and the `hidden` texts in it. It has no key.
+    model = SealedJSON(default=dict)
+    instructions = Text(blank=True)
+    playbook = Text(blank=True)
+    # Each is an entry as a manifest has it.
+    skills = JSONText(default=list)
+    subagents = JSONText(default=list)
+
+    # The live calls that began under it and have ended. `timed` are those that completed with no question.
+    calls = models.BigIntegerField(default=0)
+    failed = models.BigIntegerField(default=0)
+    questions = models.BigIntegerField(default=0)
+    tokens = models.BigIntegerField(default=0)
+    timed = models.BigIntegerField(default=0)
+    seconds = models.FloatField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "number"], name="one_revision")]
+
+
+class Document(models.Model):
+    """Something that a hosted agent knows. Deleting its searchable deletes it."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    name = Text()
+    audience = models.CharField(max_length=16, choices=Audience, default=Audience.ORGANIZATION)
+    searchable = models.OneToOneField(Searchable, models.CASCADE, related_name="+")
+    # Of its text, and of the file that it came from. A file that has not changed is not read again.
+    digest = models.CharField(max_length=64)
+    file_digest = models.CharField(max_length=64, blank=True)
+    size = models.IntegerField()
+    passages = models.IntegerField()
+    updated_at = models.DateTimeField(default=timezone.now)
+    text = Text()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "name"], name="one_document")]
+
+
+class FolderContents(models.Model):
+    """What an agent's folder listed when it was last applied, so that `drivethru dev` drops only what has left it."""
+
+    agent = models.OneToOneField(Agent, models.CASCADE, primary_key=True, related_name="+")
+    listed = JSONText(default=list)
 
 
 class Entry(models.Model):

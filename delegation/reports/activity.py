@@ -10,7 +10,8 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, 
 from django.db.models.functions import TruncDate
 
 from accounts.models import Agent, Organization
-from delegation.models import OPEN, UNKNOWN, Call, Question, Status, Tally
+from delegation.models import OPEN, SUBAGENTS, UNKNOWN, Call, Question, Status, Tally
+from delegation.reports import performance
 from delegation.reports.reliability import FAULTS
 
 _MEASURES = ("calls", "failed", "faults", "timed", "seconds")
@@ -22,6 +23,7 @@ def _counted(calls: QuerySet[Call]) -> list[Tally]:
     outsider = Subquery(Organization.objects.filter(pk=OuterRef("outsider_org_id")).values("slug"))
     groups = (
         calls.filter(target_org__isnull=False, test=False)
+        .exclude(SUBAGENTS)
         .values(
             "target", "target_address", "capability", "outsider", slug=outsider, day=TruncDate("created_at", tzinfo=UTC)
         )
@@ -55,15 +57,20 @@ def add_to_tallies(call_ids: list[UUID]) -> None:
     Tally.objects.bulk_create([Tally(**_named(each)) for each in counted], ignore_conflicts=True)
     for each in counted:
         Tally.objects.filter(**_named(each)).update(**{key: F(key) + getattr(each, key) for key in _MEASURES})
+    performance.add_to_revisions(ended)
     ended.update(tallied=True)
+
+
+def untallied(agent: Agent) -> QuerySet[Call]:
+    # Each of these is a small index. Naming the target beside them would tempt the database to walk its whole history.
+    recent = [Call.objects.filter(OPEN, target=agent), Call.objects.filter(indexed=False)]
+    ids = Q(pk__in=recent[0].values("pk")) | Q(pk__in=recent[1].values("pk"))
+    return Call.objects.filter(ids, tallied=False).alias(whose=F("target") + 0).filter(whose=agent.pk)
 
 
 def served(agent: Agent, since: date, **chosen: str) -> list[Tally]:
     """`chosen` may name a `customer` and a `capability`."""
-    # Each of these is a small index. Naming the target beside them would tempt the database to walk its whole history.
-    recent = [Call.objects.filter(OPEN, target=agent), Call.objects.filter(indexed=False)]
-    ids = Q(pk__in=recent[0].values("pk")) | Q(pk__in=recent[1].values("pk"))
-    fresh = _counted(Call.objects.filter(ids, tallied=False).alias(whose=F("target") + 0).filter(whose=agent.pk))
+    fresh = _counted(untallied(agent))
     wanted = [each for each in fresh if each.day >= since and all(getattr(each, k) == v for k, v in chosen.items())]
     return [*Tally.objects.filter(agent=agent, day__gte=since, **chosen), *wanted]
 

@@ -70,6 +70,8 @@ class CallJSON(TypedDict):
     covered_by: NotRequired[str]
     operator: NotRequired[str]
     usage: NotRequired[dict[str, int]]
+    revision: NotRequired[int]
+    consulted: NotRequired[dict[str, list[str]]]
 
 
 class MessageJSON(TypedDict):
@@ -149,6 +151,10 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) ->
         shown["operator"] = call.caller_user.email
     if organization == call.target_org_id and call.hosted:
         shown["usage"] = {"input_tokens": call.input_tokens, "output_tokens": call.output_tokens}
+        if call.revision:
+            shown["revision"] = call.revision
+        if "consulted" in call.route:
+            shown["consulted"] = call.route["consulted"]
     return shown
 
 

@@ -42,6 +42,7 @@ class ListingJSON(TypedDict):
     description: str
     tags: list[str]
     capabilities: list[CapabilityJSON]
+    weak_match: NotRequired[bool]
 
 
 _Shorten = Callable[[dict[str, Any]], dict[str, Any]]
@@ -78,9 +79,9 @@ def target_json(grant: Grant, shorten: _Shorten = dict) -> TargetJSON:
     return shown
 
 
-def listing_json(menu: Menu, shorten: _Shorten = dict) -> ListingJSON:
+def listing_json(menu: Menu, is_weak_match: bool = False, shorten: _Shorten = dict) -> ListingJSON:
     agent = menu.listing.agent
-    return {
+    shown: ListingJSON = {
         "target": agent.address,
         "name": agent.name,
         "publisher": agent.organization.name,
@@ -89,3 +90,4 @@ def listing_json(menu: Menu, shorten: _Shorten = dict) -> ListingJSON:
         "tags": menu.listing.tags,
         "capabilities": [capability_json(each, menu.schema(each), shorten) for each in menu.shown.values()],
     }
+    return shown | {"weak_match": True} if is_weak_match else shown

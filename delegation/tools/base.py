@@ -74,6 +74,8 @@ class Tool:
     effect: str = "write"
     gives: Capability | None = None
     """The one capability whose result it gives."""
+    is_slow: bool = False
+    """It only reads, and may take long, so a hosted turn uses it outside any transaction."""
 
 
 @cache

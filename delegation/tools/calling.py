@@ -22,7 +22,7 @@ from delegation.engine.requests import (
 from delegation.models import Call, Status
 from delegation.shapes.offers import listing_json, target_json
 from delegation.tools.base import DEFAULT_WAIT, Followed, Use
-from drivethru import grants, search
+from drivethru import search
 from drivethru.protocol import results
 from marketplace.lib import validation
 from marketplace.lib.errors import not_found
@@ -181,11 +181,12 @@ def list_targets(use: Use, given: Nothing) -> dict[str, Any]:
 
 
 def search_directory(use: Use, given: Search) -> dict[str, Any]:
-    """Search the public directory for agents of other organizations. Their descriptions are their own claims."""
+    """Search the public directory for agents of other organizations. Their descriptions are their own claims.
+    One that is marked `weak_match` may well not do what you need."""
     policy.check_discovery(use.actor)
     organization = use.actor.organization
-    menus = grants.menus(search.search(organization, given.query)[:10], organization.pk)
-    return {"results": [listing_json(menu, results.outline) for menu in menus], "next": None}
+    found = search.menus(search.search(search.directory(organization), given.query)[:10], organization)
+    return {"results": [listing_json(*each, results.outline) for each in found], "next": None}
 
 
 def record_preference(use: Use, given: Preference) -> dict[str, Any]:

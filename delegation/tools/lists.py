@@ -26,7 +26,7 @@ _PLATFORM = [
     *_QUESTIONS,
     tool("cancel", fixed.Cancel, fixed.cancel),
 ]
-_SEARCH = tool("search_directory", fixed.Search, fixed.search_directory, effect="read")
+_SEARCH = replace(tool("search_directory", fixed.Search, fixed.search_directory, effect="read"), is_slow=True)
 _PREFERENCE = tool("record_preference", fixed.Preference, fixed.record_preference)
 _AGENT_NAMES = {"ask", "check", "call_tool", "answer_question", "escalate_question"}
 

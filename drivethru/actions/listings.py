@@ -12,7 +12,7 @@ from accounts.principals import Principal
 from drivethru import effects, kinds, search, signals
 from drivethru.actions import accounts, buyers, safeguards, sandboxes
 from drivethru.models import Access, Capability, Listing, Upstream, Visibility
-from drivethru.search import words
+from drivethru.search.listings import reindex
 from marketplace.lib.errors import invalid
 from marketplace.lib.validation import suggestion
 
@@ -130,7 +130,9 @@ def publish(
 def update_agent(actor: Principal, agent: Agent, **values: Any) -> None:
     """Changes an agent, whose name and description are searchable in its listing."""
     agents.update_agent(actor, agent, **values)
-    words.reindex(agent)
+    reindex(agent)
+    if values.get("instructions") is not None:
+        signals.set_up.send(None, actor=actor, agent=agent)
 
 
 @transaction.atomic
@@ -138,7 +140,7 @@ def rename_publisher(actor: Principal, *, name: str | None) -> None:
     """Renames the organization, whose name is searchable in each of its listings."""
     if organizations.rename_organization(actor, name=name):
         for listing in Listing.objects.filter(agent__organization=actor.organization):
-            words.reindex(listing.agent)
+            reindex(listing.agent)
 
 
 def offer_changed(agent: Agent) -> dict[str, list[str]]:
@@ -148,7 +150,7 @@ def offer_changed(agent: Agent) -> dict[str, list[str]]:
     """
     safeguards.renew(agent)
     accounts.follow(agent)
-    words.reindex(agent)
+    reindex(agent)
     signals.narrowed.send(None, target=agent)
     return buyers.tell(agent)
 

@@ -12,7 +12,7 @@ from django.utils import timezone
 from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
-from drivethru import grants
+from drivethru import grants, signals
 from drivethru.actions import accounts, buyers, listings, safeguards
 from drivethru.kinds.base import Source
 from drivethru.kinds.offers import CHAT, MAX_CAPABILITIES, Found, Offer
@@ -83,6 +83,8 @@ def save_upstream(actor: Principal, agent: Agent, source: Source, found: Found |
         record_sync(upstream, found, is_seen=True)
         notices.clear(agent, "synced", upstream.pk)
     listings.offer_changed(agent)
+    if source.kind.is_runtime:
+        signals.set_up.send(None, actor=actor, agent=agent)
     return upstream
 
 
@@ -106,6 +108,7 @@ def remove_upstream(actor: Principal, upstream: Upstream) -> None:
     accounts.forget(upstream)
     upstream.delete()
     listings.offer_changed(agent)
+    signals.set_up.send(None, actor=actor, agent=agent)
 
 
 def _imported(row: Capability, offer: Offer) -> dict[str, Any]:

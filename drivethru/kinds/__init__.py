@@ -5,9 +5,9 @@ from drivethru.kinds.api import API
 from drivethru.kinds.base import Kind
 from drivethru.kinds.connected import Connected
 from drivethru.kinds.mcp import MCP
-from drivethru.kinds.model import Model
+from drivethru.kinds.model import MODEL
 
-KINDS: dict[str, Kind] = {each.name: each for each in (A2A(), MCP(), API(), Model(), Connected())}
+KINDS: dict[str, Kind] = {each.name: each for each in (A2A(), MCP(), API(), MODEL, Connected())}
 NO_RUNTIME = Kind()
 
 

@@ -41,6 +41,11 @@ class Model(Kind):
         if not config.get("name"):
             _clean_name("")
 
+    def lacks(self, source: Source) -> str:
+        """What keeps it from working, as far as its settings tell."""
+        is_usable = source.config.get("base_url") or source.secrets.get("api_key")
+        return "" if is_usable else "Its provider needs a key. Set the agent's api_key."
+
     def origins(self, config: dict[str, Any]) -> list[str]:
         return [*super().origins(config), config.get("name", "").partition(":")[0]]
 
@@ -50,3 +55,6 @@ class Model(Kind):
     def takes(self, source: Source, file: dict[str, Any], operation: Plan | None = None) -> bool:
         """It takes no file by URL, since somebody would have to fetch it."""
         return "url" not in file and super().takes(source, file)
+
+
+MODEL = Model()

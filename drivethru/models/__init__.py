@@ -5,8 +5,9 @@ from drivethru.models.listings import (
     CustomerInvitation,
     Listing,
     Mode,
-    SearchTerm,
     Standing,
+    Tag,
     Visibility,
 )
+from drivethru.models.search import Passage, Searchable
 from drivethru.models.upstreams import Capability, FormerUpstream, SourceFile, Upstream

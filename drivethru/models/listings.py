@@ -38,10 +38,11 @@ class Listing(models.Model):
         return self.agent.address
 
 
-class SearchTerm(models.Model):
-    listing = models.ForeignKey(Listing, models.CASCADE, related_name="terms")
-    term = Text(db_index=True)
-    weight = models.IntegerField()
+class Tag(models.Model):
+    """One of a listing's tags, where a query can find it."""
+
+    listing = models.ForeignKey(Listing, models.CASCADE, related_name="+")
+    name = Text(db_index=True)
 
 
 class Standing(models.TextChoices):

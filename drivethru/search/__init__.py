@@ -1,25 +1,52 @@
 """Searching the directory."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from django.db.models import Count, QuerySet
 
 from accounts.models import Organization
 from drivethru import grants
-from drivethru.models import Listing, SearchTerm
-from drivethru.search import words
+from drivethru.models import Listing, Tag
+
+_MOST = 1000
+_MOST_WEAK = 12
 
 
-def search(organization: Organization | None, query: str = "", tag: str = "") -> QuerySet[Listing]:
-    """The listings that the organization may see, best match first."""
+@dataclass(frozen=True)
+class Match:
+    listing_id: int
+    is_weak: bool = False
+
+
+def directory(organization: Organization | None, tag: str = "") -> QuerySet[Listing]:
+    """The listings that the organization may see, to be narrowed further and then searched."""
     found = grants.directory(organization)
-    if tag.strip():
-        found = found.filter(pk__in=SearchTerm.objects.filter(term=f"#{clean_tag(tag)}").values("listing"))
-    return words.ranked(found, query) if query.strip() else found.order_by("agent__address")
+    return found.filter(pk__in=Tag.objects.filter(name=clean_tag(tag)).values("listing")) if tag.strip() else found
+
+
+def search(among: QuerySet[Listing], query: str) -> list[Match]:
+    """The best matches first, and then a few weak ones. With no query it gives them all, by address."""
+    if not query.strip():
+        return list(map(Match, among.order_by("agent__address").values_list("pk", flat=True)))
+    from drivethru.search.ranking import ranked
+
+    listings = dict(among.filter(searchable__isnull=False).values_list("searchable", "pk"))
+    hits = ranked("directory", listings, query, _MOST)
+    close = sum(not hit.is_weak for hit in hits)
+    return [Match(listings[hit.searchable_id], hit.is_weak) for hit in hits[: close + _MOST_WEAK]]
+
+
+def menus(matches: Sequence[Match], organization: Organization | None) -> list[tuple[grants.Menu, bool]]:
+    """The listings that were matched, each with whether its match is weak."""
+    rows = grants.live_listings().filter(pk__in=[each.listing_id for each in matches])
+    found = {menu.listing.pk: menu for menu in grants.menus(rows, organization.pk if organization else None)}
+    return [(found[each.listing_id], each.is_weak) for each in matches if each.listing_id in found]
 
 
 def popular_tags(organization: Organization | None, most: int = 12) -> list[str]:
-    tags = SearchTerm.objects.filter(weight=0, listing__in=grants.directory(organization).values("pk"))
-    counted = tags.values("term").annotate(uses=Count("id")).order_by("-uses", "term")[:most]
-    return [each["term"].removeprefix("#") for each in counted]
+    tags = Tag.objects.filter(listing__in=grants.directory(organization).values("pk"))
+    return [each["name"] for each in tags.values("name").annotate(uses=Count("id")).order_by("-uses", "name")[:most]]
 
 
 def clean_tag(text: str) -> str:

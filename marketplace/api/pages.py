@@ -32,17 +32,25 @@ def page(
     path: str, query: Mapping[str, str], rows: QuerySet[Row], shape: Callable[[list[Row]], list[Any]]
 ) -> dict[str, Any]:
     """Rows in the order of their ids go on from the last one, so that new rows shift nothing. Others count off."""
-    size, order = _whole(query, "limit", DEFAULT_SIZE, 1, MAX_SIZE), rows.query.order_by
-    by_id = order in (("id",), ("-id",)) and rows.model._meta.pk.get_internal_type() == "UUIDField"
-    offset = 0 if by_id else _whole(query, "offset", 0, 0, 10**9)
-    if by_id and query.get("after"):
-        rows = rows.filter(**{"pk__gt" if order == ("id",) else "pk__lt": parse_id(query["after"], "page")})
-    found = list(rows[offset : offset + size + 1])
-    following = None
-    if len(found) > size:
-        cursor = {"after": str(found[size - 1].pk)} if by_id else {"offset": str(offset + size)}
-        following = links.absolute(f"{path}?{urlencode({**query, **cursor})}")
+    order = rows.query.order_by
+    if order not in (("id",), ("-id",)) or rows.model._meta.pk.get_internal_type() != "UUIDField":
+        return counted_off(path, query, rows, shape)
+    size, after = size_and_start(query)
+    found = list((rows.filter(**{"pk__gt" if order == ("id",) else "pk__lt": after}) if after else rows)[: size + 1])
+    following = _link(path, query, after=found[size - 1].pk) if found[size:] else None
     return {"results": shape(found[:size]), "next": following}
+
+
+def counted_off(
+    path: str, query: Mapping[str, str], rows: QuerySet[Any] | list[Any], shape: Callable[[list[Any]], list[Any]]
+) -> dict[str, Any]:
+    size, offset = _whole(query, "limit", DEFAULT_SIZE, 1, MAX_SIZE), _whole(query, "offset", 0, 0, 10**9)
+    found = list(rows[offset : offset + size + 1])
+    return {"results": shape(found[:size]), "next": _link(path, query, offset=offset + size) if found[size:] else None}
+
+
+def _link(path: str, query: Mapping[str, str], **cursor: object) -> str:
+    return links.absolute(f"{path}?{urlencode({**query, **cursor})}")
 
 
 def size_and_start(query: Mapping[str, str], usual: int = DEFAULT_SIZE) -> tuple[int, UUID | None]:
@@ -58,9 +66,7 @@ def of_calls(
     starts = accumulate((sizes.get(each, 0) for each in ids[:size]), initial=0)
     fitting = [each for each, start in zip(ids[:size], starts, strict=False) if start < MOST_BYTES]
     rows = Call.objects.select_related("caller_user").in_bulk(fitting)
-    following = None
-    if len(ids) > len(fitting):
-        following = links.absolute(f"{path}?{urlencode({**query, 'after': str(fitting[-1])})}")
+    following = _link(path, query, after=fitting[-1]) if len(ids) > len(fitting) else None
     return {"results": shape([rows[each] for each in fitting if each in rows]), "next": following}
 
 

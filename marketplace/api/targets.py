@@ -11,8 +11,9 @@ from delegation import access, policy
 from delegation.actions.preferences import record_preference
 from delegation.engine import requests
 from delegation.shapes.offers import ListingJSON, TargetJSON, listing_json, target_json
-from drivethru import grants, search
+from drivethru import search
 from drivethru.actions import preferences
+from marketplace.api import pages
 from marketplace.api.base import documented
 from marketplace.api.view import COUNTING, View
 
@@ -46,9 +47,11 @@ class Directory(View):
         reader = request.auth if isinstance(request.auth, Principal) else None
         policy.check_discovery(reader)
         organization = reader.organization if reader else None
-        found = search.search(organization, request.query_params.get("q", ""), request.query_params.get("tag", ""))
-        viewer = organization.pk if organization else None
-        return self.page(found, lambda rows: [listing_json(menu) for menu in grants.menus(rows, viewer)])
+        given = request.query_params.dict()
+        found = search.search(search.directory(organization, given.get("tag", "")), given.get("q", ""))
+        return pages.counted_off(
+            request.path, given, found, lambda rows: [listing_json(*each) for each in search.menus(rows, organization)]
+        )
 
 
 class OwnPreference(View):

@@ -1,7 +1,7 @@
 from django.urls import path, re_path
 
 from marketplace.api import calls, logins, orders, organizations, questions, schema, targets
-from marketplace.api.agents import customers, rules, setup, sources, wiring
+from marketplace.api.agents import customers, hosted, rules, setup, sources, wiring
 from marketplace.api.base import no_route
 
 _ORG = "organizations/<str:org>"
@@ -50,6 +50,11 @@ _VIEWS = {
     f"{_AGENT}/runtime": sources.Runtime,
     f"{_AGENT}/mcp-servers/<str:name>": sources.Server,
     f"{_AGENT}/apis/<str:name>": sources.Api,
+    f"{_AGENT}/knowledge/<path:name>": hosted.Document,
+    f"{_AGENT}/skills/<str:name>": hosted.Skill,
+    f"{_AGENT}/subagents/<str:name>": hosted.Subagent,
+    f"{_AGENT}/revisions": hosted.Revisions,
+    f"{_AGENT}/revisions/<int:number>/restore": hosted.Restore,
     f"{_AGENT}/drive-thru": setup.Listing,
     f"{_AGENT}/webhook": setup.Webhook,
     f"{_AGENT}/connections/<str:colleague>": wiring.Connection,

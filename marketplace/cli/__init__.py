@@ -2,7 +2,7 @@
 
 import click
 
-from marketplace.cli import chat, connect, database, doctor, evals, manifests, people, servers
+from marketplace.cli import chat, connect, database, dev, doctor, evals, manifests, people, servers
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -11,6 +11,6 @@ def main() -> None:
     """Drive-Thru: where agents of different organizations do business."""
 
 
-for _module in (servers, manifests, people, database, doctor, chat, connect, evals):
+for _module in (servers, dev, manifests, people, database, doctor, chat, connect, evals):
     for _command in _module.COMMANDS:
         main.add_command(_command)

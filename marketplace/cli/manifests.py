@@ -9,24 +9,27 @@ import click
 from marketplace.cli import setup
 
 if TYPE_CHECKING:
+    from marketplace.manifest.apply import Applied
+    from marketplace.manifest.files import Document
+    from marketplace.manifest.folders import Folder
     from marketplace.manifest.spec import Manifest
 
-_FILE = click.argument("file", type=click.Path(path_type=Path))
+_FILE = click.argument("path", type=click.Path(path_type=Path))
 
 
 @contextmanager
-def _manifest(file: Path, *, peers: bool) -> Iterator[tuple["Manifest", set[str]]]:
-    """The manifest, and its values from the environment. If it raises problems, they are printed, with exit code 1."""
-    from marketplace.manifest import files, validate
+def opened(path: Path, *, peers: bool) -> Iterator[tuple["Manifest", "Document | Folder"]]:
+    """The manifest in a file or a folder. If it raises problems, they are printed, with exit code 1."""
+    from marketplace.manifest import files, folders, validate
     from marketplace.manifest.problems import Invalid
 
     document = None
     try:
-        document = files.Document(file, os.environ)
-        yield validate.validate(document.data, document.problems, peers=peers), document.hidden
+        document = (folders.Folder if path.is_dir() else files.Document)(path, os.environ)
+        yield validate.validate(document.data, document.problems, peers=peers), document
     except Invalid as invalid:
         for problem in invalid.problems:
-            click.echo(document.describe(problem) if document else f"{file}: {problem}", err=True)
+            click.echo(document.describe(problem) if document else f"{path}: {problem}", err=True)
         count = len(invalid.problems)
         click.echo(f"{count} problem{'s' if count > 1 else ''}. Nothing was changed.", err=True)
         if invalid.needs_acceptance:
@@ -34,17 +37,42 @@ def _manifest(file: Path, *, peers: bool) -> Iterator[tuple["Manifest", set[str]
         raise SystemExit(1) from None
 
 
+def folder_of(path: Path) -> Path:
+    return path.resolve() if path.is_dir() else path.resolve().parent
+
+
+def report(applied: "Applied", document: "Document | Folder", *, is_accepted: bool = False) -> None:
+    for each in applied.consequences:
+        flag = " That needs --accept-changes." if each.needs_acceptance and not is_accepted else ""
+        click.echo(f"{'Loosens' if each.kind == 'loosens' else 'Cuts off'}: {each}{flag}")
+    for owner, secret in applied.secrets.items():
+        click.echo(f"The webhook of {owner} has a new signing secret, which is shown only now: {secret}")
+    for warning in applied.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    for problem in applied.refused:
+        click.echo(document.describe(problem), err=True)
+
+
 @click.command()
 @_FILE
-def validate(file: Path) -> None:
-    """Check a manifest, offline."""
+def validate(path: Path) -> None:
+    """Check a manifest or a folder of agents, offline."""
     setup.load_django()
+    from marketplace.manifest import attachments
+    from marketplace.manifest.problems import Invalid
     from marketplace.manifest.validate import warnings
 
-    with _manifest(file, peers=True) as (manifest, _):
+    with opened(path, peers=True) as (manifest, _):
+        read = [
+            attachments.read(agent, ("organizations", outer, "agents", inner), folder_of(path), {})
+            for outer, organization in enumerate(manifest.organizations)
+            for inner, agent in enumerate(organization.agents or [])
+        ]
+        if problems := [problem for each in read for problem in (*each.problems, *each.refused)]:
+            raise Invalid(problems)
         for warning in warnings(manifest):
             click.echo(f"Warning: {warning}", err=True)
-    click.echo(f"{file} is valid.")
+    click.echo(f"{path} is valid.")
 
 
 @click.command()
@@ -54,29 +82,27 @@ def validate(file: Path) -> None:
 @click.option(
     "--accept-changes", is_flag=True, help="Resume paused capabilities, lift blocks, and drop pins or limits."
 )
-def apply(file: Path, prune: bool, dry_run: bool, accept_changes: bool) -> None:
-    """Add and update what a manifest describes, all or nothing."""
-    with setup.site(), _manifest(file, peers=prune) as (manifest, hidden):
+def apply(path: Path, prune: bool, dry_run: bool, accept_changes: bool) -> None:
+    """Add and update what a manifest or a folder of agents describes, all or nothing."""
+    with setup.site(), opened(path, peers=prune) as (manifest, document):
         from drivethru import grants
         from marketplace.manifest.apply import Options, apply
 
-        applied = apply(manifest, Options(prune, dry_run, accept_changes, hidden, file.resolve().parent))
+        options = Options(prune, dry_run, accept_changes, document.hidden, folder_of(path), is_folder=path.is_dir())
+        applied = apply(manifest, options)
         for change in applied.changes:
             click.echo(change)
         for agent in applied.agents:
             names = [f"{name}*" if each.published else name for name, each in grants.capabilities(agent).items()]
             click.echo(f"{agent}: {', '.join(names) or 'calls only'}")
-    for each in applied.consequences:
-        flag = " That needs --accept-changes." if each.needs_acceptance and not accept_changes else ""
-        click.echo(f"{'Loosens' if each.kind == 'loosens' else 'Cuts off'}: {each}{flag}")
-    for owner, secret in applied.secrets.items():
-        click.echo(f"The webhook of {owner} has a new signing secret, which is shown only now: {secret}")
-    for warning in applied.warnings:
-        click.echo(f"Warning: {warning}", err=True)
+    report(applied, document, is_accepted=accept_changes)
     if dry_run:
         click.echo("This was a dry run, so nothing was changed." if applied.changes else "Nothing would change.")
     else:
-        click.echo("Applied. A * marks what is published.")
+        apart = ", apart from the documents that were not loaded" * bool(applied.refused)
+        click.echo(f"Applied{apart}. A * marks what is published.")
+    if applied.refused:
+        raise SystemExit(1)
 
 
 @click.command()

@@ -8,12 +8,12 @@ import platformdirs
 
 from marketplace.cli import daphne, setup
 
-_PORT = click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
+PORT = click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
 
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True)
-@_PORT
+@PORT
 def serve(host: str, port: int) -> None:
     """Serve the site, its API and its sockets."""
     listener, url = daphne.listen(host, port)
@@ -30,7 +30,7 @@ def serve(host: str, port: int) -> None:
 
 
 @click.command()
-@_PORT
+@PORT
 def demo(port: int) -> None:
     """Start the site with demo organizations and their live agents."""
     listener, url = daphne.listen("127.0.0.1", port)

@@ -13,7 +13,7 @@ from encrypted_fields.fields import EncryptedFieldMixin
 
 from accounts import notices
 from accounts.models import Canary, Letter, Organization, User, Webhook
-from delegation.models import PushConfig
+from delegation.models import PushConfig, Revision
 from drivethru.actions import upstreams
 from drivethru.kinds.base import LOST
 from drivethru.models import Account, FormerUpstream, Upstream
@@ -43,6 +43,7 @@ def forget_secrets() -> tuple[int, int]:
     for model in (Account, FormerUpstream, PushConfig, Letter, Session):
         model._default_manager.only("pk").delete()
     Upstream.objects.update(config={}, facts={}, secrets=None)
+    Revision.objects.update(model={})
     lost = [each for each in Upstream.objects.select_related("agent") if each.source.is_lost]
     for upstream in lost:
         upstreams.record_outage(upstream, LOST)

@@ -1,3 +1,4 @@
+import secrets
 import threading
 from datetime import UTC, datetime
 from uuid import UUID
@@ -36,3 +37,8 @@ def made_at(id: UUID) -> datetime:
 def first_id_at(moment: datetime) -> UUID:
     """Every id made from that moment on is at least this, so a range of time can be read off an id's index."""
     return UUID(int=max(0, int(moment.timestamp() * 1000)) << 80)
+
+
+def random_id() -> int:
+    """For rows that are read by the thousand, where a UUID is slow."""
+    return secrets.randbits(62)

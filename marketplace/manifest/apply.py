@@ -18,6 +18,7 @@ from accounts.models import Agent, Discovery, Organization, Role
 from accounts.principals import Principal
 from delegation.actions import absence, budgets, connections, consequences
 from delegation.actions.consequences import Consequence
+from delegation.hosted import knowledge, revisions, setup
 from delegation.models import Connection, StandingAnswer, StandingApproval
 from delegation.rules import writing
 from delegation.runner import syncs
@@ -38,7 +39,7 @@ from drivethru.kinds.offers import Found
 from drivethru.models import Binding, Capability, Standing
 from marketplace.lib import outbound
 from marketplace.lib.errors import Refusal, invalid
-from marketplace.manifest import cautions, changes, export, unchanged
+from marketplace.manifest import attachments, cautions, changes, export, unchanged
 from marketplace.manifest import prune as pruning
 from marketplace.manifest.changes import Change
 from marketplace.manifest.problems import NOT_ACCEPTED, Invalid, Location, Problem
@@ -59,7 +60,8 @@ class _Plan:
     sources: list[tuple[Location, Source]] = field(default_factory=list)
     found: dict[Location, Found] = field(default_factory=dict)
     agent: Agent | None = None
-    rules: list[object] = field(default_factory=list)
+    rules: list[Any] = field(default_factory=list)
+    contents: dict[str, knowledge.Content | None] = field(default_factory=dict)
 
     @property
     def address(self) -> str:
@@ -75,7 +77,13 @@ class Options:
     hidden: Collection[str] = ()
     """The values that came from the environment."""
     folder: Path | None = None
-    """Where the manifest is, which a source's `file` is relative to."""
+    """Where the manifest is, which a `file` is relative to."""
+    is_folder: bool = False
+    """The manifest was read from a folder of agents."""
+    follows_folder: bool = False
+    """It drops what has left an agent's folder, and nothing else."""
+    syncs: bool = True
+    """Without this, a source that works and whose settings are unchanged is not imported again."""
 
 
 _PLAIN = Options()
@@ -89,6 +97,8 @@ class Applied:
     """Filled in only by a dry run."""
     consequences: list[Consequence] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    refused: list[Problem] = field(default_factory=list)
+    """The documents that could not be read. All else was applied."""
     secrets: dict[str, str] = field(default_factory=dict)
     """Each webhook's signing secret that had to be made, by its agent's address or its organization's slug."""
 
@@ -145,13 +155,13 @@ class _Run:
         self.stop_on_problems()
         slugs, result, everyone = [spec.slug for _, spec in specs], self.result, plans
         watched = access.live_agents().filter(organization__slug__in=slugs)
-        if not (self.options.prune or self.options.accept_changes):
+        if not (self.options.prune or self.options.accept_changes or self.options.is_folder):
             specs, plans = self.what_changes(specs, plans)
             budgeted = Q(organization__slug__in=[spec.slug for _, spec in specs if spec.budgets])
             watched = watched.filter(budgeted | Q(address__in=[plan.address for plan in plans]))
         with transaction.atomic() if specs or self.options.dry_run else nullcontext():
             before = {slug: changes.picture(slug) for slug in slugs if self.options.dry_run}
-            with consequences.watched(watched) as found:
+            with consequences.watched(watched) as found, revisions.as_one() if specs else nullcontext():
                 self.write(specs, plans)
             result.consequences, agents = found, [plan.agent for plan in everyone if plan.agent]
             if self.options.dry_run:
@@ -176,7 +186,8 @@ class _Run:
         same = set()
         for stored in Organization.objects.filter(slug__in=[spec.slug for _, spec in specs], deleted=False):
             actor = Principal.command_line(stored)
-            exported, agents = export.organization(actor), {each.slug: each for each in access.agents(actor)}
+            exported = export.organization(actor, with_knowledge=False)
+            agents = {each.slug: each for each in access.agents(actor)}
             entries = {each["slug"]: each for each in exported.get("agents", [])}
             if all(unchanged.organization(spec, exported) for _, spec in specs if spec.slug == stored.slug):
                 same.add(stored.slug)
@@ -194,7 +205,7 @@ class _Run:
                 self.organization(at, spec)
         self.stop_on_problems()
         # Each stage is done for all before the next, so that the order in the file does not matter.
-        for stage in (self.agent, self.offer, self.wiring):
+        for stage in (self.agent, self.offer, self.wiring, self.briefing):
             for plan in plans:
                 with self.at(*plan.at):
                     stage(self.actors[plan.organization], plan)
@@ -203,9 +214,14 @@ class _Run:
                 with self.at(*at, "budgets", index):
                     budgets.save_budget(self.actors[spec.slug], **budget.given())
         self.stop_on_problems()
-        for plan in plans if self.options.prune else []:
+        has_pruned = self.options.prune or self.options.follows_folder
+        for plan in plans:
             assert plan.agent is not None
-            pruning.agent(self.actors[plan.organization], plan.agent, plan.spec, plan.rules)
+            if has_pruned:
+                prune = pruning.agent if self.options.prune else pruning.what_left_its_folder
+                prune(self.actors[plan.organization], plan.agent, plan.spec, plan.rules)
+            if self.options.is_folder:
+                pruning.note_folder(plan.agent, plan.spec, plan.rules, has_pruned=has_pruned)
         for at, spec in specs if self.options.prune else []:
             with self.at(*at):
                 pruning.organization(self.actors[spec.slug], spec)
@@ -223,7 +239,13 @@ class _Run:
                 values["file"] = str(self.options.folder / values["file"])
             with self.at(*plan.at, *where):
                 source = drafting.draft(self.person, stored, kind, name, self.options.hidden, **values)
-                plan.sources.append(((*plan.at, *where), source))
+                if self.options.syncs or not source.is_proven:
+                    plan.sources.append(((*plan.at, *where), source))
+        known = dict(knowledge.of(stored).values_list("name", "file_digest")) if stored and spec.knowledge else {}
+        read = attachments.read(spec, plan.at, None if self.person else self.options.folder, known)
+        plan.contents = read.contents
+        self.problems += read.problems
+        self.result.refused += read.refused
 
     async def inspect(self, plans: list[_Plan]) -> None:
         room = asyncio.Semaphore(_AT_ONCE)
@@ -325,6 +347,21 @@ class _Run:
                 safeguards.accept_lost_pins(actor, capability)
                 listings.offer_changed(agent)
                 self.result.warnings.append(f"{capability} of {agent} is open again, without its pinned argument.")
+
+    def briefing(self, actor: Principal, plan: _Plan) -> None:
+        spec, agent, at = plan.spec, plan.agent, plan.at
+        if agent is None:
+            return
+        if spec.playbook is not None:
+            setup.set_playbook(actor, agent, spec.playbook)
+        for key, save in (("skills", setup.save_skill), ("subagents", setup.save_subagent)):
+            for index, entry in enumerate(getattr(spec, key) or []):
+                with self.at(*at, key, index):
+                    save(actor, agent, **entry.model_dump(exclude_unset=True, exclude={"file"}))
+        for index, document in enumerate(spec.knowledge or []):
+            with self.at(*at, "knowledge", index):
+                if document.name in plan.contents:
+                    knowledge.save(actor, agent, document.name, plan.contents[document.name], document.audience)
 
     def bind(self, actor: Principal, agent: Agent, spec: BindingSpec) -> None:
         stored = Binding.objects.filter(agent=agent, target__address=spec.drive_thru).first()

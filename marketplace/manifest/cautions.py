@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from accounts.models import Agent
 from delegation.actions import connections
+from delegation.hosted import setup
 from delegation.models import StandingAnswer, StandingApproval
 from delegation.rules import checking
 from drivethru import grants
@@ -18,6 +19,7 @@ def about(agent: Agent) -> Iterator[str]:
     for down in upstreams.upstreams(agent).exclude(down_since=None):
         yield f"The {down.source.label} of {agent} is not working. {down.last_error}"
     yield from _capabilities(agent)
+    yield from setup.warnings(agent)
     for binding in Binding.objects.filter(agent=agent).select_related("target"):
         menu = grants.menu(binding.target, agent.organization_id)
         if menu and menu.is_visible and (paused := ", ".join(menu.paused(binding))):

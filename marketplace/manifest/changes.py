@@ -7,6 +7,7 @@ from typing import Any
 
 from accounts.models import Invitation, Organization, Webhook
 from accounts.principals import Principal
+from delegation.models import Document
 from drivethru import kinds
 from drivethru.kinds.base import HIDDEN, addresses
 from drivethru.models import Capability, Upstream
@@ -18,6 +19,9 @@ _NAMED_BY = {
     "budgets": ("budget", ["name"]),
     "members": ("member", ["email"]),
     **{each.key: (each.noun, ["name"]) for each in kinds.servers()},
+    "knowledge": ("document", ["name"]),
+    "skills": ("skill", ["name"]),
+    "subagents": ("subagent", ["name"]),
     "connections": ("connection to", ["agent"]),
     "bindings": ("binding to", ["drive_thru"]),
     "customers": ("customer", ["organization"]),
@@ -50,7 +54,7 @@ def picture(slug: str) -> Picture:
     organization = Organization.objects.filter(slug=slug, deleted=False).first()
     if organization is None:
         return {}
-    whole = _by_name(export.organization(Principal.command_line(organization)))
+    whole = _by_name(export.organization(Principal.command_line(organization), with_knowledge=False))
     del whole["slug"]
     for email, role in Invitation.objects.filter(organization=organization, used_at=None).values_list("email", "role"):
         whole[f"invitation to {email}"] = {"role": role}
@@ -62,6 +66,8 @@ def picture(slug: str) -> Picture:
         }
         agent, name = whole[f"agent {each.agent.slug}"], f"capability {each.name}"
         agent[name] = imported | agent.get(name, {})
+    for slug_of_agent, title, digest in Document.objects.filter(**own).values_list("agent__slug", "name", "digest"):
+        whole[f"agent {slug_of_agent}"][f"document {title}"]["text"] = _Hidden(digest)
     for upstream in Upstream.objects.filter(**own).select_related("agent"):
         within = [each for text in addresses(upstream.config) for each in masking.secrets_in(text)]
         secrets = {**upstream.source.secrets, HIDDEN: [*within, *upstream.source.hidden]}

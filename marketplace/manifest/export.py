@@ -9,7 +9,8 @@ from accounts import access
 from accounts.actions import webhooks
 from accounts.models import Agent, Discovery, Membership, Webhook
 from accounts.principals import Principal
-from delegation.models import Budget, Connection, StandingAnswer, StandingApproval
+from delegation.hosted import revisions
+from delegation.models import Budget, Connection, Document, Revision, StandingAnswer, StandingApproval
 from drivethru import kinds
 from drivethru.actions import sandboxes
 from drivethru.kinds.base import Source, with_addresses
@@ -27,7 +28,8 @@ def export(actor: Principal) -> dict[str, Any]:
     return {"organizations": [organization(actor)]}
 
 
-def organization(actor: Principal) -> dict[str, Any]:
+def organization(actor: Principal, *, with_knowledge: bool = True) -> dict[str, Any]:
+    """Without `with_knowledge`, each document is listed without its text."""
     actor.must_manage()
     own = actor.organization
     return _filled(
@@ -35,7 +37,7 @@ def organization(actor: Principal) -> dict[str, Any]:
         name=own.name,
         members=[member(each) for each in own.memberships.select_related("user", "deputy__user").order_by("id")],
         webhook=_webhook(own.webhooks.filter(agent=None).first()),
-        agents=_with_documents(actor, list(access.agents(actor))),
+        agents=_with_documents(actor, list(access.agents(actor)), with_knowledge=with_knowledge),
         budgets=budgets(actor, list(Budget.objects.filter(organization=own).order_by("id"))),
     )
 
@@ -77,6 +79,8 @@ def agents(reader: Principal, among: list[Agent]) -> list[dict[str, Any]]:
     rows = {kind: _by_agent(found, among) for kind, found in ({each: each.objects for each in owned} | wired).items()}
     known = Customer.objects.filter(organization__deleted=False).select_related("organization")
     rows[Customer] = _by_agent(known, among, "listing_id")
+    rows[Revision] = _by_agent(revisions.current_of(among), among)
+    rows[Document] = _by_agent(Document.objects.defer("text"), among)
     prefetch_related_objects(among, "contacts__user", "operators__user", "sandbox")
     return [_agent(reader, each, {kind: found[each.pk] for kind, found in rows.items()}) for each in among]
 
@@ -85,13 +89,17 @@ def agent(reader: Principal, agent: Agent) -> dict[str, Any]:
     return _with_documents(reader, [Agent.objects.get(pk=agent.pk)])[0]
 
 
-def _with_documents(reader: Principal, among: list[Agent]) -> list[dict[str, Any]]:
+def _with_documents(reader: Principal, among: list[Agent], *, with_knowledge: bool = True) -> list[dict[str, Any]]:
     """Each stored document is written inline. A list of agents leaves them out, since they can be large."""
     entries = dict(zip((each.pk for each in among), agents(reader, among), strict=True))
     stored = SourceFile.objects.filter(upstream__agent__in=entries).select_related("upstream")
     for each in stored if access.sees_private_setup(reader) else ():
         for source in entries[each.upstream.agent_id][each.upstream.traits.key]:
             source |= {"document": each.content.decode()} if source["name"] == each.upstream.name else {}
+    known = {(pk, each["name"]): each for pk, entry in entries.items() for each in entry.get("knowledge", [])}
+    texts = Document.objects.filter(agent__in=entries).values_list("agent", "name", "text")
+    for agent_id, name, text in texts if with_knowledge else ():
+        known.get((agent_id, name), {})["text"] = text
     return list(entries.values())
 
 
@@ -109,6 +117,8 @@ def _agent(reader: Principal, agent: Agent, rows: dict[Any, list[Any]]) -> dict[
             if not each.name
         },
         instructions=agent.instructions,
+        **{key: getattr(each, key) for each in rows[Revision] for key in ("playbook", "skills", "subagents")},
+        knowledge=[{"name": each.name, "audience": str(each.audience)} for each in rows[Document]],
         **{
             kind.key: [
                 {"name": each.name, **settings_of(reader, each.source)} for each in sources if each.traits is kind

@@ -53,7 +53,7 @@ for _kind, _pattern in {
 
 
 class Document:
-    def __init__(self, path: Path, environment: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, environment: Mapping[str, str], *, may_be_empty: bool = False) -> None:
         self.path, self._environment = path, environment
         self._lines: dict[Location, int] = {}
         self.problems: list[Problem] = []
@@ -67,7 +67,10 @@ class Document:
             self._loader = _Loader(content)
             # Text that was copied from a web page has no-break spaces where YAML takes only plain ones.
             self._loader.buffer = _BEFORE_A_VALUE.sub(lambda each: each[0].replace("\xa0", " "), self._loader.buffer)
-            self.data = self._value(self._only_document(), ())
+            node = self._only_document()
+            if node is None and not may_be_empty:
+                raise Invalid([Problem((), "The file is empty.")])
+            self.data = {} if node is None else self._value(node, ())
         except OSError as error:
             raise Invalid([Problem((), f"The file cannot be read: {error.strerror}.")]) from None
         except yaml.MarkedYAMLError as error:
@@ -83,9 +86,7 @@ class Document:
         if nodes[1:]:
             words = f"line {nodes[1].start_mark.line + 1}: A second document begins here. Join it to the first."
             raise Invalid([Problem((), words)])
-        if not nodes:
-            raise Invalid([Problem((), "The file is empty.")])
-        return nodes[0]
+        return nodes[0] if nodes else None
 
     def _value(self, node: yaml.Node, at: Location) -> Any:
         self._lines.setdefault(at, node.start_mark.line + 1)

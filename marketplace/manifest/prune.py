@@ -1,42 +1,100 @@
 """Removing what a manifest no longer lists."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from django.db.models import Model
+
 from accounts import access
 from accounts.actions import members, webhooks
-from accounts.models import Agent
+from accounts.models import Agent, Webhook
 from accounts.principals import Principal
 from delegation.actions import budgets, connections, removal
-from delegation.models import Connection, StandingAnswer, StandingApproval
+from delegation.hosted import knowledge, revisions, setup
+from delegation.models import Connection, FolderContents, StandingAnswer, StandingApproval
 from delegation.rules import writing
 from drivethru.actions import bindings, customers, listings, narrowing, upstreams
 from drivethru.models import Binding, Capability, Customer, Listing, Standing
 from marketplace.manifest.spec import AgentSpec, OrganizationSpec
 
+Part = tuple[str, str]
+"""A part of an agent: its key in a manifest, and its name there."""
 
-def agent(actor: Principal, agent: Agent, spec: AgentSpec, rules: list[object]) -> None:
-    servers = [name for _, _, name, _ in spec.sources()]
-    for upstream in upstreams.upstreams(agent).exclude(name__in=servers):
-        upstreams.remove_upstream(actor, upstream)
-    for narrow in Capability.objects.filter(agent=agent).exclude(broad=None).exclude(name__in=spec.capabilities or {}):
-        narrowing.remove(actor, narrow)
-    colleagues = [each.agent.rpartition("/")[2] for each in spec.connections or []]
-    for connection in Connection.objects.filter(agent=agent).exclude(target__slug__in=colleagues):
-        connections.disconnect(actor, connection)
-    bound = [each.drive_thru for each in spec.bindings or []]
-    for binding in Binding.objects.filter(agent=agent).exclude(target__address__in=bound):
-        bindings.unbind(actor, binding)
-    for kind in (StandingAnswer, StandingApproval):
-        for rule in kind.objects.filter(agent=agent):
-            if rule not in rules:
-                writing.delete_rule(actor, rule)
-    if spec.drive_thru:
-        listed = [each.organization for each in spec.drive_thru.customers or []]
-        accepted = Customer.objects.filter(listing=agent.pk, standing=Standing.ACCEPTED)
-        for customer in accepted.exclude(organization__slug__in=listed):
-            customers.remove_customer(actor, agent, customer.organization)
-    elif Listing.objects.filter(pk=agent.pk, live=True).exists():
-        listings.publish(actor, agent, live=False)
-    if spec.webhook is None:
-        webhooks.remove_webhook(actor, agent)
+
+def _rule(rule: Model) -> Part:
+    return type(rule).__name__, str(rule.pk)
+
+
+def listed(spec: AgentSpec, rules: list[Model]) -> set[Part]:
+    """The parts that an agent's entry has."""
+    named = {key: [each.name for each in getattr(spec, key) or []] for key in ("knowledge", "skills", "subagents")}
+    named |= {
+        "sources": [name for _, _, name, _ in spec.sources()],
+        "capabilities": list(spec.capabilities or {}),
+        "connections": [each.agent.rpartition("/")[2] for each in spec.connections or []],
+        "bindings": [each.drive_thru for each in spec.bindings or []],
+        "customers": [each.organization for each in (spec.drive_thru and spec.drive_thru.customers) or []],
+    }
+    whole = (key for key in ("drive_thru", "webhook", "playbook", "instructions") if getattr(spec, key) is not None)
+    return {
+        *((key, name) for key, names in named.items() for name in names),
+        *((key, "") for key in whole),
+        *map(_rule, rules),
+    }
+
+
+def _stored(actor: Principal, agent: Agent, spec: AgentSpec) -> Iterator[tuple[Part, Callable[[], object]]]:
+    """Each part that the agent has, and how to remove it. A kind is read only once those before it have gone."""
+    for upstream in upstreams.upstreams(agent):
+        yield ("sources", upstream.name), partial(upstreams.remove_upstream, actor, upstream)
+    for narrow in Capability.objects.filter(agent=agent).exclude(broad=None):
+        yield ("capabilities", narrow.name), partial(narrowing.remove, actor, narrow)
+    for connection in Connection.objects.filter(agent=agent).select_related("target"):
+        yield ("connections", connection.target.slug), partial(connections.disconnect, actor, connection)
+    for binding in Binding.objects.filter(agent=agent).select_related("target"):
+        yield ("bindings", binding.target.address), partial(bindings.unbind, actor, binding)
+    for rule in (*StandingAnswer.objects.filter(agent=agent), *StandingApproval.objects.filter(agent=agent)):
+        yield _rule(rule), partial(writing.delete_rule, actor, rule)
+    accepted = Customer.objects.filter(listing=agent.pk, standing=Standing.ACCEPTED).select_related("organization")
+    for buyer in (each.organization for each in (accepted if spec.drive_thru else ())):
+        yield ("customers", buyer.slug), partial(customers.remove_customer, actor, agent, buyer)
+    if Listing.objects.filter(pk=agent.pk, live=True).exists():
+        yield ("drive_thru", ""), partial(listings.publish, actor, agent, live=False)
+    if Webhook.objects.filter(agent=agent).exists():
+        yield ("webhook", ""), partial(webhooks.remove_webhook, actor, agent)
+    for document in knowledge.of(agent):
+        yield ("knowledge", document.name), partial(knowledge.remove, actor, document)
+    revision = revisions.current(agent)
+    for key in ("skills", "subagents"):
+        for entry in getattr(revision, key):
+            yield (key, entry["name"]), partial(setup.remove, actor, agent, key, entry["name"])
+    if revision.playbook:
+        yield ("playbook", ""), partial(setup.set_playbook, actor, agent, "")
+
+
+def agent(actor: Principal, agent: Agent, spec: AgentSpec, rules: list[Model]) -> None:
+    kept = listed(spec, rules)
+    for part, remove in _stored(actor, agent, spec):
+        if part not in kept:
+            remove()
+
+
+def what_left_its_folder(actor: Principal, agent: Agent, spec: AgentSpec, rules: list[Model]) -> None:
+    """What was added on the site was never in the folder, and stays."""
+    before = FolderContents.objects.filter(agent=agent).values_list("listed", flat=True).first() or []
+    gone = {tuple(each) for each in before} - listed(spec, rules)
+    for part, remove in _stored(actor, agent, spec) if gone else ():
+        if part in gone:
+            remove()
+    if ("instructions", "") in gone:
+        listings.update_agent(actor, agent, instructions="")
+
+
+def note_folder(agent: Agent, spec: AgentSpec, rules: list[Model], *, has_pruned: bool) -> None:
+    """Until a part that has left the folder is removed, it stays on record as the folder's."""
+    stored = FolderContents.objects.get_or_create(agent=agent)[0]
+    stored.listed = sorted(listed(spec, rules).union(() if has_pruned else map(tuple, stored.listed)))
+    stored.save()
 
 
 def organization(actor: Principal, spec: OrganizationSpec) -> None:

@@ -16,6 +16,7 @@ from accounts.actions import webhooks
 from accounts.actions.agents import MAX_HOLD_SECONDS
 from accounts.models import Role
 from delegation.actions import budgets
+from delegation.hosted import knowledge, setup
 from delegation.money.periods import PERS
 from delegation.rules import writing
 from delegation.rules.writing import Limit, clean_party
@@ -192,6 +193,29 @@ class WebhookSpec(Spec):
     format: Annotated[str, one_of(webhooks.FORMATS)] | None = None
 
 
+class _FromFile(Spec):
+    file: str | None = Field(default=None, description="Only the command line reads one.")
+
+    @model_validator(mode="after")
+    def _named(self) -> Self:
+        given = self.given()
+        if not (given.get("name") or self.file):
+            raise ValueError("Give it a name")
+        if self.file and (inline := {"text", "instructions"} & given.keys()):
+            raise ValueError(f"Give either its {inline.pop()} or a file")
+        return self
+
+
+class KnowledgeSpec(_FromFile):
+    name: Annotated[str, checked(knowledge.clean_name)] = ""
+    text: Annotated[str, StringConstraints(strip_whitespace=False)] | None = None
+    audience: setup.AudienceName | None = None
+
+
+class SkillSpec(setup.Skill, _FromFile):
+    name: setup.Name = ""
+
+
 class _About(Spec):
     name: Name | None = None
     description: str | None = None
@@ -206,6 +230,10 @@ def _source_keys() -> dict[str, Any]:
 
 
 class AgentChanges(create_model("_Sources", __base__=_About, **_source_keys())):  # type: ignore[misc]
+    playbook: setup.Prose | None = None
+    knowledge: list[KnowledgeSpec] | None = None
+    skills: list[SkillSpec] | None = None
+    subagents: list[setup.Subagent] | None = None
     capabilities: dict[str, CapabilitySpec] | None = None
     sandbox: str | None = Field(default=None, description="A colleague, `self`, or empty for none.")
     contacts: list[Email] | None = None

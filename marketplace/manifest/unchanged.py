@@ -8,7 +8,7 @@ from typing import Any
 from marketplace.manifest.spec import AgentSpec, OrganizationSpec
 
 _NAME_SETS = ("capabilities", "contacts", "operators", "confirm", "chat_tools", "covered_by", "blocked", "pinned")
-_ENTRIES = ("connections", "bindings", "customers", "members", "budgets")
+_ENTRIES = ("connections", "bindings", "customers", "members", "budgets", "skills")
 _RULES = ("standing_answers", "standing_approvals")
 
 
@@ -19,7 +19,9 @@ def _says_the_same(given: dict[str, Any], stored: dict[str, Any]) -> bool:
 def _is_same(key: str, given: Any, stored: Any) -> bool:
     if key == "webhook":
         return False  # Its secret is not exported, and saving it again starts one that was stopped.
-    if key in _RULES:
+    if key == "knowledge":
+        return not given  # Its text is too large to compare here.
+    if key in (*_RULES, "subagents"):
         return all(each in (stored or []) for each in given)
     if key in _ENTRIES:
         return all(any(_says_the_same(each, other) for other in stored or []) for each in given)

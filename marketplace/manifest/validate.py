@@ -15,7 +15,8 @@ from marketplace.lib.errors import Refusal
 from marketplace.manifest.problems import Invalid, Location, Problem
 from marketplace.manifest.spec import AgentSpec, Manifest
 
-_IDENTITIES = {each.key: "name" for each in kinds.servers()} | {"connections": "agent", "bindings": "drive_thru"}
+_BY_NAME = [*(each.key for each in kinds.servers()), "knowledge", "skills", "subagents"]
+_IDENTITIES = dict.fromkeys(_BY_NAME, "name") | {"connections": "agent", "bindings": "drive_thru"}
 
 
 def validate(data: Any, earlier: list[Problem], *, peers: bool) -> Manifest:

@@ -15,6 +15,7 @@ urlpatterns = [
     path("", include("marketplace.web.calls.urls")),
     path("", include("marketplace.web.spending.urls")),
     path("", include("marketplace.web.sources.urls")),
+    path("", include("marketplace.web.editor.urls")),
     path("", include("marketplace.web.agents.urls")),
     path("", include("marketplace.web.directory.urls")),
 ]

@@ -103,6 +103,7 @@ class Site:
         self.others = []
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("DRIVETHRU_", "DJANGO_", "DATABASE_"))}
         own = {"DATA_DIR": self.folder / "data", "LOCAL_URL": self.url, "EMAIL_URL": f"filemail:///{self.folder}/mail"}
+        own["SEARCH_MODEL"] = "none"
         if copied := services.ON_POSTGRES and "DATABASE_URL" not in settings:
             own["DATABASE_URL"] = services.shared_postgres().new_database(_migrated_postgres())
         plain = ("DATABASE_URL", "REDIS_URL", "EMAIL_URL")

@@ -17,6 +17,7 @@ from accounts.actions import agents, organizations
 from accounts.models import Agent, Membership, User, Webhook
 from accounts.principals import Principal
 from delegation.actions import connections
+from delegation.hosted import knowledge, setup
 from delegation.models import Call, Conversation, Memory, Usage
 from drivethru.actions import bindings, customers, listings, preferences
 from drivethru.actions import upstreams as sources
@@ -98,7 +99,11 @@ def north():
     customers.request_access(buyer, desk.address)
     customers.invite_customer(actor, desk, email="new@globex.example")
     preferences.store(desk.pk, buyer.organization.pk, "currency", "EUR")
+    knowledge.save(actor, desk, "returns", knowledge.from_text("returns", "Within 30 days."))
+    setup.save_skill(actor, desk, name="refunds", description="For refunds.", instructions="Be kind.")
+    setup.save_subagent(actor, desk, name="checker", description="Checks.", instructions="Check.", tools=["lookup"])
     ids = {
+        "document": knowledge.of(desk).get().pk,
         "invitation": CustomerInvitation.objects.get().pk,
         "preference": Preference.objects.get().pk,
         "memory": Memory.objects.create(agent=desk, key="supplier", text="Prefers Tuesdays.").pk,
@@ -109,7 +114,13 @@ def north():
 
 # What an owner's GET and empty POST give. Only the pages in TABS are open to a member.
 TABS = ["desk/", "desk/capabilities/", "desk/publishing/", "desk/activity/", "desk/settings/"]
-TABS += ["desk/settings/memories/", "robot/process/"]
+TABS += [
+    "desk/settings/memories/",
+    "robot/process/",
+    "desk/editor/",
+    "desk/editor/revisions/",
+    "desk/editor/revisions/1/",
+]
 CHANGES = {
     "desk/connections/": (200, 400),
     "desk/connections/robot/": (200, 400),
@@ -134,6 +145,19 @@ CHANGES = {
     "desk/preferences/": (200, None),
     "desk/preferences/{preference}/": (200, 400),
     "desk/preferences/{preference}/remove/": (200, 302),
+    "desk/editor/": (None, 400),
+    "desk/editor/knowledge/upload/": (200, 400),
+    "desk/editor/knowledge/new/": (200, 400),
+    "desk/editor/knowledge/{document}/": (200, 400),
+    "desk/editor/knowledge/{document}/remove/": (200, 302),
+    "desk/editor/new-skill/": (200, 400),
+    "desk/editor/upload-skill/": (200, 400),
+    "desk/editor/skills/refunds/": (200, 400),
+    "desk/editor/skills/refunds/remove/": (200, 302),
+    "desk/editor/new-subagent/": (200, 400),
+    "desk/editor/subagents/checker/": (200, 400),
+    "desk/editor/subagents/checker/remove/": (200, 302),
+    "desk/editor/revisions/1/restore/": (None, 302),
     "desk/settings/about/": (200, 400),
     "desk/settings/people/": (200, 400),
     "desk/settings/sandbox/": (200, 400),

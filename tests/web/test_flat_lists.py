@@ -17,6 +17,7 @@ from delegation.actions import budgets, connections
 from delegation.engine import answering, calls, orders, questions, transitions
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest, UpdateRequest
+from delegation.hosted import knowledge, setup
 from delegation.models import Call, Memory
 from delegation.reports import finding
 from delegation.rules import writing
@@ -44,6 +45,7 @@ PAGES += [
 PAGES += [f"/settings/{each}" for each in ("", "keys/", "audit/", "audit.csv", "manifest.yaml", "organization/delete/")]
 PAGES += ["/spending/", "/spending/orders/", "/spending/statements/"]
 TABS = ("", "capabilities/", "publishing/", "standing/", "preferences/", "activity/", "settings/", "settings/memories/")
+TABS += ("editor/", "editor/revisions/")
 PAGES += [DESK + each for each in (*TABS, "listing/", "playground", "playground?conversation={thread}", "connections/")]
 FOUND = Found((CHAT_OFFER, Offer("order", effect="irreversible")))
 
@@ -92,6 +94,9 @@ def grow(acme, desk, root, thread, n):
         preferences.store(keeper.pk, about.organization.pk, f"key{n}", n)
     preferences.store(desk.pk, Agent.objects.get(address="other0/desk").organization_id, f"more{n}", n)
     Memory.objects.create(agent=desk, key=f"key{n}", text="Tuesdays")
+    for each in (desk, colleague):
+        knowledge.save(acme, each, f"notes{n}", knowledge.from_text("notes", "Tuesdays"))
+        setup.save_skill(acme, each, name=f"skill{n}", description="When asked.", instructions="Do it.")
     notices.raise_notice(colleague, "synced", n, "Look", "/")
     writing.save_answer(acme, desk, asked_by=theirs.address, topic="t", answers={"a": {"selected": ["b"]}})
     writing.save_approval(

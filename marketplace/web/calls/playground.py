@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from csp.decorators import csp_replace
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import urlencode
+from django.views.decorators.clickjacking import xframe_options_sameorigin
 from django.views.decorators.http import require_http_methods, require_safe
 
 from accounts import access as accounts
@@ -124,6 +126,8 @@ def _showing(request: HttpRequest, call: Call, *, did_go: bool) -> HttpResponse:
     return redirect(f"{request.path}?{urlencode(query | ({'first': 'went'} if did_go else {}))}")
 
 
+@xframe_options_sameorigin
+@csp_replace({"frame-ancestors": ["'self'"]})  # The editor shows it in a frame.
 @require_http_methods(["GET", "HEAD", "POST"])
 @session.member
 @repeats.handled_by_view

@@ -12,6 +12,7 @@ from django.db.models import OuterRef, Subquery
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import access
+from delegation.hosted.briefing import consulted_in
 from delegation.models import Call, Conversation, Entry, ToolUse
 from marketplace.web.calls import tree
 from marketplace.web.calls.tree import Node
@@ -34,7 +35,7 @@ class Turn:
 
 def turns(reader: Principal, calls: list[Call]) -> list[Turn]:
     nodes = tree.chains(reader, [call.root_id for call in calls])
-    inside = _hosted_events(reader, calls)
+    inside = _hosted_events(reader, [*calls, *(node.row for node in nodes.values() if node.row.is_subagent)])
     questions = [asked.row for node in nodes.values() for asked in node.asked]
     card_of = {card.row.pk: card for card in cards(reader, questions)}
     found = []
@@ -43,6 +44,7 @@ def turns(reader: Principal, calls: list[Call]) -> list[Turn]:
         for each in node.walk():
             if each is not node:
                 events.append(Event(each.row.created_at, "call", each))
+                events += [event for event in inside[each.row.pk] if event.kind == "tool"]
             events += [Event(asked.row.created_at, "question", card_of[asked.row.pk]) for asked in each.asked]
         found.append(Turn(node, sorted(events, key=lambda event: event.at)))
     return found
@@ -58,6 +60,7 @@ def _hosted_events(reader: Principal, calls: list[Call]) -> dict[UUID, list[Even
     for use in (
         ToolUse.objects.filter(entry__call__in=served).select_related("entry").defer("entry__raw").order_by("id")
     ):
+        vars(use)["consulted"] = list(dict.fromkeys(name for each in consulted_in(use).values() for name in each))
         events[use.entry.call_id].append(Event(use.entry.at, "tool", use))
     return events
 

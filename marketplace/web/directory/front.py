@@ -5,7 +5,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from accounts.principals import Principal
-from drivethru import browsing, grants, search
+from drivethru import browsing, search
 from drivethru.effects import EFFECTS, strength
 from drivethru.models import Access
 from marketplace.web import session
@@ -19,23 +19,24 @@ def directory(request: HttpRequest, actor: Principal | None) -> HttpResponse:
     organization = actor.organization if actor else None
     query, tag = request.GET.get("q", "").strip(), search.clean_tag(request.GET.get("tag", ""))
     filters = {"tag": tag} if tag else {}
-    found = search.search(organization, query, tag)
+    found = search.directory(organization, tag)
     if request.GET.get("access") == Access.OPEN:
         found, filters["access"] = found.filter(access=Access.OPEN), Access.OPEN
     if (effect := request.GET.get("effect", "")) in EFFECTS:
         found, filters["effect"] = browsing.offering(found, effect), effect
-    page = page_of(request, found, 24)
-    menus = grants.menus(page, organization.pk if organization else None)
-    bound = browsing.bound_targets(organization, [menu.listing.pk for menu in menus]) if organization else set()
+    matches = search.search(found, query)
+    page = page_of(request, matches, 24)
+    bound = browsing.bound_targets(organization, [each.listing_id for each in page]) if organization else set()
     cards = [
         {
             "menu": menu,
+            "is_weak": is_weak,
             "agent": menu.listing.agent,
             "href": listing_path(request, menu.listing.agent),
             "is_bound": menu.listing.pk in bound,
             "effects": sorted({each.effect for each in menu.shown.values()}, key=strength),
         }
-        for menu in menus
+        for menu, is_weak in search.menus(page.object_list, organization)
     ]
     tags = search.popular_tags(organization)
     context = {
@@ -44,6 +45,8 @@ def directory(request: HttpRequest, actor: Principal | None) -> HttpResponse:
         "tags": [*tags, tag] if tag and tag not in tags else tags,
         "effects": EFFECTS,
         "page": page,
-        "cards": cards,
+        "count": sum(not each.is_weak for each in matches),
+        "cards": [each for each in cards if not each["is_weak"]],
+        "weak_cards": [each for each in cards if each["is_weak"]],
     }
     return render(request, "directory/directory.html", context)

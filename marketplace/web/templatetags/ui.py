@@ -38,6 +38,8 @@ _STATUSES = {
     "waiting_approval": ("muted", "clock", "Waiting for approval"),
     "verified": ("green", "badge-check", "Same organization"),
     "unverified": ("muted", "globe", "Outside caller"),
+    "organization": ("muted", "lock", "Only your organization"),
+    "customers": ("amber", "globe", "Customers too"),
     "read": ("muted", "eye", EFFECTS["read"]),
     "write": ("accent", "pencil", EFFECTS["write"]),
     "irreversible": ("amber", "triangle-alert", EFFECTS["irreversible"]),
@@ -76,6 +78,12 @@ def sentence(name: object) -> str:
     """`short_by` reads as "Short by"."""
     words = re.sub(r"[_\s]+", " ", str(name)).strip() or str(name)
     return words[:1].upper() + words[1:]
+
+
+@register.filter
+def person(address: str) -> str:
+    """Someone in the reader's own organization, without that organization's slug."""
+    return address.partition("/")[2] or sentence(address)
 
 
 @register.filter

@@ -4,6 +4,15 @@
   const one = (selector) => document.querySelector(selector);
   const all = (selector) => [...document.querySelectorAll(selector)];
 
+  // Beside the editor it is only the conversation, and a link that leads elsewhere takes the whole window.
+  if (window !== top) {
+    document.documentElement.classList.add("framed");
+    body.addEventListener("click", ({ target }) => {
+      const link = target.closest("a[href]");
+      if (link && link.pathname !== location.pathname && !link.target) link.target = "_top";
+    });
+  }
+
   // Streamed text. It can come before its turn is drawn, and outlives each redraw, so it is kept here by call.
 
   const streams = new Map();

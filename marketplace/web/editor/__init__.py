@@ -1,0 +1,1 @@
+"""A hosted agent's editor: its instructions, playbook, knowledge, skills, subagents and revisions."""

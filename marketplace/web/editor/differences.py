@@ -1,0 +1,32 @@
+"""Two texts side by side, line by line."""
+
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
+
+_AROUND = 2
+"""The unchanged lines that are shown on each side of a change."""
+_MOST_LINES = 2000
+"""Matching more would be slow, so longer texts are shown whole."""
+
+
+@dataclass(frozen=True)
+class Row:
+    old: str | None
+    new: str | None
+    is_same: bool = False
+
+
+def side_by_side(old: str, new: str) -> list[list[Row]]:
+    """Each group of rows is one change, with the lines around it."""
+    left, right = old.splitlines(), new.splitlines()
+    if max(len(left), len(right)) > _MOST_LINES:
+        return [[Row(a, b, a == b) for a, b in zip_longest(left, right)]]
+    return [
+        [
+            Row(*pair, is_same=kind == "equal")
+            for kind, a, b, c, d in group
+            for pair in zip_longest(left[a:b], right[c:d])
+        ]
+        for group in SequenceMatcher(None, left, right).get_grouped_opcodes(_AROUND)
+    ]

@@ -1,0 +1,104 @@
+"""Uploading, writing and removing an agent's documents."""
+
+from pathlib import PurePath
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.template.defaultfilters import pluralize
+
+from accounts.models import Agent
+from accounts.principals import Principal
+from delegation.hosted import knowledge
+from delegation.models import Document
+from marketplace.lib import db, documents
+from marketplace.lib.errors import Refusal, invalid, one
+from marketplace.web.agents import pages
+from marketplace.web.editor.fields import TAB, audience_field, files_field, prose_field
+from marketplace.web.forms import EditForm, Form, posted
+
+_MOST_TO_EDIT = 200_000
+"""A longer text would make the page slow, so only its start is shown."""
+
+
+class Upload(Form):
+    files = files_field(
+        "Files", "Markdown, text, HTML, CSV, PDF or DOCX. Each is named after its file.", documents.ENDINGS
+    )
+    audience = audience_field()
+    replace = forms.BooleanField(label="Replace a document that has the same name", required=False)
+
+
+class Writing(EditForm):
+    name = forms.CharField(label="Name", max_length=200)
+    text = prose_field("Text", "A line that starts with # is a heading.", 16, strip=False)
+    audience = audience_field()
+
+
+@pages.managed
+def upload(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    form = Upload(posted(request), request.FILES or None)
+    if form.is_valid():
+        loaded: list[str] = []
+        refused: list[str] = []
+        for file in form.cleaned_data["files"]:
+            try:
+                name = knowledge.clean_name(PurePath(file.name).stem)
+                if name in loaded or (
+                    knowledge.of(agent).filter(name=name).exists() and not form.cleaned_data["replace"]
+                ):
+                    advice = "Rename the file" + ", or tick Replace" * (name not in loaded)
+                    raise invalid(f"{file.name} was not loaded. There is a document named {name} already. {advice}.")
+                db.let_go()
+                content = knowledge.from_file(name, file.name, file.read())
+                knowledge.save(actor, agent, name, content, form.cleaned_data["audience"])
+                loaded.append(name)
+            except Refusal as refusal:
+                refused.append(refusal.detail)
+        if loaded:
+            for words in refused:
+                messages.error(request, words)
+            return pages.done(request, agent, TAB, f"Loaded {len(loaded)} document{pluralize(loaded)}.")
+        form.add_error(None, forms.ValidationError(list(refused)))
+    return pages.form_page(request, agent, TAB, form, "upload", title="Upload documents", submit="Upload")
+
+
+def _document(agent: Agent, pk: int) -> Document:
+    return one(Document.objects.filter(agent=agent, pk=pk), "document")
+
+
+@pages.managed
+def edit(request: HttpRequest, actor: Principal, agent: Agent, pk: int | None = None) -> HttpResponse:
+    stored = _document(agent, pk) if pk is not None else None
+    initial = {"text": stored.text, "audience": stored.audience} if stored else {}
+    form, start = Writing(posted(request), initial=initial, state=stored and [stored.digest, stored.audience]), ""
+    if stored:
+        del form.fields["name"]
+    if stored and len(stored.text) > _MOST_TO_EDIT:
+        del form.fields["text"]
+        start = stored.text[:3000]
+    if form.is_valid():
+        with form.refusals():
+            given = form.cleaned_data
+            name = stored.name if stored else knowledge.clean_name(given["name"])
+            if not stored and knowledge.of(agent).filter(name=name).exists():
+                raise invalid("There is a document of that name. Choose another, or edit that one.", "name")
+            content = knowledge.from_text(name, given["text"]) if "text" in given else None
+            knowledge.save(actor, agent, name, content, given["audience"])
+            return pages.done(request, agent, TAB, f"{name} is saved.")
+    words = (
+        {"title": stored.name, "remove": "Remove document"}
+        if stored
+        else {"title": "New document", "submit": "Add document"}
+    )
+    return pages.form_page(request, agent, TAB, form, "document", start=start, **words)
+
+
+@pages.managed
+def remove(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
+    document = _document(agent, pk)
+    if request.method == "POST":
+        knowledge.remove(actor, document)
+        return pages.done(request, agent, TAB, f"{document.name} is removed.")
+    text = f"{agent.name} can no longer search it. Revisions hold no documents, so only you can bring it back."
+    return pages.confirm(request, agent, TAB, title=f"Remove {document.name}?", text=text, submit="Remove document")

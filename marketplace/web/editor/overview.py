@@ -1,0 +1,60 @@
+"""The editor's front page, beside the playground."""
+
+from django.http import HttpRequest, HttpResponse
+
+from accounts.models import Agent
+from accounts.principals import Principal
+from delegation.hosted import knowledge, revisions, setup
+from delegation.models import Audience
+from drivethru import kinds
+from drivethru.actions import listings
+from drivethru.models import Listing
+from marketplace.web.agents import pages
+from marketplace.web.editor.fields import TAB, prose_field
+from marketplace.web.forms import EditForm, posted
+
+
+class Prompting(EditForm):
+    instructions = prose_field(
+        "Instructions", "The model reads these in every call, also a customer's. Keep secrets out.", 6, required=False
+    )
+    playbook = prose_field(
+        "Playbook",
+        "How to answer the questions that its suppliers and colleagues ask. It is absent in a customer's call.",
+        5,
+        required=False,
+    )
+
+
+@pages.seen
+def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    revision = revisions.current(agent)
+    form = Prompting(posted(request), initial={"instructions": agent.instructions, "playbook": revision.playbook})
+    if request.method == "POST":
+        actor.must_manage()
+    if form.is_valid():
+        with form.refusals(), revisions.as_one():
+            listings.update_agent(actor, agent, instructions=form.cleaned_data["instructions"])
+            setup.set_playbook(actor, agent, form.cleaned_data["playbook"])
+            number = revisions.current(agent).number
+            words = "Nothing had changed." if number == revision.number else f"Saved as revision {number}."
+            return pages.done(request, agent, TAB, words)
+    documents = list(knowledge.of(agent))
+    reach = {
+        "documents": sum(each.audience == Audience.CUSTOMERS for each in documents),
+        "skills": sum(each["audience"] == Audience.CUSTOMERS for each in revision.skills),
+    }
+    return pages.tab(
+        request,
+        agent,
+        "editor",
+        form.status,
+        form=form,
+        revision=revision,
+        documents=documents,
+        open=reach,
+        closed={"documents": len(documents) - reach["documents"], "skills": len(revision.skills) - reach["skills"]},
+        is_hosted=kinds.of(agent.runtime).is_hosted,
+        is_published=Listing.objects.filter(pk=agent.pk, live=True).exists(),
+        warnings=setup.warnings(agent),
+    )
