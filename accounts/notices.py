@@ -1,5 +1,6 @@
 """What must be put in front of an organization."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django.core.mail import send_mail
@@ -8,7 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts import access, audit
-from accounts.models import Agent, AuditEntry, Notice, Organization, User
+from accounts.models import Agent, AuditEntry, Membership, Notice, Organization, User
 from accounts.principals import Principal
 from marketplace.lib import bus, links
 from marketplace.lib.errors import not_found
@@ -35,11 +36,16 @@ _SUBJECTS = {
     "taken_down": "A drive-thru was taken down",
     "webhook_stopped": "A webhook was stopped",
     "upstream_down": "An agent is not working",
+    "webhook_down": "A webhook is not working",
+    "schedule_failing": "A schedule is failing",
+    "trigger_failing": "A trigger is failing",
+    "budget_low": "A budget is nearly spent",
+    "recovered": "Something that needed a look is in order again",
 }
 
 
-_MAY_PASS = ("upstream_down",)
-"""Such trouble often ends by itself, so its letter waits a few minutes."""
+MAY_PASS = ("upstream_down", "webhook_down")
+"""Such trouble often ends by itself, so its letter waits a little."""
 
 
 def _about(about: Agent | Organization) -> dict[str, Any]:
@@ -49,7 +55,16 @@ def _about(about: Agent | Organization) -> dict[str, Any]:
 
 
 @transaction.atomic
-def raise_notice(about: Agent | Organization, kind: str, subject: object, text: str, path: str) -> None:
+def raise_notice(
+    about: Agent | Organization,
+    kind: str,
+    subject: object,
+    text: str,
+    path: str,
+    *,
+    by_letter: bool = True,
+    contacts_of: Iterable[Agent] = (),
+) -> None:
     """Tells an organization: a notice on its pages, an entry in its audit log, and a letter to each who must know.
 
     All three are written in the transaction of the change. Saying the same thing again does nothing, even after
@@ -62,7 +77,7 @@ def raise_notice(about: Agent | Organization, kind: str, subject: object, text: 
         "text": text,
         "path": path,
         "dismissed": False,
-        "emailed": kind not in _MAY_PASS,
+        "emailed": kind not in MAY_PASS,
         "created_at": timezone.now(),
     }
     notice, _ = Notice.objects.update_or_create(**named, defaults=fresh)
@@ -74,8 +89,24 @@ def raise_notice(about: Agent | Organization, kind: str, subject: object, text: 
         detail={"text": text},
     )
     _announce(notice.organization_id)
-    if notice.emailed:
-        write_letters(notice)
+    if notice.emailed and by_letter:
+        write_letters(notice, contacts_of)
+
+
+@transaction.atomic
+def alert(about: Agent | Organization, kind: str, subject: object, text: str, path: str, **more: Any) -> None:
+    """Something unattended is failing. However often it fails, and in whatever way, that is said once."""
+    if not Notice.objects.filter(**_about(about), kind=kind, subject=str(subject)).exists():
+        clear(about, "recovered", f"{kind} {subject}")
+        raise_notice(about, kind, subject, text, path, **more)
+
+
+@transaction.atomic
+def recover(about: Agent | Organization, kind: str, subject: object, text: str, path: str, **more: Any) -> None:
+    """Ends an alert, if there is one. If its letter has not gone yet, none goes about its end either."""
+    for notice in Notice.objects.filter(**_about(about), kind=kind, subject=str(subject)).select_for_update():
+        notice.delete()
+        raise_notice(about, "recovered", f"{kind} {subject}", text, path, by_letter=notice.emailed, **more)
 
 
 def tell_person(actor: Principal, user: User, subject: str, text: str, path: str = "/") -> None:
@@ -84,8 +115,10 @@ def tell_person(actor: Principal, user: User, subject: str, text: str, path: str
         send_mail(subject, f"{text}\n\n{links.absolute(path)}", None, [user.email])
 
 
-def write_letters(notice: Notice) -> None:
-    readers = {*access.managers(notice.organization_id), *(access.contacts(notice.agent) if notice.agent else ())}
+def write_letters(notice: Notice, contacts_of: Iterable[Agent] = ()) -> None:
+    agents = [notice.agent] if notice.agent else contacts_of
+    contacts = Membership.objects.filter(answers_for__in=agents).select_related("user")
+    readers = {*access.managers(notice.organization_id), *contacts}
     subject = _SUBJECTS.get(notice.kind, f"Something needs a look at {notice.organization.name}")
     send_mail(subject, f"{notice.text}\n\n{links.absolute(notice.path)}", None, [each.user.email for each in readers])
 

@@ -1,6 +1,6 @@
 """Who is acting, as the credential alone says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from uuid import UUID
 
@@ -25,6 +25,9 @@ class Principal:
     """With a call token: that call's conversation."""
     test: bool = False
     """With a test key, or the token of a test call."""
+    api_key: ApiKey | None = field(default=None, compare=False)
+    acts_for: str | None = None
+    """For a schedule or a trigger, which may also call its own agent: the call's outsider, or empty for none."""
 
     @classmethod
     def person(cls, membership: Membership) -> "Principal":
@@ -90,8 +93,8 @@ def from_key(text: str) -> Principal:
     if key.agent_id:
         agent = rows.one(Agent, pk=key.agent_id)
         agent.organization = organization
-        return Principal(organization, agent, test=key.test)
+        return Principal(organization, agent, test=key.test, api_key=key)
     membership = Membership.objects.select_related("user").get(pk=key.membership_id or 0)
     if not membership.user.is_active:
         raise unauthenticated()
-    return Principal(organization, user=membership.user, role=membership.role, test=key.test)
+    return Principal(organization, user=membership.user, role=membership.role, test=key.test, api_key=key)

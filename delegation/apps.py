@@ -8,4 +8,5 @@ class Delegation(AppConfig):
 
     def ready(self) -> None:
         import_module("delegation.actions.following")
+        import_module("delegation.actions.devices")
         import_module("delegation.hosted.revisions")

@@ -85,6 +85,8 @@ def _decide(
             return granting("member", everything)
         may_try = caller.manages and menu and menu.is_admitted
         return granting("member", menu.offered, menu=menu, pins=menu.pins) if menu and may_try else None
+    if caller.acts_for is not None and target.pk == caller.agent.pk:
+        return granting("own", everything)
     confirm = binding.confirm if binding else []
     if connection:
         return granting("connection", everything, guidance=connection.guidance, confirm=confirm)
@@ -210,7 +212,9 @@ def caller_of(call: Call) -> Principal:
     """The call's caller, with the rights that they have now."""
     if call.caller_agent_id:
         if agent := access.live_agents().filter(pk=call.caller_agent_id).first():
-            return Principal.of_agent(agent)
+            return Principal(
+                agent.organization, agent, acts_for=call.acting_for if agent.pk == call.target_id else None
+            )
     else:
         members = Membership.objects.filter(organization=call.caller_org_id, organization__suspended=False)
         if membership := members.filter(user=call.caller_user_id or 0, user__is_active=True).first():
@@ -222,6 +226,8 @@ def acting_for(caller: Principal, parent: Call | None) -> tuple[str, int | None]
     """The outsider on whose behalf the caller acts, if any, and that outsider's organization."""
     if parent:
         return parent.outsider, parent.outsider_org_id
+    if caller.acts_for is not None:
+        return caller.acts_for, None
     if caller.agent and caller.agent.runtime:
         serving = Call.objects.filter(OPEN, target=caller.agent, outsider__gt="", sent=True)
         if serving.exists():

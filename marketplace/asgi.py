@@ -19,7 +19,7 @@ from delegation.runner.worker import Worker  # noqa: E402
 from marketplace import health  # noqa: E402
 from marketplace.a2a import cards  # noqa: E402
 from marketplace.a2a import endpoint as a2a  # noqa: E402
-from marketplace.api import waits  # noqa: E402
+from marketplace.api import deliveries, waits  # noqa: E402
 from marketplace.lib import bus, jsonio, turns  # noqa: E402
 from marketplace.lib.http import Exchange, as_refusal  # noqa: E402
 from marketplace.mcp import endpoint as mcp  # noqa: E402
@@ -36,9 +36,9 @@ class _Edge:
         self._handle = handle
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        given = scope["path_params"]
+        given = dict(scope["path_params"])
         if "slug" in given:
-            given = {"address": "{organization}/{slug}".format(**given)}
+            given["address"] = f"{given.pop('organization')}/{given.pop('slug')}"
         await self._handle(Exchange(scope, receive, send), **given)
 
 
@@ -47,6 +47,7 @@ _ROUTES = [
     Route("/api/v1/calls/{call_id}", _Edge(waits.await_call), methods=["GET"]),
     Route(f"{_AGENT}/a2a", _Edge(a2a.serve)),
     Route(f"{_AGENT}/mcp", _Edge(mcp.serve)),
+    Route(f"{_AGENT}/triggers/{{name}}", _Edge(deliveries.receive), methods=["POST"]),
     Route("/mcp", _Edge(partial(mcp.serve, address=None))),
     Route(f"{_AGENT}/a2a/v1/card", _Edge(cards.serve_extended), methods=["GET"]),
     *(Route(_AGENT + each, _Edge(cards.serve)) for each in _CARDS),

@@ -74,7 +74,22 @@ def remove_webhook(actor: Principal, agent: Agent | None) -> None:
     actor.must_manage(agent.organization_id if agent else None)
     if actor.organization.webhooks.filter(agent=agent).delete()[0]:
         audit.record(actor, "webhook.removed", agent or actor.organization)
-        notices.clear(agent or actor.organization, "webhook_stopped", "")
+        for kind in ("webhook_stopped", "webhook_down"):
+            notices.clear(agent or actor.organization, kind, "")
+
+
+def _page(webhook: Webhook) -> str:
+    return f"{webhook.agent.get_absolute_url() if webhook.agent else '/'}settings/webhook/"
+
+
+def note_health(webhook: Webhook, error: str) -> None:
+    """Says once that its deliveries are failing or, with no error, that they arrive again."""
+    owner = webhook.agent or webhook.organization
+    if error:
+        text = f"The webhook of {owner} is not working. {error} Its deliveries are tried again for some hours."
+        notices.alert(owner, "webhook_down", "", text, _page(webhook))
+    else:
+        notices.recover(owner, "webhook_down", "", f"The webhook of {owner} is working again.", _page(webhook))
 
 
 @transaction.atomic
@@ -83,5 +98,6 @@ def stop_webhook(webhook: Webhook, reason: str) -> None:
     advice = "Nothing more is sent until it is saved again."
     Webhook.objects.filter(pk=webhook.pk).update(stopped=True, last_error=f"{reason} {advice}")
     owner = webhook.agent or webhook.organization
-    path = f"{webhook.agent.get_absolute_url() if webhook.agent else '/'}settings/webhook/"
-    notices.raise_notice(owner, "webhook_stopped", "", f"The webhook of {owner} was stopped. {reason} {advice}", path)
+    notices.clear(owner, "webhook_down", "")
+    text = f"The webhook of {owner} was stopped. {reason} {advice}"
+    notices.raise_notice(owner, "webhook_stopped", "", text, _page(webhook))

@@ -4,8 +4,9 @@ from decimal import Decimal
 
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 
-from accounts import access, audit
+from accounts import access, audit, notices
 from accounts.models import Organization
 from accounts.principals import Principal
 from delegation.models import Budget
@@ -57,6 +58,7 @@ def save_budget(
         Budget.objects.filter(pk=budget.pk).update(agents=covered)
     budget.agents = covered
     audit.change(actor, "budget.saved", name, budget, **values)
+    Budget.objects.filter(pk=budget.pk).update(look_at=timezone.now())
     _note_whether_any(actor)
     return budget
 
@@ -77,6 +79,7 @@ def remove_budget(actor: Principal, budget: Budget) -> None:
     charges.take_turns(actor.organization.pk)
     audit.record(actor, "budget.removed", budget)
     Budget.objects.filter(pk=budget.pk).delete()
+    notices.clear(actor.organization, "budget_low", budget.pk)
     _note_whether_any(actor)
 
 

@@ -15,12 +15,14 @@ from delegation.models import (
     Call,
     Connection,
     Document,
+    Firing,
     FolderContents,
     Memory,
     RefusedCall,
     Revision,
     StandingAnswer,
     StandingApproval,
+    Starter,
 )
 from drivethru.actions import accounts, buyers, sandboxes
 from drivethru.models import Account, Binding, Customer, Listing, Preference, Searchable, Standing, Upstream
@@ -58,7 +60,7 @@ def delete_agent(actor: Principal, agent: Agent) -> None:
     for owned in (Listing, Upstream, Preference, StandingAnswer, StandingApproval, Memory, Webhook, Notice, ApiKey):
         owned._default_manager.filter(agent=agent).delete()
     Searchable.objects.filter(pk__in=Document.objects.filter(agent=agent).values("searchable")).delete()
-    for kept in (Revision, FolderContents):
+    for kept in (Revision, FolderContents, Starter, Firing):
         kept.objects.filter(agent=agent).delete()
     buyers.tell(agent)
     sandboxes.tell_of_deletion(agent)

@@ -67,6 +67,8 @@ async def _choose(job: Job, reports: bus.Listener) -> str | None:
             if report["type"] == "present":
                 present.append(report["instance"])
                 patience = 0.001
+            elif report["type"] == "coming":  # A copy is connected, and its key is being checked.
+                began = time.monotonic()
         if present and not bus.is_leaving:
             return str(random.choice(present))
     return None
@@ -82,7 +84,7 @@ async def _follow(job: Job, link: Link, reports: bus.Listener, frame: dict[str, 
             bus.publish(topics.processes(job.source.id, instance), frame | {"call_id": job.request_id})
         report = await reports.next(_POLL_SECONDS)
         quiet = report is None
-        if not report or report.get("instance") != instance or report["type"] == "present":
+        if not report or report.get("instance") != instance or report["type"] in ("present", "coming"):
             continue
         heard, is_answering, link.is_tied = time.monotonic(), False, False
         if frame["type"] == "call.start":

@@ -1,6 +1,7 @@
 """What those whom a question reaches can do with it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -36,12 +37,13 @@ def answer(
     request: AnswerRequest,
     *,
     by_model: bool = False,
+    in_person: bool = False,
     message_id: str = "",
     parts: Sequence[Part] = (),
 ) -> Question:
     """The first valid answer wins. `by_model` is for edges where a model may be holding a person's key.
 
-    `parts` are further data and files that came with the answer.
+    With `in_person`, the agent's operator gave it. `parts` are further data and files that came with the answer.
     """
     found = access.question(actor, question_id)
     if found.gate and by_model:
@@ -72,9 +74,10 @@ def answer(
                 call=str(question.call_id),
                 caller=question.asked_by,
             )
+        giver = replace(actor, agent=None) if in_person else actor
         by = {
-            "kind": "agent" if actor.agent else "person",
-            "name": actor.address,
+            "kind": "agent" if giver.agent else "person",
+            "name": giver.address,
             "hop": hop.number,
             "message": message_id,
         }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from accounts.models import Webhook
 from accounts.principals import Principal, caller_key
 from delegation import topics
-from delegation.engine import people
+from delegation.engine import devices, people
 from delegation.engine.chain import Chain
 from delegation.models import Call, Delivery, Hop, PushConfig, Question
 from delegation.shapes import a2a
@@ -25,6 +25,7 @@ def tell(chain: Chain) -> None:
             bus.publish_on_commit(topics.principal(key), {"type": "question", "question": str(question.pk)})
         Call.objects.filter(pk__in={question.call_id, *(hop.via_id for hop in hops)}).update(indexed=False)
         deliveries += _question_deliveries(question, hops, hops_before)
+        deliveries += devices.deliveries(question, hops, hops_before)
     for call in chain.changed_calls.values():
         hint = {"type": "call", "call": str(call.pk), "state": [call.status, call.waiting_on or None]}
         if call.pk not in chain.added:  # Only its starter knows of a new call, and has it in hand.

@@ -9,8 +9,9 @@ from accounts.models import Agent
 from delegation import topics
 from delegation.engine import approvals, holds, people, pricing, transitions
 from delegation.engine.chain import Chain
-from delegation.models import Call, Hop, Phase, Question
+from delegation.models import SCHEDULE, TRIGGER, Call, Hop, Phase, Question
 from delegation.rules import matching
+from drivethru import kinds
 from drivethru.protocol.money import Price
 from drivethru.protocol.questions import DECLINED, Answers, QuestionSpec, answers_in_words, price_chosen
 from marketplace.lib import bus
@@ -46,8 +47,7 @@ def _climb(chain: Chain, question: Question, via: Call, asked_by: str) -> None:
         transitions.present(chain, question, via)
     elif not _try_standing(chain, question, agent, via, asked_by):
         parent = chain.parent(via)
-        # A hosted agent can be woken only inside a call that is still open.
-        holds_it = agent.hold_seconds > 0 and not (parent and parent.hosted and not parent.is_open)
+        holds_it = agent.hold_seconds > 0 and _could_answer(agent, via, parent)
         hop = _agent_hop(chain, question, agent, via, asked_by, outcome="" if holds_it else "skipped")
         if holds_it:
             holds.begin(chain, question, agent, via)
@@ -56,6 +56,14 @@ def _climb(chain: Chain, question: Question, via: Call, asked_by: str) -> None:
                 transitions.wake(chain, parent)
         else:
             _pass_on(chain, question, hop, None)
+
+
+def _could_answer(agent: Agent, via: Call, parent: Call | None) -> bool:
+    """A hosted agent can be woken only inside a call that is still open, and no agent answers its own question."""
+    if parent:
+        return parent.is_open or not parent.hosted
+    is_hosted = kinds.of(agent.runtime).is_hosted
+    return agent.pk != via.target_id and not (is_hosted and via.conversation.channel in (SCHEDULE, TRIGGER))
 
 
 def _agent_hop(chain: Chain, question: Question, agent: Agent, via: Call, asked_by: str, outcome: str = "") -> Hop:

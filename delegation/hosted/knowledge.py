@@ -39,6 +39,12 @@ def clean_name(text: str) -> str:
     return name
 
 
+def name_in_use(agent: Agent, text: str) -> str:
+    """The name of the agent's document that differs from this only in letter case, or else this one."""
+    name = clean_name(text)
+    return next((each for each in of(agent).values_list("name", flat=True) if each.casefold() == name.casefold()), name)
+
+
 def digest(content: str | bytes) -> str:
     return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
 

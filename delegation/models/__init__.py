@@ -1,3 +1,4 @@
+from delegation.models.automation import SCHEDULE, TRIGGER, Firing, Starter
 from delegation.models.calls import (
     ENDED_BADLY,
     OPEN,
@@ -13,7 +14,7 @@ from delegation.models.calls import (
     Status,
     Tally,
 )
-from delegation.models.deliveries import Delivery, PushConfig
+from delegation.models.deliveries import Delivery, Device, PushConfig, PushKey
 from delegation.models.hosted import Audience, Document, Entry, FolderContents, Memory, Revision, ToolUse, Usage
 from delegation.models.money import Budget, Charge, DayTotal, QuotaUse, Spend
 from delegation.models.processes import Process

@@ -38,6 +38,8 @@ class Budget(models.Model):
     per_call = Text(blank=True)
     # Their ids. None stands for every agent, also those that are added later.
     agents = JSONText(null=True)
+    # When to see again whether it is nearly spent.
+    look_at = models.DateTimeField(null=True, db_index=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["organization", "name"], name="one_budget_per_name")]

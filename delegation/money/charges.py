@@ -3,9 +3,10 @@
 from decimal import Decimal
 
 from django.db import connection
+from django.utils import timezone
 
 from accounts.models import Organization
-from delegation.models import Call, Charge, DayTotal
+from delegation.models import Budget, Call, Charge, DayTotal
 from delegation.money import periods
 
 
@@ -58,6 +59,8 @@ def _replace(call: Call, amount: str | None, *, is_charged: bool) -> None:
             at=call.created_at,
         )
         _count(new, +1)
+    if call.caller_org.has_budgets:
+        Budget.objects.filter(organization=call.caller_org_id).update(look_at=timezone.now())
 
 
 def _count(line: Charge, sign: int) -> None:

@@ -25,7 +25,6 @@ from marketplace.lib import db, links, visible
 log = logging.getLogger(__name__)
 
 PRESENCE_SECONDS = 45
-_BLIP = timedelta(minutes=5)
 _BATCH = 5
 _GIVEN_UP = timedelta(days=3)
 
@@ -49,7 +48,8 @@ def about_question(question_id: UUID) -> None:
 
 def about_notices() -> None:
     """Writes the letters that did not go with their notice: those about an outage that has lasted, or an upgrade."""
-    lasting = ~Q(kind="upstream_down") | Q(created_at__lte=timezone.now() - _BLIP)
+    since = timezone.now() - timedelta(seconds=settings.EMAIL_AFTER_SECONDS)
+    lasting = ~Q(kind__in=notices.MAY_PASS) | Q(created_at__lte=since)
     for notice in Notice.objects.filter(lasting, emailed=False).select_related("agent")[:50]:
         with transaction.atomic():
             if Notice.objects.filter(pk=notice.pk, emailed=False).update(emailed=True):

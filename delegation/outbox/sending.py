@@ -1,4 +1,4 @@
-"""Sending the outbox: webhooks and A2A push notifications, retried with back-off."""
+"""Sending the outbox: webhooks, A2A push notifications and web pushes, retried with back-off."""
 
 import asyncio
 import json
@@ -11,21 +11,22 @@ from datetime import timedelta
 import httpx
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import BigIntegerField, F, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from accounts.actions.webhooks import stop_webhook
+from accounts.actions.webhooks import note_health, stop_webhook
 from accounts.models import Webhook
 from delegation import topics
-from delegation.models import Delivery, PushConfig
-from delegation.outbox import a2a_push, webhooks
+from delegation.models import Delivery, Device, PushConfig
+from delegation.outbox import a2a_push, web_push, webhooks
 from drivethru.protocol.verdicts import retry_after
 from marketplace.lib import bus, db, outbound, turns
 from marketplace.lib.ids import first_id_at, made_at
 
-Receiver = tuple[int | None, int | None]
-"""The id of a webhook, or of a push config."""
+Receiver = tuple[int | None, ...]
+"""The id of a webhook, of a push config or of a device."""
+_RECEIVERS = ("webhook", "push_config", "device")
 _SECONDS = 15
 _BATCH = 20
 _RECEIVERS_EACH = 16
@@ -49,17 +50,18 @@ def _ready() -> QuerySet[Delivery]:
 
 def _next_receivers(busy: dict[Receiver, int]) -> dict[Receiver, int]:
     """Those with something due, each with its organization. No organization has more than a few at a time."""
-    owner = Coalesce("webhook__organization", "push_config__call__caller_org")
+    person = -F("device__user")  # A person's devices have a share of their own.
+    owner = Coalesce("webhook__organization", "push_config__call__caller_org", person, output_field=BigIntegerField())
     load, found = Counter(busy.values()), {}
-    for webhook, push, organization in _ready().values_list("webhook", "push_config", owner).distinct():
-        if (webhook, push) not in busy and load[organization] < _RECEIVERS_EACH:
+    for *receiver, organization in _ready().values_list(*_RECEIVERS, owner).distinct():
+        if tuple(receiver) not in busy and load[organization] < _RECEIVERS_EACH:
             load[organization] += 1
-            found[webhook, push] = organization
+            found[tuple(receiver)] = organization
     return found
 
 
 def _claim(receiver: Receiver) -> list[Delivery]:
-    due = _ready().filter(webhook=receiver[0], push_config=receiver[1]).select_related("webhook", "push_config")
+    due = _ready().filter(**dict(zip(_RECEIVERS, receiver, strict=True))).select_related(*_RECEIVERS)
     held = timezone.now() + timedelta(seconds=max(_SECONDS * 2, settings.LEASE_SECONDS))
     batch = due.order_by("id")[:_BATCH]
     return [each for each in batch if Delivery.objects.filter(pk=each.pk, due_at=each.due_at).update(due_at=held)]
@@ -75,6 +77,7 @@ def _record(delivery: Delivery, result: _Result, claimed: list[Delivery]) -> Non
         return
     if result.is_gone:
         PushConfig.objects.filter(pk=delivery.push_config_id or 0).delete()
+        Device.objects.filter(pk=delivery.device_id or 0).delete()
         return
     if result.retry_after:
         until = now + timedelta(seconds=result.retry_after)
@@ -93,19 +96,28 @@ def _record(delivery: Delivery, result: _Result, claimed: list[Delivery]) -> Non
         row.update(attempts=delivery.attempts + 1, due_at=now + wait)
     else:
         row.delete()
-    Webhook.objects.filter(pk=delivery.webhook_id or 0).exclude(last_error=result.error).update(last_error=result.error)
+    stored = Webhook.objects.filter(pk=delivery.webhook_id or 0)
+    has_changed = stored.exclude(last_error=result.error).update(last_error=result.error)
+    # One failure is no outage, and nor is a request to slow down.
+    is_news = delivery.attempts and not result.retry_after if result.error else has_changed
+    for webhook in stored if is_news else ():
+        note_health(webhook, result.error)
 
 
 async def _send(delivery: Delivery) -> _Result:
     frame = webhooks.suited(delivery.webhook, delivery.body) if delivery.webhook else delivery.body
     if frame is None:
         return _Result()
-    body = json.dumps(frame)
-    if delivery.push_config:
+    body: str | bytes = json.dumps(frame)
+    if delivery.device:
+        if (sealed := await db.run(web_push.addressed, delivery.device, frame)) is None:
+            return _Result()
+        url, headers, body = sealed
+    elif delivery.push_config:
         url, headers = a2a_push.addressed(delivery.push_config)
     else:
         assert delivery.webhook is not None
-        url, headers = webhooks.addressed(delivery.webhook, delivery.pk, body)
+        url, headers = webhooks.addressed(delivery.webhook, delivery.pk, str(body))
     headers.setdefault("Content-Type", "application/json")
     try:
         async with (
@@ -119,7 +131,8 @@ async def _send(delivery: Delivery) -> _Result:
             reason = f" It said: {said}" if said and not (is_page and said.startswith("<")) else ""
             wait = retry_after(reply.headers.get("retry-after")) if reply.status_code in (429, 503) else 0
             status = reply.status_code
-            return _Result(f"It replied with HTTP {status}.{reason}", wait, status == 410, status in (502, 503, 504))
+            is_gone = status == 410 or (status == 404 and delivery.device is not None)
+            return _Result(f"It replied with HTTP {status}.{reason}", wait, is_gone, status in (502, 503, 504))
     except TimeoutError:
         return _Result(f"It did not reply within {_SECONDS} seconds.", is_down=True)
     except (httpx.HTTPError, httpx.InvalidURL) as error:

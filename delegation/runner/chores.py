@@ -8,8 +8,9 @@ from typing import Any
 from django.db import connection
 
 from delegation import vigil
+from delegation.automation import firing
 from delegation.engine import refusals
-from delegation.money import ledger, quotas
+from delegation.money import alerts, ledger, quotas
 from delegation.outbox import mail
 from delegation.reports import finding
 from delegation.runner import retention, syncs
@@ -34,6 +35,11 @@ async def _in_batches(batch: Callable[[], bool]) -> None:
 async def _mail() -> None:
     await db.run(mail.about_notices)
     await mail.send_due()
+
+
+async def _unattended() -> None:
+    for batch in (firing.fire_some, firing.note_some_endings, alerts.look_at_some):
+        await _in_batches(batch)
 
 
 async def _index() -> None:
@@ -66,6 +72,7 @@ async def _statistics() -> None:
 
 CHORES = {
     "mail": Chore(_mail, every=2, most_seconds=180),
+    "unattended": Chore(_unattended, every=2, most_seconds=90),
     "index": Chore(_index, every=4),
     "syncs": Chore(syncs.sync_due, every=4, most_seconds=150),
     "tidy": Chore(_tidy, every=6),

@@ -60,7 +60,8 @@ class Heartbeat:
                 Process.objects.create(pk=self.id, role=self.role, seen_at=clock.now())
             live = dict(Process.live().values_list("pk", "role"))
             self.workers = [pk for pk, role in live.items() if role == Process.WORKER]
-            if Process.WEB not in live.values() or Process.LEAVING in live.values():
+            lately = Process.objects.filter(seen_at__gt=clock.now() - timedelta(seconds=4 * settings.LEASE_SECONDS))
+            if Process.WEB not in live.values() or lately.filter(role=Process.LEAVING).exists():
                 outages.note()  # A connected agent may have nowhere to dial in.
         return ours
 

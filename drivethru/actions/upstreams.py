@@ -217,7 +217,8 @@ def _follow_prefix(upstream: Upstream, prefix: str) -> None:
 def record_recovery(upstream: Upstream) -> None:
     upstream.down_since, upstream.last_error = None, ""
     upstream.save(update_fields=["down_since", "last_error"])
-    notices.clear(upstream.agent, "upstream_down", upstream.pk)
+    text = f"The {upstream.source.label} behind {upstream.agent} is working again."
+    notices.recover(upstream.agent, "upstream_down", upstream.pk, text, upstream.agent.get_absolute_url())
 
 
 def _complete_early_bindings(agent: Agent) -> None:
@@ -244,4 +245,4 @@ def record_outage(upstream: Upstream, reason: str) -> None:
     Upstream.objects.filter(pk=upstream.pk).update(synced_at=now, last_error=reason)
     if Upstream.objects.filter(pk=upstream.pk, down_since=None).update(down_since=now):
         text = f"The {upstream.source.label} behind {agent} is not working. {reason}"
-        notices.raise_notice(agent, "upstream_down", upstream.pk, text, agent.get_absolute_url())
+        notices.alert(agent, "upstream_down", upstream.pk, text, agent.get_absolute_url())

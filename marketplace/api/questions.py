@@ -1,11 +1,15 @@
+from pydantic import BaseModel
 from rest_framework.request import Request
 
 from delegation import access
 from delegation.engine import answering
 from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest
+from delegation.reports import attention
 from delegation.shapes.questions import QuestionJSON, loaded, question_json, shape
 from marketplace.api.base import documented
-from marketplace.api.view import PAGING, View
+from marketplace.api.view import PAGING, OrganizationView, View
+from marketplace.manifest import export
+from marketplace.manifest.spec import StandingAnswerSpec
 
 
 class Inbox(View):
@@ -46,3 +50,28 @@ class Forward(View):
     def post(self, request: Request, id: str) -> object:
         """A person hands a question to a colleague."""
         return question_json(self.actor, answering.forward(self.actor, id, self.body(ForwardRequest)))
+
+
+class Suggested(BaseModel):
+    agent: str
+    standing_answer: StandingAnswerSpec
+
+
+class AttentionJSON(BaseModel):
+    asked: int
+    by_rule: int
+    by_agent: int
+    by_person: int
+    expired: int
+    suggestions: list[Suggested]
+
+
+class Attention(OrganizationView):
+    members_may = ("GET",)
+
+    @documented("get_attention", AttentionJSON)
+    def get(self, request: Request, org: str) -> object:
+        """Who settled the last 30 days' questions, and the standing answers that would have spared people some."""
+        found = attention.suggestions(self.actor.organization)
+        suggested = [{"agent": each.rule.agent.slug, "standing_answer": export.rule(each.rule)} for each in found]
+        return attention.totals(attention.by_day(self.actor.organization)) | {"suggestions": suggested}

@@ -1,7 +1,7 @@
 from django.urls import path, re_path
 
-from marketplace.api import calls, logins, orders, organizations, questions, schema, targets
-from marketplace.api.agents import customers, hosted, rules, setup, sources, wiring
+from marketplace.api import calls, logins, orders, organizations, push, questions, schema, targets
+from marketplace.api.agents import automation, customers, hosted, rules, setup, sources, wiring
 from marketplace.api.base import no_route
 
 _ORG = "organizations/<str:org>"
@@ -26,7 +26,10 @@ _VIEWS = {
     "questions/<str:id>/answer": questions.Answer,
     "questions/<str:id>/escalate": questions.Escalate,
     "questions/<str:id>/forward": questions.Forward,
+    "push": push.Push,
+    "push/subscriptions": push.Subscriptions,
     _ORG: organizations.Organization,
+    f"{_ORG}/attention": questions.Attention,
     f"{_ORG}/preview": organizations.Preview,
     f"{_ORG}/webhook": organizations.Webhook,
     f"{_ORG}/members": organizations.Members,
@@ -55,6 +58,10 @@ _VIEWS = {
     f"{_AGENT}/subagents/<str:name>": hosted.Subagent,
     f"{_AGENT}/revisions": hosted.Revisions,
     f"{_AGENT}/revisions/<int:number>/restore": hosted.Restore,
+    f"{_AGENT}/schedules": automation.Schedules,
+    f"{_AGENT}/schedules/<str:name>": automation.Schedule,
+    f"{_AGENT}/schedules/<str:name>/run": automation.Run,
+    f"{_AGENT}/triggers/<str:name>": automation.Trigger,
     f"{_AGENT}/drive-thru": setup.Listing,
     f"{_AGENT}/webhook": setup.Webhook,
     f"{_AGENT}/connections/<str:colleague>": wiring.Connection,

@@ -70,6 +70,9 @@ def with_secrets(entry: dict[str, Any], owner: str, applied: Applied) -> dict[st
     """An exported organization or agent, with each signing secret that has just been made. It is shown this once."""
     for agent in entry.get("agents", []):
         with_secrets(agent, f"{owner}/{agent['slug']}", applied)
+    for trigger in entry.get("triggers", []):
+        if made := applied.secrets.get(f"{owner}/triggers/{trigger['name']}"):
+            trigger["secret"] = made
     if owner in applied.secrets:
         entry["webhook"]["secret"] = applied.secrets[owner]
     return entry

@@ -13,7 +13,7 @@ from encrypted_fields.fields import EncryptedFieldMixin
 
 from accounts import notices
 from accounts.models import Canary, Letter, Organization, User, Webhook
-from delegation.models import PushConfig, Revision
+from delegation.models import TRIGGER, Device, PushConfig, PushKey, Revision, Starter
 from drivethru.actions import upstreams
 from drivethru.kinds.base import LOST
 from drivethru.models import Account, FormerUpstream, Upstream
@@ -40,10 +40,14 @@ def encrypt_again() -> int:
 @transaction.atomic
 def forget_secrets() -> tuple[int, int]:
     """Drops what only the lost key could read. Returns how many sources and webhooks that affects."""
-    for model in (Account, FormerUpstream, PushConfig, Letter, Session):
+    for model in (Account, Device, FormerUpstream, PushConfig, PushKey, Letter, Session):
         model._default_manager.only("pk").delete()
     Upstream.objects.update(config={}, facts={}, secrets=None)
     Revision.objects.update(model={})
+    Starter.objects.update(secret=None)
+    for trigger in Starter.objects.filter(kind=TRIGGER).select_related("agent"):
+        text = f"The secret of {trigger} was lost with the site's secret key. Give it a new one."
+        notices.alert(trigger.agent, "trigger_failing", trigger.name, text, trigger.get_absolute_url())
     lost = [each for each in Upstream.objects.select_related("agent") if each.source.is_lost]
     for upstream in lost:
         upstreams.record_outage(upstream, LOST)

@@ -43,8 +43,11 @@ class Listener:
         self._hints.append(hint)
         self._arrived.set()
 
-    def clear(self) -> None:
+    def clear(self) -> list[Hint]:
+        """Returns the hints that were waiting."""
+        waiting = list(self._hints)
         self._hints.clear()
+        return waiting
 
     async def next(self, seconds: float | None = None) -> Hint | None:
         """The next hint, or None if that long passes without one."""

@@ -58,10 +58,12 @@ class Exchange(Request):
         if origin and not links.is_same_origin(origin, self.headers.get("host", "")):
             raise Refusal("forbidden", "Requests from a web page on another origin are not accepted.")
 
-    async def body(self) -> bytes:
+    async def body(self, most: int | None = None) -> bytes:
         read = bytearray()
         async for chunk in self.stream():
             read += chunk
+            if most and len(read) > most:
+                raise Refusal("too_large", f"The body is over {most:,} bytes.")
             if len(read) > settings.MAX_REQUEST_BYTES:
                 raise jsonio.too_large()
         return bytes(read)

@@ -18,6 +18,7 @@ from accounts.models import Agent, Discovery, Organization, Role
 from accounts.principals import Principal
 from delegation.actions import absence, budgets, connections, consequences
 from delegation.actions.consequences import Consequence
+from delegation.automation import starters
 from delegation.hosted import knowledge, revisions, setup
 from delegation.models import Connection, StandingAnswer, StandingApproval
 from delegation.rules import writing
@@ -100,7 +101,7 @@ class Applied:
     refused: list[Problem] = field(default_factory=list)
     """The documents that could not be read. All else was applied."""
     secrets: dict[str, str] = field(default_factory=dict)
-    """Each webhook's signing secret that had to be made, by its agent's address or its organization's slug."""
+    """Each webhook's signing secret that had to be made, by its organization, its agent or its trigger's path."""
 
 
 def apply(manifest: Manifest, options: Options = _PLAIN) -> Applied:
@@ -404,6 +405,11 @@ class _Run:
             with self.at(*at, "standing_approvals", index):
                 same = writing.counterpart(agent, StandingApproval, approval.given(), plan.rules)
                 plan.rules.append(writing.save_approval(actor, agent, rule=same, **approval.given()))
+        for kind in starters.SPECS:
+            for index, entry in enumerate(getattr(spec, f"{kind}s") or []):
+                with self.at(*at, f"{kind}s", index):
+                    if made := starters.save(actor, agent, kind, **entry.given()):
+                        self.result.secrets[f"{agent}/triggers/{entry.name}"] = made
         if spec.webhook:
             with self.at(*at, "webhook"):
                 self.webhook(actor, agent, spec.webhook)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from accounts.models import Agent
 from delegation.actions import connections
+from delegation.automation import starters
 from delegation.hosted import setup
-from delegation.models import StandingAnswer, StandingApproval
+from delegation.models import StandingAnswer, StandingApproval, Starter
 from delegation.rules import checking
 from drivethru import grants
 from drivethru.actions import listings, upstreams
@@ -20,6 +21,9 @@ def about(agent: Agent) -> Iterator[str]:
         yield f"The {down.source.label} of {agent} is not working. {down.last_error}"
     yield from _capabilities(agent)
     yield from setup.warnings(agent)
+    for starter in Starter.objects.filter(agent=agent, paused=False).order_by("id"):
+        if refusal := starters.refusal(starter):
+            yield f"The call of {starter} would be refused. {refusal.detail}"
     for binding in Binding.objects.filter(agent=agent).select_related("target"):
         menu = grants.menu(binding.target, agent.organization_id)
         if menu and menu.is_visible and (paused := ", ".join(menu.paused(binding))):

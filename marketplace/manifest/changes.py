@@ -7,7 +7,7 @@ from typing import Any
 
 from accounts.models import Invitation, Organization, Webhook
 from accounts.principals import Principal
-from delegation.models import Document
+from delegation.models import TRIGGER, Document, Starter
 from drivethru import kinds
 from drivethru.kinds.base import HIDDEN, addresses
 from drivethru.models import Capability, Upstream
@@ -22,6 +22,8 @@ _NAMED_BY = {
     "knowledge": ("document", ["name"]),
     "skills": ("skill", ["name"]),
     "subagents": ("subagent", ["name"]),
+    "schedules": ("schedule", ["name"]),
+    "triggers": ("trigger", ["name"]),
     "connections": ("connection to", ["agent"]),
     "bindings": ("binding to", ["drive_thru"]),
     "customers": ("customer", ["organization"]),
@@ -68,6 +70,10 @@ def picture(slug: str) -> Picture:
         agent[name] = imported | agent.get(name, {})
     for slug_of_agent, title, digest in Document.objects.filter(**own).values_list("agent__slug", "name", "digest"):
         whole[f"agent {slug_of_agent}"][f"document {title}"]["text"] = _Hidden(digest)
+    for trigger in Starter.objects.filter(**own, kind=TRIGGER).select_related("agent"):
+        whole[f"agent {trigger.agent.slug}"][f"trigger {trigger.name}"]["secret"] = _Hidden(
+            jsonio.digest(trigger.secret)
+        )
     for upstream in Upstream.objects.filter(**own).select_related("agent"):
         within = [each for text in addresses(upstream.config) for each in masking.secrets_in(text)]
         secrets = {**upstream.source.secrets, HIDDEN: [*within, *upstream.source.hidden]}

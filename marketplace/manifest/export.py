@@ -10,7 +10,17 @@ from accounts.actions import webhooks
 from accounts.models import Agent, Discovery, Membership, Webhook
 from accounts.principals import Principal
 from delegation.hosted import revisions
-from delegation.models import Budget, Connection, Document, Revision, StandingAnswer, StandingApproval
+from delegation.models import (
+    SCHEDULE,
+    TRIGGER,
+    Budget,
+    Connection,
+    Document,
+    Revision,
+    StandingAnswer,
+    StandingApproval,
+    Starter,
+)
 from drivethru import kinds
 from drivethru.actions import sandboxes
 from drivethru.kinds.base import Source, with_addresses
@@ -75,7 +85,7 @@ def agents(reader: Principal, among: list[Agent]) -> list[dict[str, Any]]:
     wired = {
         each: each.objects.filter(target__deleted=False).select_related("target") for each in (Connection, Binding)
     }
-    owned: tuple[Any, ...] = (Upstream, Capability, Listing, StandingAnswer, StandingApproval, Webhook)
+    owned: tuple[Any, ...] = (Upstream, Capability, Listing, StandingAnswer, StandingApproval, Starter, Webhook)
     rows = {kind: _by_agent(found, among) for kind, found in ({each: each.objects for each in owned} | wired).items()}
     known = Customer.objects.filter(organization__deleted=False).select_related("organization")
     rows[Customer] = _by_agent(known, among, "listing_id")
@@ -149,6 +159,7 @@ def _agent(reader: Principal, agent: Agent, rows: dict[Any, list[Any]]) -> dict[
         ],
         standing_answers=[rule(each) for each in rows[StandingAnswer]],
         standing_approvals=[rule(each) for each in rows[StandingApproval]],
+        **{f"{kind}s": [starter(each) for each in rows[Starter] if each.kind == kind] for kind in (SCHEDULE, TRIGGER)},
         webhook=_webhook(next(iter(rows[Webhook]), None)) if is_whole else None,
     )
 
@@ -172,6 +183,11 @@ def _overrides(capability: Capability) -> dict[str, Any]:
     return dict(capability.overrides) | (
         {"approval": capability.own_approval} if "approval" in capability.overrides else {}
     )
+
+
+def starter(row: Starter) -> dict[str, Any]:
+    keys = ("name", "cron", "timezone", "scheme", "target", "capability", "message", "arguments")
+    return _filled(**{key: getattr(row, key) for key in keys}, paused=row.paused or None)
 
 
 def rule(rule: StandingAnswer | StandingApproval) -> dict[str, Any]:

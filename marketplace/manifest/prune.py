@@ -10,8 +10,9 @@ from accounts.actions import members, webhooks
 from accounts.models import Agent, Webhook
 from accounts.principals import Principal
 from delegation.actions import budgets, connections, removal
+from delegation.automation import starters
 from delegation.hosted import knowledge, revisions, setup
-from delegation.models import Connection, FolderContents, StandingAnswer, StandingApproval
+from delegation.models import Connection, FolderContents, StandingAnswer, StandingApproval, Starter
 from delegation.rules import writing
 from drivethru.actions import bindings, customers, listings, narrowing, upstreams
 from drivethru.models import Binding, Capability, Customer, Listing, Standing
@@ -27,7 +28,8 @@ def _rule(rule: Model) -> Part:
 
 def listed(spec: AgentSpec, rules: list[Model]) -> set[Part]:
     """The parts that an agent's entry has."""
-    named = {key: [each.name for each in getattr(spec, key) or []] for key in ("knowledge", "skills", "subagents")}
+    lists = ("knowledge", "skills", "subagents", "schedules", "triggers")
+    named = {key: [each.name for each in getattr(spec, key) or []] for key in lists}
     named |= {
         "sources": [name for _, _, name, _ in spec.sources()],
         "capabilities": list(spec.capabilities or {}),
@@ -62,6 +64,8 @@ def _stored(actor: Principal, agent: Agent, spec: AgentSpec) -> Iterator[tuple[P
         yield ("drive_thru", ""), partial(listings.publish, actor, agent, live=False)
     if Webhook.objects.filter(agent=agent).exists():
         yield ("webhook", ""), partial(webhooks.remove_webhook, actor, agent)
+    for starter in Starter.objects.filter(agent=agent):
+        yield (f"{starter.kind}s", starter.name), partial(starters.remove, actor, starter)
     for document in knowledge.of(agent):
         yield ("knowledge", document.name), partial(knowledge.remove, actor, document)
     revision = revisions.current(agent)

@@ -16,6 +16,7 @@ from accounts.actions import webhooks
 from accounts.actions.agents import MAX_HOLD_SECONDS
 from accounts.models import Role
 from delegation.actions import budgets
+from delegation.automation import starters
 from delegation.hosted import knowledge, setup
 from delegation.money.periods import PERS
 from delegation.rules import writing
@@ -245,6 +246,8 @@ class AgentChanges(create_model("_Sources", __base__=_About, **_source_keys())):
     bindings: list[BindingSpec] | None = None
     standing_answers: list[StandingAnswerSpec] | None = None
     standing_approvals: list[StandingApprovalSpec] | None = None
+    schedules: list[starters.ScheduleSpec] | None = None
+    triggers: list[starters.TriggerSpec] | None = None
     webhook: WebhookSpec | None = None
 
     def sources(self) -> Iterator[tuple[tuple[str | int, ...], Kind, str, dict[str, Any]]]:

@@ -21,7 +21,7 @@ def _is_same(key: str, given: Any, stored: Any) -> bool:
         return False  # Its secret is not exported, and saving it again starts one that was stopped.
     if key == "knowledge":
         return not given  # Its text is too large to compare here.
-    if key in (*_RULES, "subagents"):
+    if key in (*_RULES, "subagents", "schedules", "triggers"):
         return all(each in (stored or []) for each in given)
     if key in _ENTRIES:
         return all(any(_says_the_same(each, other) for other in stored or []) for each in given)

@@ -15,7 +15,7 @@ from marketplace.lib.errors import Refusal
 from marketplace.manifest.problems import Invalid, Location, Problem
 from marketplace.manifest.spec import AgentSpec, Manifest
 
-_BY_NAME = [*(each.key for each in kinds.servers()), "knowledge", "skills", "subagents"]
+_BY_NAME = [*(each.key for each in kinds.servers()), "knowledge", "skills", "subagents", "schedules", "triggers"]
 _IDENTITIES = dict.fromkeys(_BY_NAME, "name") | {"connections": "agent", "bindings": "drive_thru"}
 
 

@@ -15,16 +15,22 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from delegation import access, topics
 from delegation.engine import receipts, refusals, waiting
+from delegation.models import Question
 from delegation.shapes.calls import CallJSON, call_json
 from delegation.tools import lists
-from delegation.tools.base import MANNERS, Followed, Tool, Use, as_text, call_result, with_updates
+from delegation.tools.base import DEFAULT_WAIT, MANNERS, Followed, Tool, Use, as_text, call_result, with_updates
 from delegation.vigil import Vigil
 from drivethru.models import Capability
 from drivethru.protocol import results
 from drivethru.protocol.parts import TEST, file_name, files_of, text_of
-from marketplace.lib import bus, db, traces
+from marketplace.lib import bus, db, links, traces
 from marketplace.lib.errors import Refusal
 from marketplace.lib.http import Exchange, as_refusal
+from marketplace.mcp import elicitation
+
+_Reply = types.CallToolResult | types.InputRequiredResult
+_LEAVES_IT = ("escalate_question", "cancel")
+"""After these, nobody at the client wants to be asked."""
 
 
 class _Line:
@@ -64,7 +70,7 @@ async def handle(exchange: Exchange, body: bytes, arrived: Use, vigil: Vigil, *,
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_described(each) for each in tools()])
 
-    async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(context: Any, params: types.CallToolRequestParams) -> _Reply:
         try:
             tool = next((each for each in tools() if each.name == params.name), None)
             if tool is None:
@@ -81,7 +87,11 @@ async def handle(exchange: Exchange, body: bytes, arrived: Use, vigil: Vigil, *,
             use = replace(arrived, trace=traces.context(context.meta, exchange.headers), mcp_request=request)
             use = replace(use, test=(context.meta or {}).get(TEST))
             async with vigil.kept():
-                return await _run(context, line, tool, use, params.arguments or {})
+                if params.request_state is None and not params.input_responses:
+                    return await _run(context, line, tool, use, params.arguments or {})
+                resumed = await db.run(elicitation.resume, actor, params)
+                following = replace(tool, run=lambda *_: Followed(resumed.call_id, DEFAULT_WAIT))
+                return await _run(context, line, following, use, {}, resumed)
         except Exception as error:
             refusal = as_refusal(error)
             return _result({"code": refusal.code, "detail": refusal.detail, **refusal.extra}, failed=True)
@@ -127,8 +137,22 @@ def _call_schema(gives: Capability) -> dict[str, Any] | None:
     return {"type": "object", "properties": {"status": {"type": "string"}, "result": result}}
 
 
-async def _run(context: Any, line: _Line, tool: Tool, use: Use, arguments: dict[str, Any]) -> types.CallToolResult:
-    count = 0
+async def _run(
+    context: Any,
+    line: _Line,
+    tool: Tool,
+    use: Use,
+    arguments: dict[str, Any],
+    resumed: elicitation.Resumed | None = None,
+) -> _Reply:
+    count, modes = 0, elicitation.modes(context, use.actor) if tool.name not in _LEAVES_IT else set()
+
+    async def approval_of(call: CallJSON) -> Question | None:
+        is_operated = use.actor.agent and use.actor.user and call["waiting_on"] == "approval"
+        return await db.run(elicitation.awaited_approval, use.actor, call) if is_operated else None
+
+    def is_new(question_id: object) -> bool:
+        return resumed is None or str(question_id) != resumed.question_id
 
     async def report(hint: bus.Hint) -> None:
         nonlocal count
@@ -149,13 +173,21 @@ async def _run(context: Any, line: _Line, tool: Tool, use: Use, arguments: dict[
         if isinstance(ran, dict):
             return _result(ran)
         followed, call, is_unheard = ran
+        if "url" in modes and (approval := await approval_of(call)) and is_new(approval.pk):
+            return elicitation.link(use.actor, call, approval)
         if followed.call_id == use.call_id:
             call = await waiting.settled(use.actor, call, hints, followed.seconds, report)
         elif call["status"] == "running":
             call = await waiting.wait(use.actor, followed.call_id, followed.seconds, report)
+    if "form" in modes and call["questions"] and all(is_new(each["id"]) for each in call["questions"]):
+        return elicitation.form(use.actor, call, call["questions"][0])
     if is_unheard and call["finished_at"]:
         line.outcome_of = followed.call_id, use.mcp_request
     shown = call_result(call, is_repeat=followed.is_repeat)
+    if resumed and resumed.notice:
+        shown["notice"] = resumed.notice
+    if approval := await approval_of(call):
+        shown["approval_url"] = links.absolute(approval.get_absolute_url())
     result = _result(
         await db.run(with_updates, shown) if "latest_status" in call else shown, failed=call["status"] == "failed"
     )

@@ -1,6 +1,7 @@
 """What surrounds every page: the bar, notices and the demo's switcher."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from allauth.account.adapter import get_adapter
@@ -123,6 +124,12 @@ def switch_organization(request: HttpRequest, user: User) -> HttpResponse:
 def dismiss_notice(request: HttpRequest, actor: Principal, notice_id: int) -> HttpResponse:
     notices.dismiss(actor, notice_id)
     return HttpResponse() if session.is_htmx(request) else redirect(session.next_path(request))
+
+
+def service_worker(request: HttpRequest) -> HttpResponse:
+    """It is served from the root, since a worker looks after only what lies below its own address."""
+    script = (Path(__file__).parent / "static/web/service-worker.js").read_bytes()
+    return HttpResponse(script, "text/javascript", headers={"Cache-Control": "no-cache"})
 
 
 def demo_people(request: HttpRequest) -> HttpResponse:

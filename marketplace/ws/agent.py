@@ -97,22 +97,41 @@ class AgentSocket(Socket):
 
     async def pump(self) -> None:
         await self._registered.wait()
-        upstream, clock = self._upstream.pk, asyncio.get_running_loop().time
+        upstream, chores = self._upstream.pk, bus.Listener()
         with bus.listen(topics.processes(upstream), topics.processes(upstream, self._instance)) as frames:
             await db.run(self._beat, 3 * _BEAT_SECONDS)
             await self.send_frame({"type": "registered", "agent": self.principal.address})
-            beat_at = clock() + _BEAT_SECONDS
-            while True:
-                frame = await frames.next(max(0, beat_at - clock())) or {"type": "resync"}
-                if frame["type"] == "resync" or clock() >= beat_at:
-                    await db.run(self._beat, 3 * _BEAT_SECONDS)
-                    beat_at = clock() + _BEAT_SECONDS
-                if frame["type"] == "roll_call":
-                    await db.run(self.identify)  # A revoked key gets no further call.
-                    if not self._is_draining and frame["tool"] in self._offered:  # Copies may differ in version.
-                        self._report(frame["call_id"], {"type": "present"})
-                elif frame["type"] != "resync":
-                    await self.send_frame(frame)
+            both = [asyncio.create_task(self._pass_on(frames, chores)), asyncio.create_task(self._attend(chores))]
+            try:
+                await next(asyncio.as_completed(both))
+            finally:
+                for task in both:
+                    task.cancel()
+
+    async def _pass_on(self, frames: bus.Listener, chores: bus.Listener) -> None:
+        """It never waits for the database, so that our own backlog cannot make the process look silent."""
+        while frame := await frames.next():
+            if frame["type"] == "resync":
+                chores.put(frame)
+            elif frame["type"] != "roll_call":
+                await self.send_frame(frame)
+            elif not self._is_draining and frame["tool"] in self._offered:  # Copies may differ in version.
+                self._report(frame["call_id"], {"type": "coming"})
+                chores.put(frame)
+
+    async def _attend(self, chores: bus.Listener) -> None:
+        """Says that it is online, and answers all waiting roll calls after one look at its key."""
+        clock = asyncio.get_running_loop().time
+        beat_at = clock() + _BEAT_SECONDS
+        while True:
+            due = [await chores.next(max(0, beat_at - clock())) or bus.RESYNC, *chores.clear()]
+            if any(each["type"] == "resync" for each in due) or clock() >= beat_at:
+                await db.run(self._beat, 3 * _BEAT_SECONDS)
+                beat_at = clock() + _BEAT_SECONDS
+            else:
+                await db.run(self.identify)  # A revoked key gets no further call.
+            for call_id in {each["call_id"] for each in due if "call_id" in each and not self._is_draining}:
+                self._report(call_id, {"type": "present"})
 
     async def disconnect(self, code: int) -> None:
         await super().disconnect(code)

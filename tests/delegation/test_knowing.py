@@ -62,7 +62,7 @@ def test_a_colleague_gets_passages_and_skills_and_the_trace_names_them(world, cl
     assert all(each in system for each in (KNOWN["playbook"], "haggling: PRIVATE haggling.", "checker: Checks"))
     assert "start low" not in system and "Check it" not in system
     assert obey(world.selling, clerk.address, ["load_skill", {"name": "Haggling"}])["instructions"].endswith("low.")
-    assert "Read from" in world.site.signed_in(f"owner@{world.seller}.example").get(f"/calls/{call['id']}/").text
+    assert "read from" in world.site.signed_in(f"owner@{world.seller}.example").get(f"/calls/{call['id']}/").text
 
 
 def test_nothing_private_is_sent_to_the_model_in_an_outsiders_call(world, clerk):

@@ -17,6 +17,7 @@ from accounts.actions import agents, organizations
 from accounts.models import Agent, Membership, User, Webhook
 from accounts.principals import Principal
 from delegation.actions import connections
+from delegation.automation import starters
 from delegation.hosted import knowledge, setup
 from delegation.models import Call, Conversation, Memory, Usage
 from drivethru.actions import bindings, customers, listings, preferences
@@ -102,6 +103,7 @@ def north():
     knowledge.save(actor, desk, "returns", knowledge.from_text("returns", "Within 30 days."))
     setup.save_skill(actor, desk, name="refunds", description="For refunds.", instructions="Be kind.")
     setup.save_subagent(actor, desk, name="checker", description="Checks.", instructions="Check.", tools=["lookup"])
+    starters.save(actor, desk, "schedule", name="daily", cron="0 6 * * *", message="Go.")
     ids = {
         "document": knowledge.of(desk).get().pk,
         "invitation": CustomerInvitation.objects.get().pk,
@@ -121,6 +123,7 @@ TABS += [
     "desk/editor/revisions/",
     "desk/editor/revisions/1/",
 ]
+TABS += ["desk/automation/", "desk/automation/schedules/daily/"]
 CHANGES = {
     "desk/connections/": (200, 400),
     "desk/connections/robot/": (200, 400),
@@ -158,6 +161,12 @@ CHANGES = {
     "desk/editor/subagents/checker/": (200, 400),
     "desk/editor/subagents/checker/remove/": (200, 302),
     "desk/editor/revisions/1/restore/": (None, 302),
+    "desk/automation/new-schedule/": (200, 400),
+    "desk/automation/new-trigger/": (200, 400),
+    "desk/automation/schedules/daily/edit/": (200, 400),
+    "desk/automation/schedules/daily/run/": (None, 302),
+    "desk/automation/schedules/daily/pause/": (None, 302),
+    "desk/automation/schedules/daily/remove/": (200, 302),
     "desk/settings/about/": (200, 400),
     "desk/settings/people/": (200, 400),
     "desk/settings/sandbox/": (200, 400),

@@ -14,6 +14,7 @@ from accounts.actions import agents, keys, members, organizations
 from accounts.models import Agent, ApiKey, ClientGrant, Membership, User
 from accounts.principals import Principal
 from delegation.actions import budgets, connections
+from delegation.automation import firing, starters
 from delegation.engine import answering, calls, orders, questions, transitions
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest, UpdateRequest
@@ -45,7 +46,8 @@ PAGES += [
 PAGES += [f"/settings/{each}" for each in ("", "keys/", "audit/", "audit.csv", "manifest.yaml", "organization/delete/")]
 PAGES += ["/spending/", "/spending/orders/", "/spending/statements/"]
 TABS = ("", "capabilities/", "publishing/", "standing/", "preferences/", "activity/", "settings/", "settings/memories/")
-TABS += ("editor/", "editor/revisions/")
+TABS += ("editor/", "editor/revisions/", "automation/", "automation/schedules/s0/")
+PAGES += ["/inbox/together/", "/inbox/overview/"]
 PAGES += [DESK + each for each in (*TABS, "listing/", "playground", "playground?conversation={thread}", "connections/")]
 FOUND = Found((CHAT_OFFER, Offer("order", effect="irreversible")))
 
@@ -94,6 +96,9 @@ def grow(acme, desk, root, thread, n):
         preferences.store(keeper.pk, about.organization.pk, f"key{n}", n)
     preferences.store(desk.pk, Agent.objects.get(address="other0/desk").organization_id, f"more{n}", n)
     Memory.objects.create(agent=desk, key=f"key{n}", text="Tuesdays")
+    starters.save(acme, desk, "schedule", name=f"s{n}", cron="0 6 * * *", message="Go.")
+    for name in ("s0", f"s{n}"):
+        firing.run_now(acme, starters.named(desk, "schedule", name), None)
     for each in (desk, colleague):
         knowledge.save(acme, each, f"notes{n}", knowledge.from_text("notes", "Tuesdays"))
         setup.save_skill(acme, each, name=f"skill{n}", description="When asked.", instructions="Do it.")

@@ -32,6 +32,7 @@ def chart(
     values: Mapping[date, Any],
     words: Callable[[Any], str] = count,
     failed: Mapping[date, float] | None = None,
+    flag: str = "failed",
 ) -> Chart:
     peak = max(values.values(), default=0)
 
@@ -42,7 +43,7 @@ def chart(
     def bar(day: date) -> Bar:
         flagged = (failed or {}).get(day, 0)
         said = words(values[day]) if day in values else "None"
-        said += f", of which {count(flagged)} failed" if flagged else ""
+        said += f", of which {count(flagged)} {flag}" if flagged else ""
         return Bar(day, said, height(values.get(day, 0)), height(flagged))
 
     return Chart(title, words(peak), [bar(day) for day in days])

@@ -26,7 +26,15 @@ _NEW, _NEW_TEST = "new", "new-test"
 _TURNS = 20
 _LISTED = 8
 _STARTERS = 6
-_CHANNELS = {"web": "Web", "rest": "REST", "mcp": "MCP", "a2a": "A2A", "agent": "Agent"}
+_CHANNELS = {
+    "web": "Web",
+    "rest": "REST",
+    "mcp": "MCP",
+    "a2a": "A2A",
+    "agent": "Agent",
+    "schedule": "Schedule",
+    "trigger": "Trigger",
+}
 _COMPOSER_ONLY = {"HX-Retarget": "#composer", "HX-Reselect": "#composer", "HX-Replace-Url": "false"}
 
 

@@ -60,6 +60,8 @@ def _hosted_events(reader: Principal, calls: list[Call]) -> dict[UUID, list[Even
     for use in (
         ToolUse.objects.filter(entry__call__in=served).select_related("entry").defer("entry__raw").order_by("id")
     ):
+        if use.name == "run_subagent" and use.child_id:
+            continue  # Its call has a row.
         vars(use)["consulted"] = list(dict.fromkeys(name for each in consulted_in(use).values() for name in each))
         events[use.entry.call_id].append(Event(use.entry.at, "tool", use))
     return events

@@ -1,8 +1,10 @@
 """Two texts side by side, line by line."""
 
+import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
+from os.path import commonprefix
 
 _AROUND = 2
 """The unchanged lines that are shown on each side of a change."""
@@ -15,6 +17,18 @@ class Row:
     old: str | None
     new: str | None
     is_same: bool = False
+
+    def marked(self) -> list[tuple[str, str, str] | None]:
+        """Each side as the words before its change, the change, and the words after it."""
+        if self.old is None or self.new is None:
+            return [None if each is None else (each, "", "") for each in (self.old, self.new)]
+        both = [re.findall(r"\s+|\S+", each) for each in (self.old, self.new)]
+        start = len(commonprefix(both))
+        end = len(commonprefix([each[start:][::-1] for each in both]))
+        return [
+            ("".join(each[:start]), "".join(each[start : len(each) - end]), "".join(each[len(each) - end :]))
+            for each in both
+        ]
 
 
 def side_by_side(old: str, new: str) -> list[list[Row]]:

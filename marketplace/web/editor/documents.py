@@ -10,7 +10,7 @@ from django.template.defaultfilters import pluralize
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.hosted import knowledge
-from delegation.models import Document
+from delegation.models import Audience, Document
 from marketplace.lib import db, documents
 from marketplace.lib.errors import Refusal, invalid, one
 from marketplace.web.agents import pages
@@ -26,7 +26,9 @@ class Upload(Form):
         "Files", "Markdown, text, HTML, CSV, PDF or DOCX. Each is named after its file.", documents.ENDINGS
     )
     audience = audience_field()
-    replace = forms.BooleanField(label="Replace a document that has the same name", required=False)
+    replace = forms.BooleanField(
+        label="Replace a document that has the same name", help_text="It gets the choice above.", required=False
+    )
 
 
 class Writing(EditForm):
@@ -43,7 +45,7 @@ def upload(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
         refused: list[str] = []
         for file in form.cleaned_data["files"]:
             try:
-                name = knowledge.clean_name(PurePath(file.name).stem)
+                name = knowledge.name_in_use(agent, PurePath(file.name).stem)
                 if name in loaded or (
                     knowledge.of(agent).filter(name=name).exists() and not form.cleaned_data["replace"]
                 ):
@@ -56,9 +58,12 @@ def upload(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
             except Refusal as refusal:
                 refused.append(refusal.detail)
         if loaded:
+            reach = "Customers" if form.cleaned_data["audience"] == Audience.CUSTOMERS else "Only your organization"
+            words = f"Loaded {', '.join(loaded)}. {reach} can reach {pluralize(loaded, 'it,them')}."
+            response = pages.done(request, agent, TAB, words)
             for words in refused:
                 messages.error(request, words)
-            return pages.done(request, agent, TAB, f"Loaded {len(loaded)} document{pluralize(loaded)}.")
+            return response
         form.add_error(None, forms.ValidationError(list(refused)))
     return pages.form_page(request, agent, TAB, form, "upload", title="Upload documents", submit="Upload")
 
@@ -80,9 +85,11 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, pk: int | None = 
     if form.is_valid():
         with form.refusals():
             given = form.cleaned_data
-            name = stored.name if stored else knowledge.clean_name(given["name"])
+            name = stored.name if stored else knowledge.name_in_use(agent, given["name"])
             if not stored and knowledge.of(agent).filter(name=name).exists():
                 raise invalid("There is a document of that name. Choose another, or edit that one.", "name")
+            if not given.get("text", "kept").strip():
+                raise invalid("Write its text.", "text")
             content = knowledge.from_text(name, given["text"]) if "text" in given else None
             knowledge.save(actor, agent, name, content, given["audience"])
             return pages.done(request, agent, TAB, f"{name} is saved.")

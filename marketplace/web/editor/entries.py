@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import pluralize
 
@@ -98,17 +99,23 @@ def subagent(request: HttpRequest, actor: Principal, agent: Agent, name: str | N
 def upload_skill(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = SkillUpload(posted(request), request.FILES or None)
     if form.is_valid():
-        given = form.cleaned_data
-        with form.refusals(), revisions.as_one():
-            for file in given["files"]:
+        given, loaded, refused = form.cleaned_data, [], []
+        with revisions.as_one():
+            for number, file in enumerate(given["files"], 1):
                 try:
                     parsed = validation.parse(setup.Skill, headers.skill(file.read()) | {"audience": given["audience"]})
                     if not given["replace"]:
                         _check_is_new(agent, "skills", parsed.name, "Tick Replace to change it.")
                     setup.save_skill(actor, agent, **parsed.given())
+                    loaded.append(parsed.name)
                 except Refusal as refusal:
-                    raise invalid(f"{file.name} was not loaded. {refusal.detail}", "files") from None
-            return pages.done(request, agent, TAB, f"Loaded {len(given['files'])} skill{pluralize(given['files'])}.")
+                    refused.append(f"File {number}, {file.name}, was not loaded. {refusal.detail}")
+        if loaded:
+            response = pages.done(request, agent, TAB, f"Loaded the skill{pluralize(loaded)} {', '.join(loaded)}.")
+            for words in refused:
+                messages.error(request, words)
+            return response
+        form.add_error(None, forms.ValidationError(list(refused)))
     return pages.form_page(request, agent, TAB, form, "upload", title="Upload skills", submit="Upload")
 
 

@@ -16,11 +16,11 @@ def audience_field() -> forms.ChoiceField:
     options = {
         Audience.ORGANIZATION.value: (
             Audience.ORGANIZATION.label,
-            "It does not exist in a call that is for an outsider.",
+            "It is left out whenever the agent serves a customer.",
         ),
         Audience.CUSTOMERS.value: (
             Audience.CUSTOMERS.label,
-            "Any outsider who can reach this agent can get all of it.",
+            "Any customer who can reach this agent can get all of it.",
         ),
     }
     return forms.ChoiceField(
@@ -43,7 +43,7 @@ def files_field(label: str, help_text: str, endings: tuple[str, ...]) -> forms.F
     """Its value is a list of uploads, which may be empty files."""
     return forms.Field(
         label=label,
-        help_text=f"{help_text} Up to {filesizeformat(settings.MAX_REQUEST_BYTES)} at a time.",
-        widget=_ManyFiles({"accept": ",".join(endings)}),
+        help_text=f"{help_text} Up to {filesizeformat(settings.MAX_REQUEST_BYTES)} at a time. The command line takes more.",
+        widget=_ManyFiles({"accept": ",".join(endings), "data-most-bytes": settings.MAX_REQUEST_BYTES}),
         error_messages={"required": "Choose at least one file."},
     )

@@ -61,10 +61,15 @@ def _cautions(old: Revision, newest: Revision) -> list[str]:
     was, now = (
         {each["name"] for each in one.skills if each["audience"] == Audience.CUSTOMERS} for one in (old, newest)
     )
-    found = [f"Customers could reach the skill {name} again." for name in sorted(was - now)]
+    changed = ", ".join(key for key in revisions.PARTS if getattr(old, key) != getattr(newest, key))
+    found = [f"This changes what is in use: {changed}." if changed else "Nothing changes, since it is the same."]
+    for key in ("skills", "subagents"):
+        gone = {each["name"] for each in getattr(newest, key)} - {each["name"] for each in getattr(old, key)}
+        found += [f"The {key.removesuffix('s')} {name} is removed." for name in sorted(gone)]
+    found += [f"Customers can reach the skill {name} again." for name in sorted(was - now)]
     before, after = revisions.model_of(newest), revisions.model_of(old)
     if after.config and before.config and before.origins != after.origins:
-        found.append("Its model is at another provider or server, so the present API key would be forgotten.")
+        found.append("Its model is at another provider or server, so the present API key is forgotten.")
     return found
 
 
@@ -90,7 +95,7 @@ def compare(request: HttpRequest, actor: Principal, agent: Agent, number: int) -
         newer=newer,
         newest=newest.number,
         parts=parts,
-        rows=_with_figures(agent, [newer, older] if 0 < older.number < newer.number else [newer]),
+        rows=_with_figures(agent, [older, newer] if 0 < older.number < newer.number else [newer]),
         cautions=_cautions(shown, newest) if shown.number != newest.number else [],
     )
 

@@ -1,12 +1,16 @@
 from django.urls import path
 
-from marketplace.web.inbox import views
+from marketplace.web.inbox import overview, together, views
 
 _QUESTION = "inbox/<str:question_id>"
 
 urlpatterns = [
     path("inbox/", views.waiting),
     path("inbox/closed/", views.closed),
+    path("inbox/together/", together.index),
+    path("inbox/overview/", overview.index),
+    path("inbox/suggestions/", overview.suggestions),
+    path("inbox/suggestions/<slug:name>/", overview.save),
     path(f"{_QUESTION}/", views.show, {"template": "inbox/question.html"}),
     path(f"{_QUESTION}/card/", views.show, {"template": "inbox/card.html"}),
     path(f"{_QUESTION}/news/", views.show, {"template": "inbox/news.html"}),

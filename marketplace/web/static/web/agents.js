@@ -27,6 +27,16 @@
     field.dispatchEvent(new Event("input", { bubbles: true }));
   }, true);
 
+  // An upload that is too large is not sent at all, and its largest file is named.
+  document.addEventListener("htmx:beforeRequest", (event) => {
+    const input = event.target.querySelector("[data-most-bytes]");
+    const files = [...(input?.files ?? [])].sort((a, b) => b.size - a.size);
+    if (!input || files.reduce((sum, file) => sum + file.size, 0) <= input.dataset.mostBytes) return;
+    event.preventDefault();
+    const textContent = `That is too much at once, so nothing was sent. The largest is ${files[0].name}, at ${(files[0].size / 2 ** 20).toFixed(1)} MB.`;
+    document.getElementById("toasts").replaceChildren(Object.assign(document.createElement("p"), { className: "banner red", textContent }));
+  });
+
   // A long list that can be searched, and whose shown rows can be ticked together.
   const box = (row) => row.querySelector("input[type=checkbox]");
   const TESTS = {

@@ -162,7 +162,9 @@
     const draft = read(keyOf(form));
     if (!draft) return;
     // A reload is how someone asks for the saved version of what they were editing.
-    const isWanted = draft.isOwed || arrival === "back_forward" || (arrival === "reload" && (!form.elements.fingerprint || form.matches("[data-adds]")));
+    // A form whose own page leads off to others keeps what was typed until its writer is back.
+    const isAwaited = form.matches("[data-awaits-return]") && draft.isTyped;
+    const isWanted = draft.isOwed || isAwaited || arrival === "back_forward" || (arrival === "reload" && (!form.elements.fingerprint || form.matches("[data-adds]")));
     if (!isWanted) return forget(keyOf(form));
     await restoreFiles(form, draft);
     if (!hasAnswer(form) && form.dispatchEvent(new CustomEvent("draft:restoring", { detail: draft.entries, bubbles: true, cancelable: true }))) {

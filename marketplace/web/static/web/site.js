@@ -59,6 +59,9 @@
     target.dataset.drawn = detail.serverResponse;
   });
 
+  // After a sign-out, the next page renews this device's pushes at once, if its person wants them.
+  if (!body.dataset.user) localStorage.removeItem("pushedAt");
+
   // The socket
 
   const title = document.title;

@@ -1,0 +1,147 @@
+"""Writing schedules and triggers."""
+
+import secrets
+from typing import Annotated, Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from pydantic import Field
+
+from accounts import access, audit, notices
+from accounts.actions import webhooks
+from accounts.models import Agent
+from accounts.names import clean_slug
+from accounts.principals import Principal
+from delegation import policy
+from delegation.automation import slots
+from delegation.models import SCHEDULE, TRIGGER, UNKNOWN, Firing, Starter
+from drivethru.kinds.offers import CHAT
+from drivethru.protocol import schemas
+from marketplace.lib import jsonio, validation
+from marketplace.lib.errors import Refusal, invalid, one
+from marketplace.lib.specs import Spec, checked, one_of
+
+MAX_EACH = 100
+"""Of each kind, for one agent."""
+SCHEMES = ("standard", "github")
+
+
+def _clean_target(text: str) -> str:
+    return "/".join(clean_slug(each, "target") for each in text.split("/", 1))
+
+
+class _StarterSpec(Spec):
+    name: Annotated[str, checked(lambda text: clean_slug("-".join(text.split()), "name"))]
+    target: Annotated[str, checked(_clean_target, may_be_empty=True)] | None = Field(
+        default=None, description="An address, or a colleague's slug. With none, the agent serves the call itself."
+    )
+    capability: Annotated[str, Field(max_length=300)] | None = None
+    message: Annotated[str, Field(max_length=100_000)] | None = None
+    arguments: dict[str, Any] | None = None
+    paused: bool | None = None
+
+
+class ScheduleSpec(_StarterSpec):
+    cron: Annotated[str, checked(slots.clean_cron)] | None = None
+    timezone: Annotated[str, checked(slots.clean_zone)] | None = None
+
+
+class TriggerSpec(_StarterSpec):
+    secret: Annotated[str, Field(max_length=1000)] | None = None
+    scheme: Annotated[str, one_of(SCHEMES)] | None = None
+
+
+SPECS: dict[str, type[_StarterSpec]] = {SCHEDULE: ScheduleSpec, TRIGGER: TriggerSpec}
+
+
+def of(agent: Agent, kind: str) -> QuerySet[Starter]:
+    return Starter.objects.filter(agent=agent, kind=kind).select_related("agent__organization").order_by("name")
+
+
+def named(agent: Agent, kind: str, name: str) -> Starter:
+    return one(of(agent, kind).filter(name=access.normal(name)), kind)
+
+
+def history(starter: Starter) -> QuerySet[Firing]:
+    return Firing.objects.filter(agent=starter.agent_id, kind=starter.kind, name=starter.name).order_by("-id")
+
+
+def caller(starter: Starter) -> Principal:
+    """A stranger may have written the body that goes with a trigger's message."""
+    is_strangers = starter.kind == TRIGGER and not starter.capability
+    return Principal(starter.agent.organization, starter.agent, acts_for=UNKNOWN if is_strangers else "")
+
+
+@transaction.atomic
+def save(actor: Principal, agent: Agent, kind: str, **values: Any) -> str:
+    """Adds it, or changes the one of that name. Returns a trigger's secret if one had to be made."""
+    actor.must_manage(agent.organization_id)
+    given = validation.parse(SPECS[kind], values, by_field=True).model_dump(exclude_none=True)
+    jsonio.check(given)
+    Agent.objects.select_for_update(no_key=True).get(pk=agent.pk)
+    starter = of(agent, kind).filter(name=given["name"]).select_for_update(of=("self",)).first()
+    if starter is None:
+        if of(agent, kind).count() >= MAX_EACH:
+            raise invalid(f"An agent has at most {MAX_EACH} {kind}s.")
+        starter = Starter(agent=agent, kind=kind, name=given["name"])
+    if given.get("capability") or given.get("message"):  # Giving one drops the other.
+        given = {"capability": "", "message": ""} | given
+    if target := given.get("target"):
+        address = target if "/" in target else f"{agent.organization.slug}/{target}"
+        given["target"] = "" if address == agent.address else address
+    _check_request(*(given.get(key, getattr(starter, key)) for key in ("capability", "message")))
+    made = _settle_secret(starter, given) if kind == TRIGGER else ""
+    if kind == SCHEDULE:
+        given.setdefault("timezone", starter.timezone or "UTC")
+        if not given.get("cron", starter.cron):
+            raise invalid("Say when it runs, with cron.", "cron")
+    if audit.change(actor, f"{kind}.saved", f"{agent} {starter.name}", starter, **given) and kind == SCHEDULE:
+        starter.next_at = None if starter.paused else next(slots.after(starter.cron, starter.timezone, timezone.now()))
+        starter.save(update_fields=["next_at"])
+    return made
+
+
+def _check_request(capability: str, message: str) -> None:
+    if bool(capability) == bool(message):
+        raise invalid(f"Give either a capability or a message{', and not both' * bool(message)}.", "capability")
+    if capability == CHAT:
+        raise invalid("To chat, give a message and no capability.", "capability")
+
+
+def _settle_secret(starter: Starter, given: dict[str, Any]) -> str:
+    scheme = given.setdefault("scheme", starter.scheme or SCHEMES[0])
+    if (
+        made := ""
+        if given.get("secret", starter.secret)
+        else webhooks.new_secret()
+        if scheme == "standard"
+        else secrets.token_hex(32)
+    ):
+        given["secret"] = made
+    if scheme == "standard":
+        webhooks.check_secret(given.get("secret", starter.secret))
+    return made
+
+
+@transaction.atomic
+def remove(actor: Principal, starter: Starter) -> None:
+    actor.must_manage(starter.agent.organization_id)
+    audit.record(actor, f"{starter.kind}.removed", f"{starter.agent} {starter.name}")
+    notices.clear(starter.agent, f"{starter.kind}_failing", starter.name)
+    (history(starter).filter(key=None) if starter.kind == TRIGGER else history(starter)).delete()
+    starter.delete()
+
+
+def refusal(starter: Starter) -> Refusal | None:
+    """Why its call would be refused as things stand, if it would be."""
+    address = starter.target or starter.agent.address
+    try:
+        granted = policy.grant(caller(starter), address)
+        schema = granted.schema(granted.capability(starter.capability or CHAT))
+    except Refusal as refused:
+        unwired = Refusal("forbidden", f"{starter.agent} cannot call {address}. Bind or connect it first.")
+        return unwired if refused.code == "not_found" else refused
+    is_whole = starter.kind == SCHEDULE and starter.capability
+    problem = schemas.violation(schema, starter.arguments) if schema is not None and is_whole else ""
+    return invalid(f"The arguments do not fit {starter.capability}. {problem}.", "arguments") if problem else None

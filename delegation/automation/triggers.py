@@ -1,0 +1,86 @@
+"""A trigger's delivery: checking its signature, and starting its call once."""
+
+import hashlib
+import hmac
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db import transaction
+from standardwebhooks.webhooks import Webhook, WebhookVerificationError
+
+from accounts import access
+from delegation.automation import firing
+from delegation.models import TRIGGER, Firing, Starter
+from marketplace.lib import jsonio, links
+from marketplace.lib.errors import Refusal, invalid, not_found
+
+MAX_BODY_BYTES = 2**20
+_UNSIGNED = {
+    "standard": "Sign the body as Standard Webhooks describes, with its secret and a time within five minutes.",
+    "github": "Sign the body in X-Hub-Signature-256, with this trigger's secret.",
+}
+
+
+@dataclass(frozen=True)
+class Delivery:
+    headers: Mapping[str, str]
+    body: bytes
+
+
+def url_of(trigger: Starter) -> str:
+    return links.absolute(f"/agents/{trigger.agent.address}/triggers/{trigger.name}")
+
+
+def find(address: str, name: str) -> Starter | None:
+    agents = access.live_agents().filter(address=access.normal(address))
+    return (
+        Starter.objects.filter(agent__in=agents, kind=TRIGGER, name=access.normal(name)).select_related("agent").first()
+    )
+
+
+def check_signature(trigger: Starter | None, delivery: Delivery) -> Starter:
+    """It compares in constant time, and parses nothing."""
+    if trigger is None:
+        raise not_found("trigger")
+    if trigger.secret and trigger.scheme == "github":
+        expected = "sha256=" + hmac.new(trigger.secret.encode(), delivery.body, "sha256").hexdigest()
+        if hmac.compare_digest(expected.encode(), delivery.headers.get("x-hub-signature-256", "").encode()):
+            return trigger
+    elif trigger.secret:
+        with suppress(WebhookVerificationError):
+            Webhook(trigger.secret).verify(delivery.body, dict(delivery.headers), json_parse=False)
+            return trigger
+    raise Refusal("unauthenticated", f"The signature is missing, wrong or stale. {_UNSIGNED[trigger.scheme]}")
+
+
+def deliver(found: Starter, delivery: Delivery) -> UUID | None:
+    """Returns the call's id, also for a repeat. GitHub's first ping starts nothing."""
+    with transaction.atomic():
+        trigger = check_signature(firing.locked(found), delivery)
+        if trigger.scheme == "github" and delivery.headers.get("x-github-event") == "ping":
+            return None
+        fired = _fire(trigger, delivery)
+    if isinstance(fired, Refusal):
+        raise fired
+    return fired.call_id
+
+
+def _fire(trigger: Starter, delivery: Delivery) -> Firing | Refusal:
+    digest, is_github = hashlib.sha256(delivery.body).hexdigest(), trigger.scheme == "github"
+    key = firing.key_of(trigger, digest if is_github else delivery.headers["webhook-id"])
+    label = delivery.headers.get("x-github-delivery" if is_github else "webhook-id", "")[:100]
+    if earlier := Firing.objects.filter(key=key).first():
+        conflict = Refusal("idempotency_conflict", "That webhook-id was used for another body. Give each its own.")
+        return earlier if earlier.body_digest == digest else conflict
+    try:
+        if trigger.paused:
+            raise Refusal("capability_disabled", "This trigger is paused, so nothing was started.")
+        body = jsonio.loads(delivery.body)
+        if trigger.capability and not isinstance(body, dict):
+            raise invalid("The body is the call's arguments, so it must be a JSON object.")
+    except Refusal as refusal:
+        return firing.refuse(trigger, refusal, label)
+    arguments = (body if isinstance(body, dict) else {"body": body}) | trigger.arguments
+    return firing.fire(trigger, key, label, {"arguments": arguments}, body_digest=digest)

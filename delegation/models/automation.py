@@ -1,0 +1,68 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone as clock
+from encrypted_fields.fields import EncryptedTextField
+
+from accounts.models import Agent
+from delegation.models.calls import Call
+from marketplace.lib.fields import JSONText, Text
+
+SCHEDULE, TRIGGER = "schedule", "trigger"
+"""The kinds of starter. Each is also the channel of the calls that it makes."""
+
+
+class Starter(models.Model):
+    """A schedule or a trigger: what starts a call as an agent, with nobody there."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    kind = models.CharField(max_length=8)
+    name = Text()
+    paused = models.BooleanField(default=False)
+
+    # With no target, the agent serves the call itself. It has either a capability or a message.
+    target = Text(blank=True)
+    capability = Text(blank=True)
+    message = Text(blank=True)
+    arguments = JSONText(default=dict)
+
+    cron = Text(blank=True)
+    timezone = Text(blank=True)
+    next_at = models.DateTimeField(null=True)
+
+    scheme = models.CharField(max_length=8, blank=True)
+    secret = EncryptedTextField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "kind", "name"], name="one_starter")]
+        indexes = [models.Index(fields=["next_at"], condition=Q(next_at__isnull=False), name="schedule_due")]
+
+    def __str__(self) -> str:
+        return f"the {self.kind} {self.name} of {self.agent}"
+
+    def get_absolute_url(self) -> str:
+        return f"{self.agent.get_absolute_url()}automation/{self.kind}s/{self.name}/"
+
+
+class Firing(models.Model):
+    """One run or delivery. It goes by its starter's name, so a trigger that is made again still knows a replay."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    kind = models.CharField(max_length=8)
+    name = Text()
+    at = models.DateTimeField(default=clock.now)
+    # The delivery's id, or who ran the schedule by hand.
+    label = Text(blank=True)
+    # If it made a call: digests of what tells a repeat, and of the delivery's body.
+    key = models.CharField(max_length=64, null=True, unique=True)
+    body_digest = models.CharField(max_length=64, blank=True)
+    # It outlives the call.
+    call = models.ForeignKey(Call, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+")
+    # Empty while the call is open. Then it is the call's status, or else `refused` or `missed`.
+    outcome = models.CharField(max_length=16, blank=True)
+    reason = Text(blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["agent", "kind", "name", "id"], name="firing_by_starter"),
+            models.Index(fields=["id"], condition=Q(outcome=""), name="firing_open"),
+        ]

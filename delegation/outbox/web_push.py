@@ -1,0 +1,63 @@
+"""Encrypting and signing a web push, as RFC 8291 and RFC 8292 describe."""
+
+import base64
+import json
+import time
+from typing import Any
+from urllib.parse import urlsplit
+
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from django.conf import settings
+
+from accounts import access
+from delegation.engine import devices
+from delegation.models import Device, PushKey, Question
+from marketplace.lib import db
+
+_KEPT_SECONDS = 86_400
+_SIGNATURE_SECONDS = 12 * 3600
+_PUNISHES_SILENCE = ".push.apple.com"
+"""Safari ends a subscription after a few pushes that show nothing, so it is sent no withdrawal."""
+
+
+def _key() -> Any:
+    from py_vapid import Vapid
+
+    if not PushKey.objects.exists():
+        (made := Vapid()).generate_keys()
+        PushKey.objects.get_or_create(pk=1, defaults={"private": made.private_pem().decode()})
+    return Vapid.from_pem(PushKey.objects.get().private.encode())
+
+
+def public_key() -> str:
+    point = _key().public_key.public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
+    return base64.urlsafe_b64encode(point).decode().rstrip("=")
+
+
+def _is_still_due(device: Device, frame: dict[str, Any]) -> bool:
+    """It may have waited in the outbox, while the question closed or the person left."""
+    if frame["type"] == "question.closed":
+        return not (urlsplit(device.subscription["endpoint"]).hostname or "").endswith(_PUNISHES_SILENCE)
+    members = access.memberships(device.user).filter(organization__slug=frame["organization"])
+    return device in devices.of(list(members)) and Question.objects.filter(pk=frame["id"], status="open").exists()
+
+
+def addressed(device: Device, frame: dict[str, Any]) -> tuple[str, dict[str, str], bytes] | None:
+    """The URL, the headers and the body. None if it is no longer to be sent."""
+    if not _is_still_due(device, frame):
+        return None
+    with db.aside():
+        from pywebpush import WebPusher
+    url = device.subscription["endpoint"]
+    contact = settings.PUBLIC_URL if settings.PUBLIC_URL.startswith("https://") else "mailto:no-reply@localhost"
+    audience = f"{urlsplit(url).scheme}://{urlsplit(url).netloc}".removesuffix(":443")
+    key = _key()
+    key.conf["no-strict"] = True  # Its check of the contact knows no ports.
+    headers = key.sign({"aud": audience, "sub": contact, "exp": int(time.time()) + _SIGNATURE_SECONDS}) | {
+        "Content-Type": "application/octet-stream",
+        "Content-Encoding": "aes128gcm",
+        "TTL": str(_KEPT_SECONDS),
+        "Urgency": "high" if frame["type"] == "question.opened" else "normal",
+        "Topic": frame["id"].replace("-", ""),  # A withdrawal takes the place of a push that has not arrived.
+    }
+    return url, headers, WebPusher(device.subscription).encode(json.dumps(frame, ensure_ascii=False).encode())["body"]

@@ -1,0 +1,160 @@
+"""The forms for a schedule and for a trigger."""
+
+import json
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+from django.utils import timezone
+
+from accounts.models import Agent
+from accounts.principals import Principal
+from delegation import policy
+from delegation.models import Starter
+from drivethru.kinds.offers import CHAT
+from marketplace.lib import jsonio, typed
+from marketplace.lib.errors import Refusal
+from marketplace.manifest import export
+from marketplace.web.agents import pages
+from marketplace.web.forms import EditForm
+
+_REPEATS = {"mon-fri": "Weekdays", "*": "Every day", "cron": "At other times"}
+
+
+def _calls(agent: Agent) -> list[tuple[str, list[tuple[str, str]]]]:
+    """What it may call, by target. A value is the target, a space and the capability."""
+    itself = Principal(agent.organization, agent, acts_for="")
+    grants = {"": policy.grant(itself, agent.address)} | {each.target.address: each for each in policy.targets(itself)}
+    return [
+        (
+            target or "This agent itself",
+            [(f"{target or '.'} {name}", _call_in_words(target, name)) for name in grant.capabilities],
+        )
+        for target, grant in grants.items()
+        if grant.capabilities
+    ]
+
+
+def _call_in_words(target: str, capability: str) -> str:
+    return f"Send {target or 'it'} a message" if capability == CHAT else f"{capability} at {target or 'itself'}"
+
+
+class StarterForm(EditForm):
+    name = forms.CharField(label="Name", help_text="Letters, digits and hyphens, such as restock.")
+    call = forms.ChoiceField(label="What it does", help_text="It can call what this agent is bound or connected to.")
+    message = forms.CharField(label="Message", required=False, widget=forms.Textarea({"rows": 3}))
+    arguments = forms.CharField(
+        label="Arguments",
+        required=False,
+        help_text='As JSON, such as {"sku": "VEST-L", "quantity": 40}.',
+        widget=forms.Textarea({"rows": 4, "class": "mono"}),
+    )
+
+    def __init__(self, data: QueryDict | None, agent: Agent, stored: Starter | None) -> None:
+        entry = export.starter(stored) if stored else {}
+        super().__init__(data, initial=self.initial_for(entry), state=entry)
+        choices: list[Any] = [("", "Choose…"), *(offered := _calls(agent))]
+        if stored:
+            del self.fields["name"]
+            self.initial["call"] = chosen = f"{stored.target or '.'} {stored.capability or CHAT}"
+            if not any(value == chosen for _, group in offered for value, _ in group):
+                choices.append(
+                    (chosen, f"{_call_in_words(stored.target, stored.capability or CHAT)} (not available now)")
+                )
+        self.fields["call"].choices = choices  # type: ignore[attr-defined]
+
+    def initial_for(self, entry: dict[str, Any]) -> dict[str, Any]:
+        return entry | {
+            "arguments": json.dumps(entry["arguments"], indent=2, ensure_ascii=False) if "arguments" in entry else ""
+        }
+
+    def clean_arguments(self) -> Any:
+        try:
+            found = jsonio.loads(self.cleaned_data["arguments"] or "{}")
+        except Refusal as refusal:
+            raise forms.ValidationError(refusal.detail.replace("The body", "This")) from None
+        if not isinstance(found, dict):
+            raise forms.ValidationError('Write a JSON object, such as {"quantity": 40}.')
+        return found
+
+    def clean(self) -> dict[str, Any]:
+        given = super().clean()
+        if given.get("call", "").endswith(f" {CHAT}") and not given.get("message"):
+            self.add_error("message", "Write the message.")
+        return given
+
+    def values(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        target, _, capability = given["call"].partition(" ")
+        asked = {"message": given["message"]} if capability == CHAT else {"capability": capability}
+        return {"target": target.strip("."), "arguments": given["arguments"], **asked}
+
+
+class ScheduleForm(StarterForm):
+    repeat = forms.ChoiceField(label="When", choices=list(_REPEATS.items()), widget=forms.RadioSelect)
+    time = forms.CharField(label="At", required=False, widget=forms.TextInput({"type": "time"}))
+    cron = forms.CharField(
+        label="Cron line",
+        required=False,
+        help_text="Minute, hour, day of the month, month and weekday. 30 8 * * mon is Mondays at 08:30.",
+    )
+    timezone = forms.CharField(label="Time zone", help_text="Such as Europe/Berlin. It follows daylight saving time.")
+
+    def initial_for(self, entry: dict[str, Any]) -> dict[str, Any]:
+        minute, hour, *days = entry.get("cron", "0 6 * * mon-fri").split()
+        is_plain = minute.isdecimal() and hour.isdecimal() and days[:2] == ["*", "*"] and days[2] in _REPEATS
+        when = {"repeat": days[2], "time": f"{int(hour):02}:{int(minute):02}"} if is_plain else {"repeat": "cron"}
+        return {"timezone": timezone.get_current_timezone_name()} | super().initial_for(entry) | when
+
+    def clean(self) -> dict[str, Any]:
+        given = super().clean()
+        if given.get("repeat", "cron") != "cron":
+            try:
+                hour, minute = typed.clock(given["time"]).split(":")[:2]
+                given["cron"] = f"{int(minute[:2])} {int(hour)} * * {given['repeat']}"
+            except forms.ValidationError:
+                self.add_error("time", "Give a time of day, such as 06:00.")
+        return given
+
+    def values(self) -> dict[str, Any]:
+        return super().values() | {key: self.cleaned_data[key] for key in ("cron", "timezone")}
+
+
+class TriggerForm(StarterForm):
+    scheme = forms.ChoiceField(
+        label="How deliveries are signed",
+        widget=forms.RadioSelect,
+        initial="standard",
+        choices=pages.described(
+            {
+                "standard": (
+                    "Standard Webhooks",
+                    "With the headers webhook-id, webhook-timestamp and webhook-signature.",
+                ),
+                "github": ("As GitHub signs", "With X-Hub-Signature-256. The same body never starts a second call."),
+            }
+        ),
+    )
+    secret = forms.CharField(
+        label="Secret",
+        required=False,
+        help_text="Paste the sender's, if you have one. Left empty, it stays as it is, or one is made.",
+        widget=forms.PasswordInput({"autocomplete": "off"}, render_value=True),
+    )
+    renew = forms.BooleanField(label="Make a new secret", required=False)
+
+    def __init__(self, data: QueryDict | None, agent: Agent, stored: Starter | None) -> None:
+        super().__init__(data, agent, stored)
+        self.fields["arguments"].help_text = "As JSON. A delivery's body gives the rest, and these win over it."
+        self.fields[
+            "message"
+        ].help_text = "The body goes beside it as data, and the agent treats the call as an outsider's."
+        if not stored:
+            del self.fields["renew"]
+
+    def values(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        return super().values() | {
+            "scheme": given["scheme"],
+            "secret": given["secret"] or ("" if given.get("renew") else None),
+        }

@@ -1,0 +1,131 @@
+"""An agent's schedules and triggers, each with its history."""
+
+import shlex
+from itertools import islice
+from typing import Any
+
+from django.contrib import messages
+from django.db import transaction
+from django.db.models import Max
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from accounts.models import Agent
+from accounts.principals import Principal
+from delegation.automation import firing, slots, starters, triggers
+from delegation.models import SCHEDULE, TRIGGER, Firing, Starter
+from marketplace.lib import validation
+from marketplace.lib.errors import Refusal, invalid
+from marketplace.web.agents import pages
+from marketplace.web.automation.forms import ScheduleForm, TriggerForm
+from marketplace.web.calls import tree
+from marketplace.web.forms import posted
+
+_TAB = "automation/"
+_SHOWN = 30
+_SIGNING = {
+    "standard": """ID=$(openssl rand -hex 16) TIME=$(date +%s)
+KEY=$(printf %s "${SECRET#whsec_}" | openssl base64 -d -A | od -An -v -tx1 | tr -d ' \\n')
+SIGNATURE=$(printf %s "$ID.$TIME.$BODY" | openssl dgst -sha256 -mac HMAC -macopt "hexkey:$KEY" -binary | base64)
+curl -H "webhook-id: $ID" -H "webhook-timestamp: $TIME" -H "webhook-signature: v1,$SIGNATURE" """,
+    "github": """SIGNATURE=$(printf %s "$BODY" | openssl dgst -sha256 -hmac "$SECRET" -r | cut -c1-64)
+curl -H "X-Hub-Signature-256: sha256=$SIGNATURE" """,
+}
+
+
+def _sample(trigger: Starter) -> str:
+    sending = (
+        f"""\\\n  -H 'Content-Type: application/json' --data-binary "$BODY" {shlex.quote(triggers.url_of(trigger))}"""
+    )
+    return f"BODY='{{}}'\n{_SIGNING[trigger.scheme]}{sending}"
+
+
+def _runs(actor: Principal, firings: list[Firing]) -> list[dict[str, Any]]:
+    nodes = {each.row.pk: each for each in tree.listed(actor, [each.call_id for each in firings if each.call_id])}
+    return [{"firing": each, "node": each.call_id and nodes.get(each.call_id)} for each in firings]
+
+
+def _described(starter: Starter) -> dict[str, Any]:
+    return {"starter": starter, "words": starter.cron and slots.in_words(starter.cron, starter.timezone)}
+
+
+@pages.seen
+def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
+    newest = Firing.objects.filter(agent=agent).values("kind", "name").annotate(last=Max("pk")).values("last")
+    last = {
+        (each["firing"].kind, each["firing"].name): each
+        for each in _runs(actor, list(Firing.objects.filter(pk__in=newest)))
+    }
+    lists = {
+        kind: [_described(each) | {"last": last.get((kind, each.name))} for each in starters.of(agent, kind)]
+        for kind in (SCHEDULE, TRIGGER)
+    }
+    return pages.tab(request, agent, "automation", lists=lists)
+
+
+@pages.seen
+def show(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
+    starter = starters.named(agent, kind, name)
+    context = _described(starter) | {"runs": _runs(actor, list(starters.history(starter)[:_SHOWN]))}
+    if kind == TRIGGER:
+        context |= {"url": triggers.url_of(starter), "sample": _sample(starter)}
+    elif not starter.paused:
+        context["coming"] = list(islice(slots.after(starter.cron, starter.timezone, timezone.now()), 5))
+    return pages.tab(request, agent, "starter", tab="automation", refusal=starters.refusal(starter), **context)
+
+
+@pages.managed
+def edit(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str | None = None) -> HttpResponse:
+    stored = starters.named(agent, kind, name) if name else None
+    form, back = (ScheduleForm if kind == SCHEDULE else TriggerForm)(posted(request), agent, stored), _TAB
+    if form.is_valid():
+        with form.refusals(capability="call", target="call"), transaction.atomic():
+            name = (
+                name or validation.parse(starters.SPECS[kind], {"name": form.cleaned_data["name"]}, by_field=True).name
+            )
+            if not stored and starters.of(agent, kind).filter(name=name).exists():
+                raise invalid(f"There is a {kind} of that name. Choose another, or edit that one.", "name")
+            made, back = starters.save(actor, agent, kind, name=name, **form.values()), f"{_TAB}{kind}s/{name}/"
+            if (refusal := starters.refusal(starters.named(agent, kind, name))) and refusal.field:
+                raise refusal
+            if made:
+                return pages.form_page(
+                    request, agent, back, form, "webhook_secret", title="The trigger is saved", made=made
+                )
+            return pages.done(request, agent, back, f"The {kind} is saved.")
+    title, submit = (f"{kind.title()}: {stored.name}", None) if stored else (f"New {kind}", f"Add {kind}")
+    back = f"{_TAB}{kind}s/{stored.name}/" if stored else _TAB
+    return pages.form_page(request, agent, back, form, title=title, submit=submit)
+
+
+@require_POST
+@pages.managed
+def pause(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
+    starter, is_paused = starters.named(agent, kind, name), "resume" not in request.POST
+    starters.save(actor, agent, kind, name=starter.name, paused=is_paused)
+    return pages.done(
+        request, agent, f"{_TAB}{kind}s/{name}/", f"The {kind} is {'paused' if is_paused else 'on again'}."
+    )
+
+
+@require_POST
+@pages.managed
+def run(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> HttpResponse:
+    schedule = starters.named(agent, SCHEDULE, name)
+    try:
+        return redirect(firing.run_now(actor, schedule, request.POST.get("csrfmiddlewaretoken"))[0])
+    except Refusal as refusal:
+        messages.error(request, f"Its call was refused. {refusal.detail}")
+        return redirect(schedule)
+
+
+@pages.managed
+def remove(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
+    starter = starters.named(agent, kind, name)
+    if request.method == "POST":
+        starters.remove(actor, starter)
+        return pages.done(request, agent, _TAB, f"The {kind} {name} is removed.")
+    words = {"title": f"Remove the {kind} {name}?", "text": "It starts no more calls. Those that it has started go on."}
+    return pages.confirm(request, agent, f"{_TAB}{kind}s/{name}/", None, **words, submit=f"Remove {kind}")
