@@ -58,7 +58,8 @@ def check_signature(trigger: Starter | None, delivery: Delivery) -> Starter:
 def deliver(found: Starter, delivery: Delivery) -> UUID | None:
     """Returns the call's id, also for a repeat. GitHub's first ping starts nothing."""
     with transaction.atomic():
-        trigger = check_signature(firing.locked(found), delivery)
+        current = find(found.agent.address, found.name)  # It may have been removed and made again.
+        trigger = check_signature(current and firing.locked(current), delivery)
         if trigger.scheme == "github" and delivery.headers.get("x-github-event") == "ping":
             return None
         fired = _fire(trigger, delivery)

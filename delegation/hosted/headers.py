@@ -16,7 +16,7 @@ def _split(content: bytes) -> tuple[dict[str, Any], str]:
     if len(content) > _MOST_BYTES:
         raise invalid("It is over 1 MiB. Move what is only looked up into knowledge.")
     try:
-        header, body = frontmatter.parse(documents.decoded(content))
+        header, body = frontmatter.parse("\n".join(documents.decoded(content).splitlines()))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         problem = getattr(error, "problem", None) or "it cannot be read"
         raise invalid(f"Its header is not valid YAML: {problem}. Put quotes around a value that has a colon.") from None

@@ -11,6 +11,8 @@ from drivethru.protocol.schemas import Schema
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _REFUSED_AT_ROOT = ("anyOf", "oneOf", "allOf", "enum", "not", "$schema", "$ref")
 _DEEPEST_BRANCH = 4
+_MOST_REPEATS = 1000
+"""llama.cpp turns a schema into a grammar, and gives up on a larger bound or on an escape such as \\s in a pattern."""
 
 
 def for_model(schema: Schema) -> Schema:
@@ -61,6 +63,14 @@ def _renamed(schema: Schema) -> dict[str, str]:
     return aliases(refused, names - set(refused))
 
 
+def _beyond_grammars(node: Schema) -> Schema:
+    """The keywords that the model is told in words. The call itself is still checked against them."""
+    found = {key: node[key] for key in ("maxLength", "maxItems") if isinstance(node.get(key), int)}
+    found = {key: most for key, most in found.items() if most > _MOST_REPEATS}
+    has_class = isinstance(node.get("pattern"), str) and re.search(r"\\[A-Za-z]", node["pattern"])
+    return found | ({"pattern": node["pattern"]} if has_class else {})
+
+
 def _adapted(node: Any, renamed: dict[str, str]) -> Any:
     if isinstance(node, list):
         return [_adapted(each, renamed) for each in node]
@@ -74,5 +84,9 @@ def _adapted(node: Any, renamed: dict[str, str]) -> Any:
     for keyword, plain in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(copy.get(keyword), bool) and copy.pop(keyword) and plain in copy:
             copy[keyword] = copy.pop(plain)
+    if hints := _beyond_grammars(copy):
+        copy = {key: value for key, value in copy.items() if key not in hints}
+        stated = ", ".join(f"{key}: {value}" for key, value in hints.items())
+        copy["description"] = f"{copy.get('description', '')} ({stated})".strip()
     is_array = node.get("type") == "array" or (isinstance(node.get("type"), list) and "array" in node["type"])
     return copy | {"items": {}} if is_array and not isinstance(node.get("items"), dict) else copy

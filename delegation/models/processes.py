@@ -11,7 +11,7 @@ class Process(models.Model):
 
     WEB, WORKER = "web", "worker"
     LEAVING = "leaving"
-    """A web process that has closed its sockets. Its row outlives it by a lease, in which its successor starts."""
+    """A web process that has closed its sockets. Its row outlives it, so that its successor has time to start."""
     id = models.UUIDField(primary_key=True)
     role = models.CharField(max_length=8)
     seen_at = models.DateTimeField()

@@ -62,8 +62,11 @@ def draft(
     new = replace(new, secrets=_present(secrets), document=document)
     _check(actor, old, new)
     # What was learned about it holds only for the same address. One that is unchanged and working need not be tried.
-    is_proven = bool(stored and stored.is_up) and replace(new, facts=old.facts) == old
-    return replace(new, facts=old.facts if new.address == old.address else {}, is_proven=is_proven)
+    is_unchanged = stored is not None and replace(new, facts=old.facts) == old
+    facts = old.facts if new.address == old.address else {}
+    return replace(
+        new, facts=facts, is_unchanged=is_unchanged, is_proven=is_unchanged and bool(stored and stored.is_up)
+    )
 
 
 def _restored(old: Source, taken: Counter[str], key: str, text: str) -> str:

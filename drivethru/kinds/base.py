@@ -100,8 +100,10 @@ class Source:
     """What the last import learned about how to call it."""
     id: int = 0
     version: int = 1
+    is_unchanged: bool = False
+    """It is a draft that changes nothing about a stored source."""
     is_proven: bool = False
-    """It is a draft that changes nothing about a source that works."""
+    """It is unchanged, and that source works."""
     document: bytes | None = field(default=None, repr=False)
     """The content of its `file`. Only an import has it, since calls have no need of it."""
 

@@ -12,9 +12,10 @@ from marketplace.cli import daphne, manifests, servers, setup
 
 if TYPE_CHECKING:
     from accounts.models import Agent, Organization
+    from marketplace.manifest.apply import Applied
 
 
-def _apply(folder: Path, *, syncs: bool) -> tuple["Organization", list["Agent"]]:
+def _apply(folder: Path, *, syncs: bool) -> tuple["Organization", "Applied"]:
     from accounts import access
     from marketplace.manifest.apply import Options, apply
 
@@ -24,7 +25,7 @@ def _apply(folder: Path, *, syncs: bool) -> tuple["Organization", list["Agent"]]
         )
         applied = apply(manifest, options)
     manifests.report(applied, document)
-    return access.organization(manifest.organizations[0].slug), applied.agents
+    return access.organization(manifest.organizations[0].slug), applied
 
 
 def _saves(folder: Path, stop: threading.Event) -> Iterator[Any]:
@@ -65,14 +66,18 @@ def _print_playgrounds(agents: list["Agent"], url: str, printed: set[int]) -> No
         click.echo(f"  {agent}: {url}{agent.get_absolute_url()}playground")
 
 
-def _follow(folder: Path, saves: Iterator[Any], url: str, printed: set[int]) -> None:
+def _follow(folder: Path, saves: Iterator[Any], url: str, agents: list["Agent"], printed: set[int]) -> None:
     from django.db import connection
 
+    served = {each.address for each in agents}
     for _ in filter(None, saves):
         try:
-            _, agents = _apply(folder, syncs=False)
-            click.echo("Applied your save.")
-            _print_playgrounds(agents, url, printed)
+            _, applied = _apply(folder, syncs=False)
+            click.echo(f"Applied your save{manifests.apart_from(applied)}.")
+            for gone in served - {each.address for each in applied.agents}:
+                click.echo(f"{gone} has left the folder, and is still served. Delete it on the site to stop it.")
+            served = {each.address for each in applied.agents}
+            _print_playgrounds(applied.agents, url, printed)
         except (SystemExit, Exception) as error:
             if not isinstance(error, SystemExit):
                 click.echo(f"The folder could not be applied: {error}", err=True)
@@ -92,9 +97,9 @@ def dev(folder: Path, port: int) -> None:
         from django.conf import settings
 
         saves, url = _saves(folder, stop), settings.PUBLIC_URL or local
-        organization, agents = _apply(folder, syncs=True)
-        link = _sign_in_path(organization)
-        following = threading.Thread(target=_follow, args=[folder, saves, url, printed], daemon=True)
+        organization, applied = _apply(folder, syncs=True)
+        link, agents = _sign_in_path(organization), applied.agents
+        following = threading.Thread(target=_follow, args=[folder, saves, url, agents, printed], daemon=True)
 
         def ready() -> None:
             click.echo(f"Drive-Thru is at {url}/ and follows {folder}. Ctrl-C stops it.\n\n  Sign in: {url}{link}")

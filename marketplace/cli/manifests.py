@@ -41,6 +41,10 @@ def folder_of(path: Path) -> Path:
     return path.resolve() if path.is_dir() else path.resolve().parent
 
 
+def apart_from(applied: "Applied") -> str:
+    return ", apart from the documents that were not loaded" * bool(applied.refused)
+
+
 def report(applied: "Applied", document: "Document | Folder", *, is_accepted: bool = False) -> None:
     for each in applied.consequences:
         flag = " That needs --accept-changes." if each.needs_acceptance and not is_accepted else ""
@@ -99,8 +103,7 @@ def apply(path: Path, prune: bool, dry_run: bool, accept_changes: bool) -> None:
     if dry_run:
         click.echo("This was a dry run, so nothing was changed." if applied.changes else "Nothing would change.")
     else:
-        apart = ", apart from the documents that were not loaded" * bool(applied.refused)
-        click.echo(f"Applied{apart}. A * marks what is published.")
+        click.echo(f"Applied{apart_from(applied)}. A * marks what is published.")
     if applied.refused:
         raise SystemExit(1)
 

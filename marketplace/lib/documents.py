@@ -7,6 +7,9 @@ import re
 import subprocess
 import sys
 import threading
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path, PurePath
 
 from marketplace.lib.errors import Refusal, invalid
@@ -76,18 +79,33 @@ def _read(ending: str, content: bytes) -> str:
     return _in_own_process(_PARSED[ending], content)
 
 
+def _rows(text: str, separator: str) -> Iterator[list[str]]:
+    table = csv.reader(io.StringIO(text, ""), delimiter=separator)
+    return (cells for row in table if any(cells := [" ".join(cell.split()) for cell in row]))
+
+
+def _fit(text: str, separator: str) -> tuple[int, int]:
+    """How many of the first rows this separator cuts into the same number of columns, and that number."""
+    widths = Counter(len(row) for row in islice(_rows(text[:100_000], separator), 20) if row[1:])
+    return max(((count, width) for width, count in widths.items()), default=(0, 1))
+
+
+def _is_caption(row: list[str]) -> bool:
+    """A title or a comment above the header."""
+    return row[0].startswith("# ") or not any(row[1:])
+
+
 def _table(text: str) -> str:
     """Each row becomes a paragraph that names its columns, so that it makes sense by itself."""
     stated = re.match(r'"?sep=(.)"?\r?\n', text)
     text = text[stated.end() :] if stated else text.lstrip("\r\n")
     paragraphs, size = [], 0
     try:
-        widths = {each: len(next(csv.reader(io.StringIO(text, ""), delimiter=each), [])) for each in ",;\t|"}
-        table = csv.reader(
-            io.StringIO(text, ""), delimiter=stated[1] if stated else max(widths, key=widths.__getitem__)
-        )
-        rows = (cells for row in table if any(cells := [" ".join(cell.split()) for cell in row]))
-        header = next(rows, [])
+        separator = stated[1] if stated else max(",;\t|", key=lambda each: _fit(text, each))
+        rows, is_wide = _rows(text, separator), _fit(text, separator)[1] > 1
+        while (header := next(rows, [])) and is_wide and _is_caption(header):
+            paragraphs.append(" ".join(filter(None, header)))
+        captions = len(paragraphs)
         for row in rows:
             named = (f"{header[n]}: {cell}" if header[n:] and header[n] else cell for n, cell in enumerate(row) if cell)
             paragraphs.append("; ".join(named))
@@ -95,7 +113,7 @@ def _table(text: str) -> str:
                 raise _too_much_text()
     except (csv.Error, ValueError) as error:
         raise invalid(f"It is not valid CSV ({error}). Look for a quotation mark that is never closed.") from None
-    return "\n\n".join(paragraphs or ["; ".join(header)])
+    return "\n\n".join(paragraphs if paragraphs[captions:] else [*paragraphs, "; ".join(header)])
 
 
 def _in_own_process(kind: str, content: bytes) -> str:

@@ -84,7 +84,7 @@ class Options:
     follows_folder: bool = False
     """It drops what has left an agent's folder, and nothing else."""
     syncs: bool = True
-    """Without this, a source that works and whose settings are unchanged is not imported again."""
+    """Without this, a source whose settings are unchanged is not imported again."""
 
 
 _PLAIN = Options()
@@ -240,7 +240,7 @@ class _Run:
                 values["file"] = str(self.options.folder / values["file"])
             with self.at(*plan.at, *where):
                 source = drafting.draft(self.person, stored, kind, name, self.options.hidden, **values)
-                if self.options.syncs or not source.is_proven:
+                if self.options.syncs or not source.is_unchanged:
                     plan.sources.append(((*plan.at, *where), source))
         known = dict(knowledge.of(stored).values_list("name", "file_digest")) if stored and spec.knowledge else {}
         read = attachments.read(spec, plan.at, None if self.person else self.options.folder, known)

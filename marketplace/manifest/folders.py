@@ -169,7 +169,7 @@ class Folder:
                 entries.append(entry)
         for index, entry in enumerate(entries):
             if not {"file", "text", "instructions"} & entry.keys():
-                self.problems.append(Problem((*at, key, index), f"No file in {key}/ has this name."))
+                self.problems.append(Problem((*at, key, index), f"No file in {key}/ is named {entry.get('name')}."))
             if not (key == "skills" and "file" in entry):  # Its header may state the audience.
                 entry.update(defaults | entry)
         agent[key] = entries

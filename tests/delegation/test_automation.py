@@ -52,10 +52,9 @@ def notices(world):
 
 
 def letters(world, count):
-    return [
-        each["Subject"]
-        for each in until(lambda: (sent := world.site.mail(f"owner@{world.buyer}.example"))[count - 1 :] and sent)
-    ]
+    owner = f"owner@{world.buyer}.example"
+    until(lambda: world.site.mail(owner)[count - 1 :])
+    return [each["Subject"] for each in world.site.mail(owner)]
 
 
 def test_a_schedule_orders_as_its_agent_with_no_outsider_whatever_else_that_is_serving(world):
@@ -150,8 +149,9 @@ def test_they_hear_likewise_of_a_webhook_and_of_a_budget(world, upstreams):
     world.change(world.desk, capabilities={"echo": {"price": {"fixed": "41", "currency": "EUR"}}})
     for _ in range(2):
         world.bot.call(world.desk, "echo")
-    assert sorted(letters(world, 2)) == ["A budget is nearly spent", "A webhook is not working"]
+    told = ["A budget is nearly spent", "A supplier has changed a price", "A webhook is not working"]
+    assert sorted(letters(world, 3)) == told
     statuses.append(204)
     world.site.apply({"slug": world.buyer, "budgets": [budget | {"amount": "1000"}]})
-    until(lambda: notices(world) == ["recovered"] * 2, 40)
-    assert len(letters(world, 4)) == 4
+    until(lambda: notices(world) == ["price_changed", "recovered", "recovered"], 40)
+    assert len(letters(world, 5)) == 5

@@ -27,6 +27,10 @@ READABLE = {
     "a.MD": (lambda: "\ufeff# Café\r\n\r\nOne.\r\n".encode(), "# Café\n\nOne."),
     "comma.csv": (lambda: b'sku,price\r\nV-1,"12,50"\r\n,\r\nV-2,9\r\n', ROWS),
     "excel.csv": (lambda: b"\xef\xbb\xbfsep=;\r\nsku ; price\r\nV-1;12,50\r\nV-2;9", ROWS),
+    "titled.csv": (
+        lambda: b"Prices, net;\n# By hand\nsku;price\nV-1;12,50\nV-2;9",
+        f"Prices, net\n\n# By hand\n\n{ROWS}",
+    ),
     "tabs.csv": (lambda: b"\nsku\tprice\rV-1\t12,50\rV-2\t9", ROWS),
     "a.html": (lambda: f"{PAGE}<table><tr><td>a<td>b</table>".encode(), "# Café\n\nOne two\n\na | b"),
     "a.pdf": (lambda: pdf("One", "", "Three", password=""), "One\f\fThree"),

@@ -69,7 +69,7 @@ def test_a_folder_is_applied_and_a_bad_document_keeps_no_other_from_loading(site
     [
         ("desk/agent.yaml", "name: Desk\nhold_second: 5", r"desk/agent.yaml:2: hold_second: Unknown key"),
         ("desk/agent.yaml", "name: [", r"desk/agent.yaml: line 1: This is not valid YAML"),
-        ("desk/agent.yaml", "knowledge: [{name: gide, audience: customers}]", "No file in knowledge/ has this name"),
+        ("desk/agent.yaml", "knowledge: [{name: gide, audience: customers}]", "No file in knowledge/ is named gide"),
         ("desk/Playbook.txt", "Go.", "Did you mean 'playbook.md'"),
         ("desk/playbook.md", "Café".encode("cp1252"), r"playbook.md: It is not UTF-8"),
         ("desk/skills/loose.md", SKILL, "skills/NAME/SKILL.md"),

@@ -85,8 +85,8 @@ async def test_a_person_answers_inside_the_official_mcp_client(world, action, ch
     reply = types.ElicitResult(action=action, content=choice and {"action": choice})
     call, [asked] = await use_tool(world, access_token(world, "owner")[0], reply, "echo", {"ask": SHORTAGE})
     assert [each["const"] for each in asked.requested_schema["properties"]["action"]["oneOf"]][:2] == [
-        "partial",
         "backorder",
+        "partial",
     ]
     assert (call["status"], len(world.buying.all("/calls")), "notice" in call) == (status, 1, choice == "other")
     if status == "completed":
@@ -112,7 +112,7 @@ def test_like_questions_are_answered_together_and_then_offered_as_a_rule(world):
     ids = {each["facts"]["short_by"]: each["id"] for each in world.buying.all("/questions")}
     pages, attention = world.site.signed_in(f"owner@{world.buyer}.example"), f"/organizations/{world.buyer}/attention"
     assert pages.submit("/inbox/together/", do="answer", question=[ids[10]]).status_code == 400
-    pages.submit("/inbox/together/", do="answer", choice0="1", question=[ids[10], ids[20], ids[30]])
+    pages.submit("/inbox/together/", do="answer", choice0="0", question=[ids[10], ids[20], ids[30]])
     assert [world.bot.ended(each)["status"] for each in calls[:3]] == ["completed"] * 3
     assert [each["id"] for each in world.buying.all("/questions")] == [ids[500]]
     [suggested] = world.buying.ok("GET", attention)["suggestions"]

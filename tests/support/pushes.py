@@ -43,8 +43,9 @@ class PushService:
         signed, _, signature = given["t"].rpartition(".")
         halves = (int.from_bytes(_read(signature)[at : at + 32]) for at in (0, 32))
         _point(_read(self.site_key)).verify(encode_dss_signature(*halves), signed.encode(), ec.ECDSA(hashes.SHA256()))
+        origin = "/".join(self.url.split("/")[:3])
         claims = json.loads(_read(signed.partition(".")[2]))
-        assert (given["k"], claims["aud"], headers["content-encoding"]) == (self.site_key, self.url, "aes128gcm")
+        assert (given["k"], claims["aud"], headers["content-encoding"]) == (self.site_key, origin, "aes128gcm")
         assert 0 < claims["exp"] - time.time() <= 86_400 and int(headers["ttl"]) and len(headers["topic"]) <= 32
 
     def _decrypted(self, body):

@@ -4,12 +4,15 @@ import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
-from os.path import commonprefix
 
 _AROUND = 2
 """The unchanged lines that are shown on each side of a change."""
 _MOST_LINES = 2000
 """Matching more would be slow, so longer texts are shown whole."""
+
+
+def _shared_start(one: list[str], other: list[str]) -> int:
+    return next((at for at, (a, b) in enumerate(zip_longest(one, other)) if a != b), len(one))
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,8 @@ class Row:
         if self.old is None or self.new is None:
             return [None if each is None else (each, "", "") for each in (self.old, self.new)]
         both = [re.findall(r"\s+|\S+", each) for each in (self.old, self.new)]
-        start = len(commonprefix(both))
-        end = len(commonprefix([each[start:][::-1] for each in both]))
+        start = _shared_start(*both)
+        end = _shared_start(*(each[start:][::-1] for each in both))
         return [
             ("".join(each[:start]), "".join(each[start : len(each) - end]), "".join(each[len(each) - end :]))
             for each in both

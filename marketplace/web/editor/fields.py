@@ -41,9 +41,10 @@ class _ManyFiles(forms.FileInput):
 
 def files_field(label: str, help_text: str, endings: tuple[str, ...]) -> forms.Field:
     """Its value is a list of uploads, which may be empty files."""
+    most = filesizeformat(settings.MAX_REQUEST_BYTES)
     return forms.Field(
         label=label,
-        help_text=f"{help_text} Up to {filesizeformat(settings.MAX_REQUEST_BYTES)} at a time. The command line takes more.",
+        help_text=f"{help_text} Up to {most} at a time. The command line takes more.",
         widget=_ManyFiles({"accept": ",".join(endings), "data-most-bytes": settings.MAX_REQUEST_BYTES}),
         error_messages={"required": "Choose at least one file."},
     )
