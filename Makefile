@@ -20,8 +20,8 @@ test-all: test peers
 	$(PYTEST) -m slow
 	@if $(BIN)/python -m tests.support.services; then TEST_DATABASE=postgres $(PYTEST) -m "not once"; fi
 
-# Other people's clients and servers, for tests/test_peers.py. Their dependencies could clash with ours.
-peers: .venv/peers/clients/.done .venv/peers/adk/.done $(if $(shell command -v npm),.venv/peers/node/.done)
+# Other people's clients and servers, for the slow tests. Their dependencies could clash with ours.
+peers: .venv/peers/clients/.done .venv/peers/adk/.done .venv/peers/oidc/.done $(if $(shell command -v npm),.venv/peers/node/.done)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

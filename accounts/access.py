@@ -1,8 +1,9 @@
 """Looking up an organization's own rows. What is another's and what is missing give the same error."""
 
+from allauth.mfa.models import Authenticator
 from django.db.models import Q, QuerySet
 
-from accounts.models import MANAGERS, Agent, Membership, Organization, User
+from accounts.models import MANAGERS, Agent, Membership, Organization, Role, User
 from accounts.principals import Principal
 from marketplace.lib.errors import invalid, not_found
 
@@ -15,6 +16,16 @@ def normal(text: str) -> str:
 def memberships(user: User) -> QuerySet[Membership]:
     active = user.memberships.filter(organization__deleted=False, organization__suspended=False)
     return active.select_related("organization", "user").order_by("id")
+
+
+def lacks_second_factor(membership: Membership) -> bool:
+    """Its organization requires one, so this person's browser may not act for it yet."""
+    factors = Authenticator.objects.filter(user=membership.user_id).exclude(type=Authenticator.Type.RECOVERY_CODES)
+    return membership.organization.require_two_factor and not factors.exists()
+
+
+def browser_memberships(user: User) -> list[Membership]:
+    return [each for each in memberships(user) if not lacks_second_factor(each)]
 
 
 def live_agents() -> QuerySet[Agent]:
@@ -45,6 +56,13 @@ def member(actor: Principal, email: str, field: str = "email") -> Membership:
     found = members.filter(user__email=normal(email).replace("\0", "")).first()
     if found is None:
         raise invalid(f"{email.strip()} is not a member of {actor.organization.slug}.", field)
+    return found
+
+
+def acting_member(actor: Principal, email: str, field: str) -> Membership:
+    """A member who can be asked a question, or act as an agent."""
+    if (found := member(actor, email, field)).role == Role.AUDITOR:
+        raise invalid(f"{found.user.email} is an auditor, who only reads. Choose someone else.", field)
     return found
 
 

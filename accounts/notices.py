@@ -40,6 +40,7 @@ _SUBJECTS = {
     "schedule_failing": "A schedule is failing",
     "trigger_failing": "A trigger is failing",
     "budget_low": "A budget is nearly spent",
+    "domain_unproved": "Your domain can no longer be proved",
     "recovered": "Something that needed a look is in order again",
 }
 
@@ -86,7 +87,7 @@ def raise_notice(
         actor="Drive-Thru",
         action=f"notice.{kind}",
         subject=str(about),
-        detail={"text": text},
+        detail={"text": text, "about": str(subject)},
     )
     _announce(notice.organization_id)
     if notice.emailed and by_letter:
@@ -145,5 +146,5 @@ def dismiss(actor: Principal, notice_id: int) -> None:
     notice = visible(actor).filter(pk=notice_id).first()
     if notice is None:
         raise not_found("notice")
-    audit.record(actor, "notice.dismissed", notice.agent or actor.organization, text=notice.text)
+    audit.record(actor, "notice.dismissed", notice.agent or actor.organization, text=notice.text, about=notice.subject)
     Notice.objects.filter(pk=notice.pk).update(dismissed=True)

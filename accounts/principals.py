@@ -50,6 +50,15 @@ class Principal:
         return self.agent is None and self.role in MANAGERS
 
     @property
+    def audits(self) -> bool:
+        """It may read the audit log, the record of approvals and statements."""
+        return self.manages or (self.agent is None and self.role == Role.AUDITOR)
+
+    @property
+    def only_reads(self) -> bool:
+        return self.role == Role.AUDITOR or bool(self.api_key and self.api_key.read_only)
+
+    @property
     def address(self) -> str:
         if self.agent:
             return self.agent.address
@@ -65,6 +74,15 @@ class Principal:
     def must_manage(self, organization_id: int | None = None) -> None:
         if not self.manages or organization_id not in (None, self.organization.pk):
             raise Refusal("forbidden", "Only an owner or admin of the organization can do that.")
+
+    def must_audit(self) -> None:
+        if not self.audits:
+            raise Refusal("forbidden", "Only an owner, admin or auditor of the organization can read that.")
+
+    def must_not_only_read(self) -> None:
+        if self.only_reads:
+            who = "An auditor" if self.role == Role.AUDITOR else "A read-only key"
+            raise Refusal("forbidden", f"{who} can read, but cannot change, call or answer anything.")
 
     def must_own(self) -> None:
         if self.agent or self.role != Role.OWNER:
@@ -84,6 +102,8 @@ def from_key(text: str) -> Principal:
     key = rows.first(ApiKey, prefix=prefix) if prefix.isalnum() else None
     if key is None or key.revoked or not key.is_valid(text):
         raise unauthenticated()
+    if key.has_expired:
+        raise Refusal("unauthenticated", "This key has expired. Make a new one.")
     if not (organization := rows.one(Organization, pk=key.organization_id)).is_active:
         raise unauthenticated()
     turns.belongs_to(organization.pk)

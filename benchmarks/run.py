@@ -7,10 +7,24 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import apis, budgets, compare, gateways, load, neighbours, pages
+from benchmarks import apis, budgets, compare, gateways, load, neighbours, pages, searching
 from benchmarks.processes import ROOT, group
 
-PARTS = ["compare", "slow", "questions", "parked", "shape", "rows", "pages", "neighbours", "apis", "budgets"]
+PARTS = [
+    "compare",
+    "slow",
+    "questions",
+    "parked",
+    "shape",
+    "rows",
+    "pages",
+    "neighbours",
+    "apis",
+    "budgets",
+    "directory",
+    "knowledge",
+    "schedules",
+]
 
 
 async def run(parts: list[str], *, tiny: bool, document: Path | None) -> None:
@@ -34,6 +48,9 @@ async def run(parts: list[str], *, tiny: bool, document: Path | None) -> None:
             "pages": [partial(asyncio.to_thread, pages.measure, echo, 10**5, on_postgres=on) for on in (False, True)],
             "neighbours": [partial(neighbours.measure, echo, on_postgres=on) for on in (False, True)],
             "budgets": [partial(budgets.measure, echo, on_postgres=on) for on in (False, True)],
+            "directory": [partial(searching.directory, echo)],
+            "knowledge": [partial(asyncio.to_thread, searching.knowledge, echo)],
+            "schedules": [partial(searching.schedules, echo)],
             "apis": [partial(apis.imports, echo, document), partial(apis.calls, echo)],
         }
         print("\n| Load | Result |\n| --- | --- |")

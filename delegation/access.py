@@ -8,7 +8,7 @@ from accounts import access as accounts
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import policy
-from delegation.models import ENDED_BADLY, OPEN, Call, Conversation, Hop, Question, Status
+from delegation.models import ENDED_BADLY, OPEN, Call, Conversation, Hop, Question, Status, erased_by
 from drivethru import grants
 from drivethru.models import Preference
 from marketplace.lib import rows
@@ -48,6 +48,26 @@ def with_status(*statuses: str) -> Q:
     return among if statuses[0] == Status.COMPLETED else among & ENDED_BADLY
 
 
+def with_reference(reader: Principal, reference: str, lookup: str = "exact") -> Q:
+    return Q(**{f"reference__{lookup}": reference}) & ~erased_by(reader.organization.pk)
+
+
+def naming(column: str, who: str) -> Q:
+    """The column holds that address or, for an organization's slug, any address in it."""
+    who = accounts.normal(who)
+    return Q(**{column: who}) | Q(**{f"{column}__startswith": f"{who}/"})
+
+
+def made_by(reader: Principal, who: str) -> Q:
+    """By the caller as the reader is shown it, which for another organization's person is just the organization."""
+    return naming("caller", who) & (Q(caller_org=reader.organization) if "@" in who else Q())
+
+
+def on_behalf_of(reader: Principal, who: str) -> Q:
+    """It includes the calls that the reader's organization made to its own suppliers for that outsider."""
+    return naming("outsider", who) | (naming("acting_for", who) & Q(caller_org=reader.organization))
+
+
 def newest(reader: Principal, among: Q, before: UUID | None, count: int) -> list[UUID]:
     """The ids of the newest such calls. Each side has a query, which walks its own index and stops after a page."""
     sides = [_within_reach(reader).filter(**{side: reader.organization}) for side in ("caller_org", "target_org")]
@@ -70,7 +90,7 @@ def made(reader: Principal, call: Call) -> bool:
 def call(reader: Principal, call_id: str | UUID) -> Call:
     for found in rows.every(Call, pk=parse_id(call_id, "call")):
         if sees(reader, found):
-            return found
+            return found.seen_by(reader.organization.pk)
     raise not_found("call")
 
 
@@ -87,12 +107,14 @@ def order(reader: Principal, call_id: str | UUID) -> Call:
     """Like `call`, and also for the serving agent's own key, which may add to a call that it may not read."""
     for found in rows.every(Call, pk=parse_id(call_id, "call")):
         if sees(reader, found) or serves(reader, found):
-            return found
+            return found.seen_by(reader.organization.pk)
     raise not_found("call")
 
 
 def may_cancel(reader: Principal, call: Call) -> bool:
-    return made(reader, call) or (reader.manages and call.is_seen_by(reader.organization.pk))
+    return not reader.only_reads and (
+        made(reader, call) or (reader.manages and call.is_seen_by(reader.organization.pk))
+    )
 
 
 def conversation(reader: Principal, conversation_id: str | UUID) -> Conversation:
@@ -141,7 +163,7 @@ def question(reader: Principal, question_id: str | UUID) -> Question:
             seen = found.call.conversation_id == reader.scope and not found.gate
             seen = seen or hops_reaching(reader).filter(question=found).exists()
         if seen and _is_within_reach(reader, found.call):
-            return found
+            return found.seen_by(reader.organization.pk)
     raise not_found("question")
 
 

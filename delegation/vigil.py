@@ -80,7 +80,9 @@ async def watch() -> None:
                 changes, ended = await db.run(_news, {each.call_id for each in known.values() if each.call_id})
                 changed = {organization for pk, organization in changes.items() if pk not in seen}
                 for vigil in list(_open):
-                    if (who := vigil.principal) and (who.organization.pk in changed or who.call_id in ended):
+                    who = vigil.principal
+                    has_expired = who and who.api_key and who.api_key.has_expired
+                    if who and (has_expired or who.organization.pk in changed or who.call_id in ended):
                         await vigil._check()
                 seen = set(changes)
 

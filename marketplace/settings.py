@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from contextlib import suppress
 from importlib.metadata import entry_points
 from ipaddress import ip_network
 from pathlib import Path
@@ -44,6 +45,15 @@ def _url(name: str, example: str, *schemes: str) -> str:
     except ValueError:
         pass
     raise ImproperlyConfigured(f"{name} is not a URL that can be used. Write it like {example}.")
+
+
+def _host_and_port(name: str, usual_port: int) -> tuple[str, int] | None:
+    if not (text := _text(name)):
+        return None
+    with suppress(ValueError):
+        if (parts := urlsplit(f"//{text}")).hostname and not parts.path:
+            return parts.hostname, parts.port or usual_port
+    raise ImproperlyConfigured(f"{name} is '{text}'. Write it as host:port, like 10.0.0.2:{usual_port}.")
 
 
 def _stored_secret() -> str:
@@ -107,6 +117,7 @@ CALL_TIMEOUT_SECONDS = _number("CALL_TIMEOUT_SECONDS", 86_400.0, least=0.1)
 LEASE_SECONDS = _number("LEASE_SECONDS", 15.0, least=0.5)
 MAX_STEPS = _number("MAX_STEPS", 5_000)
 MAX_PROGRAMS = _number("MAX_PROGRAMS", 32)
+MAX_ORGANIZATIONS = _number("MAX_ORGANIZATIONS", 20, least=0)
 DRAIN_SECONDS = _number("DRAIN_SECONDS", 120.0, least=0)
 PAGE_SECONDS = _number("PAGE_SECONDS", 10.0, least=0.01)
 OFFLINE_SECONDS = _number("OFFLINE_SECONDS", 10.0)
@@ -127,6 +138,7 @@ try:
 except ValueError as error:
     raise ImproperlyConfigured(f"DRIVETHRU_ALLOW_NETWORKS: {error}. List CIDRs, like 10.1.0.0/16,fd00::/8.") from None
 OUTBOUND_PROXY = _url("DRIVETHRU_OUTBOUND_PROXY", "http://proxy.internal:3128", "http", "https")
+DNS_SERVER = _host_and_port("DRIVETHRU_DNS_SERVER", 53)
 OUTBOUND_CA_FILE = _text("DRIVETHRU_OUTBOUND_CA_FILE")
 if OUTBOUND_CA_FILE and not Path(OUTBOUND_CA_FILE).is_file():
     raise ImproperlyConfigured("DRIVETHRU_OUTBOUND_CA_FILE is not a file. Point it at a PEM file of certificates.")
@@ -197,6 +209,7 @@ INSTALLED_APPS = [
     "allauth.account",
     "allauth.mfa",
     "allauth.idp.oidc",
+    "allauth.socialaccount",
     "django_htmx",
     "drf_spectacular",
     "drf_spectacular_sidecar",
@@ -274,6 +287,18 @@ ACCOUNT_REAUTHENTICATION_REQUIRED = ACCOUNT_EMAIL_NOTIFICATIONS = True
 MFA_TOTP_ISSUER = "Drive-Thru"
 MFA_TOTP_TOLERANCE = 1
 ACCOUNT_DEFAULT_HTTP_PROTOCOL = urlsplit(PUBLIC_URL).scheme or "http"
+
+OIDC_URL = _url("DRIVETHRU_OIDC_URL", "https://login.example.com", "http", "https").rstrip("/")
+_OIDC_CLIENT = {"client_id": _text("DRIVETHRU_OIDC_CLIENT_ID"), "secret": _text("DRIVETHRU_OIDC_CLIENT_SECRET")}
+if any(_OIDC := [OIDC_URL, *_OIDC_CLIENT.values()]) and not all(_OIDC):
+    raise ImproperlyConfigured(
+        "Single sign-on needs all of DRIVETHRU_OIDC_URL, DRIVETHRU_OIDC_CLIENT_ID and DRIVETHRU_OIDC_CLIENT_SECRET."
+    )
+if OIDC_URL:
+    INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
+    _PROVIDER = {"provider_id": "sso", "name": "single sign-on", "settings": {"server_url": OIDC_URL}, **_OIDC_CLIENT}
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_PROVIDER], "OAUTH_PKCE_ENABLED": True}}
+SOCIALACCOUNT_ADAPTER = "marketplace.web.signin.sso.Adapter"
 
 # OAuth for MCP clients. Tokens are opaque and there is no `openid` scope, so no signing key is needed.
 

@@ -53,7 +53,7 @@ def update_agent(
         open_discovery=open_discovery,
     )
     for relation, emails in (("contacts", contacts), ("operators", operators)):
-        people = {access.member(actor, email, relation) for email in emails or []}
+        people = {access.acting_member(actor, email, relation) for email in emails or []}
         before = set(getattr(agent, relation).select_related("user"))
         if emails is not None and people != before:
             getattr(agent, relation).set(people)

@@ -14,7 +14,7 @@ from marketplace.lib.errors import Refusal, one
 
 
 def operated_by(user: User) -> list[Agent]:
-    return [agent for each in access.memberships(user) for agent in access.operated(Principal.person(each))]
+    return [agent for each in access.browser_memberships(user) for agent in access.operated(Principal.person(each))]
 
 
 @transaction.atomic
@@ -32,7 +32,7 @@ def name_of(client_id: str) -> str:
 
 def _in_reach(user: User) -> QuerySet[ClientGrant]:
     """A person's own clients, and all those of the organizations that they own."""
-    owned = access.memberships(user).filter(role=Role.OWNER).values("organization")
+    owned = [each.organization for each in access.browser_memberships(user) if each.role == Role.OWNER]
     found = ClientGrant.objects.filter(Q(membership__user=user) | Q(membership__organization__in=owned))
     return found.select_related("agent__organization", "membership__user").order_by("-id")
 

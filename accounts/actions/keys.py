@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import connection, transaction
 from django.db.models import QuerySet
@@ -9,15 +9,36 @@ from accounts.actions import people
 from accounts.models import Agent, ApiKey, LoginLink, Membership, User
 from accounts.names import clean_name
 from accounts.principals import Principal
-from marketplace.lib.errors import Refusal, one
+from marketplace.lib.errors import Refusal, invalid, one
 
 LOGIN_LINK_MINUTES = 15
 MAX_KEY_NAME = 50
+_MOST_YEARS = 10
+
+
+def _expiry(actor: Principal, expires_in: float | None) -> datetime | None:
+    """No key makes one that outlives it."""
+    latest = actor.api_key.expiry_date if actor.api_key else None
+    if expires_in is None:
+        return latest
+    if not 0 < expires_in <= _MOST_YEARS * 366 * 86_400:
+        raise invalid(f"Give a number of seconds above 0, and of at most {_MOST_YEARS} years.", "expires_in")
+    wanted = timezone.now() + timedelta(seconds=expires_in)
+    if latest and wanted > latest:
+        words = f"A key cannot make one that outlives it, and yours ends at {latest:%Y-%m-%d %H:%M} UTC."
+        raise Refusal("forbidden", f"{words} Ask for less time, or leave expires_in out.")
+    return wanted
 
 
 @transaction.atomic
 def create_key(
-    actor: Principal, holder: Agent | Membership, *, name: str = "", test: bool = False
+    actor: Principal,
+    holder: Agent | Membership,
+    *,
+    name: str = "",
+    test: bool = False,
+    read_only: bool = False,
+    expires_in: float | None = None,
 ) -> tuple[ApiKey, str]:
     """Returns the row and the key itself, which is not stored. A person makes only their own personal keys."""
     if isinstance(holder, Agent) or actor.is_command_line:
@@ -27,14 +48,16 @@ def create_key(
     field, subject = ("agent", holder.address) if isinstance(holder, Agent) else ("membership", holder.user.email)
     name = clean_name(name.replace("\0", ""), most=MAX_KEY_NAME) or "Key"
     key = ApiKey(organization=actor.organization, name=name, made_by=actor.user, test=test, **{field: holder})
+    key.read_only, key.expiry_date = read_only or actor.only_reads, _expiry(actor, expires_in)
     text = ApiKey.objects.assign_key(key)
     key.save()
-    audit.record(actor, "key.created", subject, prefix=key.prefix, **({"test": True} if test else {}))
+    limits = {"test": test, "read_only": key.read_only, "expires_at": key.expiry_date and key.expiry_date.isoformat()}
+    audit.record(actor, "key.created", subject, prefix=key.prefix, **{name: to for name, to in limits.items() if to})
     return key, text
 
 
 def visible_keys(actor: Principal) -> QuerySet[ApiKey]:
-    keys = actor.organization.keys.filter(revoked=False).select_related("agent", "membership__user")
+    keys = actor.organization.keys.filter(revoked=False).select_related("agent", "membership__user", "made_by")
     return keys if actor.manages else keys.filter(membership__user=actor.user, agent=None)
 
 

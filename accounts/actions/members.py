@@ -17,7 +17,7 @@ left = Signal()
 def _may_give(actor: Principal, *roles: str) -> None:
     actor.must_manage()
     if unknown := set(roles) - set(Role.values):
-        raise invalid(f"'{unknown.pop()}' is not a role. Use owner, admin or member.", "role")
+        raise invalid(f"'{unknown.pop()}' is not a role. Use owner, admin, member or auditor.", "role")
     if Role.OWNER in roles:
         actor.must_own()
 
@@ -27,6 +27,15 @@ def _keep_an_owner(leaving: Membership) -> None:
     owners = set(Membership.objects.filter(organization=leaving.organization_id, role=Role.OWNER))
     if owners == {leaving}:
         raise invalid(f"{leaving.user.email} is the last owner. Make someone else an owner first.", "role")
+
+
+def _check_no_duties(membership: Membership) -> None:
+    duties = [f"a contact of {each}" for each in membership.answers_for.filter(deleted=False)]
+    duties += [f"an operator of {each}" for each in membership.operates.filter(deleted=False)]
+    duties += [f"the deputy of {each.user}" for each in Membership.objects.filter(deputy=membership) if each.is_away]
+    if duties:
+        words = f"An auditor only reads, and {membership.user.email} is {' and '.join(duties)}. Change that first."
+        raise invalid(words, "role")
 
 
 @transaction.atomic
@@ -55,6 +64,8 @@ def set_role(actor: Principal, membership: Membership, *, role: str) -> None:
         return
     _may_give(actor, role, membership.role)
     _keep_an_owner(membership)
+    if role == Role.AUDITOR:
+        _check_no_duties(membership)
     was, membership.role = membership.role, role
     membership.save(update_fields=["role"])
     audit.record(actor, "member.role_changed", membership.user.email, role=role, was=was)

@@ -1,17 +1,29 @@
+from django.conf import settings
 from django.db import transaction
 
-from accounts import audit
+from accounts import access, audit, notices, revoking
 from accounts.models import Membership, Organization, Role, User
 from accounts.names import clean_name, clean_slug
 from accounts.principals import Principal
 from marketplace.lib.errors import invalid
 
 
+def _check_room(owner: User) -> None:
+    """Deleted ones count too, since each keeps its short name for good."""
+    User.objects.select_for_update(no_key=True).get(pk=owner.pk)
+    if Organization.objects.filter(made_by=owner).count() >= settings.MAX_ORGANIZATIONS:
+        words = f"One person can make {settings.MAX_ORGANIZATIONS} organizations on this site, deleted ones included."
+        raise invalid(f"{words} Ask whoever runs it if you need more.")
+
+
 @transaction.atomic
 def create_organization(*, slug: str, name: str | None = None, owner: User | None) -> Principal:
     """Returns its owner, or the command line if it has none yet."""
     slug = clean_slug(slug)
-    organization, created = Organization.objects.get_or_create(slug=slug, defaults={"name": clean_name(name) or slug})
+    if owner:
+        _check_room(owner)
+    fields = {"name": clean_name(name) or slug, "made_by": owner}
+    organization, created = Organization.objects.get_or_create(slug=slug, defaults=fields)
     if not created:
         raise invalid(f"'{slug}' is taken, or once was. Choose another.", "slug")
     actor = Principal.command_line(organization)
@@ -26,3 +38,16 @@ def rename_organization(actor: Principal, *, name: str | None) -> bool:
     """Edges call `listings.rename_publisher`, which also renews the search index."""
     actor.must_manage()
     return audit.change(actor, "organization.changed", actor.organization, actor.organization, name=clean_name(name))
+
+
+@transaction.atomic
+def require_two_factor(actor: Principal, required: bool | None) -> None:
+    """None changes nothing. Each member who has no second factor yet is told."""
+    actor.must_manage()
+    organization = actor.organization
+    if not audit.change(actor, "organization.changed", organization, organization, require_two_factor=required):
+        return
+    revoking.recheck(organization.pk)
+    text = f"{organization.name} now requires two-factor sign-in. Set it up to open its pages again."
+    for each in filter(access.lacks_second_factor, organization.memberships.select_related("user")):
+        notices.tell_person(actor, each.user, "Set up two-factor sign-in", text, f"/inbox/?as={organization.slug}")

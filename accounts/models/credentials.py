@@ -22,6 +22,7 @@ class ApiKey(AbstractAPIKey):
     used_at = models.DateTimeField(null=True)
     # Every call that it makes is a test, and it sees and changes nothing that is live.
     test = models.BooleanField(default=False)
+    read_only = models.BooleanField(default=False)
     made_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
 
     class Meta(AbstractAPIKey.Meta):

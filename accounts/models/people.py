@@ -66,6 +66,12 @@ class Organization(models.Model):
     deleted = models.BooleanField(default=False)
     # It has a budget, which spares every other organization's calls the look-up.
     has_budgets = models.BooleanField(default=False)
+    # The name of its `Domain`, while that is proved.
+    domain = Text(blank=True)
+    require_two_factor = models.BooleanField(default=False)
+    made_by = models.ForeignKey(User, models.SET_NULL, null=True, blank=True, related_name="+")
+    # It is deleted, and what only it could read has been erased.
+    is_emptied = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
@@ -76,10 +82,35 @@ class Organization(models.Model):
         return not (self.suspended or self.deleted)
 
 
+class Domain(models.Model):
+    """A domain that an organization says is its own, and how the proof stands."""
+
+    organization = models.OneToOneField(Organization, models.CASCADE, primary_key=True, related_name="+")
+    name = Text()
+    token = models.CharField(max_length=32)
+    proved_at = models.DateTimeField(null=True)
+    checked_at = models.DateTimeField(null=True)
+    # What the last check found, if that was not the proof.
+    problem = Text(blank=True)
+    # On how many days in a row the record was missing, and when the last of them was counted.
+    misses = models.IntegerField(default=0)
+    missed_at = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(db_index=True)
+
+    @property
+    def record_name(self) -> str:
+        return f"_drivethru.{self.name}"
+
+    @property
+    def record_value(self) -> str:
+        return f"drivethru-verification={self.token}"
+
+
 class Role(models.TextChoices):
     OWNER = "owner"
     ADMIN = "admin"
     MEMBER = "member"
+    AUDITOR = "auditor"
 
 
 MANAGERS = (Role.OWNER, Role.ADMIN)

@@ -24,7 +24,7 @@ def set_away(actor: Principal, membership: Membership, *, until: date | None, de
             raise invalid("Name a deputy.", "deputy")
         if until < zones.today(actor.user.time_zone if actor.user else None) and not actor.is_command_line:
             raise invalid("Give today's date, or a later one.", "until")
-        stand_in = accounts.member(actor, deputy, "deputy")
+        stand_in = accounts.acting_member(actor, deputy, "deputy")
         _check_no_circle(membership, stand_in)
     if (membership.away_until, membership.deputy) == (until, stand_in):
         return

@@ -1,5 +1,6 @@
-"""What whoever runs the site may do to an organization. Each leaves an entry in that organization's audit log."""
+"""Reports, and what whoever runs the site may do to an organization, which leaves an entry in its audit log."""
 
+from django.core.mail import send_mail
 from django.db import transaction
 from django.db.models import Q
 
@@ -9,8 +10,11 @@ from delegation.actions.following import end_calls
 from delegation.models import Call
 from drivethru import signals
 from drivethru.actions import buyers, listings
-from drivethru.models import Listing
-from marketplace.lib.errors import Refusal
+from drivethru.models import Listing, Report
+from marketplace.lib import links
+from marketplace.lib.errors import Refusal, invalid
+
+_MOST_OPEN_REPORTS = 20
 
 
 def _must_be_staff(user: User) -> None:
@@ -20,6 +24,36 @@ def _must_be_staff(user: User) -> None:
 
 def _record(staff: User, organization: Organization, action: str, subject: object) -> None:
     organization.audit.create(actor=f"site staff ({staff.email})", action=action, subject=str(subject))
+
+
+@transaction.atomic
+def report(reporter: User, listing: Listing, *, reason: str, details: str) -> None:
+    """A second report takes the place of their open one. The publisher is never told who sent it."""
+    waiting = Report.objects.filter(status=Report.Status.OPEN)
+    if waiting.filter(reporter=reporter).exclude(agent=listing.pk).count() >= _MOST_OPEN_REPORTS:
+        raise invalid(f"You have {_MOST_OPEN_REPORTS} reports that the staff have yet to read. Wait for those.")
+    is_first = not waiting.filter(agent=listing.pk).exists()
+    waiting.update_or_create(agent=listing.agent, reporter=reporter, defaults={"reason": reason, "details": details})
+    staff = list(User.objects.filter(is_staff=True, is_active=True).values_list("email", flat=True))
+    if is_first and staff:
+        queue = links.absolute("/admin/drivethru/report/")
+        send_mail("A listing was reported", f"{listing} was reported.\n\n{queue}", None, staff)
+
+
+@transaction.atomic
+def close_report(staff: User, closing: Report, takes_down: bool) -> bool:
+    """Taking the listing down closes every report about it. Returns whether this one was open."""
+    _must_be_staff(staff)
+    still_open = Report.objects.filter(pk=closing.pk, status=Report.Status.OPEN)
+    if not still_open.update(status=_closed_as(takes_down), closed_by=staff.email):
+        return False
+    for listing in Listing.objects.filter(pk=closing.agent_id) if takes_down else ():
+        set_taken_down(staff, listing, True)
+    return True
+
+
+def _closed_as(is_taken_down: bool) -> str:
+    return Report.Status.TAKEN_DOWN if is_taken_down else Report.Status.DISMISSED
 
 
 @transaction.atomic
@@ -34,6 +68,8 @@ def set_taken_down(staff: User, listing: Listing, taken_down: bool) -> bool:
         text = f"The site's staff took down the listing of {agent}. Other organizations cannot find or call it."
         notices.raise_notice(agent, "taken_down", agent, text, agent.get_absolute_url())
         signals.cut_off.send(None, target=agent, organization=None)
+        reports = Report.objects.filter(agent=agent, status=Report.Status.OPEN)
+        reports.update(status=Report.Status.TAKEN_DOWN, closed_by=staff.email)
     else:
         notices.clear(agent, "taken_down", agent)
     listings.offer_changed(agent)

@@ -7,8 +7,9 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from accounts import access, audit, notices, revoking
-from accounts.models import Agent, ApiKey, ClientGrant, Notice, Webhook
+from accounts.models import Agent, ApiKey, ClientGrant, Domain, Notice, Webhook
 from accounts.principals import Principal
+from delegation.actions import erasure
 from delegation.actions.following import end_calls
 from delegation.models import (
     OPEN,
@@ -99,7 +100,9 @@ def delete_organization(actor: Principal) -> None:
         notices.tell_person(actor, each.user, f"{organization.name} was deleted", text)
     for rows in (organization.memberships, organization.invitations, organization.webhooks):
         rows.all().delete()
-    organization.deleted = True
-    organization.save(update_fields=["deleted"])
+    Domain.objects.filter(pk=organization.pk).delete()
+    organization.deleted, organization.domain = True, ""
+    organization.save(update_fields=["deleted", "domain"])
+    transaction.on_commit(erasure.empty_deleted)
     revoking.recheck(organization.pk)
     audit.record(actor, "organization.deleted", organization)

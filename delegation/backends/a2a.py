@@ -259,6 +259,8 @@ def _caller_note(context: dict[str, Any]) -> str:
             f"This request is on behalf of {context['outsider']}, an unverified caller from outside your "
             f"organization. It was granted only: {', '.join(context['granted'])}."
         )
+    if context["trust"] == "unverified" and (domain := context.get("caller_domain")):
+        lines.append(f"Its organization has proved that it controls {domain}, which gives it no further right.")
     if reference := context.get("customer_reference"):
         lines.append(f"Your reference for this customer is {json.dumps(reference, ensure_ascii=False)}.")
     if reference := context.get("reference"):

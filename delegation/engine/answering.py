@@ -10,7 +10,8 @@ from accounts import audit
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import approvals, people, questions
+from delegation.engine import people, questions
+from delegation.engine.decisions import APPROVE
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest, Remember
 from delegation.models import UNKNOWN, Call, Hop, Question
@@ -20,6 +21,11 @@ from drivethru.protocol.parts import Part, files_of
 from drivethru.protocol.questions import Answers, question_in_words, read_answer
 from marketplace.lib import bounds
 from marketplace.lib.errors import Refusal, invalid
+
+
+def _to_act_on(actor: Principal, question_id: str | UUID) -> Question:
+    actor.must_not_only_read()
+    return access.question(actor, question_id)
 
 
 def _entitled(actor: Principal, question: Question) -> Hop:
@@ -45,7 +51,7 @@ def answer(
 
     With `in_person`, the agent's operator gave it. `parts` are further data and files that came with the answer.
     """
-    found = access.question(actor, question_id)
+    found = _to_act_on(actor, question_id)
     if found.gate and by_model:
         raise Refusal("forbidden", "Only a person can give an approval, on the site or through REST.")
     with locked(found.root_id) as chain:
@@ -66,7 +72,7 @@ def answer(
             remember = request.remember if isinstance(request.remember, Remember) else Remember()
             _remember(actor, question, chain.hops(question), answers, remember)
         if question.gate:
-            decision = "given" if answers == approvals.APPROVE else "refused"
+            decision = "given" if answers == APPROVE else "refused"
             audit.record(
                 actor,
                 f"approval.{decision}",
@@ -127,7 +133,7 @@ def _remember(actor: Principal, question: Question, hops: list[Hop], answers: An
     kept = keeper(actor.organization.pk, hops)
     if kept is None:
         raise invalid("This question came straight to you, so there is no agent to keep the answer.", "remember")
-    if answers is None or (question.gate and answers != approvals.APPROVE):
+    if answers is None or (question.gate and answers != APPROVE):
         raise invalid("A refusal cannot be remembered.", "remember")
     agent, asked_by = kept
     if not question.gate:
@@ -163,7 +169,7 @@ def rule_for(question: Question, asked_by: str, answers: Answers, how: Remember)
 
 def escalate(actor: Principal, question_id: str | UUID, request: EscalateRequest) -> Question:
     """Only the agent that holds the question moves it. Anyone else changes nothing, and gets no error."""
-    found = access.question(actor, question_id)
+    found = _to_act_on(actor, question_id)
     if found.gate:
         raise Refusal("forbidden", "An approval cannot be escalated. A person approves or rejects it.")
     with locked(found.root_id) as chain:
@@ -176,12 +182,12 @@ def escalate(actor: Principal, question_id: str | UUID, request: EscalateRequest
 
 def forward(actor: Principal, question_id: str | UUID, request: ForwardRequest) -> Question:
     """Hands a question to a colleague. Those whom it reached before may still answer."""
-    found = access.question(actor, question_id)
+    found = _to_act_on(actor, question_id)
     if actor.agent:
         raise Refusal("forbidden", "Only a person can forward a question. An agent escalates it.")
     with locked(found.root_id) as chain:
         question = chain.question(found.pk)
-        hop, colleague = _entitled(actor, question), accounts.member(actor, request.to, "to")
+        hop, colleague = _entitled(actor, question), accounts.acting_member(actor, request.to, "to")
         holder, note = chain.holder(question), (request.note or "").strip()
         if colleague.user == actor.user:
             raise invalid("Choose a colleague other than yourself.", "to")

@@ -6,23 +6,21 @@ from typing import Any
 from django.utils import timezone
 
 from delegation import policy
-from delegation.engine import covering, people, pricing, routes, transitions
+from delegation.engine import covering, decisions, people, pricing, routes, transitions
 from delegation.engine.chain import Chain
+from delegation.engine.decisions import APPROVE
 from delegation.models import Call, Hop, Question
 from delegation.money import budgets, charges, ledger
 from delegation.money.budgets import Objection
 from delegation.rules import matching
 from drivethru.models import Capability
 from drivethru.protocol.money import Price
-from drivethru.protocol.questions import Answers, Item, Option, QuestionSpec, answers_in_words
+from drivethru.protocol.questions import Item, Option, QuestionSpec, answers_in_words
 from marketplace.lib.errors import Refusal
 
 _MAY_DO_MORE = (
     "This agent could use any of its skills in answer to this call, so it needs the approvals that they need."
 )
-APPROVE: Answers = {"decision": {"selected": ["approve"]}}
-
-
 _OVER_BUDGET = "budget"
 """Among the gates that a call has passed: a person approved it, knowing that it is past a budget."""
 
@@ -64,7 +62,10 @@ def advance(
     chain.set(call, target_org_id=granted.target.organization_id)
     is_asked = "callee" in gates and "callee" not in call.gates_passed
     if is_asked:
-        chain.set(call, covered_by=covering.cover(call, chain.parent(call), granted, capability))
+        cover = covering.cover(call, chain.parent(call), granted, capability)
+        if cover and cover != call.covered_by:
+            decisions.record(chain, call, chain.question(cover))
+        chain.set(call, covered_by=cover)
     if is_asked and not call.covered_by and _ask(chain, call, "callee", price, None, _why_gated(capability)).is_open:
         return
     if needs_quote:  # It has waited for a person since its last one.

@@ -57,6 +57,7 @@ class Arrival:
 
 def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Call, bool]:
     """Accepts a call, or refuses it and creates nothing. Returns the call, and whether it is new."""
+    caller.must_not_only_read()
     name = (request.capability or CHAT).strip()
     files = [each.model_dump(exclude_none=True) for each in request.files]
     address = request.target.strip().lower()
@@ -287,6 +288,7 @@ def _check_load(caller: Principal) -> None:
 
 def cancel(actor: Principal, call_id: str | UUID) -> Call:
     """Cancelling a call that has ended changes nothing."""
+    actor.must_not_only_read()
     call = access.call(actor, call_id)
     if not access.may_cancel(actor, call):
         raise Refusal("forbidden", "Only its caller, or an owner or admin on either side, can cancel a call.")

@@ -153,6 +153,7 @@ def context(call: Call) -> dict[str, Any]:
         "root_conversation_id": str(call.root_conversation_id),
         "depth": call.depth,
         "caller": call.public_caller,
+        "caller_domain": call.route.get("domain"),
         "trust": "verified" if call.verified else "unverified",
         "outsider": call.outsider or None,
         "capability": call.capability,

@@ -25,6 +25,7 @@ MAX_DATA_BYTES = 64_000
 
 
 def served(actor: Principal, call_id: str | UUID) -> Call:
+    actor.must_not_only_read()
     call = access.order(actor, call_id)
     if not access.serves(actor, call):
         raise Refusal("forbidden", "Only the serving agent, or an owner or admin of its organization, can do that.")

@@ -9,6 +9,7 @@ from accounts.models import Agent
 from delegation import topics
 from delegation.engine import approvals, holds, people, pricing, transitions
 from delegation.engine.chain import Chain
+from delegation.engine.decisions import APPROVE
 from delegation.models import SCHEDULE, TRIGGER, Call, Hop, Phase, Question
 from delegation.rules import matching
 from drivethru import kinds
@@ -153,7 +154,7 @@ def _waits_for_approval(chain: Chain, call: Call, question: Question) -> bool:
 def _release(chain: Chain, order: Call, approval: Question) -> None:
     """The dearer answer goes down if it was approved. Otherwise its asker hears that the question was declined."""
     assert approval.withholds is not None
-    question, is_approved = chain.question(approval.withholds), approval.answers == approvals.APPROVE
+    question, is_approved = chain.question(approval.withholds), approval.answers == APPROVE
     chain.set_question(question, withheld="" if is_approved else "rejected")
     chain.moved(question)
     if (call := chain.call(question.call_id)).is_open:

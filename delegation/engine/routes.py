@@ -30,6 +30,8 @@ def of(call: Call, granted: policy.Grant, capability: Capability) -> dict[str, A
         "filled": granted.pins.fill(capability, call.arguments) if pins else None,
         "reference": customer.reference if customer else "",
     }
+    if call.caller_org.domain:
+        route["domain"] = call.caller_org.domain
     if serving.operation:
         route["operation"] = serving.operation
     if serving.agent_id != capability.agent_id:

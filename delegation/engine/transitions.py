@@ -8,7 +8,7 @@ from django.utils import timezone
 from accounts import notices
 from accounts.models import Agent
 from delegation import topics
-from delegation.engine import holds, pricing
+from delegation.engine import decisions, holds, pricing
 from delegation.engine.chain import Chain
 from delegation.models import OPEN, Call, Hop, Phase, Question, Status
 from drivethru.protocol.parts import Part
@@ -142,6 +142,8 @@ def close_question(chain: Chain, question: Question, status: str, **values: Any)
     chain.set_question(question, status=status, closed_at=timezone.now(), held_by_id=None, hold_until=None, **values)
     present(chain, question, None)
     call = chain.call(question.call_id)
+    if question.gate and status != "canceled":
+        decisions.record(chain, call, question)
     if not Question.objects.filter(call=call, status="open").exists():
         chain.set(call, waiting_on="")
         holds.restart(chain, call)

@@ -73,7 +73,9 @@ def save_subagent(actor: Principal, agent: Agent, **values: Any) -> None:
     parsed = validation.parse(Subagent, values, by_field=True)
     given = parsed.model_dump(exclude_none=True) | parsed.given("tools")
     with revisions.changing(actor, agent) as parts:
-        kept = next((each.get("tools", []) for each in parts["subagents"] if each["name"] == parsed.name), [])
+        kept: list[str] = next(
+            (each.get("tools", []) for each in parts["subagents"] if each["name"] == parsed.name), []
+        )
         listings.check_names(parsed.tools or [], [*dict.fromkeys([*toolbox.names(agent), *kept])], agent, "tools")
         _put(parts, "subagents", given)
 

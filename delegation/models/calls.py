@@ -1,4 +1,5 @@
 from decimal import Decimal
+from typing import Any
 from uuid import UUID
 
 from django.db import models
@@ -6,6 +7,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from accounts.models import Agent, Organization, User
+from delegation.models.erasable import ERASED, Erasable, without_rule_words
 from marketplace.lib.fields import JSONText, Text
 from marketplace.lib.ids import new_id
 
@@ -60,7 +62,7 @@ SUBAGENTS = Q(hosted=True, caller_agent=F("target"), parent_id__isnull=False)
 UNKNOWN = "unknown"
 
 
-class Call(models.Model):
+class Call(Erasable):
     """Only `delegation.engine` writes these rows, and only while it holds the chain's lock."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
@@ -113,9 +115,12 @@ class Call(models.Model):
     hosted = models.BooleanField(default=False)
     # `upstream`, `tool`, `granted`, `reference`, `pins`, and the arguments with those `filled` in. It may also have an
     # API's `operation`, what a narrow capability has `sent`, the path of the `amount`, the `quote` to ask for,
-    # the address of the `sandbox` that serves it, the `subagent` that it runs, and what its model has `consulted`.
+    # the address of the `sandbox` that serves it, the `subagent` that it runs, what its model has `consulted`,
+    # and the `domain` that its caller has proved.
     route = JSONText(default=dict)
     gates_passed = JSONText(default=list)
+    # What was decided at each gate, as a reader on that side is shown it.
+    approvals = JSONText(default=list)
     # The approval of a call above it, which stands for its own.
     covered_by = models.UUIDField(null=True)
 
@@ -246,8 +251,25 @@ class Call(models.Model):
     def is_seen_by(self, organization_id: int) -> bool:
         return organization_id in (self.caller_org_id, self.target_org_id)
 
+    def blanks(self) -> dict[str, Any]:
+        worded = ("pins", "filled", "sent", "quote", "reference")
+        return {
+            "message": self.message and ERASED,
+            "arguments": None,
+            "files": [],
+            "result": None if self.result is None else [{"text": ERASED}],
+            "error_message": self.error_message and ERASED,
+            "error_private": "",
+            "latest_status": self.latest_status and ERASED,
+            "settlement": self.settlement and self.settlement | {"note": None},
+            "approvals": [each | {"note": None, "by": without_rule_words(each["by"])} for each in self.approvals],
+            "route": {key: value for key, value in self.route.items() if key not in worded} | {"reference": ""},
+            "remote": {},
+            "trace": {},
+        }
 
-class OrderUpdate(models.Model):
+
+class OrderUpdate(Erasable):
     """What the serving side says about a call, often long after it has ended."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
@@ -259,6 +281,9 @@ class OrderUpdate(models.Model):
     idempotency_key = models.CharField(max_length=64, null=True)
     request_digest = models.CharField(max_length=64)
     at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def blanks(self) -> dict[str, Any]:
+        return {"text": ERASED, "status": None, "data": None}
 
 
 class RefusedCall(models.Model):

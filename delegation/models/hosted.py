@@ -1,8 +1,11 @@
+from typing import Any
+
 from django.db import models
 from django.utils import timezone
 
 from accounts.models import Agent
 from delegation.models.calls import Call
+from delegation.models.erasable import ERASED, Erasable
 from drivethru.models import Searchable
 from marketplace.lib.fields import JSONText, SealedJSON, Text
 
@@ -71,7 +74,7 @@ class FolderContents(models.Model):
     listed = JSONText(default=list)
 
 
-class Entry(models.Model):
+class Entry(Erasable):
     """One step of a hosted agent's turn: something that it was told, or one reply of its model."""
 
     TOLD, REPLY = "told", "reply"
@@ -84,6 +87,9 @@ class Entry(models.Model):
     # It was said while tasks were still open, so it shows in the conversation.
     posted = models.BooleanField(default=False)
     at = models.DateTimeField(default=timezone.now)
+
+    def blanks(self) -> dict[str, Any]:
+        return {"text": ERASED}
 
 
 class ToolUse(models.Model):

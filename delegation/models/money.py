@@ -1,7 +1,10 @@
+from typing import Any
+
 from django.db import models
 from django.utils import timezone
 
 from accounts.models import Agent, Organization
+from delegation.models.erasable import Erasable
 from drivethru.protocol import money
 from marketplace.lib.fields import JSONText, Text
 
@@ -19,7 +22,7 @@ class Spend(models.Model):
     target = Text(blank=True)
     call_id = models.UUIDField(null=True)
     facts = JSONText(default=dict)
-    # A line with no call stands for several, of which only the `calls`, the `sum` and the rule's `when` are known.
+    # For a line that stands for several, or whose facts were erased: the `calls`, the `sum` and the rule's `when`.
     totals = JSONText(null=True)
     at = models.DateTimeField(default=timezone.now, db_index=True)
 
@@ -66,7 +69,7 @@ class _Between(models.Model):
         abstract = True
 
 
-class Charge(_Between):
+class Charge(_Between, Erasable):
     """A line of the ledger: one call's reservation or charge. It outlives its call."""
 
     call_id = models.UUIDField(primary_key=True)
@@ -83,6 +86,9 @@ class Charge(_Between):
             models.Index(fields=["buyer", "day", "call_id"], name="charge_by_buyer"),
             models.Index(fields=["seller", "day", "call_id"], name="charge_by_seller"),
         ]
+
+    def blanks(self) -> dict[str, Any]:
+        return {}  # Its only words are its reference.
 
 
 class DayTotal(_Between):

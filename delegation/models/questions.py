@@ -1,16 +1,19 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
 from accounts.models import Agent, Organization, User
 from delegation.models.calls import Call
+from delegation.models.erasable import ERASED, Erasable, without_rule_words
 from delegation.models.wiring import StandingApproval
-from drivethru.protocol.questions import QuestionSpec
+from drivethru.protocol.questions import Item, QuestionSpec
 from marketplace.lib.fields import JSONText, Text
 from marketplace.lib.ids import new_id
 
 
-class Question(models.Model):
+class Question(Erasable):
     """One row that moves. Its hops say where it has been."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
@@ -86,6 +89,46 @@ class Question(models.Model):
     @property
     def spec(self) -> QuestionSpec:
         return QuestionSpec.model_validate(self.asked)
+
+    def blanks(self) -> dict[str, Any]:
+        """An approval keeps its decision, which is none of the customer's words."""
+        item = Item(id="erased", text=ERASED).model_dump()
+        asked = self.asked | {"topic": None, "facts": {}, "items": [item], "default": None, "link": None, "parts": []}
+        answers = self.answers and {"erased": {"other": ERASED}}
+        if self.gate:
+            asked |= {"topic": self.asked["topic"], "items": [self.asked["items"][0] | {"text": ERASED}]}
+            answers = self.answers
+        empty = {"schemas": {}, "reason": "", "disagreements": {}, "note": "", "answer_parts": []}
+        return {"asked": asked, "answers": answers, "answered_by": without_rule_words(self.answered_by), **empty}
+
+
+class Decision(models.Model):
+    """A line in one organization's record of approvals. It outlives its call, its question and its rule."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
+    call_id = models.UUIDField()
+    side = models.CharField(max_length=8)
+    caller = Text()
+    # The slug of the outside organization that the call was made by, or for.
+    customer = Text(blank=True)
+    target = Text()
+    capability = Text()
+    message = Text(null=True)
+    arguments = JSONText(null=True)
+    price = JSONText(null=True)
+    test = models.BooleanField(default=False)
+    outcome = models.CharField(max_length=8)
+    # `kind`, `name` and, for a rule, its words as `rule`. Nobody decided one that expired.
+    by = JSONText(null=True)
+    note = Text(null=True)
+    at = models.DateTimeField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["organization", "id"], name="decision_by_org"),
+            models.Index(fields=["organization", "customer", "id"], name="decision_by_customer"),
+        ]
 
 
 class Hop(models.Model):

@@ -53,7 +53,7 @@ def with_price(arguments: dict[str, Any], price: dict[str, str] | None) -> dict[
     return facts | {PRICE: Decimal(price["amount"])} if price else facts
 
 
-def _as_recorded(line: Spend) -> dict[str, Any]:
+def as_recorded(line: Spend) -> dict[str, Any]:
     with suppress(KeyError, ValueError):
         money.amount(line.facts[PRICE])  # Before 0.2, this could be any argument of that name.
         return with_price(line.facts, {"amount": str(line.facts[PRICE])})
@@ -95,7 +95,7 @@ class _Spent:
             if line.totals and _may_overlap(line.totals["when"], rule.when):
                 calls += line.totals["calls"]
                 sums = {path: total + Decimal(line.totals["sum"].get(path, 0)) for path, total in sums.items()}
-            elif not line.totals and bounds.hold(when, facts := _as_recorded(line)):
+            elif not line.totals and bounds.hold(when, facts := as_recorded(line)):
                 calls += 1
                 sums = {path: total + (bounds.total(facts, path) or 0) for path, total in sums.items()}
         return _Spent(max(until, self.until), calls, sums)

@@ -81,7 +81,7 @@ class Suggestion:
 
 def suggestions(organization: Organization) -> list[Suggestion]:
     """What people answered alike at least three times, never otherwise within the same facts, and no rule answers."""
-    answered = _recent(organization).filter(_settled_by("person", organization), gate="").order_by("-id")
+    answered = _recent(organization).filter(_settled_by("person", organization), gate="", erasers="").order_by("-id")
     questions = {each.pk: each for each in answered[:_LOOKED_AT]}
     hops = Hop.objects.filter(question__in=questions, organization=organization, agent__deleted=False)
     keepers = {hop.question_id: (hop.agent, hop.asked_by) for hop in hops.select_related("agent").order_by("-number")}

@@ -27,6 +27,7 @@ _MOST_CHARACTERS = 20_000
 """Of each part of a call: its message, its arguments, its result, and each question."""
 _MOST_WORDS = 12
 _RARE = 300
+_CONTENTS = ("message", "arguments", "result", "files")
 _JSON_VALUE = re.compile(r'(?:"(base64|media_type)":)?("(?:[^"\\]|\\u[0-9a-f]{4}|\\[^u])*+|-?[0-9][0-9.]*)"?(:?)')
 
 
@@ -75,13 +76,15 @@ def index_some(*, of: Organization | None = None) -> bool:
         for call_id in {question.call_id, *(hop.via_id for hop in question.hops.all())}:
             through[call_id].append(question)
     rows, prepare = [], Call._meta.pk.get_db_prep_value
-    starts = {f"some_{each}": _beginning(each) for each in ("message", "arguments", "result", "files")}
+    starts = {f"some_{each}": _beginning(each) for each in _CONTENTS}
     for call in Call.objects.filter(pk__in=ids).only(*_READ).annotate(**starts):
         names = [call.target_address, call.capability, call.public_caller, call.error_message, call.stopped_because]
         message, *documents = (getattr(call, each) for each in starts)
         shared = _words(names, message, *map(_values_in, documents))
         for side in {call.caller_org_id, call.target_org_id or call.caller_org_id}:
-            words = shared | (_words(call.caller) if side == call.caller_org_id else set())
+            words = shared | (_words(call.caller, call.acting_for) if side == call.caller_org_id else set())
+            if call.erasers and not call.is_erased_by(side):
+                words |= _words(*(call.kept.get(each) for each in _CONTENTS if call.kept))
             for question in through[call.pk]:
                 if side in (question.organization_id, *(hop.organization_id for hop in question.hops.all())):
                     words |= _of_question(side, question)
@@ -95,7 +98,7 @@ def index_some(*, of: Organization | None = None) -> bool:
 
 _READ = (
     *("target_address", "capability", "caller", "verified", "caller_agent", "caller_org", "target_org"),
-    *("error_message", "stopped_because"),
+    *("error_message", "stopped_because", "acting_for", "erasers"),
 )
 _INSERT = "INSERT INTO delegation_callword (organization_id, word, call_id) VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
 

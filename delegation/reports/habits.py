@@ -9,7 +9,8 @@ from django.db.models import QuerySet
 from accounts import access as accounts
 from accounts.models import Agent
 from accounts.principals import Principal
-from delegation.engine import answering, approvals
+from delegation.engine import answering
+from delegation.engine.decisions import APPROVE
 from delegation.engine.requests import Remember
 from delegation.models import UNKNOWN, Hop, Question, StandingAnswer, StandingApproval
 from delegation.models.wiring import names
@@ -60,6 +61,7 @@ def usual_answers(actor: Principal, questions: list[Question], kept: dict[UUID, 
         asked_by__in={asked_by for _, asked_by in kept.values()},
         question__status__in=["answered", "declined"],
         question__call__test=False,
+        question__erasers="",
     )
     given: dict[tuple[object, ...], dict[UUID, Answers | None]] = defaultdict(dict)
     for hop in hops.select_related("question").order_by("-question")[:_LOOKED_AT]:
@@ -80,11 +82,11 @@ def _could_be_saved(question: Question, answers: Answers) -> bool:
         matching.fitting_answers(question.spec, question.schemas, answers)
     except ValueError:
         return False
-    return not question.gate or answers == approvals.APPROVE
+    return not question.gate or answers == APPROVE
 
 
 def _hops_to(agent: Agent) -> QuerySet[Hop]:
-    hops = Hop.objects.filter(organization=agent.organization_id, agent=agent, question__gate="")
+    hops = Hop.objects.filter(organization=agent.organization_id, agent=agent, question__gate="", question__erasers="")
     return hops.select_related("question").order_by("-question")
 
 

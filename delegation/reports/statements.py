@@ -41,7 +41,7 @@ class StatementJSON(TypedDict):
 
 
 def statement(actor: Principal, month: Period) -> list[StatementJSON]:
-    actor.must_manage()
+    actor.must_audit()
     found: list[StatementJSON] = []
     for direction, (ours, theirs) in _SIDES.items():
         days = DayTotal.objects.filter(**{ours: actor.organization}, day__range=(month.first, month.last), calls__gt=0)
@@ -63,7 +63,7 @@ def statement(actor: Principal, month: Period) -> list[StatementJSON]:
 
 def as_csv(actor: Principal, month: Period) -> HttpResponse:
     """A line for each charged call."""
-    actor.must_manage()
+    actor.must_audit()
     return sheets.download(f"{actor.organization.slug}-{month.first:%Y-%m}.csv", _COLUMNS, _lines(actor, month))
 
 
@@ -73,7 +73,9 @@ def _lines(actor: Principal, month: Period) -> Iterator[list[str]]:
         for day in month.days:
             after = Q()
             while batch := list(charged.filter(after, day=day).order_by("call_id")[:_BATCH]):
-                yield from (_cells(each, direction, getattr(each, theirs).slug) for each in batch)
+                yield from (
+                    _cells(each.seen_by(actor.organization.pk), direction, getattr(each, theirs).slug) for each in batch
+                )
                 if len(batch) < _BATCH:
                     break
                 after = Q(call_id__gt=batch[-1].pk)
@@ -81,5 +83,5 @@ def _lines(actor: Principal, month: Period) -> Iterator[list[str]]:
 
 
 def _cells(line: Charge, direction: str, counterparty: str) -> list[str]:
-    about = [line.at.isoformat(timespec="seconds"), direction, counterparty, sheets.as_text(line.reference)]
+    about = [line.at.isoformat(timespec="seconds"), direction, counterparty, sheets.as_text(line.reference or "")]
     return [*about, line.currency, line.amount, line.caller, line.target, line.capability, str(line.call_id)]

@@ -7,7 +7,9 @@ from typing import Any
 
 from django.db import connection
 
+from accounts.actions import domains
 from delegation import vigil
+from delegation.actions import erasure
 from delegation.automation import firing
 from delegation.engine import refusals
 from delegation.money import alerts, ledger, quotas
@@ -54,6 +56,7 @@ async def _tidy() -> None:
         refusals.forget_old,
         vigil.forget_old_changes,
         retention.forget_former_upstreams,
+        erasure.empty_deleted,
     ):
         await db.run(forget)
     await _in_batches(retention.forget_old_chains)
@@ -75,6 +78,7 @@ CHORES = {
     "unattended": Chore(_unattended, every=2, most_seconds=90),
     "index": Chore(_index, every=4),
     "syncs": Chore(syncs.sync_due, every=4, most_seconds=150),
+    "domains": Chore(domains.check_due, every=6),
     "tidy": Chore(_tidy, every=6),
     "statistics": Chore(_statistics, every=300),
 }

@@ -40,6 +40,14 @@ class Settlement(TypedDict):
     at: str
 
 
+class Approval(TypedDict):
+    side: Literal["calling", "serving"]
+    outcome: Literal["approved", "rejected", "expired"]
+    by: questions.Party | None
+    note: str | None
+    at: str
+
+
 class CallJSON(TypedDict):
     id: str
     conversation_id: str
@@ -61,10 +69,12 @@ class CallJSON(TypedDict):
     status: str
     waiting_on: str | None
     questions: list[QuestionJSON]
+    approvals: list[Approval]
     result: Result | None
     error: Error | None
     created_at: str
     finished_at: str | None
+    erased: NotRequired[bool]
     stopped_because: NotRequired[str]
     latest_status: NotRequired[str]
     covered_by: NotRequired[str]
@@ -111,8 +121,10 @@ def _settlement(stored: dict[str, Any]) -> Settlement:
 
 def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) -> CallJSON:
     organization = reader.organization.pk
+    call = call.seen_by(organization)
     is_caller = organization == call.caller_org_id
-    is_callee = organization == call.target_org_id and (reader.agent is None or reader.agent.pk == call.target_id)
+    is_served_here = organization == call.target_org_id
+    is_callee = is_served_here and (reader.agent is None or reader.agent.pk == call.target_id)
     sees_parent = call.parent_id and (is_caller or organization == call.parent_org_id)
     message = call.error_private if call.error_private and is_callee and not reader.agent else call.error_message
     shown: CallJSON = {
@@ -136,11 +148,14 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) ->
         "status": str(call.status),
         "waiting_on": call.waiting_on if call.waiting_on and call.status == Status.RUNNING else None,
         "questions": open_questions,
+        "approvals": [each for each in call.approvals if (is_caller if each["side"] == "calling" else is_served_here)],
         "result": result_of(call),
         "error": {"code": call.error_code, "message": message} if call.error_code else None,
         "created_at": moment(call.created_at),
         "finished_at": moment(call.finished_at) if call.finished_at else None,
     }
+    if call.is_erased_by(organization):
+        shown["erased"] = True
     if call.stopped_because and call.status != Status.COMPLETED:
         shown["stopped_because"] = call.stopped_because
     if call.covered_by and is_caller:
@@ -149,7 +164,7 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) ->
         shown["latest_status"] = call.latest_status
     if is_caller and call.caller_agent_id and call.caller_user_id and call.caller_user:
         shown["operator"] = call.caller_user.email
-    if organization == call.target_org_id and call.hosted:
+    if is_served_here and call.hosted:
         shown["usage"] = {"input_tokens": call.input_tokens, "output_tokens": call.output_tokens}
         if call.revision:
             shown["revision"] = call.revision
@@ -161,6 +176,7 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) ->
 def messages_json(reader: Principal, calls: list[Call]) -> list[MessageJSON]:
     """These calls of one conversation as a thread. It is read off the calls, so a call costs no write for it."""
     placed: list[tuple[datetime, MessageJSON]] = []
+    calls = [each.seen_by(reader.organization.pk) for each in calls]
 
     def add(role: Any, call: Call, text: str, data: Any, at: Any, not_before: datetime | None = None) -> None:
         message: MessageJSON = {"role": role, "call_id": str(call.pk), "text": text, "data": data, "at": moment(at)}
@@ -168,7 +184,7 @@ def messages_json(reader: Principal, calls: list[Call]) -> list[MessageJSON]:
 
     posts: dict[UUID, list[Entry]] = defaultdict(list)
     for post in Entry.objects.filter(call__in=[each.pk for each in calls if each.hosted], posted=True).order_by("id"):
-        posts[post.call_id].append(post)
+        posts[post.call_id].append(post.seen_by(reader.organization.pk))
     began = calls[0].created_at if calls else None
     for call in calls:
         # If the clock has stepped back since the turn before, this one still comes after all that is known of that.
@@ -181,7 +197,7 @@ def messages_json(reader: Principal, calls: list[Call]) -> list[MessageJSON]:
     started = Q(scope__in={each.conversation_id for each in calls}, parent_id__in=[each.pk for each in calls])
     for task in Call.objects.filter(started, ~OPEN, is_task=True):
         if task.caller_org_id == reader.organization.pk and access.sees(reader, task):
-            result = result_of(task)
+            result = result_of(task := task.seen_by(reader.organization.pk))
             text, data = (result["text"], result["data"]) if result else (task.error_message or _CANCELED, None)
             add("task_result", task, text, data, task.finished_at)
     return [message for _, message in sorted(placed, key=lambda each: each[0])]

@@ -38,6 +38,7 @@ class ListingJSON(TypedDict):
     target: str
     name: str
     publisher: str
+    publisher_domain: str | None
     access: str
     description: str
     tags: list[str]
@@ -85,6 +86,7 @@ def listing_json(menu: Menu, is_weak_match: bool = False, shorten: _Shorten = di
         "target": agent.address,
         "name": agent.name,
         "publisher": agent.organization.name,
+        "publisher_domain": agent.organization.domain or None,
         "access": menu.listing.access,
         "description": agent.description,
         "tags": menu.listing.tags,

@@ -52,6 +52,7 @@ class QuestionJSON(TypedDict):
     reason: NotRequired[str | None]
     price: NotRequired[dict[str, str]]
     withheld: NotRequired[str]
+    caller_domain: NotRequired[str]
 
 
 def moment(time: datetime) -> str:
@@ -72,7 +73,8 @@ def question_json(reader: Principal, question: Question) -> QuestionJSON:
 
 
 def shape(reader: Principal, question: Question) -> QuestionJSON:
-    hops, asked, call = list(question.hops.all()), question.asked, question.call
+    question = question.seen_by(reader.organization.pk)
+    hops, asked, call = list(question.hops.all()), question.asked, question.call.seen_by(reader.organization.pk)
     ours = [hop for hop in hops if hop.organization_id == reader.organization.pk]
     mine = [hop for hop in ours if reader.agent and hop.agent_id == reader.agent.pk] or ours
     nearest = next((each for each in (call, *(hop.via for hop in hops)) if access.sees(reader, each)), call)
@@ -107,6 +109,8 @@ def shape(reader: Principal, question: Question) -> QuestionJSON:
         shown["parts"] = asked["parts"]
     if disagreement := question.disagreements.get(str(reader.organization.pk)):
         shown["reason"] = disagreement
+    if question.gate == "callee" and not call.verified and "domain" in call.route:
+        shown["caller_domain"] = call.route["domain"]
     if question.gate:
         files = [{"name": each["name"], "media_type": each["media_type"]} for each in call.files]
         shown |= {"message": call.message, "files": files, "reason": question.reason or None}

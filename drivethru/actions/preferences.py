@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 
 from accounts import audit
-from accounts.models import Agent
+from accounts.models import Agent, Organization
 from accounts.principals import Principal
 from drivethru.models import Preference
 from marketplace.lib import rows
@@ -44,4 +44,5 @@ def correct(actor: Principal, agent: Agent, customer_id: int, key: str, value: A
     if actor.organization.pk not in (agent.organization_id, customer_id):
         raise Refusal("forbidden", "Only the publisher and that customer can change a preference.")
     store(agent.pk, customer_id, key, value)
-    audit.record(actor, "preference.deleted" if value is None else "preference.set", agent, key=key)
+    customer = Organization.objects.get(pk=customer_id).slug
+    audit.record(actor, "preference.deleted" if value is None else "preference.set", agent, key=key, customer=customer)

@@ -5,6 +5,7 @@ from drivethru.models.listings import (
     CustomerInvitation,
     Listing,
     Mode,
+    Report,
     Standing,
     Tag,
     Visibility,

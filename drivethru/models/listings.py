@@ -1,8 +1,9 @@
 """A published agent and its customers."""
 
 from django.db import models
+from django.utils import timezone
 
-from accounts.models import Agent, Membership, Organization
+from accounts.models import Agent, Membership, Organization, User
 from marketplace.lib.fields import JSONText, Text
 
 
@@ -43,6 +44,37 @@ class Tag(models.Model):
 
     listing = models.ForeignKey(Listing, models.CASCADE, related_name="+")
     name = Text(db_index=True)
+
+
+class Report(models.Model):
+    """A person's complaint about a listing. Only the site's staff read it."""
+
+    class Reason(models.TextChoices):
+        IMPERSONATION = "impersonation", "It pretends to be someone else"
+        HARMFUL = "harmful", "It is a fraud, or does harm"
+        MISLEADING = "misleading", "It does not do what it says"
+        OTHER = "other", "Something else"
+
+    class Status(models.TextChoices):
+        OPEN = "open"
+        DISMISSED = "dismissed"
+        TAKEN_DOWN = "taken_down"
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", verbose_name="listing")
+    reporter = models.ForeignKey(User, models.CASCADE, related_name="+")
+    reason = models.CharField(max_length=16, choices=Reason)
+    details = Text(blank=True)
+    status = models.CharField(max_length=16, choices=Status, default=Status.OPEN)
+    closed_by = Text(blank=True)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["agent", "reporter"], condition=models.Q(status="open"), name="one_report")
+        ]
+
+    def __str__(self) -> str:
+        return f"Report about {self.agent}"
 
 
 class Standing(models.TextChoices):

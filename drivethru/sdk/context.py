@@ -58,6 +58,8 @@ class CallContext:
         """The call is a test, so it must change nothing that is real."""
         self.caller: str | None = context.get("caller")
         """An address, or None if the call did not come through Drive-Thru."""
+        self.caller_domain: str | None = context.get("caller_domain")
+        """A domain that the caller's organization has proved. It says who that is, and not what it may do."""
         self.trust: str = context.get("trust") or "unverified"
         self.outsider: str | None = context.get("outsider")
         self.customer_reference: str | None = context.get("customer_reference")

@@ -19,9 +19,16 @@ class Match:
     is_weak: bool = False
 
 
-def directory(organization: Organization | None, tag: str = "") -> QuerySet[Listing]:
-    """The listings that the organization may see, to be narrowed further and then searched."""
+def directory(organization: Organization | None, tag: str = "", domain: str = "") -> QuerySet[Listing]:
+    """The listings that the organization may see, to be narrowed further and then searched.
+
+    `domain` is one that the publisher has proved, or `any`.
+    """
     found = grants.directory(organization)
+    if (domain := domain.strip().lower()) == "any":
+        found = found.exclude(agent__organization__domain="")
+    elif domain:
+        found = found.filter(agent__organization__domain=domain)
     return found.filter(pk__in=Tag.objects.filter(name=clean_tag(tag)).values("listing")) if tag.strip() else found
 
 

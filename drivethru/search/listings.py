@@ -1,7 +1,5 @@
 """What a listing is found by."""
 
-from collections import Counter
-
 from accounts.models import Agent
 from drivethru import grants
 from drivethru.models import Listing, Passage, Searchable, Tag
@@ -23,10 +21,10 @@ def reindex(agent: Agent) -> None:
         (0.75, " ".join(f"{each.name} {words.spaced(each.name)} {each.title}" for each in published)),
         (0.5, " ".join(each.description[:1000] for each in published)),
     ]
-    terms: dict[str, float] = Counter({words.whole(name): 0 for name in (agent.name, agent.slug, agent.address)})
+    terms: dict[str, float] = {words.whole(name): 0 for name in (agent.name, agent.slug, agent.address)}
     for weight, text in fields:
         for stem in words.stems(text):
-            terms[stem] += weight
+            terms[stem] = terms.get(stem, 0) + weight
     offered = (each.description[:200] or words.spaced(each.name) for each in published[:20])
     parts = dict.fromkeys([f"{words.spaced(agent.name)}:", agent.description[:1000], ", ".join(listing.tags), *offered])
     text = " ".join(filter(None, parts))[:_MOST_CHARACTERS]

@@ -33,9 +33,8 @@ class Model:
         ids = self._tokenizer.encode(text.encode(errors="replace").decode(), padding=None, truncation=None).ids
         tokens = np.array([ids[: min(len(ids), _MOST_TOKENS) - 1] + ids[-1:]], np.int64)  # The last is its end mark.
         given = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
-        mean = self._session.run(None, {each.name: given[each.name] for each in self._session.get_inputs()})[0][0].mean(
-            0
-        )
+        outputs = self._session.run(None, {each.name: given[each.name] for each in self._session.get_inputs()})
+        mean = outputs[0][0].mean(axis=0)
         return np.asarray(mean / np.linalg.norm(mean), np.float16)
 
 

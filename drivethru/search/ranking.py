@@ -73,7 +73,7 @@ def ranked(shelf: Hashable, visible: Collection[int], query: str, most: int) -> 
 
 def _take(name: Hashable) -> _Shelf:
     with _shelving:
-        shelf = _shelves[name] = _shelves.pop(name, None) or _Shelf()
+        shelf = _shelves[name] = _shelves.pop(name) if name in _shelves else _Shelf()
         while len(_shelves) > 1 and sum(len(each.index.ids) + 50 for each in _shelves.values()) > _MOST_PASSAGES_KEPT:
             del _shelves[next(iter(_shelves))]
         return shelf

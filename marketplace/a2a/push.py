@@ -24,6 +24,7 @@ def _shown(session: Session, config: PushConfig) -> dict[str, Any]:
 
 
 def save(session: Session, call: Call, given: params.Push, spare_id: str) -> PushConfig:
+    session.actor.must_not_only_read()
     authentication = given.authentication or params.Authentication()
     scheme = authentication.scheme or next(iter(authentication.schemes), "")
     config = {"url": given.url, "token": given.token, "scheme": scheme, "credentials": authentication.credentials}
@@ -58,6 +59,7 @@ def list_all(session: Session, given: dict[str, Any]) -> Any:
 
 
 def delete(session: Session, given: dict[str, Any]) -> Any:
+    session.actor.must_not_only_read()
     call, name = _named(session, given)
     call.push_configs.filter(name=name).delete()
     return {} if session.version == "1.0" else None

@@ -16,29 +16,32 @@ from marketplace.api.view import PAGING, View
 from marketplace.lib.errors import invalid
 from marketplace.lib.ids import first_id_at
 
-_EXACT = {"reference": "reference", "target": "target_address", "capability": "capability"}
+_WORDS = ("status", "reference", "target", "capability", "caller", "outsider")
 _EPOCH = datetime(1971, 1, 1, tzinfo=UTC)
 
 
 class Calls(View):
-    @documented(
-        "list_calls", list[CallJSON], query={"status": str, "since": datetime, **dict.fromkeys(_EXACT, str), **PAGING}
-    )
+    @documented("list_calls", list[CallJSON], query={"since": datetime, **dict.fromkeys(_WORDS, str), **PAGING})
     def get(self, request: Request) -> object:
-        """The calls that I may see, newest first."""
+        """The calls that I may see, newest first. `caller` and `outsider` take an address, or an organization."""
         query, among = request.query_params.dict(), Q()
         if status := request.query_params.get("status", "").strip().lower():
             if status not in Status.values:
                 raise invalid(f"status is one of: {', '.join(Status.values)}.")
             among &= access.with_status(status)
-        if since := request.query_params.get("since", "").strip():
-            earliest = first_id_at(
-                max(_time(since), _EPOCH) - timedelta(hours=1)
-            )  # An id is made as a request arrives.
-            among &= Q(created_at__gte=_time(since), pk__gte=earliest)
-        for name, column in _EXACT.items():
+        if since := self.time("since"):
+            earliest = first_id_at(max(since, _EPOCH) - timedelta(hours=1))  # An id is made as a request arrives.
+            among &= Q(created_at__gte=since, pk__gte=earliest)
+        filters: dict[str, Callable[[str], Q]] = {
+            "reference": partial(access.with_reference, self.actor),
+            "target": lambda given: Q(target_address=given.lower()),
+            "capability": lambda given: Q(capability=given),
+            "caller": partial(access.made_by, self.actor),
+            "outsider": partial(access.on_behalf_of, self.actor),
+        }
+        for name, matching in filters.items():
             if given := query.get(name, "").strip():
-                among &= Q(**{column: given.lower() if name == "target" else given})
+                among &= matching(given)
         size, after = pages.size_and_start(query)
         ids = access.newest(self.actor, among, after, size + 1)
         return pages.of_calls(request.path, query, ids, size, partial(calls_json, self.actor))
@@ -49,15 +52,6 @@ def _oldest_first(request: Request, calls: QuerySet[Call], shape: Callable[[list
     size, after = pages.size_and_start(query, pages.MAX_SIZE)
     ids = (calls.filter(pk__gt=after) if after else calls).order_by("id").values_list("pk", flat=True)
     return pages.of_calls(request.path, query, list(ids[: size + 1]), size, shape)
-
-
-def _time(text: str) -> datetime:
-    try:
-        # A "+" that was not escaped in the URL arrives as a space.
-        time = datetime.fromisoformat(text.replace(" ", "+") if "T" in text else text)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise invalid("since must be an RFC 3339 time, such as 2026-04-01T09:00:00Z.") from None
 
 
 class Tree(View):

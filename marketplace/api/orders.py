@@ -31,7 +31,7 @@ class Updates(View):
     def get(self, request: Request, id: str) -> object:
         """Oldest first."""
         found = access.order(self.actor, id).updates.order_by("id")
-        return self.page(found, lambda rows: [update_json(each) for each in rows])
+        return self.page(found, lambda rows: [update_json(each.seen_by(self.actor.organization.pk)) for each in rows])
 
     @documented("post_order_update", UpdateJSON, body=UpdateRequest, status=(201, 200), headers=("Idempotency-Key",))
     def post(self, request: Request, id: str) -> object:
@@ -82,6 +82,8 @@ class Budget(OrganizationView):
 
 
 class Statement(OrganizationView):
+    members_may = ("GET",)
+
     @documented("get_statement", list[StatementJSON])
     def get(self, request: Request, org: str, month: str) -> object:
         """The charged calls that were made in that month, in UTC. Write it as YYYY-MM."""
@@ -89,6 +91,8 @@ class Statement(OrganizationView):
 
 
 class StatementLines(OrganizationView):
+    members_may = ("GET",)
+
     @extend_schema(operation_id="get_statement_csv", responses={(200, "text/csv"): str, ("default", PROBLEM): Problem})
     def get(self, request: Request, org: str, month: str) -> object:
         """A line for each charged call of that month."""

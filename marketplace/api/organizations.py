@@ -1,7 +1,7 @@
-"""Managing an organization: its manifest, people, keys and records."""
+"""Managing an organization: its manifest, people, keys and notices."""
 
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import Literal
 
 from django.db import transaction
 from rest_framework.request import Request
@@ -139,6 +139,8 @@ class NewKey(Spec):
     agent: str | None = None
     name: str = ""
     test: bool = False
+    read_only: bool = False
+    expires_in: float | None = None
 
 
 class KeyJSON(TypedDict):
@@ -146,7 +148,10 @@ class KeyJSON(TypedDict):
     name: str
     holder: str
     test: bool
+    read_only: bool
+    made_by: str | None
     created_at: str
+    expires_at: str | None
     used_at: str | None
     key: str | None
 
@@ -159,7 +164,10 @@ def _key(key: ApiKey, text: str | None = None) -> KeyJSON:
         "name": key.name,
         "holder": holder,
         "test": key.test,
+        "read_only": key.read_only,
+        "made_by": key.made_by.email if key.made_by else None,
         "created_at": moment(key.created),
+        "expires_at": moment(key.expiry_date) if key.expiry_date else None,
         "used_at": used_at,
         "key": text,
     }
@@ -174,10 +182,13 @@ class Keys(OrganizationView):
 
     @documented("create_key", KeyJSON, body=NewKey, status=(201,))
     def post(self, request: Request, org: str) -> object:
-        """A key for that agent or, with none, for me. This is the only time that it is shown."""
+        """A key for that agent or, with none, for me. This is the only time that it is shown.
+
+        `expires_in` is in seconds. Without it, the new key ends when the key that made it does.
+        """
         actor, new = self.actor, self.body(NewKey)
         holder = access.agent(actor, new.agent) if new.agent else access.member(actor, str(actor.user))
-        return _key(*keys.create_key(actor, holder, name=new.name, test=bool(new.test)))
+        return _key(*keys.create_key(actor, holder, **new.model_dump(exclude={"agent"}, exclude_none=True)))
 
 
 class Key(OrganizationView):
@@ -186,21 +197,6 @@ class Key(OrganizationView):
     @documented("revoke_key")
     def delete(self, request: Request, org: str, id: str) -> None:
         keys.revoke_key(self.actor, id)
-
-
-class AuditEntryJSON(TypedDict):
-    at: str
-    actor: str
-    action: str
-    subject: str
-    detail: dict[str, Any]
-
-
-class Audit(OrganizationView):
-    @documented("list_audit_entries", list[AuditEntryJSON], query=COUNTING)
-    def get(self, request: Request, org: str) -> object:
-        entries = self.actor.organization.audit.order_by("-id").values("at", "actor", "action", "subject", "detail")
-        return self.page(entries, lambda rows: [each | {"at": moment(each["at"])} for each in rows])
 
 
 class NoticeJSON(TypedDict):

@@ -41,14 +41,18 @@ class Targets(View):
 
 
 class Directory(View):
-    @documented("search_directory", list[ListingJSON], query={"q": str, "tag": str, **COUNTING})
+    @documented("search_directory", list[ListingJSON], query={"q": str, "tag": str, "domain": str, **COUNTING})
     def get(self, request: Request) -> object:
-        """Public drive-thrus, best match first. It needs no credential, but an agent needs open discovery."""
+        """Public drive-thrus, best match first. It needs no credential, but an agent needs open discovery.
+
+        `domain` keeps the publishers that have proved that domain or, with `any`, some domain.
+        """
         reader = request.auth if isinstance(request.auth, Principal) else None
         policy.check_discovery(reader)
         organization = reader.organization if reader else None
         given = request.query_params.dict()
-        found = search.search(search.directory(organization, given.get("tag", "")), given.get("q", ""))
+        among = search.directory(organization, given.get("tag", ""), given.get("domain", ""))
+        found = search.search(among, given.get("q", ""))
         return pages.counted_off(
             request.path, given, found, lambda rows: [listing_json(*each) for each in search.menus(rows, organization)]
         )

@@ -1,6 +1,6 @@
 from django.urls import path, re_path
 
-from marketplace.api import calls, logins, orders, organizations, push, questions, schema, targets
+from marketplace.api import calls, domains, evidence, logins, orders, organizations, push, questions, schema, targets
 from marketplace.api.agents import automation, customers, hosted, rules, setup, sources, wiring
 from marketplace.api.base import no_route
 
@@ -42,7 +42,13 @@ _VIEWS = {
     f"{_ORG}/budgets/<str:name>": orders.Budget,
     f"{_ORG}/statements/<str:month>.csv": orders.StatementLines,
     f"{_ORG}/statements/<str:month>": orders.Statement,
-    f"{_ORG}/audit": organizations.Audit,
+    f"{_ORG}/audit": evidence.Audit,
+    f"{_ORG}/approvals": evidence.Approvals,
+    f"{_ORG}/approvals.csv": evidence.ApprovalLines,
+    f"{_ORG}/customers/<str:customer>/export": evidence.CustomerExport,
+    f"{_ORG}/customers/<str:customer>/erase": evidence.CustomerErasure,
+    f"{_ORG}/domain": domains.OwnDomain,
+    f"{_ORG}/domain/check": domains.Check,
     f"{_ORG}/notices": organizations.Notices,
     f"{_ORG}/notices/<int:id>": organizations.Notice,
     f"{_ORG}/agents": setup.Agents,

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from django.db.models import QuerySet
@@ -30,7 +31,10 @@ class View(APIView):
         return self.request.auth
 
     def check_permissions(self, request: Any) -> None:
-        if request.auth and request.auth.test and request.method not in SAFE_METHODS and not self.is_about_calls:
+        if not request.auth or request.method in SAFE_METHODS:
+            return
+        request.auth.must_not_only_read()
+        if request.auth.test and not self.is_about_calls:
             raise Refusal("forbidden", "A test key makes and follows test calls, and changes nothing else.")
 
     def body(self, model: type[M]) -> M:
@@ -42,6 +46,18 @@ class View(APIView):
         if given not in ("", "true", "false"):
             raise invalid(f"{name} is true or false.")
         return given == "true"
+
+    def time(self, name: str, *, is_end: bool = False) -> datetime | None:
+        """A date alone is the start of that day in UTC or, for the end of a span, the end of it."""
+        if not (text := self.request.query_params.get(name, "").strip()):
+            return None
+        try:
+            # A "+" that was not escaped in the URL arrives as a space.
+            time = datetime.fromisoformat(text.replace(" ", "+") if "T" in text else text)
+            time += timedelta(days=is_end and len(text) <= len("2026-04-01"))
+            return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        except (ValueError, OverflowError):
+            raise invalid(f"{name} must be an RFC 3339 time, such as 2026-04-01T09:00:00Z.") from None
 
     def page(self, rows: QuerySet[Any], shape: Callable[[list[Any]], list[Any]]) -> dict[str, Any]:
         return pages.page(self.request.path, self.request.query_params.dict(), rows, shape)

@@ -13,6 +13,8 @@ from marketplace.lib import jsonio
 _MARGIN = 2**20
 """A body that is only a little too large is read, so that a form or an edge can refuse it in its own way."""
 _LINGER_SECONDS = 5
+_MOST_HEAD_BYTES = 2**17
+"""For a request's address and headers. At Twisted's own limit, a long search would be cut off with no reply."""
 
 
 class _Request(WebRequest):  # type: ignore[misc]
@@ -50,7 +52,10 @@ class Factory(HTTPFactory):  # type: ignore[misc]
     def buildProtocol(self, addr: Any) -> Any:
         protocol = super().buildProtocol(addr)
         protocol.requestFactory = _Request
-        self._open.add(protocol._channel)
+        channel = protocol._channel
+        channel.MAX_LENGTH = channel.totalHeadersSize = _MOST_HEAD_BYTES
+        channel.lineLengthExceeded = lambda _: channel._respondToBadRequestAndDisconnect()
+        self._open.add(channel)
         return protocol
 
     def close_idle(self) -> None:

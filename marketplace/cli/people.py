@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,7 +16,9 @@ def key() -> None:
 @key.command()
 @click.argument("principals", nargs=-1, required=True, metavar="PRINCIPAL...")
 @click.option("--test", is_flag=True, help="Every call that it makes is a test.")
-def create(principals: tuple[str, ...], test: bool) -> None:
+@click.option("--read-only", is_flag=True, help="It changes, calls and answers nothing.")
+@click.option("--expires-in", type=float, metavar="SECONDS", help="It stops working after that long.")
+def create(principals: tuple[str, ...], **limits: Any) -> None:
     """Print one new key per line. A principal is org/agent or org/email."""
     with setup.site():
         from django.db import transaction
@@ -34,7 +36,7 @@ def create(principals: tuple[str, ...], test: bool) -> None:
                 if agent is None and "@" not in name:
                     raise click.ClickException(f"There is no agent '{principal}'. Write org/agent or org/email.")
                 made.append(
-                    keys.create_key(actor, agent or access.member(actor, name), name="Command line", test=test)[1]
+                    keys.create_key(actor, agent or access.member(actor, name), name="Command line", **limits)[1]
                 )
     click.echo("\n".join(made))
 

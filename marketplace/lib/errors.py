@@ -18,6 +18,7 @@ HTTP_STATUS = {
     "cycle": 409,
     "chain_budget_exceeded": 409,
     "conversation_busy": 409,
+    "calls_open": 409,
     "question_closed": 409,
     "idempotency_conflict": 409,
     "already_settled": 409,

@@ -267,6 +267,7 @@ class _Run:
         actor = actor or organizations.create_organization(slug=spec.slug, name=spec.name, owner=None)
         self.actors[spec.slug] = actor
         listings.rename_publisher(actor, name=spec.name)
+        organizations.require_two_factor(actor, spec.require_two_factor)
         listed = sorted(enumerate(spec.members or []), key=lambda each: each[1].role != "owner")
         for step in (_join, _absence):
             for index, member in listed:

@@ -45,6 +45,7 @@ def organization(actor: Principal, *, with_knowledge: bool = True) -> dict[str, 
     return _filled(
         slug=own.slug,
         name=own.name,
+        require_two_factor=own.require_two_factor or None,
         members=[member(each) for each in own.memberships.select_related("user", "deputy__user").order_by("id")],
         webhook=_webhook(own.webhooks.filter(agent=None).first()),
         agents=_with_documents(actor, list(access.agents(actor)), with_knowledge=with_knowledge),

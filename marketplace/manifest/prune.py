@@ -55,7 +55,9 @@ def _stored(actor: Principal, agent: Agent, spec: AgentSpec) -> Iterator[tuple[P
         yield ("connections", connection.target.slug), partial(connections.disconnect, actor, connection)
     for binding in Binding.objects.filter(agent=agent).select_related("target"):
         yield ("bindings", binding.target.address), partial(bindings.unbind, actor, binding)
-    for rule in (*StandingAnswer.objects.filter(agent=agent), *StandingApproval.objects.filter(agent=agent)):
+    rules: list[StandingAnswer | StandingApproval] = [*StandingAnswer.objects.filter(agent=agent)]
+    rules += StandingApproval.objects.filter(agent=agent)
+    for rule in rules:
         yield _rule(rule), partial(writing.delete_rule, actor, rule)
     accepted = Customer.objects.filter(listing=agent.pk, standing=Standing.ACCEPTED).select_related("organization")
     for buyer in (each.organization for each in (accepted if spec.drive_thru else ())):

@@ -277,6 +277,7 @@ class MemberSpec(MemberChanges):
 
 class OrganizationChanges(Spec):
     name: Name | None = None
+    require_two_factor: bool | None = None
     members: list[MemberSpec] | None = None
     agents: list[AgentSpec] | None = None
     budgets: list[BudgetSpec] | None = None

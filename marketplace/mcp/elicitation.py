@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 from django.core import signing
 from mcp import types
@@ -77,7 +78,7 @@ def awaited_approval(actor: Principal, call: CallJSON) -> Question | None:
     """The approval that this call waits for, if it is in the operator's own inbox."""
     member = accounts.own_membership(actor) if call["waiting_on"] == "approval" else None
     inbox = access.inbox(Principal.person(member)) if member else Question.objects.none()
-    return inbox.filter(call=call["id"]).exclude(gate="").first()
+    return inbox.filter(call=UUID(call["id"])).exclude(gate="").first()
 
 
 def link(actor: Principal, call: CallJSON, approval: Question) -> types.InputRequiredResult:
@@ -119,7 +120,7 @@ def _answers(items: list[Item], content: dict[str, Any]) -> Answers:
     found: dict[str, Any] = {}
     for item in items:
         chosen, other = content.get(item.id) if item.options else None, content.get(_other(item))
-        answer = {"selected": chosen if isinstance(chosen, list) else [chosen]} if chosen else {}
+        answer: dict[str, Any] = {"selected": chosen if isinstance(chosen, list) else [chosen]} if chosen else {}
         if answer := answer | ({"other": str(other)} if other not in (None, "") else {}):
             found[item.id] = answer
     return found

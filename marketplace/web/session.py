@@ -20,6 +20,7 @@ from marketplace.lib.errors import Refusal
 from marketplace.web import repeats
 
 View = Callable[..., HttpResponseBase]
+SET_UP_SECOND_FACTOR = "/accounts/2fa/totp/activate/"
 
 
 def memberships(request: HttpRequest) -> dict[str, Membership]:
@@ -27,9 +28,25 @@ def memberships(request: HttpRequest) -> dict[str, Membership]:
     kept = vars(request)
     if "memberships" not in kept:
         found = access.memberships(request.user) if request.user.is_authenticated else []
-        kept["memberships"] = {each.organization.slug: each for each in found}
+        kept["barred"] = {each.organization.slug: each for each in found if access.lacks_second_factor(each)}
+        kept["memberships"] = {each.organization.slug: each for each in found if each not in kept["barred"].values()}
     mine: dict[str, Membership] = kept["memberships"]
     return mine
+
+
+def barred(request: HttpRequest) -> dict[str, Membership]:
+    """Those that are left out of `memberships` until the reader has set up a second factor."""
+    memberships(request)
+    found: dict[str, Membership] = vars(request)["barred"]
+    return found
+
+
+def _ask_for_second_factor(request: HttpRequest, slug: str | None) -> HttpResponse | None:
+    """If this page is for an organization that requires one. `slug` is any that the path names."""
+    named = request.headers.get("Acting-For") or request.POST.get("acting_for") or request.GET.get("as") or slug
+    if barred(request) and (named in barred(request) or not memberships(request)):
+        return go(request, f"{SET_UP_SECOND_FACTOR}?{urlencode({'next': _here(request)})}")
+    return None
 
 
 def _page_organization(request: HttpRequest) -> str:
@@ -131,7 +148,27 @@ def public(view: View) -> View:
 
     @wraps(view)
     def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
+        if kwargs.get("org") in barred(request) and (asking := _ask_for_second_factor(request, kwargs["org"])):
+            return asking
         return _in_any_organization(view, request, kwargs)
+
+    return guarded
+
+
+def any_role(view: View) -> View:
+    """For `view(request, actor, ...)`. Even an auditor may post to it."""
+
+    @signed_in
+    @wraps(view)
+    def guarded(request: HttpRequest, user: object, **kwargs: Any) -> HttpResponseBase:
+        if asking := _ask_for_second_factor(request, kwargs.get("org")):
+            return asking
+        if actor := acting(request):
+            turns.belongs_to(actor.organization.pk)
+            return _in_any_organization(view, request, kwargs)
+        if memberships(request):
+            raise Refusal("forbidden", "This page was for an organization that you no longer act for. Reload it.")
+        return go(request, "/organizations/new/?" + urlencode({"next": _here(request)}))
 
     return guarded
 
@@ -139,15 +176,12 @@ def public(view: View) -> View:
 def member(view: View) -> View:
     """For `view(request, actor, ...)`."""
 
-    @signed_in
+    @any_role
     @wraps(view)
-    def guarded(request: HttpRequest, user: object, **kwargs: Any) -> HttpResponseBase:
-        if actor := acting(request):
-            turns.belongs_to(actor.organization.pk)
-            return _in_any_organization(view, request, kwargs)
-        if memberships(request):
-            raise Refusal("forbidden", "This page was for an organization that you no longer act for. Reload it.")
-        return go(request, "/organizations/new/?" + urlencode({"next": _here(request)}))
+    def guarded(request: HttpRequest, actor: Principal, **kwargs: Any) -> HttpResponseBase:
+        if request.method not in ("GET", "HEAD"):
+            actor.must_not_only_read()
+        return view(request, actor, **kwargs)
 
     return guarded
 
@@ -159,6 +193,18 @@ def manager(view: View) -> View:
     @wraps(view)
     def guarded(request: HttpRequest, actor: Principal, **kwargs: Any) -> HttpResponseBase:
         actor.must_manage()
+        return view(request, actor, **kwargs)
+
+    return guarded
+
+
+def auditor(view: View) -> View:
+    """Like `member`, for auditors, admins and owners."""
+
+    @member
+    @wraps(view)
+    def guarded(request: HttpRequest, actor: Principal, **kwargs: Any) -> HttpResponseBase:
+        actor.must_audit()
         return view(request, actor, **kwargs)
 
     return guarded

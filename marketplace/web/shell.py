@@ -35,6 +35,7 @@ class Shell:
         self.request = request
         self.demo = settings.DEMO
         self.sign_up = settings.SIGN_UP
+        self.has_sso = bool(settings.OIDC_URL)
 
     @cached_property
     def sign_up_is_open(self) -> bool:
@@ -47,6 +48,10 @@ class Shell:
     @cached_property
     def memberships(self) -> list[Membership]:
         return list(session.memberships(self.request).values())
+
+    @cached_property
+    def barred(self) -> list[Membership]:
+        return list(session.barred(self.request).values())
 
     @cached_property
     def section(self) -> str:

@@ -79,6 +79,7 @@ class AgentSocket(Socket):
         upstream = Upstream.objects.filter(agent=actor.agent, kind__in=kinds.names("dials_in")).first()
         if upstream is None or actor.call_id or upstream.pk != getattr(self, "_upstream", upstream).pk:
             raise unauthenticated()
+        actor.must_not_only_read()
         if actor.test:
             raise unauthenticated()  # It would be given live calls.
         self._upstream: Upstream = upstream

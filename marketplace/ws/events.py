@@ -51,7 +51,7 @@ class EventSocket(Socket):
         request.session = SessionStore(parse_cookie(self.headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME))
         user = get_user(request)
         if user.is_authenticated and links.is_same_origin(self.headers.get("origin", ""), self.headers.get("host", "")):
-            mine = {each.organization.slug: each for each in accounts.memberships(user)}
+            mine = {each.organization.slug: each for each in accounts.browser_memberships(user)}
             asked = self._query("organization")
             slug = asked or request.session.get("organization")
             if membership := mine.get(slug or "") or (None if asked else next(iter(mine.values()), None)):

@@ -1,6 +1,8 @@
 """Every REST route meets the same cast. A route that is missing from the table fails the last test."""
 
+import json
 import re
+from collections import defaultdict
 
 import pytest
 
@@ -61,6 +63,14 @@ TABLE = [
     ("GET", f"{ORG}/statements/{{month}}", None, managers(200)),
     ("GET", f"{ORG}/statements/{{month}}.csv", None, managers(200)),
     ("GET", f"{ORG}/audit", None, managers(200)),
+    ("GET", f"{ORG}/approvals", None, managers(200)),
+    ("GET", f"{ORG}/approvals.csv", None, managers(200)),
+    ("GET", f"{ORG}/customers/{{customer}}/export", None, managers(200)),
+    ("POST", f"{ORG}/customers/{{stranger}}/erase", None, managers(200)),
+    ("GET", f"{ORG}/domain", None, managers(404)),
+    ("POST", f"{ORG}/domain/check", None, managers(404)),
+    ("PUT", f"{ORG}/domain", {"domain": "no domain"}, managers(400)),
+    ("DELETE", f"{ORG}/domain", None, managers(204)),
     ("GET", f"{ORG}/notices", None, MEMBERS),
     ("DELETE", f"{ORG}/notices/{{notice}}", None, "204 404 403 404 404 404 401"),
     ("GET", f"{ORG}/agents", None, MEMBERS),
@@ -130,6 +140,7 @@ def test_every_route_against_the_whole_cast(world: World, cast):
         "org": world.seller,
         "agent": "desk",
         "customer": world.buyer,
+        "stranger": world.stranger().partition("/")[0],
         "target": "front",
         "colleague": "colleague",
         "call": call["id"],
@@ -150,6 +161,37 @@ def test_every_route_against_the_whole_cast(world: World, cast):
         # The owner goes last, so that the others meet each thing before it is removed.
         got = {role: cast[role].request(method, path.format(**values), json=body).status_code for role in CAST[::-1]}
         assert " ".join(str(got[role]) for role in CAST) == expected, f"{method} {path}"
+
+
+@pytest.mark.parametrize("who", ["auditor", "read-only key"])
+def test_whoever_only_reads_is_refused_every_change(world, who):
+    auditor = f"auditor@{world.seller}.example"
+    world.site.apply({"slug": world.seller, "members": [{"email": auditor, "role": "auditor"}]})
+    made = world.selling.ok("POST", f"/organizations/{world.seller}/keys", {"read_only": True})
+    reader = world.as_(f"{world.seller}/{auditor}") if who == "auditor" else Client(world.site, made["key"])
+    call = world.bot.call(world.desk, "order", {"quantity": 1}, wait=0)
+    values = defaultdict(lambda: 1, org=world.seller, agent="desk", call=call["id"], month="2027-03")
+    values["question"] = world.selling.question()["id"]
+    for method, path, body, _ in (row for row in TABLE if row[0] != "GET"):
+        body = body and {key: world.desk if value == "DESK" else value for key, value in body.items()}
+        assert reader.refused(method, path.format_map(values), body) == "forbidden", f"{method} {path}"
+    for path in ("/calls/{call}", f"{ORG}/audit", f"{ORG}/approvals", f"{ORG}/statements/{{month}}"):
+        reader.ok("GET", path.format_map(values))
+    with reader.socket() as socket:
+        socket.recv(10)
+        socket.send(json.dumps({"type": "question.answer", "id": values["question"], "decline": True}))
+        assert "forbidden" in socket.recv(10)
+    message = {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "Hello"}]}
+    for path, method, params in (
+        ("a2a", "SendMessage", {"message": message}),
+        ("mcp", "tools/call", {"name": "echo", "arguments": {}}),
+    ):
+        headers = {"Accept": "application/json, text/event-stream", "A2A-Version": "1.0"}
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        assert (
+            "forbidden" in reader.post(f"{world.site.url}/agents/{world.desk}/{path}", json=body, headers=headers).text
+        )
+    assert [(each["id"], each["waiting_on"]) for each in world.selling.all("/calls")] == [(call["id"], "approval")]
 
 
 def test_the_edges_against_the_whole_cast(world, cast):

@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 
 from accounts import access
-from accounts.models import Agent, Webhook
+from accounts.models import Agent, Role, Webhook
 from accounts.principals import Principal
 from delegation.actions import connections, removal
 from delegation.hosted import memories
@@ -121,7 +121,7 @@ def about(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
 def people(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     hold = int(agent.hold_seconds) if agent.hold_seconds % 1 == 0 else agent.hold_seconds
     form = People(posted(request), initial={**_people(agent), "hold_seconds": hold})
-    emails = sorted(actor.organization.memberships.values_list("user__email", flat=True))
+    emails = sorted(actor.organization.memberships.exclude(role=Role.AUDITOR).values_list("user__email", flat=True))
     for key in ("contacts", "operators"):
         form.fields[key].choices = [(each, each) for each in emails]  # type: ignore[attr-defined]
     return _edit(request, actor, agent, form, "People and questions")

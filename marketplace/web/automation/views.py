@@ -68,7 +68,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
 @pages.seen
 def show(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
     starter = starters.named(agent, kind, name)
-    context = _described(starter) | {"runs": _runs(actor, list(starters.history(starter)[:_SHOWN]))}
+    context: dict[str, Any] = _described(starter) | {"runs": _runs(actor, list(starters.history(starter)[:_SHOWN]))}
     if kind == TRIGGER:
         context |= {"url": triggers.url_of(starter), "sample": _sample(starter)}
     elif not starter.paused:

@@ -97,7 +97,7 @@ def _conversations(request: HttpRequest, actor: Principal, grant: policy.Grant) 
     rows = [
         {
             "id": call.conversation_id,
-            "title": call.message or call.capability,
+            "title": call.seen_by(actor.organization.pk).message or call.capability,
             "caller": _caller(actor, call),
             "channel": _CHANNELS.get(call.conversation.channel, call.conversation.channel),
             "at": call.created_at,

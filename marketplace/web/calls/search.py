@@ -76,8 +76,8 @@ def _newest(actor: Principal, form: Filters, before: UUID | None) -> tuple[list[
         chosen &= Q(pk__in=named.values("pk"))
     except ValueError:
         if query:
-            if access.newest(actor, chosen & Q(reference=query), None, 1):
-                return access.newest(actor, chosen & Q(reference=query), before, _PAGE + 1), False
+            if access.newest(actor, numbered := chosen & access.with_reference(actor, query), None, 1):
+                return access.newest(actor, numbered, before, _PAGE + 1), False
             is_behind = finding.is_behind() and finding.index_some(of=actor.organization)
             among = access.calls(actor).filter(chosen)
             return finding.newest(actor.organization, query, among, before, _PAGE + 1), is_behind

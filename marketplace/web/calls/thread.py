@@ -55,7 +55,7 @@ def _hosted_events(reader: Principal, calls: list[Call]) -> dict[UUID, list[Even
     events: dict[UUID, list[Event]] = defaultdict(list)
     hosted = [call for call in calls if call.hosted]
     for post in Entry.objects.filter(call__in=hosted, posted=True).defer("raw"):
-        events[post.call_id].append(Event(post.at, "post", post))
+        events[post.call_id].append(Event(post.at, "post", post.seen_by(reader.organization.pk)))
     served = [call for call in hosted if call.target_org_id == reader.organization.pk]
     for use in (
         ToolUse.objects.filter(entry__call__in=served).select_related("entry").defer("entry__raw").order_by("id")

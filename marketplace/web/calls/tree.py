@@ -144,7 +144,7 @@ def visible(reader: Principal) -> QuerySet[Call]:
 
 def flat(reader: Principal, rows: Iterable[Call]) -> list[Node]:
     """Each of these rows from `visible`, by itself."""
-    rows = list(rows)
+    rows = [row.seen_by(reader.organization.pk) for row in rows]
     hops = Hop.objects.filter(question__in=access.inbox(reader), via__in=[row.pk for row in rows])
     needs = {
         via: "needs_approval" if gate else "needs_answer" for via, gate in hops.values_list("via", "question__gate")
@@ -178,5 +178,5 @@ def chains(reader: Principal, root_ids: list[UUID]) -> dict[str, Node]:
     for node in nodes.values():
         node.cover = asked.get(node.call.get("covered_by", ""))
     for update in OrderUpdate.objects.filter(call__in=[row.pk for row in rows if row.latest_status]).order_by("id"):
-        nodes[str(update.call_id)].updates.append(update)
+        nodes[str(update.call_id)].updates.append(update.seen_by(reader.organization.pk))
     return nodes

@@ -1,6 +1,6 @@
 """How calls and questions stand, in sentences."""
 
-from delegation.engine.approvals import APPROVE
+from delegation.engine.decisions import APPROVE
 from delegation.shapes.calls import CallJSON
 from delegation.shapes.questions import Party, QuestionJSON
 from drivethru.protocol.questions import Item

@@ -18,8 +18,9 @@ from marketplace.web.paging import page_of
 def directory(request: HttpRequest, actor: Principal | None) -> HttpResponse:
     organization = actor.organization if actor else None
     query, tag = request.GET.get("q", "").strip(), search.clean_tag(request.GET.get("tag", ""))
-    filters = {"tag": tag} if tag else {}
-    found = search.directory(organization, tag)
+    domain = request.GET.get("domain", "").strip().lower()
+    filters = {name: value for name, value in (("tag", tag), ("domain", domain)) if value}
+    found = search.directory(organization, tag, domain)
     if request.GET.get("access") == Access.OPEN:
         found, filters["access"] = found.filter(access=Access.OPEN), Access.OPEN
     if (effect := request.GET.get("effect", "")) in EFFECTS:
@@ -36,7 +37,7 @@ def directory(request: HttpRequest, actor: Principal | None) -> HttpResponse:
             "is_bound": menu.listing.pk in bound,
             "effects": sorted({each.effect for each in menu.shown.values()}, key=strength),
         }
-        for menu, is_weak in search.menus(page.object_list, organization)
+        for menu, is_weak in search.menus(list(page), organization)
     ]
     tags = search.popular_tags(organization)
     context = {

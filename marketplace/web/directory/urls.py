@@ -1,11 +1,12 @@
 from django.urls import include, path
 
-from marketplace.web.directory import binding, changes, front, invitation, listing, logins, preferences
+from marketplace.web.directory import binding, changes, front, invitation, listing, logins, preferences, reporting
 
 _AGENT = [
     path("", listing.agent_page),
     path("listing/", listing.listing),
     path("request-access/", listing.request_access),
+    path("report/", reporting.report),
     path("bind/", binding.bind),
     path("bind/summary/", binding.summary),
     path("unbind/", binding.unbind),

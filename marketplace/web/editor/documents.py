@@ -22,7 +22,7 @@ _MOST_TO_EDIT = 200_000
 
 
 class Upload(Form):
-    files = files_field(
+    uploads = files_field(
         "Files", "Markdown, text, HTML, CSV, PDF or DOCX. Each is named after its file.", documents.ENDINGS
     )
     audience = audience_field()
@@ -43,7 +43,7 @@ def upload(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
     if form.is_valid():
         loaded: list[str] = []
         refused: list[str] = []
-        for file in form.cleaned_data["files"]:
+        for file in form.cleaned_data["uploads"]:
             try:
                 name = knowledge.name_in_use(agent, PurePath(file.name).stem)
                 if name in loaded or (

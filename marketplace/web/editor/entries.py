@@ -27,7 +27,7 @@ class SkillForm(EditForm):
 
 
 class SkillUpload(Form):
-    files = files_field("SKILL.md files", "Each starts with a header that gives its name and description.", (".md",))
+    uploads = files_field("SKILL.md files", "Each starts with a header that gives its name and description.", (".md",))
     audience = audience_field()
     replace = forms.BooleanField(label="Replace a skill that has the same name", required=False)
 
@@ -101,7 +101,7 @@ def upload_skill(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRe
     if form.is_valid():
         given, loaded, refused = form.cleaned_data, [], []
         with revisions.as_one():
-            for number, file in enumerate(given["files"], 1):
+            for number, file in enumerate(given["uploads"], 1):
                 try:
                     parsed = validation.parse(setup.Skill, headers.skill(file.read()) | {"audience": given["audience"]})
                     if not given["replace"]:

@@ -8,10 +8,11 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import QueryDict
 
+from accounts.models import Organization, Role
 from accounts.principals import Principal
 from delegation import access
 from delegation.engine import covering
-from delegation.models import Connection, Hop, Question
+from delegation.models import UNKNOWN, Connection, Hop, Question
 from delegation.models.questions import holding
 from delegation.money import budgets, periods
 from delegation.money.budgets import Standing
@@ -40,6 +41,8 @@ class Card:
     away: set[str]
     budgets: list[Standing]
     """Those that would count the price that it asks about."""
+    domain: str
+    """The one that the other organization has proved, if any."""
     posted: QueryDict | None = None
 
     @property
@@ -48,7 +51,8 @@ class Card:
 
     @property
     def may_answer(self) -> bool:
-        return self.row.is_open and bool(self.reached_by or (self.reader.manages and self.question["path"]))
+        is_theirs = self.reached_by or (self.reader.manages and self.question["path"])
+        return self.row.is_open and bool(is_theirs) and not self.reader.only_reads
 
     @property
     def may_forward(self) -> bool:
@@ -121,9 +125,15 @@ class Card:
         return words.outcome(self.reader, self.question, self.call)
 
 
+def _other_party(reader: Principal, row: Question, question: QuestionJSON) -> str:
+    """The organization that asks or, at the calling side's gate, the one that would be called."""
+    slug = (row.call.target_address if row.gate == "caller" else question["asked_by"]).partition("/")[0]
+    return "" if slug in (reader.organization.slug, UNKNOWN) else slug
+
+
 def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> list[Card]:
     """The questions must be ones that `delegation.access` gave this reader."""
-    rows = loaded(questions)
+    rows = [row.seen_by(reader.organization.pk) for row in loaded(questions)]
     shown = {row.pk: shape(reader, row) for row in rows}
     seen = access.calls(reader).filter(pk__in=[each["call_id"] for each in shown.values()])
     calls = {call["id"]: call for call in calls_json(reader, seen.select_related("caller_user"))}
@@ -132,7 +142,9 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
     keepers = habits.keepers(reader, waiting)
     usual = habits.usual_answers(reader, waiting, keepers)
     members = list(reader.organization.memberships.select_related("user").order_by("user__email")) if waiting else []
-    colleagues = [each.user.email for each in members if each.user != reader.user]
+    colleagues = [each.user.email for each in members if each.user != reader.user and each.role != Role.AUDITOR]
+    others = {row.pk: _other_party(reader, row, shown[row.pk]) for row in waiting}
+    domains = dict(Organization.objects.filter(slug__in=others.values()).values_list("slug", "domain"))
     away = {each.user.email for each in members if each.is_away}
     on_day = cache(partial(budgets.standings, reader.organization.pk))
 
@@ -156,6 +168,7 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
             usual=usual.get(row.pk, {}),
             colleagues=colleagues,
             away=away,
+            domain=domains.get(others.get(row.pk, ""), ""),
         )
         for row in rows
     ]

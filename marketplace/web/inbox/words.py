@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from accounts.principals import Principal
-from delegation.engine.approvals import APPROVE
+from delegation.engine.decisions import APPROVE
 from delegation.models import Hop
 from delegation.shapes.calls import CallJSON
 from delegation.shapes.questions import Party, PathEntry, QuestionJSON

@@ -1,5 +1,4 @@
 import json
-from collections.abc import Iterator
 
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -7,7 +6,7 @@ from django.shortcuts import render
 
 from accounts.models import AuditEntry
 from accounts.principals import Principal
-from marketplace.lib import sheets, turns
+from marketplace.lib import sheets
 from marketplace.web import session
 from marketplace.web.paging import page_of_history
 
@@ -20,26 +19,21 @@ def _entries(request: HttpRequest, actor: Principal) -> QuerySet[AuditEntry]:
     return found
 
 
-def _in_batches(entries: QuerySet[AuditEntry]) -> Iterator[AuditEntry]:
-    batch = list(entries[:1000])
-    while batch:
-        yield from batch
-        turns.rest()
-        batch = list(entries.filter(pk__lt=batch[-1].pk)[:1000])
-
-
-@session.manager
+@session.auditor
 def index(request: HttpRequest, actor: Principal) -> HttpResponse:
     page = page_of_history(request, _entries(request, actor))
     rows = [(each.action.replace(".", " "), each) for each in page]
     return render(request, "settings/audit.html", {"tab": "audit", "page": page, "rows": rows})
 
 
-@session.manager
+@session.auditor
 def export(request: HttpRequest, actor: Principal) -> HttpResponse:
     def cells(each: AuditEntry) -> tuple[str, ...]:
         detail = json.dumps(each.detail, ensure_ascii=False) if each.detail else ""
         return each.at.isoformat(timespec="seconds"), each.actor, each.action, each.subject, detail
 
-    columns, rows = ["at", "actor", "action", "subject", "detail"], map(cells, _in_batches(_entries(request, actor)))
+    columns, rows = (
+        ["at", "actor", "action", "subject", "detail"],
+        map(cells, sheets.newest_first(_entries(request, actor))),
+    )
     return sheets.download(f"{actor.organization.slug}-audit.csv", columns, rows)

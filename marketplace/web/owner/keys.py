@@ -12,6 +12,8 @@ from marketplace.web.confirming import confirm
 from marketplace.web.forms import Form, posted
 from marketplace.web.paging import page_of
 
+_SPANS = {1: "a day", 7: "a week", 30: "30 days", 90: "90 days", 365: "a year"}
+
 
 class NewKey(Form):
     name = forms.CharField(
@@ -21,6 +23,16 @@ class NewKey(Form):
         label="Acts as",
         required=False,
         help_text="An agent's key calls what that agent may call. A personal key can do all that you can.",
+    )
+    expires_in = forms.TypedChoiceField(
+        label="Expires",
+        required=False,
+        coerce=int,
+        empty_value=None,
+        choices=[("", "Never"), *((days * 86_400, f"After {words}") for days, words in _SPANS.items())],
+    )
+    read_only = forms.BooleanField(
+        label="Read-only", required=False, help_text="It can read, and can change, call and answer nothing."
     )
     test = forms.BooleanField(
         label="A test key",
@@ -35,22 +47,24 @@ def index(request: HttpRequest, actor: Principal) -> HttpResponse:
     return render(request, "settings/keys.html", {"tab": "keys", "page": page})
 
 
-@session.member
+@session.any_role
 def create(request: HttpRequest, actor: Principal) -> HttpResponse:
     form = NewKey(posted(request), initial={"agent": request.GET.get("agent")})
     agents = access.agents(actor).values_list("slug", "address") if actor.manages else []
     form.fields["agent"].choices = [("", f"You ({actor.user})"), *agents]  # type: ignore[attr-defined]
+    if actor.only_reads:
+        del form.fields["read_only"], form.fields["test"]
     if form.is_valid():
-        slug = form.cleaned_data["agent"]
+        slug = form.cleaned_data.pop("agent")
         holder = access.agent(actor, slug) if slug else access.member(actor, str(actor.user))
-        key, text = keys.create_key(actor, holder, name=form.cleaned_data["name"], test=form.cleaned_data["test"])
+        key, text = keys.create_key(actor, holder, **form.cleaned_data)
         example = f'curl {links.absolute("/api/v1/targets")} -H "Authorization: Bearer {text}"'
         # No redirect: the key would have to be stored where the server could read it.
         return render(request, "settings/key_created.html", {"key": key, "secret": text, "example": example})
     return render(request, "settings/key_new.html", {"form": form}, status=form.status)
 
 
-@session.member
+@session.any_role
 def revoke(request: HttpRequest, actor: Principal, prefix: str) -> HttpResponse:
     key = get_object_or_404(keys.visible_keys(actor), prefix=prefix)
     if request.method == "POST":

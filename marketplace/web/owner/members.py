@@ -2,6 +2,7 @@
 
 from django import forms
 from django.contrib import messages
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.template.defaultfilters import pluralize
@@ -20,6 +21,7 @@ from marketplace.web.paging import page_of
 from marketplace.web.typed_fields import DayField
 
 _ROLES = {
+    Role.AUDITOR: "Reads calls, approvals, statements and the audit log. Changes, calls and answers nothing.",
     Role.MEMBER: "Calls agents, sees calls and answers the questions that reach them.",
     Role.ADMIN: "Also manages agents, members, keys and settings.",
     Role.OWNER: "Also appoints owners, and can delete the organization.",
@@ -49,7 +51,11 @@ class Removal(Form):
                 required=False,
             )
         if actor.manages and (agents := ", ".join(each.slug for each in members.operated_only_by(member))):
-            others = member.organization.memberships.exclude(pk=member.pk).select_related("user").order_by("id")
+            others = (
+                member.organization.memberships.exclude(Q(pk=member.pk) | Q(role=Role.AUDITOR))
+                .select_related("user")
+                .order_by("id")
+            )
             self.fields["successor"] = field = forms.ModelChoiceField(
                 others,
                 label=f"Who operates {agents} from now on?",
@@ -88,7 +94,7 @@ def _away_form(request: HttpRequest, member: Membership) -> Away:
     deputy = member.deputy if member.is_away else None
     initial = {"until": member.away_until, "deputy": deputy.user.email} if deputy else {}
     form = Away(None if "set_role" in request.POST else posted(request), initial=initial)
-    colleagues = member.organization.memberships.exclude(pk=member.pk).order_by("user__email")
+    colleagues = member.organization.memberships.exclude(Q(pk=member.pk) | Q(role=Role.AUDITOR)).order_by("user__email")
     emails = colleagues.values_list("user__email", flat=True)
     form.fields["deputy"].widget.choices = [("", "Choose a colleague"), *((each, each) for each in emails)]
     return form
@@ -118,7 +124,7 @@ def detail(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
     return render(request, "settings/member.html", context, status=max(role.status, away.status))
 
 
-@session.member
+@session.any_role
 def remove(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
     member = _member(actor, pk)
     form = Removal(request, actor, member)

@@ -28,8 +28,13 @@ class NewOrganization(Form):
     )
 
 
-class Rename(EditForm):
+class General(EditForm):
     name = forms.CharField(label="Name", help_text="Shown on your listings and invitations.")
+    require_two_factor = forms.BooleanField(
+        label="Require two-factor sign-in",
+        required=False,
+        help_text="A member without it, you included, must set it up before opening a page. Keys go on working.",
+    )
 
 
 @session.signed_in
@@ -48,11 +53,13 @@ def create(request: HttpRequest, user: User) -> HttpResponse:
 
 @session.manager
 def general(request: HttpRequest, actor: Principal) -> HttpResponse:
-    form = Rename(posted(request), initial={"name": actor.organization.name})
+    initial = {"name": actor.organization.name, "require_two_factor": actor.organization.require_two_factor}
+    form = General(posted(request), initial=initial)
     if form.is_valid():
         with form.refusals():
             listings.rename_publisher(actor, name=form.cleaned_data["name"])
-            messages.success(request, "The name is saved.")
+            organizations.require_two_factor(actor, form.cleaned_data["require_two_factor"])
+            messages.success(request, "The changes are saved.")
             return redirect(request.path)
     return render(request, "settings/organization.html", {"form": form, "tab": "organization"}, status=form.status)
 
@@ -67,6 +74,7 @@ def _what_stops(actor: Principal) -> list[str]:
         f"{found.open_calls} open call{pluralize(found.open_calls, ' is,s are')} canceled.": found.open_calls,
         f"{keys} key{pluralize(keys, ' stops,s stop')} working.": keys,
         f"{people} member{pluralize(people, ' loses,s lose')} access.": people,
+        "Its audit log and approvals are erased, and so is each call that no other organization keeps.": True,
         f"Nobody can use the short name {organization.slug} again.": True,
     }
     return [sentence for sentence, applies in stops.items() if applies]

@@ -10,7 +10,7 @@ from allauth.account.models import EmailAddress
 from allauth.core import context
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.mfa.models import Authenticator
-from allauth.mfa.signals import authenticator_added
+from allauth.mfa.signals import authenticator_added, authenticator_removed
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash, user_logged_out
@@ -122,6 +122,11 @@ def _close_sockets(request: HttpRequest, user: User | None, **_: Any) -> None:
     if user:
         request.session.delete()  # Django deletes it only after this signal, and the sockets must find it gone.
         revoking.recheck_person(user)
+
+
+@receiver(authenticator_removed)
+def _leave_organizations_that_require_one(user: User, **_: Any) -> None:
+    revoking.recheck_person(user)
 
 
 @receiver(authenticator_added)

@@ -46,7 +46,9 @@ class Filters(Form):
         ours, orders = Q(caller_org=actor.organization), Q(is_order=True, test=False)
         found = {"": orders, "bought": orders & ours, "sold": orders & ~ours, "unsettled": UNSETTLED}
         reference = self.cleaned_data["reference"]
-        return found[self.cleaned_data["show"]] & (Q(reference__icontains=reference) if reference else Q())
+        return found[self.cleaned_data["show"]] & (
+            access.with_reference(actor, reference, "icontains") if reference else Q()
+        )
 
 
 @require_safe
@@ -56,7 +58,7 @@ def index(request: HttpRequest, actor: Principal) -> HttpResponse:
     ids = []
     if form.is_valid():  # A whole number is found through its index, and only a part of one by reading the orders.
         whole = form.cleaned_data["reference"]
-        is_whole = whole and access.newest(actor, Q(reference=whole), None, 1)
+        is_whole = whole and access.newest(actor, access.with_reference(actor, whole), None, 1)
         ids = access.newest(actor, form.chosen(actor) & (Q(reference=whole) if is_whole else Q()), before, _PAGE + 1)
     context = {"tab": "orders", "form": form, "nodes": tree.listed(actor, ids[:_PAGE])}
     context |= {"older": ids[_PAGE - 1] if ids[_PAGE:] else None}

@@ -15,7 +15,7 @@ from marketplace.web import session
 
 
 @require_safe
-@session.manager
+@session.auditor
 def index(request: HttpRequest, actor: Principal) -> HttpResponse:
     today = periods.day_of(timezone.now())
     month = periods.month(request.GET.get("month") or f"{today:%Y-%m}")
@@ -34,6 +34,6 @@ def index(request: HttpRequest, actor: Principal) -> HttpResponse:
 
 
 @require_safe
-@session.manager
+@session.auditor
 def download(request: HttpRequest, actor: Principal, month: str) -> HttpResponse:
     return statements.as_csv(actor, periods.month(month))

@@ -5,13 +5,14 @@ from typing import Any
 
 from allauth.account.decorators import secure_admin_login
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.html import format_html
 
 from accounts.models import Organization
 from delegation.actions import moderation
-from drivethru.models import Listing
+from drivethru.models import Listing, Report
 
 
 class Site(admin.AdminSite):
@@ -53,7 +54,7 @@ class Moderated(admin.ModelAdmin):  # type: ignore[type-arg]
 
 @admin.register(Organization, site=site)
 class Organizations(Moderated):
-    list_display = fields = ("slug", "name", "suspended", "created_at")
+    list_display = fields = ("slug", "name", "domain", "suspended", "created_at")
     list_filter = ("suspended",)
     search_fields = ("slug", "name", "memberships__user__email")
     actions = ("suspend", "reinstate")
@@ -91,3 +92,35 @@ class Listings(Moderated):
     @admin.action(description="Restore")
     def restore(self, request: HttpRequest, rows: QuerySet[Listing]) -> None:
         self.apply(request, rows, moderation.set_taken_down, False)
+
+
+@admin.register(Report, site=site)
+class Reports(Moderated):
+    list_display = ("__str__", "reason", "summary", "reporter_email", "at", "status")
+    fields = ("listing", "reason", "details", "reporter_email", "at", "status", "closed_by")
+    list_filter = ("status", "reason")
+    search_fields = ("agent__address", "reporter__email")
+    actions = ("take_down", "dismiss")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Report]:
+        """The open ones come first, and the oldest of those."""
+        found = Report.objects.select_related("agent", "reporter").alias(is_open=Q(status=Report.Status.OPEN))
+        return found.order_by("-is_open", "id")
+
+    def summary(self, report: Report) -> str:
+        return report.details[:120]
+
+    def listing(self, report: Report) -> str:
+        return format_html('<a href="/admin/drivethru/listing/{}/">{}</a>', report.agent_id, report.agent)
+
+    @admin.display(description="Reporter")
+    def reporter_email(self, report: Report) -> str:
+        return report.reporter.email
+
+    @admin.action(description="Take the listing down")
+    def take_down(self, request: HttpRequest, rows: QuerySet[Report]) -> None:
+        self.apply(request, rows, moderation.close_report, True)
+
+    @admin.action(description="Dismiss")
+    def dismiss(self, request: HttpRequest, rows: QuerySet[Report]) -> None:
+        self.apply(request, rows, moderation.close_report, False)

@@ -1,0 +1,160 @@
+"""Erasing a customer's words, and what a deleted organization leaves. Ids, times, amounts and approvers stay.
+
+Each step can be taken again, so an erasure that was cut off is finished by asking once more.
+"""
+
+import json
+import re
+from collections import defaultdict
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from accounts import audit, notices
+from accounts.models import AuditEntry, Letter, Organization
+from accounts.principals import Principal
+from delegation import access
+from delegation.actions.blanking import Blanking
+from delegation.actions.holdings import Holdings
+from delegation.models import (
+    ERASED,
+    OPEN,
+    Call,
+    Charge,
+    Decision,
+    Delivery,
+    OrderUpdate,
+    Question,
+    RefusedCall,
+    Spend,
+    StandingApproval,
+)
+from delegation.models.erasable import without_rule_words
+from delegation.money import ledger
+from delegation.rules import writing
+from delegation.shapes.calls import call_json
+from delegation.shapes.orders import update_json
+from delegation.shapes.questions import question_json
+from drivethru.models import CustomerInvitation
+from marketplace.lib import bounds, db, sheets
+from marketplace.lib.errors import Refusal
+
+_UNFINISHED = OPEN | Q(due_at__isnull=False)
+_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def open_calls(held: Holdings) -> int:
+    return held.calls.filter(_UNFINISHED).count()
+
+
+def erase(actor: Principal, slug: str) -> int:
+    """Returns how many calls it concerned."""
+    actor.must_own()
+    held = Holdings.of(actor, slug)
+    if count := open_calls(held):
+        are = "call by or for {} is" if count == 1 else "calls by or for {} are"
+        words = f"{count:,} {are.format(held.customer)} still open, so nothing was erased. Let it end, or cancel it."
+        raise Refusal("calls_open", words)
+    ended, blanking = held.calls.exclude(_UNFINISHED), Blanking(held.holder)
+    count, ids = ended.count(), set(map(str, blanking.calls(ended)))
+    blanking.charges(Charge.objects.filter(seller=held.holder, buyer=held.customer))  # Their calls may be gone.
+    _decisions(held.decisions)
+    _ledger(held)
+    _queued(held.holder, ids)
+    with transaction.atomic():
+        _set_up(actor, held)
+        for notice in held.holder.notices.all():
+            if notice.subject in ids or notice.subject == held.customer.slug:
+                notices.clear(notice.agent or held.holder, notice.kind, notice.subject)
+    _audit_log(held, ids)
+    audit.record(actor, "customer.erased", held.customer, calls=count)
+    return count
+
+
+def _decisions(decisions: QuerySet[Decision]) -> None:
+    decisions.update(arguments=None, message=None, note=None)
+    for each in sheets.newest_first(decisions.filter(by__contains='"rule"')):
+        decisions.filter(pk=each.pk).update(by=without_rule_words(each.by))
+
+
+def _set_up(actor: Principal, held: Holdings) -> None:
+    """A rule whose bounds name values goes whole, since without them it would approve more."""
+    held.preferences.delete()
+    held.terms.update(request_note="", reference="", arguments={})
+    CustomerInvitation.objects.filter(listing__agent__organization=held.holder).exclude(used_at=None).update(terms={})
+    RefusedCall.objects.filter(access.naming("caller", held.customer.slug), agent__organization=held.holder).delete()
+    for rule in held.rules:
+        if any("equals" in bound or "one_of" in bound for bound in rule.when.values()):
+            writing.delete_rule(actor, rule)
+
+
+def _ledger(held: Holdings) -> None:
+    """Each line keeps the sums that limits count, so an erasure frees no allowance."""
+    paths: dict[int, set[str]] = defaultdict(set)
+    for rule in StandingApproval.objects.filter(agent__organization=held.holder, limit__isnull=False):
+        paths[rule.agent_id] |= set(rule.limit.get("sum", {}))
+    lines = Spend.objects.filter(access.naming("asked_by", held.customer.slug), agent__organization=held.holder)
+    for line in sheets.newest_first(lines):
+        sums = {path: str(bounds.total(ledger.as_recorded(line), path) or 0) for path in paths[line.agent_id]}
+        totals: dict[str, Any] = (line.totals or {"calls": 1, "sum": sums}) | {"when": {}}
+        lines.filter(pk=line.pk).update(facts={}, totals=totals)
+
+
+def _queued(organization: Organization, ids: set[str]) -> None:
+    """A webhook still gets each delivery, without the words. A push or a letter would have nothing left to say."""
+    for delivery in sheets.newest_first(Delivery.objects.filter(webhook__organization=organization)):
+        assert delivery.webhook is not None
+        reader, body = Principal(organization, delivery.webhook.agent), delivery.body
+        if (body.get("call") or {}).get("id") in ids:
+            body["call"] = call_json(reader, Call.objects.get(pk=body["call"]["id"]))
+        elif (body.get("question") or {}).get("id") in ids:
+            body["question"] = question_json(reader, Question.objects.get(pk=body["question"]["id"]))
+        elif "update" in body and body["call_id"] in ids:
+            body["update"] = update_json(OrderUpdate.objects.get(pk=body["update"]["id"]))
+        else:
+            continue
+        Delivery.objects.filter(pk=delivery.pk).update(body=body)
+    people = organization.memberships.values("user")
+    for push in Delivery.objects.filter(device__user__in=people):
+        if push.body["id"] in ids and push.body.get("organization") == organization.slug:
+            push.delete()
+    for letter in Letter.objects.filter(to__in=organization.memberships.values("user__email")):
+        if ids.intersection(_ID.findall(letter.body)):
+            letter.delete()
+
+
+def _blanked(entry: AuditEntry, slug: str, ids: set[str]) -> dict[str, Any]:
+    """The columns to change, if this entry can quote the customer."""
+    detail, family = entry.detail, entry.action.partition(".")[0]
+    if detail.get("question") in ids:
+        return {"subject": ERASED}
+    if family == "notice" and (detail.get("about") in ids or detail.get("about") == slug):
+        return {"detail": detail | {"text": ERASED}}
+    is_rule = family == "standing_approval" and re.search(rf"\b(When|for) {re.escape(slug)}[ /,]", json.dumps(detail))
+    if is_rule or (family == "preference" and detail.get("customer") == slug):
+        return {"detail": {"text": ERASED}}
+    return {}
+
+
+def _audit_log(held: Holdings, ids: set[str]) -> None:
+    for entry in sheets.newest_first(held.holder.audit.all()):
+        if values := _blanked(entry, held.customer.slug, ids):
+            AuditEntry.objects.filter(pk=entry.pk).update(**values)
+
+
+def empty_deleted() -> None:
+    """Erases what only a deleted organization could read. One with a call that has yet to end is looked at again."""
+    for organization in Organization.objects.filter(deleted=True, is_emptied=False):
+        theirs = Call.objects.filter(Q(caller_org=organization) | Q(target_org=organization))
+        has_unfinished, blanking = theirs.filter(_UNFINISHED).exists(), Blanking(organization)
+        if has_unfinished and not organization.audit.exclude(action="organization.deleted").exists():
+            continue  # The rest is done already.
+        with db.aside():
+            blanking.calls(theirs.exclude(_UNFINISHED))
+        blanking.charges(Charge.objects.filter(Q(buyer=organization) | Q(seller=organization)))
+        Decision.objects.filter(organization=organization).delete()
+        Spend.objects.filter(agent__organization=organization).delete()
+        organization.notices.all().delete()
+        organization.audit.exclude(action="organization.deleted").delete()
+        Organization.objects.filter(pk=organization.pk).update(is_emptied=not has_unfinished)

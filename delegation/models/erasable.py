@@ -1,0 +1,53 @@
+"""Rows that one organization can erase for itself, while another keeps its own record of them."""
+
+from copy import copy
+from typing import Any, Self
+
+from django.db import models
+from django.db.models import Q
+
+from marketplace.lib.fields import JSONText, Text
+
+ERASED = "[erased]"
+
+
+def erased_by(organization_id: int) -> Q:
+    return Q(erasers__contains=f" {organization_id} ")
+
+
+class Erasable(models.Model):
+    """Erasing blanks the columns themselves, so whoever does not ask for `seen_by` can only read too little."""
+
+    # The ids of the organizations that have erased it, with a space on each side of each.
+    erasers = Text(blank=True, default="")
+    # What the blanked columns held, for as long as an organization that has not erased it can read it.
+    kept = JSONText(null=True)
+
+    class Meta:
+        abstract = True
+
+    def blanks(self) -> dict[str, Any]:
+        """Each column that can hold words, with what is left of it after an erasure."""
+        raise NotImplementedError
+
+    def is_erased_by(self, organization_id: int) -> bool:
+        return f" {organization_id} " in self.erasers
+
+    def seen_by(self, organization_id: int) -> Self:
+        """The row as that organization has it. It is only for reading."""
+        if not self.erasers:
+            return self
+        seen = copy(self)
+        if not self.is_erased_by(organization_id):
+            blanks = self.blanks()  # A column that has been written since keeps its newer value.
+            vars(seen).update(
+                {name: old for name, old in (self.kept or {}).items() if getattr(self, name) == blanks[name]}
+            )
+        elif hasattr(seen, "reference"):
+            seen.reference = None  # Its column stays, since the other side looks orders up by it.
+        return seen
+
+
+def without_rule_words(by: dict[str, Any] | None) -> dict[str, Any] | None:
+    """A rule's bounds can quote the customer."""
+    return by and {key: ERASED if key in ("words", "rule") and isinstance(to, str) else to for key, to in by.items()}

@@ -1,0 +1,95 @@
+"""The operator's single sign-on. An account is found by the address that the provider has verified, and by no other."""
+
+import logging
+from typing import Any, NoReturn
+
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth import logout
+from django.db import transaction
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+from django.utils.http import urlencode
+
+from accounts.actions import people
+from accounts.models import Invitation, User
+from accounts.names import clean_email
+from drivethru.models import CustomerInvitation
+from marketplace.lib import db
+from marketplace.lib.errors import Refusal
+from marketplace.web import session
+from marketplace.web.signin.links import sign_in
+
+log = logging.getLogger(__name__)
+
+
+def _turned_away(request: HttpRequest, why: str, onward: str) -> HttpResponse:
+    messages.error(request, why)
+    return redirect("/accounts/login/" + (f"?{urlencode({'next': onward})}" if onward else ""))
+
+
+def _failed(request: HttpRequest, error: Exception, onward: str) -> HttpResponse:
+    log.warning("Single sign-on failed. Check the DRIVETHRU_OIDC_ settings. %s: %.300s", type(error).__name__, error)
+    words = "The sign-in service could not be reached, or refused this site. Try again, or tell whoever runs the site."
+    return _turned_away(request, words, onward)
+
+
+def _may_sign_up(email: str) -> bool:
+    waiting = {"email": email, "used_at": None, "expires_at__gt": timezone.now()}
+    is_invited = any(each.objects.filter(**waiting).exists() for each in (Invitation, CustomerInvitation))
+    return settings.SIGN_UP == "open" or (settings.SIGN_UP == "invitation" and is_invited)
+
+
+@transaction.atomic
+def _account(addresses: list[Any]) -> User:
+    if not (addresses and addresses[0].verified):
+        words = "The sign-in service has not verified your email address, so it cannot sign you in here."
+        raise Refusal("forbidden", f"{words} Verify it there, or use a password.")
+    email = clean_email(addresses[0].email)
+    user = User.objects.filter(email=email).first()
+    if user is None and not _may_sign_up(email):
+        raise Refusal("forbidden", f"{email} has no account here. Ask an owner or admin of your organization.")
+    user = user or User.objects.create_user(email)
+    people.disown_if_unproven(user)
+    people.prove_address(user)
+    return user
+
+
+class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> NoReturn:
+        onward = sociallogin.get_redirect_url(request) or ""
+        try:
+            user = _account(sociallogin.email_addresses)
+        except Refusal as refusal:
+            raise ImmediateHttpResponse(_turned_away(request, refusal.detail, onward)) from None
+        if request.user.is_authenticated and request.user != user:
+            logout(request)
+        raise ImmediateHttpResponse(sign_in(request, user, onward or "/"))
+
+    def on_authentication_error(
+        self, request: HttpRequest, provider: Any, error: Any = None, exception: Any = None, extra_context: Any = None
+    ) -> NoReturn:
+        onward = ((extra_context or {}).get("state") or {}).get("next", "")
+        words = "Single sign-on was canceled, refused or took too long. Try again."
+        raise ImmediateHttpResponse(
+            _failed(request, exception, onward) if exception else _turned_away(request, words, onward)
+        )
+
+
+def step(request: HttpRequest, name: str, provider_id: str) -> HttpResponse:
+    """allauth's `login` or `callback` view. Each waits for the provider, which may be down or set up wrongly."""
+    if not settings.OIDC_URL:
+        raise Http404
+    from allauth.socialaccount.providers.openid_connect import views
+
+    if name == "login" and request.method != "POST":
+        return redirect("/accounts/login/")
+    db.let_go()
+    try:
+        response: HttpResponse = getattr(views, name)(request, provider_id)
+    except (OSError, KeyError) as error:
+        return _failed(request, error, session.next_path(request, ""))
+    return response
