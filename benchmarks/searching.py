@@ -104,8 +104,8 @@ def knowledge(echo: Gateway) -> str:
 
 
 async def schedules(echo: Gateway) -> str:
-    yearly = [{"name": f"s{n}", "cron": "0 0 29 2 *", "target": "seller/echo", "message": "Hello"} for n in range(100)]
-    agents = [{"slug": f"a{n}", "schedules": yearly} for n in range(100)]
+    yearly = [{"name": f"s{n}", "cron": "0 0 29 2 *", "target": "hop1", "message": "Hello"} for n in range(100)]
+    agents = [{"slug": f"a{n}", "connections": [{"agent": "hop1"}], "schedules": yearly} for n in range(100)]
     with group() as site:
         gateway, manifest, shares = gateways.ours(site, echo), site.folder / "schedules.yaml", []
         for listed in ([], agents):

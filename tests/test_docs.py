@@ -1,9 +1,12 @@
 """The manual's snippets run: manifests are applied, and programs and commands are run against the demo."""
 
+import inspect
 import os
 import re
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 
@@ -22,6 +25,8 @@ from tests.support.site import ROOT
 pytestmark = pytest.mark.once
 _MEMBERS = (FunctionType, property, classmethod)
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+TUTORIALS = sorted(ROOT.glob("docs/tutorials/*.md"))
 
 
 def blocks(language, pages=PAGES):
@@ -83,6 +88,46 @@ def test_the_readmes_commands_publish_an_agent(shop, upstreams, tmp_path):
             shell.kill()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.stem)
+def test_a_tutorials_commands_print_what_it_shows(page, tmp_path):
+    """A block of text has parts of what the commands before it print, spaces aside."""
+    steps = re.findall(r"```sh\n(.*?)```(?:\n\n```text\n(.*?)```)?", page.read_text(), re.DOTALL)
+    script = "echo NEXT-STEP\n".join(code for code, _ in steps).replace("8000", str(free_port()))
+    env = {"PATH": os.environ["PATH"], "TMPDIR": str(tmp_path), "DRIVETHRU_SEARCH_MODEL": "none"}
+    with (tmp_path / "out").open("w") as out:
+        shell = subprocess.Popen(["bash", "-ec", script], cwd=ROOT, env=env, stdout=out, stderr=out, process_group=0)
+    try:
+        assert shell.wait(300) == 0, (tmp_path / "out").read_text()
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+    for (_, shown), printed in zip(steps, (tmp_path / "out").read_text().split("NEXT-STEP"), strict=True):
+        assert [line for line in shown.splitlines() if line.replace(" ", "") not in printed.replace(" ", "")] == [], (
+            printed
+        )
+
+
+def test_the_reference_has_each_methods_parameters():
+    for name, section in re.findall(
+        r"## (\w+)\n(.*?)(?=\n## )", (ROOT / "docs/python-reference.md").read_text(), re.DOTALL
+    ):
+        shown = {method: re.findall(r"\w+", given) for method, given in re.findall(r"`([a-z_]+)\(([^`]*)\)`", section)}
+        owner = getattr(sdk, name)
+        for method in (each for each, value in vars(owner).items() if isinstance(value, (FunctionType, classmethod))):
+            taken = [each for each in inspect.signature(getattr(owner, method)).parameters if each != "self"]
+            assert method.startswith("_") or shown[method] == taken, f"{name}.{method}"
+
+
+def test_troubleshooting_quotes_real_messages():
+    folders = ("accounts", "delegation", "drivethru", "marketplace", "templates")
+    source = "".join(
+        file.read_text() for each in folders for kind in ("py", "html") for file in (ROOT / each).rglob(f"*.{kind}")
+    )
+    quoted = re.findall(r"“(.*?)”", (ROOT / "docs/troubleshooting.md").read_text())
+    assert quoted and [each for each in quoted if each not in source] == []
+
+
 def test_every_make_target_that_is_named_exists():
     named = {name for page in PAGES for name in re.findall(r"(?m)(?:^|`)make ([a-z-]+)", page.read_text())}
     assert {"demo", "test"} <= named <= set(re.findall(r"(?m)^([a-z-]+):", (ROOT / "Makefile").read_text()))
@@ -103,9 +148,11 @@ def test_the_python_page_names_all_that_is_public():
 
 
 def test_every_link_leads_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^):]+)\)", page.read_text())]
+    links = [(page, link) for page in PAGES + TUTORIALS for link in re.findall(r"\]\(([^):]+)\)", page.read_text())]
     for page, link in links:
         name, _, anchor = link.partition("#")
-        headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text(errors="replace"), re.MULTILINE)
+        headings = re.findall(
+            r"^#+ (.*)", (page.parent / (name or page.name)).read_text(errors="replace"), re.MULTILINE
+        )
         assert anchor in ["", *(each.lower().replace(" ", "-").replace("'", "") for each in headings)], link
     assert links

@@ -118,12 +118,15 @@ def _fire_latest(schedule: Starter, first: datetime, now: datetime) -> None:
 def note_some_endings() -> bool:
     """Returns whether more calls may have ended."""
     ended = Firing.objects.filter(outcome="", call__finished_at__isnull=False).order_by("id")
-    rows = list(ended.values_list("pk", "agent", "kind", "name", "call__status", "call__error_message")[:_BATCH])
-    for pk, agent_id, kind, name, status, error in rows:
+    columns = ("pk", "agent", "kind", "name", "call__status", "call__error_message", "call__approvals")
+    for pk, agent_id, kind, name, status, error, approvals in (rows := list(ended.values_list(*columns)[:_BATCH])):
+        # Its own organization's rejection is a decision, and no fault to tell it of.
+        is_unwanted = any((each["side"], each["outcome"]) == ("calling", "rejected") for each in approvals)
         with transaction.atomic():
             starter = Starter.objects.filter(agent=agent_id, kind=kind, name=name).select_for_update().first()
             is_ours = Firing.objects.filter(pk=pk, outcome="").update(outcome=status, reason=error[:1000])
-            if starter and is_ours and status != Status.CANCELED and not _has_later_outcome(starter, pk):
+            is_news = status == Status.COMPLETED or (status == Status.FAILED and not is_unwanted)
+            if starter and is_ours and is_news and not _has_later_outcome(starter, pk):
                 _tell(starter, "" if status == Status.COMPLETED else f"Its call failed. {error[:1000]}")
     return len(rows) == _BATCH
 

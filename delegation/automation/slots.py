@@ -41,7 +41,7 @@ def clean_zone(text: str) -> str:
     city = next(
         (each for name, each in reversed(known.items()) if name.endswith(f"/{'_'.join(text.lower().split())}")), None
     )
-    hint = f" Did you mean '{city}'?" if city else suggestion(text, list(known.values()))
+    hint = f" Did you mean '{city}'?" if city else suggestion(text, [each for each in known.values() if "/" in each])
     raise invalid(f"'{text[:60]}' is not a time zone. Write it like Europe/Berlin.{hint}", "timezone")
 
 

@@ -17,6 +17,7 @@ from delegation import policy
 from delegation.automation import slots
 from delegation.models import SCHEDULE, TRIGGER, UNKNOWN, Firing, Starter
 from drivethru.kinds.offers import CHAT
+from drivethru.models import Capability
 from drivethru.protocol import schemas
 from marketplace.lib import jsonio, validation
 from marketplace.lib.errors import Refusal, invalid, one
@@ -111,14 +112,9 @@ def _check_request(capability: str, message: str) -> None:
 
 def _settle_secret(starter: Starter, given: dict[str, Any]) -> str:
     scheme = given.setdefault("scheme", starter.scheme or SCHEMES[0])
-    if (
-        made := ""
-        if given.get("secret", starter.secret)
-        else webhooks.new_secret()
-        if scheme == "standard"
-        else secrets.token_hex(32)
-    ):
-        given["secret"] = made
+    made = ""
+    if not given.get("secret", starter.secret):
+        made = given["secret"] = webhooks.new_secret() if scheme == "standard" else secrets.token_hex(32)
     if scheme == "standard":
         webhooks.check_secret(given.get("secret", starter.secret))
     return made
@@ -133,12 +129,18 @@ def remove(actor: Principal, starter: Starter) -> None:
     starter.delete()
 
 
+def capability_of(starter: Starter) -> tuple[Capability, dict[str, Any] | None]:
+    """What it calls, and the schema of the arguments. It raises a refusal if that is not granted now."""
+    granted = policy.grant(caller(starter), starter.target or starter.agent.address)
+    capability = granted.capability(starter.capability or CHAT)
+    return capability, granted.schema(capability)
+
+
 def refusal(starter: Starter) -> Refusal | None:
     """Why its call would be refused as things stand, if it would be."""
     address = starter.target or starter.agent.address
     try:
-        granted = policy.grant(caller(starter), address)
-        schema = granted.schema(granted.capability(starter.capability or CHAT))
+        _, schema = capability_of(starter)
     except Refusal as refused:
         unwired = Refusal("forbidden", f"{starter.agent} cannot call {address}. Bind or connect it first.")
         return unwired if refused.code == "not_found" else refused

@@ -40,7 +40,9 @@ def consulted_in(use: ToolUse) -> dict[str, list[str]]:
     """The names of the documents and skills in a tool's result."""
     result = use.result if use.result and not (use.failed or use.child_id) else {}
     return {
-        "documents": [each["document"] for each in result.get("passages", []) if use.name == "search_knowledge"],
+        "documents": [each["document"] for each in result.get("passages", [])]
+        if use.name == "search_knowledge"
+        else [],
         "skills": [result["skill"]] if result and use.name == "load_skill" else [],
     }
 

@@ -29,8 +29,10 @@ def _look_at(organization: Organization, standing: budgets.Standing) -> None:
     budget = standing.budget
     is_low = standing.spent > _NEARLY * Decimal(budget.amount)
     Budget.objects.filter(pk=budget.pk).update(look_at=standing.period.ends_at if is_low else None)
-    left, whole = (money.in_words(each, budget.currency) for each in (standing.left, budget.amount))
-    text = f"The budget {budget.name} {'is over 80% spent' if is_low else 'has room again'}: {left} of {whole} is left"
+    spent, whole = (money.in_words(each, budget.currency) for each in (standing.spent, budget.amount))
+    text = (
+        f"The budget {budget.name} {'is over 80% spent' if is_low else 'has room again'}: {spent} of {whole} is spent"
+    )
     covered = access.live_agents().filter(organization=organization)
     tell = notices.alert if is_low else notices.recover
     agents = covered if budget.agents is None else covered.filter(pk__in=budget.agents)

@@ -91,7 +91,7 @@ def _why_over(standing: Standing, price: Price, held: Decimal) -> Iterator[str]:
     budget, amount = standing.budget, Decimal(price.amount)
     if budget.per_call and amount > Decimal(budget.per_call):
         most = money.in_words(budget.per_call, budget.currency)
-        yield f"{price} was over the {most} a call that the budget {budget.name} allowed."
+        yield f"{price} was over the limit of {most} a call in the budget {budget.name}."
     left = Decimal(budget.amount) - standing.spent + held
     if amount > left and amount:
         words = money.in_words(max(left, Decimal()), budget.currency)

@@ -44,7 +44,7 @@ def problems(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[t
             yield location, _unknown("key", str(location[-1]), _keys_at(model, location[:-1]))
         else:
             words = _WORDS.get(each["type"], each["msg"].removeprefix("Value error, "))
-            yield location, words.removesuffix(".") + "."
+            yield location, words + "." * (not words.endswith((".", "?")))
 
 
 def parse(model: type[M], data: Any, code: str = "invalid_request", *, by_field: bool = False) -> M:

@@ -117,7 +117,8 @@ def test_a_lasting_refusal_is_sent_once_quoted_and_noticed_until_a_call_works(wo
     message = model.chat()["error"]["message"]
     assert (words in message, "Their own words." in message, "api_key" in message) == (True, True, status == 401)
     assert [each["kind"] for each in until(lambda: world.buying.all(notices))] == ["upstream_down"]
-    assert (model.chat()["status"], world.buying.all(notices)) == ("completed", [])
+    assert model.chat()["status"] == "completed"
+    assert [each["kind"] for each in world.buying.all(notices)] == ["recovered"]
 
 
 def test_adding_a_model_tries_it_and_applying_it_again_does_not(world, upstreams):

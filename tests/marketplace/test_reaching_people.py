@@ -148,3 +148,21 @@ def test_approvals_are_listed_with_their_total_and_only_those_ticked_are_given(w
     pages.submit("/inbox/together/", do="approve", question=ids[:2])
     until(lambda: sorted(each["quantity"] for each in world.shop.orders) == [1, 2])
     assert [each["id"] for each in world.selling.all("/questions")] == ids[2:]
+
+
+def test_approvals_that_pass_a_budget_only_together_need_a_second_press(world):
+    budget = {"name": "all", "amount": "30", "per_call": "10", "currency": "EUR", "per": "month"}
+    world.site.apply({"slug": world.buyer, "budgets": [budget]})
+    world.change(world.desk, capabilities={"echo": {"price": {"fixed": "12.50", "currency": "EUR"}}})
+    calls = [world.bot.call(world.desk, "echo", wait=0) for _ in range(3)]
+    ids, pages = (
+        [each["id"] for each in world.buying.all("/questions")],
+        world.site.signed_in(f"owner@{world.buyer}.example"),
+    )
+    assert "0 ticked" in pages.get("/inbox/together/").text
+    warned = pages.submit("/inbox/together/", do="approve", question=ids).text
+    assert "take the budget all 7.50 EUR over" in warned and len(world.buying.all("/questions")) == 3
+    pages.submit(
+        "/inbox/together/", do="approve", question=ids, warned=re.search(r'name="warned" value="(.*?)"', warned)[1]
+    )
+    assert [world.bot.ended(each)["status"] for each in calls] == ["completed"] * 3

@@ -19,7 +19,7 @@ def notices(world, side):
 def told(world, side, kind):
     """The notice's text, once the audit log and the owner's mail are seen to hold it too."""
     text = notices(world, side)[kind]
-    assert {"text": text} in [each["detail"] for each in world.person(side).all(f"/organizations/{side}/audit")]
+    assert text in [each["detail"].get("text") for each in world.person(side).all(f"/organizations/{side}/audit")]
     letters = until(lambda: [each for each in world.site.mail(f"owner@{side}.example") if text in each.get_content()])
     assert len(letters) == 1
     return text

@@ -96,7 +96,7 @@ def test_the_admin_is_for_staff_and_only_reads(client, acme):
     assert client.get("/admin/", follow=True).status_code == 403
     User.objects.update(is_staff=True, is_superuser=True)
     shown = [model["object_name"] for app in client.get("/admin/").context["app_list"] for model in app["models"]]
-    assert shown == ["Organization", "Listing"]
+    assert shown == ["Organization", "Listing", "Report"]
     listing = listings.publish(acme, agents.create_agent(acme, slug="desk"), live=True)
     for row in (f"accounts/organization/{acme.organization.pk}", f"drivethru/listing/{listing.pk}"):
         assert client.get(f"/admin/{row}/change/").status_code == 200

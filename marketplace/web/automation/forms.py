@@ -36,17 +36,19 @@ def _calls(agent: Agent) -> list[tuple[str, list[tuple[str, str]]]]:
 
 
 def _call_in_words(target: str, capability: str) -> str:
-    return f"Send {target or 'it'} a message" if capability == CHAT else f"{capability} at {target or 'itself'}"
+    return f"Send {target or 'this agent'} a message" if capability == CHAT else f"{capability} at {target or 'itself'}"
 
 
 class StarterForm(EditForm):
-    name = forms.CharField(label="Name", help_text="Letters, digits and hyphens, such as restock.")
+    name = forms.CharField(
+        label="Name", help_text="Letters, digits and hyphens, such as restock. It cannot be changed."
+    )
     call = forms.ChoiceField(label="What it does", help_text="It can call what this agent is bound or connected to.")
     message = forms.CharField(label="Message", required=False, widget=forms.Textarea({"rows": 3}))
     arguments = forms.CharField(
         label="Arguments",
         required=False,
-        help_text='As JSON, such as {"sku": "VEST-L", "quantity": 40}.',
+        help_text='As JSON, such as {"quantity": 40}. A listing names the arguments of each capability.',
         widget=forms.Textarea({"rows": 4, "class": "mono"}),
     )
 
@@ -138,19 +140,21 @@ class TriggerForm(StarterForm):
     secret = forms.CharField(
         label="Secret",
         required=False,
-        help_text="Paste the sender's, if you have one. Left empty, it stays as it is, or one is made.",
+        help_text="Paste the sender's, or leave it empty to have one made. A standard one is whsec_ and base64.",
         widget=forms.PasswordInput({"autocomplete": "off"}, render_value=True),
     )
     renew = forms.BooleanField(label="Make a new secret", required=False)
 
     def __init__(self, data: QueryDict | None, agent: Agent, stored: Starter | None) -> None:
         super().__init__(data, agent, stored)
-        self.fields["arguments"].help_text = "As JSON. A delivery's body gives the rest, and these win over it."
+        self.fields["arguments"].help_text = "As JSON. A delivery's body gives the rest, and cannot change these."
         self.fields[
             "message"
         ].help_text = "The body goes beside it as data, and the agent treats the call as an outsider's."
         if not stored:
             del self.fields["renew"]
+        else:
+            self.fields["secret"].help_text = "Leave it empty to keep the one that is stored."
 
     def values(self) -> dict[str, Any]:
         given = self.cleaned_data

@@ -1,6 +1,8 @@
 """An agent's schedules and triggers, each with its history."""
 
+import json
 import shlex
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -19,6 +21,7 @@ from delegation.models import SCHEDULE, TRIGGER, Firing, Starter
 from marketplace.lib import validation
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.web.agents import pages
+from marketplace.web.arguments import described
 from marketplace.web.automation.forms import ScheduleForm, TriggerForm
 from marketplace.web.calls import tree
 from marketplace.web.forms import posted
@@ -27,7 +30,8 @@ _TAB = "automation/"
 _SHOWN = 30
 _SIGNING = {
     "standard": """ID=$(openssl rand -hex 16) TIME=$(date +%s)
-KEY=$(printf %s "${SECRET#whsec_}" | openssl base64 -d -A | od -An -v -tx1 | tr -d ' \\n')
+KEY=$(echo "${SECRET#whsec_}" | awk '{while (length($0) % 4) $0 = $0 "="; printf "%s", $0}' |
+  openssl base64 -d -A | od -An -v -tx1 | tr -d ' \\n')
 SIGNATURE=$(printf %s "$ID.$TIME.$BODY" | openssl dgst -sha256 -mac HMAC -macopt "hexkey:$KEY" -binary | base64)
 curl -H "webhook-id: $ID" -H "webhook-timestamp: $TIME" -H "webhook-signature: v1,$SIGNATURE" """,
     "github": """SIGNATURE=$(printf %s "$BODY" | openssl dgst -sha256 -hmac "$SECRET" -r | cut -c1-64)
@@ -35,11 +39,12 @@ curl -H "X-Hub-Signature-256: sha256=$SIGNATURE" """,
 }
 
 
-def _sample(trigger: Starter) -> str:
+def _sample(trigger: Starter, schema: dict[str, Any] | None) -> str:
+    body = {name: value for name, value in described.example(schema).items() if name not in trigger.arguments}
     sending = (
         f"""\\\n  -H 'Content-Type: application/json' --data-binary "$BODY" {shlex.quote(triggers.url_of(trigger))}"""
     )
-    return f"BODY='{{}}'\n{_SIGNING[trigger.scheme]}{sending}"
+    return f"BODY={shlex.quote(json.dumps(body))}\n{_SIGNING[trigger.scheme]}{sending}"
 
 
 def _runs(actor: Principal, firings: list[Firing]) -> list[dict[str, Any]]:
@@ -69,8 +74,11 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
 def show(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
     starter = starters.named(agent, kind, name)
     context: dict[str, Any] = _described(starter) | {"runs": _runs(actor, list(starters.history(starter)[:_SHOWN]))}
+    schema = None
+    with suppress(Refusal):
+        context["capability"], schema = starters.capability_of(starter)
     if kind == TRIGGER:
-        context |= {"url": triggers.url_of(starter), "sample": _sample(starter)}
+        context |= {"url": triggers.url_of(starter), "sample": _sample(starter, schema if starter.capability else None)}
     elif not starter.paused:
         context["coming"] = list(islice(slots.after(starter.cron, starter.timezone, timezone.now()), 5))
     return pages.tab(request, agent, "starter", tab="automation", refusal=starters.refusal(starter), **context)

@@ -72,14 +72,19 @@ class Card:
         """The connection and the capability whose approval could spare this second one."""
         return covering.offer(self.row) if self.reader.manages else None
 
-    def budget_lines(self) -> list[dict[str, Any]]:
-        """How each budget stands without this order, and how it would stand with it."""
+    @property
+    def cost(self) -> Decimal:
+        """What approving it adds to what is spent. For a dearer answer, the first quote is reserved already."""
         asked, quoted = self.row.price, self.row.call.price
         is_held = self.row.withholds and quoted and quoted["currency"] == asked["currency"]
+        return Decimal(asked["amount"]) - Decimal(quoted["quoted"] if is_held else 0)
+
+    def budget_lines(self) -> list[dict[str, Any]]:
+        """How each budget stands without this order, and how it would stand with it."""
         lines = []
         for each in self.budgets:
-            left = Decimal(each.budget.amount) - each.spent + (Decimal(quoted["quoted"]) if is_held else 0)
-            after = left - Decimal(asked["amount"])
+            after = Decimal(each.budget.amount) - each.spent - self.cost
+            left = after + Decimal(self.row.price["amount"])
             lines.append(
                 {"budget": each.budget, "left": max(left, Decimal()), "after": abs(after), "is_over": after < 0}
             )

@@ -14,6 +14,8 @@ from accounts.principals import Principal
 from delegation import access
 from delegation.engine import answering
 from delegation.engine.requests import AnswerRequest
+from delegation.models import Budget
+from delegation.money.periods import Period
 from drivethru.protocol import money
 from marketplace.lib import jsonio
 from marketplace.lib.errors import Refusal
@@ -44,12 +46,17 @@ class Group(Form):
     """Only the questions that were drawn and left ticked are decided, whatever has arrived since."""
 
     note = forms.CharField(label="Note", required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
+    warned = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, name: str, members: list[Card], data: QueryDict | None) -> None:
         super().__init__(data, auto_id=f"g{name}-%s")
         self.name, self.cards, self.first = name, members, members[0]
         self.do = data.get("do", "") if data else ""
-        self.ticked = set(data.getlist("question")) if data else {each.question["id"] for each in members}
+        self.ticked = (
+            set(data.getlist("question"))
+            if data
+            else {each.question["id"] for each in members if not each.row.is_over_budget}
+        )
         self.parts = [] if self.first.is_approval else items.add_to(self, self.first.row.spec)
 
     def chosen(self) -> list[Card]:
@@ -61,6 +68,19 @@ class Group(Form):
             sums[price["currency"]] += Decimal(price["amount"])
         return [money.in_words(amount, currency) for currency, amount in sorted(sums.items())]
 
+    def overruns(self) -> list[str]:
+        """Each approval saw the budgets by itself, so together they can pass one that none of them does alone."""
+        after: dict[tuple[Budget, Period], Decimal] = {}
+        for card in self.chosen():
+            for each in card.budgets:
+                before = after.get((each.budget, each.period), each.spent - Decimal(each.budget.amount))
+                after[each.budget, each.period] = before + card.cost
+        return [
+            f"That would take the budget {budget.name} {money.in_words(over, budget.currency)} over."
+            for (budget, _), over in after.items()
+            if over > 0
+        ]
+
     def unpriced(self) -> int:
         return sum(not each.row.price for each in self.chosen())
 
@@ -71,6 +91,9 @@ class Group(Form):
             self.add_error(None, "Use one of the buttons.")
         if not self.ticked:
             self.add_error(None, "Tick at least one.")
+        if self.do == "approve" and (over := " ".join(self.overruns())) and self.cleaned_data["warned"] != over:
+            self.redraw_with(warned=over)
+            self.add_error(None, f"{over} Nothing was approved. Untick some, or approve again to go over.")
         self.answers = items.answers(self, self.parts) if self.do == "answer" else {"decision": {"selected": [self.do]}}
         return self.cleaned_data
 

@@ -77,7 +77,7 @@
     const isBlocked = Notification.permission === "denied";
     Object.assign(button, { hidden: false, disabled: isBlocked, ariaPressed: String(isOn()) });
     const on = isPushed ? "Notifications are on for this device" : "Notifications are on while a tab is open";
-    button.querySelector("span").textContent = isBlocked ? "Notifications are blocked" : isOn() ? on : "Notify me";
+    button.querySelector("span").textContent = isBlocked ? "Allow notifications in your browser's site settings" : isOn() ? on : "Notify me";
   }
   button?.addEventListener("click", async () => {
     localStorage.notify = isOn() ? "" : user;
