@@ -18,10 +18,13 @@ def memberships(user: User) -> QuerySet[Membership]:
     return active.select_related("organization", "user").order_by("id")
 
 
+def has_second_factor(user_id: int) -> bool:
+    return bool(Authenticator.objects.filter(user=user_id).exclude(type=Authenticator.Type.RECOVERY_CODES).exists())
+
+
 def lacks_second_factor(membership: Membership) -> bool:
     """Its organization requires one, so this person's browser may not act for it yet."""
-    factors = Authenticator.objects.filter(user=membership.user_id).exclude(type=Authenticator.Type.RECOVERY_CODES)
-    return membership.organization.require_two_factor and not factors.exists()
+    return membership.organization.require_two_factor and not has_second_factor(membership.user_id)
 
 
 def browser_memberships(user: User) -> list[Membership]:

@@ -27,6 +27,8 @@ _PAGE = "/settings/domain/"
 
 def _clean(typed: str) -> str:
     """In its ASCII form, so that no letter of another script can pass for a familiar one."""
+    if "@" in typed:
+        raise invalid("That is an email address. Give only the domain, such as example.com.", "domain")
     with suppress(ValueError):
         host = urlsplit(typed.strip() if "://" in typed else f"//{typed.strip()}").hostname or ""
         if _NAME.fullmatch(name := idna.encode(host.removesuffix("."), uts46=True).decode()) and len(name) <= 240:

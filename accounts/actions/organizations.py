@@ -45,6 +45,9 @@ def require_two_factor(actor: Principal, required: bool | None) -> None:
     """None changes nothing. Each member who has no second factor yet is told."""
     actor.must_manage()
     organization = actor.organization
+    if required and actor.user and not (actor.api_key or access.has_second_factor(actor.user.pk)):
+        words = "Set up your own two-factor sign-in first, under Your account, so that this does not shut you out."
+        raise invalid(words, "require_two_factor")
     if not audit.change(actor, "organization.changed", organization, organization, require_two_factor=required):
         return
     revoking.recheck(organization.pk)

@@ -14,7 +14,7 @@ from drivethru.models import Listing, Report
 from marketplace.lib import links
 from marketplace.lib.errors import Refusal, invalid
 
-_MOST_OPEN_REPORTS = 20
+_MOST_OPEN_REPORTS, _MOST_CHARACTERS = 20, 10_000
 
 
 def _must_be_staff(user: User) -> None:
@@ -28,11 +28,14 @@ def _record(staff: User, organization: Organization, action: str, subject: objec
 
 @transaction.atomic
 def report(reporter: User, listing: Listing, *, reason: str, details: str) -> None:
-    """A second report takes the place of their open one. The publisher is never told who sent it."""
+    """A second report is added to their open one. The publisher is never told who sent it."""
     waiting = Report.objects.filter(status=Report.Status.OPEN)
     if waiting.filter(reporter=reporter).exclude(agent=listing.pk).count() >= _MOST_OPEN_REPORTS:
         raise invalid(f"You have {_MOST_OPEN_REPORTS} reports that the staff have yet to read. Wait for those.")
     is_first = not waiting.filter(agent=listing.pk).exists()
+    earlier = waiting.filter(agent=listing.pk, reporter=reporter).values_list("details", flat=True)
+    if len(details := "\n\n".join(filter(None, dict.fromkeys([*earlier, details])))) > _MOST_CHARACTERS:
+        raise invalid("Your open report about this listing is full. Wait for the staff to read it.", "details")
     waiting.update_or_create(agent=listing.agent, reporter=reporter, defaults={"reason": reason, "details": details})
     staff = list(User.objects.filter(is_staff=True, is_active=True).values_list("email", flat=True))
     if is_first and staff:

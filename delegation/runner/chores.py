@@ -78,7 +78,7 @@ CHORES = {
     "unattended": Chore(_unattended, every=2, most_seconds=90),
     "index": Chore(_index, every=4),
     "syncs": Chore(syncs.sync_due, every=4, most_seconds=150),
-    "domains": Chore(domains.check_due, every=6),
+    "domains": Chore(domains.check_due, every=14),
     "tidy": Chore(_tidy, every=6),
     "statistics": Chore(_statistics, every=300),
 }

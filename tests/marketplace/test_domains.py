@@ -26,7 +26,15 @@ def prove(world, dns, organization, typed):
 def test_a_proved_domain_is_shown_outlasts_a_time_out_and_a_miss_and_goes_on_the_third_day(new_site, shop, dns):
     world = World(new_site(DNS_SERVER=dns.address).start(), shop)
     path, directory = f"/organizations/{world.seller}/domain", world.site.client()
-    for slip in ("localhost", "10.0.0.1", "a b.example", "-a.example", "a" * 64 + ".example", "http://["):
+    for slip in (
+        "localhost",
+        "10.0.0.1",
+        "a b.example",
+        "-a.example",
+        "a" * 64 + ".example",
+        "http://[",
+        "me@a.example",
+    ):
         assert world.selling.refused("PUT", path, {"domain": slip}) == "invalid_request", slip
     assert directory.all("/directory?domain=any") == []
     prove(world, dns, world.seller, " HTTPS://Seller.Example./about ")
@@ -45,7 +53,7 @@ def test_a_proved_domain_is_shown_outlasts_a_time_out_and_a_miss_and_goes_on_the
     def next_day():
         before = world.selling.ok("GET", path)["checked_at"]
         world.site.execute("UPDATE accounts_domain SET due_at = '2020-01-01 00:00:00', missed_at = NULL")
-        until(lambda: world.selling.ok("GET", path)["checked_at"] != before)
+        until(lambda: world.selling.ok("GET", path)["checked_at"] != before, 60)
         return world.selling.ok("GET", path)["proved"]
 
     kept, dns.records, dns.is_silent = dns.records, {}, True

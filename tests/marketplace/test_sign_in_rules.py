@@ -35,6 +35,8 @@ def test_required_two_factor_closes_only_that_organizations_pages_until_it_is_se
     email, set_up = f"member@{world.seller}.example", "/accounts/2fa/totp/activate/"
     world.site.apply({"slug": world.buyer, "members": [{"email": email}]})
     pages, call = world.site.signed_in(email), world.selling.call(world.desk, "echo")
+    owner = world.site.signed_in(f"owner@{world.seller}.example")
+    assert "your own two-factor" in owner.submit("/settings/organization/", name="A", require_two_factor="on").text
     world.selling.ok("PATCH", f"/organizations/{world.seller}", {"require_two_factor": True})
     until(lambda: "Set up two-factor sign-in" in [each["Subject"] for each in world.site.mail(email)])
     for path in (f"/calls/?as={world.seller}", f"/agents/{world.desk}/", f"/agents/{world.desk}/activity/"):
@@ -78,7 +80,7 @@ def test_a_report_reaches_the_staffs_queue_and_never_the_publisher(world):
     admin = world.site.signed_in(staff)
     listed = admin.get(queue, params={"q": world.desk}).text
     [report] = re.findall(r'name="_selected_action" value="(\d+)"', listed)
-    assert "&lt;b&gt;Not them" in listed and "Not them" in admin.get(f"{queue}{report}/change/").text
+    assert "First\n\n&lt;b&gt;Not them" in listed and 'value="dismiss"' in admin.get(f"{queue}{report}/change/").text
     admin.submit(queue, action="take_down", _selected_action=report)
     assert world.bot.refused("POST", "/calls", {"target": world.desk, "capability": "echo"}) == "not_found"
     assert "owner@" + world.buyer not in world.selling.get(f"/organizations/{world.seller}/audit").text

@@ -16,7 +16,7 @@ from marketplace.web.forms import Form, posted
 
 class ReportForm(Form):
     reason = forms.ChoiceField(
-        label="What is wrong?",
+        label="Reason",
         choices=Report.Reason.choices,
         widget=forms.RadioSelect,
         error_messages={"required": "Choose a reason."},

@@ -20,7 +20,7 @@ from marketplace.web.forms import Form
 class Choice(Form):
     customer = forms.CharField(
         label="Customer",
-        help_text="Its short name, which starts its agents' addresses. It may have deleted itself.",
+        help_text="Its short name, which starts its agents' addresses. This also works for a former customer.",
         widget=forms.TextInput({"autocapitalize": "none", "spellcheck": "false"}),
     )
 
@@ -58,10 +58,11 @@ def erase(request: HttpRequest, actor: Principal, customer: str) -> HttpResponse
             return redirect(back)
     stops = [
         "Messages, arguments, results, files, questions and notes are blanked, in its calls and in those made for it.",
-        "Its preferences, your reference for it, its pinned arguments and any rule that names its values are removed.",
+        "Its preferences and your reference for it are removed. So is a standing approval that names exact values.",
+        "Its pinned arguments are removed, which closes the capabilities that need them until you set them again.",
         "Ids, times, amounts and who approved stay, so your statements and limits do not change.",
         "It keeps its own record of the calls that it made, and so does any supplier that you called for it.",
-        "It can still call you. Block it if it should not.",
+        "It is not blocked, and can go on using the rest.",
     ]
     text = "This can't be undone. Export its data first if you must hand that over."
     return confirm(

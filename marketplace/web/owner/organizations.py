@@ -2,6 +2,7 @@
 
 from django import forms
 from django.contrib import messages
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
@@ -33,7 +34,7 @@ class General(EditForm):
     require_two_factor = forms.BooleanField(
         label="Require two-factor sign-in",
         required=False,
-        help_text="A member without it, you included, must set it up before opening a page. Keys go on working.",
+        help_text="A member without it must set it up before opening a page. Keys go on working.",
     )
 
 
@@ -56,7 +57,7 @@ def general(request: HttpRequest, actor: Principal) -> HttpResponse:
     initial = {"name": actor.organization.name, "require_two_factor": actor.organization.require_two_factor}
     form = General(posted(request), initial=initial)
     if form.is_valid():
-        with form.refusals():
+        with form.refusals(), transaction.atomic():
             listings.rename_publisher(actor, name=form.cleaned_data["name"])
             organizations.require_two_factor(actor, form.cleaned_data["require_two_factor"])
             messages.success(request, "The changes are saved.")

@@ -101,6 +101,7 @@ class Reports(Moderated):
     list_filter = ("status", "reason")
     search_fields = ("agent__address", "reporter__email")
     actions = ("take_down", "dismiss")
+    change_form_template = "admin/report.html"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Report]:
         """The open ones come first, and the oldest of those."""
