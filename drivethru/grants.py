@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from accounts.models import Agent, Organization
 from drivethru.effects import strength
@@ -139,7 +139,8 @@ def menu(agent: Agent, organization_id: int | None) -> Menu | None:
 
 
 def live_listings() -> QuerySet[Listing]:
-    live = Listing.objects.filter(live=True, taken_down=False, agent__organization__suspended=False)
+    suspended = Agent.objects.filter(organization__in=Organization.objects.filter(suspended=True)).values("pk")
+    live = Listing.objects.filter(live=True, taken_down=False).exclude(pk__in=suspended)  # A join would cost per row.
     return live.select_related("agent__organization")
 
 
@@ -156,6 +157,6 @@ def directory(organization: Organization | None) -> QuerySet[Listing]:
     public = Q(visibility=Visibility.PUBLIC)
     if organization is None:
         return live_listings().filter(public)
-    entry = Customer.objects.filter(listing=OuterRef("pk"), organization=organization)
-    invited = Q(visibility=Visibility.PRIVATE) & Exists(entry.filter(standing=Standing.ACCEPTED))
-    return live_listings().filter(public | invited).exclude(Exists(entry.filter(standing=Standing.BLOCKED)))
+    entries = Customer.objects.filter(organization=organization).values("listing")
+    invited = Q(visibility=Visibility.PRIVATE, pk__in=entries.filter(standing=Standing.ACCEPTED))
+    return live_listings().filter(public | invited).exclude(pk__in=entries.filter(standing=Standing.BLOCKED))

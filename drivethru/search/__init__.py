@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, F, QuerySet, Sum
 
 from accounts.models import Organization
 from drivethru import grants
@@ -11,6 +11,10 @@ from drivethru.models import Listing, Tag
 
 _MOST = 1000
 _MOST_WEAK = 12
+_MODULUS = 2**42
+"""It keeps the sum of two million ids within SQLite's integers."""
+_MOST_SETS = 8
+_sets: dict[int, dict[int, int]] = {}
 
 
 @dataclass(frozen=True)
@@ -32,13 +36,27 @@ def directory(organization: Organization | None, tag: str = "", domain: str = ""
     return found.filter(pk__in=Tag.objects.filter(name=clean_tag(tag)).values("listing")) if tag.strip() else found
 
 
+def _by_searchable(among: QuerySet[Listing]) -> dict[int, int]:
+    """The listings' ids. A searchable's id is random and never reused, so their sum tells one set from another.
+
+    Having the database add them up costs far less than reading them, and most readers see the same set.
+    """
+    total = among.aggregate(total=Sum(F("searchable") % _MODULUS))["total"]
+    if (found := _sets.get(total)) is None:
+        found = dict(among.values_list("searchable", "pk"))
+        if len(_sets) >= _MOST_SETS:
+            _sets.clear()
+        _sets[sum(each % _MODULUS for each in found)] = found
+    return found
+
+
 def search(among: QuerySet[Listing], query: str) -> list[Match]:
     """The best matches first, and then a few weak ones. With no query it gives them all, by address."""
     if not query.strip():
         return list(map(Match, among.order_by("agent__address").values_list("pk", flat=True)))
     from drivethru.search.ranking import ranked
 
-    listings = dict(among.filter(searchable__isnull=False).values_list("searchable", "pk"))
+    listings = _by_searchable(among.filter(searchable__isnull=False))
     hits = ranked("directory", listings, query, _MOST)
     close = sum(not hit.is_weak for hit in hits)
     return [Match(listings[hit.searchable_id], hit.is_weak) for hit in hits[: close + _MOST_WEAK]]
