@@ -51,7 +51,7 @@ def test_past_the_budget_only_a_person_decides_and_the_seller_sees_only_the_quot
     call = priced.order("1250", wait=0)
     question = approval(world.buying)
     assert (question["price"], priced.spent()) == ({"amount": "1250.00", "currency": "EUR"}, "0.00")
-    assert "over the 500.00 EUR a call" in question["reason"]
+    assert "over the limit of 500.00 EUR a call" in question["reason"]
     assert (world.selling.all("/calls"), len(priced.quoted)) == ([], 1)
     remember = {"answers": {"decision": {"selected": ["approve"]}}, "remember": {"when": {}}}
     assert world.buying.refused("POST", f"/questions/{question['id']}/answer", remember) == "invalid_request"

@@ -62,7 +62,7 @@ def test_signing_out_leaving_and_a_revoked_key_each_end_a_devices_pushes(world, 
     assert [each.received for each in (signed_out, left, revoked)] == [[], [], []]
 
 
-async def use_tool(world, token, reply, name, arguments):
+async def use_tool(world, token, reply, name, arguments, wait=25):
     asked = []
 
     async def elicit(context, params):
@@ -73,7 +73,7 @@ async def use_tool(world, token, reply, name, arguments):
     async with Client(
         streamable_http_client(f"{world.site.url}/mcp", http_client=http), elicitation_callback=elicit
     ) as mcp:
-        given = {"target": world.desk, "name": name, "arguments": arguments}
+        given = {"target": world.desk, "name": name, "arguments": arguments, "wait": wait}
         return (await mcp.call_tool("call_tool", given)).structured_content, asked
 
 
@@ -99,7 +99,7 @@ async def test_an_agents_key_is_never_elicited_and_an_approval_is_only_a_link(wo
     call, asked = await use_tool(world, world.bot.key, reply, "echo", {"ask": SHORTAGE})
     assert (call["status"], asked) == ("input_required", [])
     world.change(world.purchasing, bindings=[{"drive_thru": world.desk, "confirm": ["order"]}])
-    call, [asked] = await use_tool(world, access_token(world, "owner")[0], reply, "order", {"quantity": 1})
+    call, [asked] = await use_tool(world, access_token(world, "owner")[0], reply, "order", {"quantity": 1}, wait=1)
     approval = next(each for each in world.buying.all("/questions") if each["kind"] == "approval")
     assert asked.url == call["approval_url"] == f"{world.site.url}/inbox/{approval['id']}/"
     assert (call["waiting_on"], world.shop.orders) == ("approval", [])
