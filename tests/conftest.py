@@ -26,7 +26,7 @@ SLOWEST = (
     "test_chaos.py",
     "test_planned_faults.py",
     "test_operations.py",
-    "test_state_machine.py",
+    "_machine.py",
     "journeys",
 )
 

@@ -11,7 +11,7 @@ from django.http import HttpResponse
 from marketplace.lib import turns
 
 Row = TypeVar("Row", bound=Model)
-_BATCH = 500
+_BATCH = 1000
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 _KEPT_AS_A_NUMBER = re.compile(r"[1-9]\d{0,10}")
 _READ_AS_A_VALUE = re.compile(

@@ -194,7 +194,7 @@ def read_the_audit_log(page):
 def rename_and_delete(page, mark):
     follow(page, "Organization")
     page.get_by_label("Name").fill("Globex Trading")
-    press(page, "Save name")
+    press(page, "Save changes")
     expect(page.locator("#organization-menu")).to_contain_text("Globex Trading")
     audit(page)
     follow(page, "Delete organization")

@@ -51,8 +51,8 @@ def test_a_form_stays_with_its_organization_when_another_tab_switches(world, new
     expect(other.locator("#organization-menu")).to_contain_text("Second")
 
     first.get_by_label("Name").fill("Renamed")
-    first.get_by_role("button", name="Save name").click()
-    expect(first.get_by_text("The name is saved.")).to_be_visible()
+    first.get_by_role("button", name="Save changes").click()
+    expect(first.get_by_text("The changes are saved.")).to_be_visible()
     assert world.selling.ok("GET", f"/organizations/{world.seller}")["name"] == "Renamed"
     expect(first.locator("#organization-menu")).to_contain_text("Renamed")
 

@@ -10,7 +10,7 @@ from django.urls import get_resolver
 from django.utils import timezone
 
 from accounts import notices
-from accounts.actions import agents, keys, members, organizations
+from accounts.actions import agents, domains, keys, members, organizations
 from accounts.models import Agent, ApiKey, ClientGrant, Membership, User
 from accounts.principals import Principal
 from delegation.actions import budgets, connections
@@ -35,7 +35,18 @@ from tests.support.upstreams import SHORTAGE
 
 pytestmark = pytest.mark.django_db
 DESK = "/agents/acme/desk/"
-PAGES = ["/", "/?q=desk", "/agents/", "/calls/", "/calls/?q=hello", "/calls/{id}/", "/inbox/", "/inbox/closed/"]
+PAGES = [
+    "/settings/approvals/",
+    "/settings/customers/?customer=other0",
+    "/",
+    "/?q=desk",
+    "/agents/",
+    "/calls/",
+    "/calls/?q=hello",
+    "/calls/{id}/",
+    "/inbox/",
+    "/inbox/closed/",
+]
 PAGES += [
     "/preferences/",
     "/clients/",
@@ -145,6 +156,7 @@ def rest_lists(**ids):
 def test_no_list_makes_a_query_for_each_row():
     acme = organization("acme")
     desk = desk_of(acme)
+    domains.claim(acme, "acme.example")
     root, first = start(acme, desk), start(acme, desk)
     change(first, transitions.complete, [])
     Call.objects.filter(pk=root.pk).update(sent=True)
@@ -174,6 +186,7 @@ def test_no_list_makes_a_query_for_each_row():
     few = dict(counts())
     for n in range(2, 20):
         grow(acme, desk, root, first.conversation_id, n)
+    browser.get("/?q=desk")  # The first search reads the new listings, once.
     assert not [(key, few[key], count) for key, count in counts() if count != few[key]]
 
 
