@@ -114,7 +114,7 @@ def browser():
     found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     program = need(found, "Install Chromium (on Debian: apt-get install chromium).")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=60_000)  # A server's first hosted call loads the model library, which can be slow.
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=quiet)
 
