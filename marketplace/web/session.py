@@ -41,9 +41,14 @@ def barred(request: HttpRequest) -> dict[str, Membership]:
     return found
 
 
+def _sent_for(request: HttpRequest) -> str:
+    """The organization that the form or script of a page names."""
+    return request.headers.get("Acting-For") or request.POST.get("acting_for", "")
+
+
 def _ask_for_second_factor(request: HttpRequest, slug: str | None) -> HttpResponse | None:
     """If this page is for an organization that requires one. `slug` is any that the path names."""
-    named = request.headers.get("Acting-For") or request.POST.get("acting_for") or request.GET.get("as") or slug
+    named = _sent_for(request) or request.GET.get("as") or slug
     if barred(request) and (named in barred(request) or not memberships(request)):
         return go(request, f"{SET_UP_SECOND_FACTOR}?{urlencode({'next': _here(request)})}")
     return None
@@ -52,8 +57,7 @@ def _ask_for_second_factor(request: HttpRequest, slug: str | None) -> HttpRespon
 def _page_organization(request: HttpRequest) -> str:
     """What a page sends or links to is for the organization that it was drawn for, whatever other tabs do."""
     linked = request.GET.get("as", "")  # A link may be passed on to someone who is not in that organization.
-    sent = request.headers.get("Acting-For") or request.POST.get("acting_for", "")
-    return sent or (linked if linked in memberships(request) else "")
+    return _sent_for(request) or (linked if linked in memberships(request) else "")
 
 
 def follow(request: HttpRequest, slug: str) -> Principal | None:
