@@ -2,6 +2,7 @@
 
 import html
 from datetime import datetime
+from unittest.mock import ANY
 
 import pytest
 import yaml
@@ -19,7 +20,8 @@ def notices(world, side):
 def told(world, side, kind):
     """The notice's text, once the audit log and the owner's mail are seen to hold it too."""
     text = notices(world, side)[kind]
-    assert text in [each["detail"].get("text") for each in world.person(side).all(f"/organizations/{side}/audit")]
+    details = [each["detail"] for each in world.person(side).all(f"/organizations/{side}/audit")]
+    assert {"text": text, "about": ANY} in details
     letters = until(lambda: [each for each in world.site.mail(f"owner@{side}.example") if text in each.get_content()])
     assert len(letters) == 1
     return text
