@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 
-import httpx
 import pytest
 import yaml
 from mcp.server import MCPServer
@@ -18,6 +17,7 @@ from mcp.server import MCPServer
 from delegation.hosted.evals import Suite
 from drivethru import sdk
 from marketplace.manifest.spec import AgentChanges
+from tests.support import patient
 from tests.support.models import ScriptedModel
 from tests.support.services import free_port, listens, until
 from tests.support.site import ROOT
@@ -81,9 +81,9 @@ def test_the_readmes_commands_publish_an_agent(shop, upstreams, tmp_path):
         try:
             link = next(line for line in shell.stdout if "/login/" in line).strip()
             until(lambda: listens(port), 60)
-            page = httpx.get(f"http://127.0.0.1:{port}{link[link.index('/login/') :]}", follow_redirects=True)
+            page = patient.get(f"http://127.0.0.1:{port}{link[link.index('/login/') :]}", follow_redirects=True)
             assert "you@shop.example" in page.text
-            assert httpx.get(f"http://127.0.0.1:{port}/agents/shop/desk/.well-known/agent-card.json").json()["skills"]
+            assert patient.get(f"http://127.0.0.1:{port}/agents/shop/desk/.well-known/agent-card.json").json()["skills"]
         finally:
             shell.kill()
 

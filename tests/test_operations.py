@@ -9,7 +9,6 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 import yaml
 from mcp.server import MCPServer
@@ -18,7 +17,7 @@ from starlette.responses import JSONResponse
 from websockets.exceptions import ConnectionClosed
 
 from drivethru.sdk import Agent
-from tests.support import services
+from tests.support import patient, services
 from tests.support.old_mcp import OldServer, tool
 from tests.support.services import until
 from tests.support.site import ROOT, Client
@@ -115,7 +114,7 @@ def test_a_full_disk_is_logged_and_fails_the_probe(new_site, shop):
     assert world.bot.call(world.desk, "echo")["status"] == "completed"
     resource.prlimit(site.process.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))  # No file may grow past this.
     assert world.bot.refused("POST", "/calls", {"target": world.desk, "capability": "echo"}) == "unavailable"
-    probe = httpx.get(f"{site.url}/readyz")
+    probe = patient.get(f"{site.url}/readyz")
     assert (probe.status_code, "disk" in probe.json()["detail"]) == (503, True)
     assert re.search(r"The database failed: .*disk", site.log())
 
@@ -208,7 +207,7 @@ def test_with_no_worker_a_call_is_queued_and_another_sites_worker_leaves_it_alon
     page = site.signed_in(owner).get(f"/calls/{call['id']}/").text
     assert "Queued" in page and "No worker is running" in page
     until(lambda: "No worker is running" in site.log() and redis.keys("*kombu*"))
-    metrics = httpx.get(f"{site.url}/metrics", headers={"Authorization": "Bearer hush"}).text
+    metrics = patient.get(f"{site.url}/metrics", headers={"Authorization": "Bearer hush"}).text
     assert all(f"drivethru_{each}" in metrics for each in ("live_workers 0.0", "redis_up 1.0", "oldest_letter_seconds"))
     assert len({re.search(rb"drivethru-\w+-0", each)[0] for each in redis.keys("*")}) == 2 and not shop.received
     site.spawn("worker", "--beat")

@@ -119,7 +119,7 @@ async def test_the_official_a2a_client_orders(world, url):
         events = [getattr(event, event.WhichOneof("payload")) async for event in client.send_message(request)]
         return events[0].id, events[-1].status.state
 
-    async with httpx.AsyncClient(headers={"Authorization": f"Bearer {world.bot.key}"}) as http:
+    async with httpx.AsyncClient(timeout=60, headers={"Authorization": f"Bearer {world.bot.key}"}) as http:
         client = await create_client(url.removesuffix("mcp"), ClientConfig(httpx_client=http))
         task, state = await state_after(parts=[new_data_part(ORDER)], metadata={"skillId": "order"})
         assert state == TaskState.TASK_STATE_INPUT_REQUIRED

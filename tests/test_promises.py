@@ -35,6 +35,21 @@ with setup.site():
     from drivethru.models import Upstream
     print([(each.config, each.secrets) for each in Upstream.objects.all()])
 """
+TABLES = """
+import json
+from marketplace.cli import setup
+with setup.site():
+    from django.db import connection
+    look, cursor = connection.introspection, connection.cursor()
+    kinds = ("columns", "orders", "primary_key", "unique", "foreign_key", "check", "index")
+    print(json.dumps({
+        table: sorted(
+            [str((c.name, c.type_code, c.display_size, c.null_ok)) for c in look.get_table_description(cursor, table)]
+            + [str([each.get(kind) for kind in kinds]) for each in look.get_constraints(cursor, table).values()]
+        )
+        for table in look.table_names()
+    }))
+"""
 
 
 def holds(now, then):
@@ -58,6 +73,19 @@ def test_a_released_database_opens_whole(new_site, folder):
                 each | {"effect": "irreversible", "approval": "outsiders"} for each in listing["capabilities"]
             ]
         assert holds(owner.ok("GET", route), reply), route
+
+
+def test_a_new_database_has_the_tables_of_an_upgraded_one(new_site):
+    upgraded, _ = restored(new_site, ROOT / "tests/stored/0.1")
+    upgraded.command("migrate")
+    new, old = (
+        json.loads(subprocess.check_output([sys.executable, "-c", TABLES], env=each.env, cwd=ROOT))
+        for each in (new_site(), upgraded)
+    )
+    differing = {(table, part) for table in new | old for part in {*new.get(table, [])} ^ {*old.get(table, [])}}
+    # Django's own migrations give this table, which stays empty, a wider key than its model does.
+    assert {each for each in differing if each[0] != "auth_group_permissions"} == set()
+    assert len(new["delegation_call"]) > 50
 
 
 def test_the_upgrade_keeps_spending_and_secrets_and_says_what_changed(new_site):
@@ -99,7 +127,8 @@ def test_the_upgrade_keeps_spending_and_secrets_and_says_what_changed(new_site):
 
 @pytest.mark.once
 @pytest.mark.django_db
-def test_no_migration_is_missing(capsys):
+def test_no_migration_is_missing(capsys, settings):
+    settings.MIGRATION_MODULES = {}
     call_command("makemigrations", "accounts", "drivethru", "delegation", check=True, dry_run=True)
     assert "No changes detected" in capsys.readouterr().out
 

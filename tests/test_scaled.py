@@ -15,6 +15,7 @@ from mcp.server import MCPServer
 from starlette.responses import Response
 
 from drivethru.sdk import Agent
+from tests.support import patient
 from tests.support.services import until
 from tests.support.site import ROOT, Client
 from tests.support.upstreams import SHORTAGE
@@ -84,7 +85,7 @@ def test_a_reply_given_while_the_database_is_away_is_kept(cluster, shop, upstrea
     for path in ("/api/v1/calls", f"/api/v1/calls/{call['id']}", "/readyz", "/"):
         response = world.selling.get(scaled.site.url + path)
         assert (response.status_code, "retry-after" in response.headers) == (503, True), path
-    assert httpx.get(f"{scaled.site.url}/healthz").status_code == 200
+    assert patient.get(f"{scaled.site.url}/healthz").status_code == 200
     scaled.postgres.start()
     until(lambda: world.selling.get(f"/calls/{call['id']}").json().get("finished_at"), 60)
     assert (until(lambda: world.selling.get(f"/calls/{call['id']}").json().get("result"))["text"], paying) == (
@@ -130,10 +131,10 @@ def test_logs_metrics_spans_and_retention(new_site, shop, upstreams):
     world.change(world.desk, a2a={"token": "s3cret-token"})
     parked, ended = world.bot.call(world.desk, message="ask"), world.bot.call(world.desk, message="Hi")
 
-    assert httpx.get(f"{site.url}/metrics").status_code == 404
+    assert patient.get(f"{site.url}/metrics").status_code == 404
     assert (
         "drivethru_open_questions 1.0"
-        in httpx.get(f"{site.url}/metrics", headers={"Authorization": "Bearer hush"}).text
+        in patient.get(f"{site.url}/metrics", headers={"Authorization": "Bearer hush"}).text
     )
     span_id = bytes.fromhex(shop.received[1].headers["traceparent"].split("-")[2])
     until(lambda: any(span_id in each and ended["id"].encode() in each for each in spans))
@@ -146,7 +147,7 @@ def test_logs_metrics_spans_and_retention(new_site, shop, upstreams):
 def test_behind_a_tls_proxy_urls_and_cookies_are_public(new_site, shop):
     public = "https://agents.example"
     site = new_site(PUBLIC_URL=public, ALLOW_NETWORKS="127.0.0.0/8").start()
-    world, http = World(site, shop), httpx.Client(base_url=site.url, headers={"Host": "agents.example"})
+    world, http = World(site, shop), httpx.Client(base_url=site.url, timeout=60, headers={"Host": "agents.example"})
     assert (
         http.get(f"/agents/{world.desk}/.well-known/agent-card.json").json()["url"]
         == f"{public}/agents/{world.desk}/a2a"

@@ -45,6 +45,8 @@ class Migration(migrations.Migration):
             name="caller_org_id",
             field=models.BigIntegerField(default=0),
         ),
+        # On PostgreSQL, Django drops this constraint along with the column's own index, so it is made again below.
+        migrations.RemoveConstraint(model_name="call", name="one_call_at_a_time"),
         migrations.AlterField(
             model_name="call",
             name="conversation",
@@ -53,6 +55,12 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.CASCADE,
                 related_name="calls",
                 to="delegation.conversation",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="call",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("busy", True)), fields=("conversation",), name="one_call_at_a_time"
             ),
         ),
         migrations.AlterField(

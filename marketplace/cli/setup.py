@@ -101,10 +101,28 @@ def _prepare(may_migrate: bool, key_is_lost: bool) -> None:
             if not may_migrate:
                 raise click.ClickException("The database is not up to date. Run: drivethru migrate")
             call_command("createcachetable", "drivethru_cache", verbosity=0)
+            _create_if_new()
             call_command("migrate", verbosity=0)
             if is_used and connection.vendor == "sqlite":
                 connection.connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")  # Old secrets go too.
         Canary.objects.get_or_create(pk=1, defaults={"value": _CANARY})
+
+
+def _create_if_new() -> None:
+    """A new database gets its tables straight from the models. Replaying every migration takes ten times as long."""
+    from django.apps import apps
+    from django.db import connection
+    from django.db.migrations.executor import MigrationExecutor
+
+    executor = MigrationExecutor(connection)
+    if executor.recorder.applied_migrations():
+        return
+    with connection.schema_editor() as editor:  # One transaction, so an interruption leaves it new.
+        for model in apps.get_models():
+            if model._meta.can_migrate(connection):
+                editor.create_model(model)
+        for migration in executor.loader.graph.nodes.values():
+            executor.record_migration(migration)
 
 
 def take_present_key() -> None:

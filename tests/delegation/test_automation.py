@@ -5,11 +5,11 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
-import httpx
 import pytest
 from standardwebhooks.webhooks import Webhook
 from starlette.responses import Response
 
+from tests.support import patient
 from tests.support.models import ScriptedModel
 from tests.support.services import until
 from tests.support.upstreams import SHORTAGE
@@ -33,7 +33,7 @@ def signed(body, id="d-1", scheme="standard", secret=SECRET, age=0):
 def deliver(world, value, agent=None, **how):
     body = value if isinstance(value, bytes) else json.dumps(value).encode()
     url = f"{world.site.url}/agents/{agent or world.purchasing}/triggers/low"
-    return httpx.post(url, content=body, headers=signed(body, **how), timeout=60, verify=False)
+    return patient.post(url, content=body, headers=signed(body, **how))
 
 
 def ordering(world, **keys):

@@ -9,6 +9,7 @@ import pytest
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+from tests.support import patient
 from tests.support.apis import Api, OAuthServer
 from tests.support.models import ScriptedModel, use
 from tests.support.old_mcp import OldServer, tool
@@ -52,7 +53,7 @@ def sign_in(world, server, buyer, url):
     """Returns the page that the owner comes back to."""
     pages, server.user = world.site.signed_in(f"owner@{buyer}.example"), buyer
     there = pages.submit(httpx.URL(url).path).headers["location"]
-    return pages.get(httpx.get(there).headers["location"], follow_redirects=True).text
+    return pages.get(patient.get(there).headers["location"], follow_redirects=True).text
 
 
 def test_each_customer_is_served_with_its_own_key(world, upstreams):
@@ -69,7 +70,7 @@ def test_each_customer_is_served_with_its_own_key(world, upstreams):
     assert {
         who: world.site.signed_in(f"{who}.example").get(refusal["connect_url"]).status_code for who in people
     } == people
-    assert httpx.get(refusal["connect_url"]).headers["location"].startswith("/accounts/login/")
+    assert patient.get(refusal["connect_url"]).headers["location"].startswith("/accounts/login/")
     assert world.bot.all(portal.accounts) == [
         {"source": "erp", "kind": "key", "label": "Your portal key", "connected": False}
     ]
@@ -202,7 +203,7 @@ def test_a_sign_in_counts_only_where_it_began(world, upstreams):
     pages, other = (world.site.signed_in(f"owner@{each}.example") for each in portal.bots)
 
     def return_url():
-        return httpx.get(pages.submit(path).headers["location"]).headers["location"]
+        return patient.get(pages.submit(path).headers["location"]).headers["location"]
 
     assert "was declined" in pages.get(return_url(), follow_redirects=True).text
     server.user = "someone"

@@ -2,12 +2,12 @@
 
 import asyncio
 
-import httpx
 import pytest
 from pydantic import BaseModel
 
 from drivethru.sdk import Agent, CallContext, CallFailed, Declined, DriveThruError, File, RemoteAgent
 from drivethru.sdk.testing import FakeSupplier
+from tests.support import patient
 
 OPTIONS = {"all": "Ship it all", "half": "Ship half"}
 
@@ -57,7 +57,7 @@ class Real:
 
 class Fake:
     def __init__(self, real):
-        self.supplier = FakeSupplier(httpx.get(f"{real.url}.well-known/agent-card.json").json())
+        self.supplier = FakeSupplier(patient.get(f"{real.url}.well-known/agent-card.json").json())
         self.connect = self.supplier.connect
 
     def expect(self, name):

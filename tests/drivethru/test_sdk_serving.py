@@ -12,6 +12,7 @@ from a2a.client import ClientConfig, create_client
 from google.protobuf.json_format import ParseDict
 
 from drivethru.sdk import Agent, CallContext, CallFailed, File, Refused, RemoteAgent, Unauthenticated, Unreachable
+from tests.support import patient
 from tests.support.services import free_port, until
 from tests.support.upstreams import SHORTAGE
 from tests.support.world import ALL, World
@@ -111,7 +112,7 @@ def test_an_exception_fails_its_own_call_and_its_own_organization_reads_why(worl
 
 async def test_the_official_client_calls_it_and_a_bearer_is_demanded(upstreams):
     url = upstreams.mount(supplier([]).asgi(token="hush"))
-    async with httpx.AsyncClient(headers={"Authorization": "Bearer hush"}) as http:
+    async with httpx.AsyncClient(timeout=60, headers={"Authorization": "Bearer hush"}) as http:
         client = await create_client(url, ClientConfig(httpx_client=http, streaming=False))
 
         async def send(part, **more):
@@ -132,7 +133,7 @@ async def test_the_official_client_calls_it_and_a_bearer_is_demanded(upstreams):
         with pytest.raises(Unauthenticated):
             await stranger.send("Hi", files=[File("a", b"")])
     public = upstreams.mount(supplier([]).asgi(public_url="https://agents.example/supplier"))
-    assert httpx.get(f"{public}/.well-known/agent-card.json").json()["url"] == "https://agents.example/supplier/"
+    assert patient.get(f"{public}/.well-known/agent-card.json").json()["url"] == "https://agents.example/supplier/"
 
 
 def test_a_question_is_answered_after_the_site_was_killed(new_site, shop, upstreams):
@@ -287,6 +288,6 @@ async def test_with_no_token_it_believes_no_context_and_refuses_what_is_irrevers
             "metadata": {"skillId": skill},
         }
         body = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": message, "metadata": forged}}
-        return httpx.post(f"{url}/", json=body).text
+        return patient.post(f"{url}/", json=body).text
 
     assert ("unverified None" in send("who"), "cannot tell who is calling" in send("bare"), ran) == (True, True, [])

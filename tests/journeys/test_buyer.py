@@ -6,11 +6,11 @@ import re
 import subprocess
 import sys
 
-import httpx
 from mcp.server import MCPServer
 from playwright.sync_api import expect
 
 from tests.journeys.audit import audit
+from tests.support import patient
 from tests.support.services import until
 
 PASSWORD, DESK = "a fictional passphrase", "northwind/desk"
@@ -100,7 +100,7 @@ def run_snippets(page, site, bot):
     assert json.loads(run("sh", "-c", curl))["result"]["text"] == "done"
     assert run(sys.executable, "-c", python).startswith("completed done")
     headers = {"Authorization": f"Bearer {bot.key}", "Accept": "application/json, text/event-stream"}
-    listed = httpx.post(mcp, json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}, headers=headers, timeout=60)
+    listed = patient.post(mcp, json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}, headers=headers)
     assert '"echo"' in listed.text
 
 

@@ -7,13 +7,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
-import httpx
 import pytest
 from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+from tests.support import patient
 from tests.support.oauth import access_token
 from tests.support.services import until
 from tests.support.site import Client, Pages
@@ -134,7 +134,7 @@ class Scene:
         )
 
     def client_revokes_token(self):
-        httpx.post(f"{self.site.url}/oauth/revoke", data={"token": self.secret, "client_id": self.client_id})
+        patient.post(f"{self.site.url}/oauth/revoke", data={"token": self.secret, "client_id": self.client_id})
 
     def suspend(self):
         staff = f"owner@{self.world.seller}.example"
@@ -171,7 +171,7 @@ class Scene:
         given = {"code": code.decode(), "csrfmiddlewaretoken": self.other.cookies["csrftoken"]}
         assert self.other.post("/accounts/2fa/totp/activate/", data=given).status_code == 302
         assert self.other.get("/settings/").status_code == 200
-        assert "/2fa/authenticate/" in httpx.get(self.site.login_url(self.email)).headers["location"]
+        assert "/2fa/authenticate/" in patient.get(self.site.login_url(self.email)).headers["location"]
         self.site.command("reset-two-factor", self.email)
         assert self.site.signed_in(self.email).get("/settings/").status_code == 200
 

@@ -3,10 +3,10 @@
 import re
 from uuid import uuid4
 
-import httpx
 import pytest
 import yaml
 
+from tests.support import patient
 from tests.support.documents import pdf
 from tests.support.models import ScriptedModel
 from tests.support.services import until
@@ -90,7 +90,7 @@ def test_dev_serves_each_good_save_and_drops_only_what_has_left_the_folder(new_s
     until(lambda: f"/agents/{folder.slug}/desk/playground" in site.log(), 60)
     assert (
         "developer@drivethru.invalid"
-        in httpx.get(re.search(r"Sign in: (\S+)", site.log())[1], follow_redirects=True).text
+        in patient.get(re.search(r"Sign in: (\S+)", site.log())[1], follow_redirects=True).text
     )
     owner, path = site.client(f"{folder.slug}/developer@drivethru.invalid"), f"/organizations/{folder.slug}/agents"
 

@@ -5,13 +5,13 @@ import json
 import socket
 from contextlib import asynccontextmanager
 
-import httpx
 import httpx2
 import pytest
 from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server import MCPServer
 
+from tests.support import patient
 from tests.support.services import until
 from tests.support.upstreams import SHORTAGE
 
@@ -125,7 +125,7 @@ async def test_repeating_an_open_order_returns_it_and_no_model_can_approve_it(wo
 def test_a_bad_request_gets_a_protocol_error_with_our_code(world, edge):
     def error(path=f"/agents/{world.desk}/{edge}", content=b"{}", **headers):
         headers = {"Authorization": f"Bearer {world.bot.key}", "Content-Type": "application/json"} | headers
-        response = httpx.post(world.site.url + path, content=content, headers=headers, verify=False)
+        response = patient.post(world.site.url + path, content=content, headers=headers)
         return response.status_code, response.json()["error"]["data"]["code"]
 
     assert error(Authorization="Bearer wrong") == (401, "unauthenticated")

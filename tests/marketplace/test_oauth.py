@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import Queue
 from urllib.parse import parse_qs, urlencode, urlsplit
 
-import httpx
 import httpx2
 import pytest
 from mcp import Client
@@ -18,6 +17,7 @@ from playwright.sync_api import expect
 from starlette.responses import Response
 
 from tests.journeys.audit import audit
+from tests.support import patient
 from tests.support.oauth import Storage, allow
 
 
@@ -63,7 +63,7 @@ def test_the_whole_flow_then_audience_refresh_and_revoking(world, upstreams, new
 
     def status(path, token):
         headers = {"Authorization": f"Bearer {token}", "Accept": "application/json, text/event-stream"}
-        return httpx.post(
+        return patient.post(
             site.url + path, json={"jsonrpc": "2.0", "id": 1, "method": "ping"}, headers=headers
         ).status_code
 
@@ -72,7 +72,7 @@ def test_the_whole_flow_then_audience_refresh_and_revoking(world, upstreams, new
         "refresh_token": storage.tokens.refresh_token,
         "client_id": storage.client.client_id,
     }
-    token = httpx.post(f"{site.url}/oauth/token", data=refresh).json()["access_token"]
+    token = patient.post(f"{site.url}/oauth/token", data=refresh).json()["access_token"]
     assert [status(path, token) for path in ("/mcp", f"/agents/{world.desk}/mcp", "/api/v1/calls")] == [200, 401, 401]
 
     def consent_status(**changes):
@@ -102,19 +102,19 @@ def signed_in(world, *, registered=None, back="http://localhost:8447/back", enco
     """Goes through the flow by hand. Returns the client's credentials and its tokens."""
     url, verifier = world.site.url, "v" * 50
     metadata = {"redirect_uris": ["http://localhost:8447/back"], "grant_types": ["authorization_code", "refresh_token"]}
-    client = httpx.post(f"{url}/oauth/register", json=metadata | (registered or {})).raise_for_status().json()
+    client = patient.post(f"{url}/oauth/register", json=metadata | (registered or {})).raise_for_status().json()
     challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
     query = {"client_id": client["client_id"], "response_type": "code", "redirect_uri": back}
     query |= {"code_challenge": challenge, "code_challenge_method": "S256", **asked}
     code = allow(world, f"{url}/oauth/authorize?{urlencode(query)}")["code"]
     form = {"grant_type": "authorization_code", "code": code, "redirect_uri": back, "code_verifier": verifier}
     basic = (client["client_id"], encode(client["client_secret"]))
-    return basic, httpx.post(f"{url}/oauth/token", data=form, auth=basic).raise_for_status().json()
+    return basic, patient.post(f"{url}/oauth/token", data=form, auth=basic).raise_for_status().json()
 
 
 def works(world, tokens, path="/mcp"):
     headers = {"Authorization": f"Bearer {tokens['access_token']}", "Accept": "application/json, text/event-stream"}
-    return httpx.post(
+    return patient.post(
         world.site.url + path, json={"jsonrpc": "2.0", "id": 1, "method": "ping"}, headers=headers
     ).is_success
 
@@ -139,14 +139,14 @@ def test_one_refresh_token_sent_several_times_at_once_works_each_time(world):
     form = {"grant_type": "refresh_token", "refresh_token": tokens["refresh_token"], "scope": "mcp offline_access"}
     with ThreadPoolExecutor(3) as pool:
         replies = list(
-            pool.map(lambda _: httpx.post(f"{world.site.url}/oauth/token", data=form, auth=basic, timeout=60), range(3))
+            pool.map(lambda _: patient.post(f"{world.site.url}/oauth/token", data=form, auth=basic), range(3))
         )
     assert [works(world, each.json()) for each in replies] == [True] * 3
 
 
 def test_ten_clients_register_at_once_and_any_page_may_ask(site):
     metadata = {"redirect_uris": ["https://hosted.example/back"], "token_endpoint_auth_method": "none"}
-    assert {httpx.post(f"{site.url}/oauth/register", json=metadata).status_code for _ in range(10)} == {201}
+    assert {patient.post(f"{site.url}/oauth/register", json=metadata).status_code for _ in range(10)} == {201}
     headers = {"Origin": "https://inspector.example", "Access-Control-Request-Method": "POST"}
     for path in (
         "oauth/register",
@@ -154,6 +154,6 @@ def test_ten_clients_register_at_once_and_any_page_may_ask(site):
         ".well-known/oauth-authorization-server",
         ".well-known/oauth-protected-resource/mcp",
     ):
-        reply = httpx.options(f"{site.url}/{path}", headers=headers)
+        reply = patient.options(f"{site.url}/{path}", headers=headers)
         assert (reply.status_code, reply.headers["access-control-allow-origin"]) == (204, "*")
         assert "MCP-Protocol-Version" in reply.headers["access-control-allow-headers"]

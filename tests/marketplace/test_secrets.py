@@ -2,10 +2,10 @@
 
 import stat
 
-import httpx
 import pytest
 from starlette.responses import Response
 
+from tests.support import patient
 from tests.support.old_mcp import OldServer, tool
 from tests.support.services import free_port, until
 from tests.support.site import Pages
@@ -69,7 +69,7 @@ def test_a_webhook_that_moves_shows_its_new_secret_once_and_gets_its_own_format(
 @pytest.mark.parametrize("header", ["X-Forwarded-For", "Forwarded", "X-Forwarded-Proto"])
 @pytest.mark.parametrize("path", ["/", "/api/v1/directory", "/mcp"])
 def test_a_site_with_no_public_url_refuses_what_came_through_a_proxy(site, header, path):
-    response = httpx.get(site.url + path, headers={header: "203.0.113.9"})
+    response = patient.get(site.url + path, headers={header: "203.0.113.9"})
     assert (response.status_code, "DRIVETHRU_PUBLIC_URL" in response.text) == (403, True)
 
 

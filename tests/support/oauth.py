@@ -8,6 +8,8 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import httpx
 
+from tests.support import patient
+
 
 class Storage:
     tokens = client = None
@@ -39,10 +41,10 @@ def allow(world, url, role="owner"):
 def access_token(world, role):
     """Registers a client for /mcp, and has that person allow it."""
     url, back, verifier = world.site.url, "http://127.0.0.1:1/back", "v" * 50
-    client = httpx.post(f"{url}/oauth/register", json={"redirect_uris": [back], "token_endpoint_auth_method": "none"})
+    client = patient.post(f"{url}/oauth/register", json={"redirect_uris": [back], "token_endpoint_auth_method": "none"})
     same = {"client_id": client.json()["client_id"], "redirect_uri": back, "resource": f"{url}/mcp"}
     challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
     asked = same | {"response_type": "code", "code_challenge": challenge, "code_challenge_method": "S256"}
     code = allow(world, f"{url}/oauth/authorize?{urlencode(asked)}", role)["code"]
     given = same | {"grant_type": "authorization_code", "code": code, "code_verifier": verifier}
-    return httpx.post(f"{url}/oauth/token", data=given).json()["access_token"], same["client_id"]
+    return patient.post(f"{url}/oauth/token", data=given).json()["access_token"], same["client_id"]

@@ -6,9 +6,7 @@ import sys
 import tempfile
 from contextlib import suppress
 
-import httpx
-
-from tests.support import services
+from tests.support import patient, services
 from tests.support.site import Site
 
 
@@ -31,9 +29,7 @@ class Cluster:
         self.second = self.site.spawn("serve", "--port", self.second_port)
 
     def wait_for_second(self):
-        services.until(
-            lambda: services.listens(self.second_port) and httpx.get(f"{self.second_url}/healthz", timeout=60)
-        )
+        services.until(lambda: services.listens(self.second_port) and patient.get(f"{self.second_url}/healthz"))
 
     def wait_for_workers(self):
         asked = "SELECT 1 FROM delegation_process WHERE role = 'worker' AND seen_at > now() - interval '6 seconds'"

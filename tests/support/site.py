@@ -22,7 +22,7 @@ import psycopg
 import yaml
 from websockets.sync.client import connect
 
-from tests.support import services
+from tests.support import patient, services
 from tests.support.services import until
 
 ROOT = Path(__file__).parents[2]
@@ -125,7 +125,7 @@ class Site:
 
         def is_ready():
             assert self.process.poll() is None, self.log()
-            return services.listens(self.port) and httpx.get(f"{self.url}/readyz", timeout=120, verify=False).is_success
+            return services.listens(self.port) and patient.get(f"{self.url}/readyz", timeout=120).is_success
 
         until(is_ready, 120)
         return self
