@@ -16,7 +16,7 @@ from drivethru import grants
 from drivethru.grants import Menu
 from drivethru.models import Binding, Capability, Customer, Mode
 from drivethru.pins import Pins
-from marketplace.lib import rows
+from marketplace.lib import rows, versions
 from marketplace.lib.errors import Refusal
 
 PAST = "past"
@@ -124,7 +124,8 @@ def _plain_grant(caller: Principal, address: str) -> Grant:
 
 def grant(caller: Principal, address: str) -> Grant:
     """What the caller may use at that address. Unreachable and missing targets are refused alike."""
-    found = _plain_grant(caller, address)
+    with versions.checked_at_once((caller.key, address)):
+        found = _plain_grant(caller, address)
     if caller.agent is None or found.target.organization_id != caller.organization.pk:
         return found
     return _on_errand(found, _errand_of(caller))

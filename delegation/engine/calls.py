@@ -8,7 +8,6 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.conf import settings
-from django.db import connection
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -25,16 +24,16 @@ from delegation.money import quotas
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
 from drivethru.protocol import pinning, schemas
-from marketplace.lib import jsonio, rates, rows
+from marketplace.lib import jsonio, rates, rows, statements
 from marketplace.lib.errors import Refusal, invalid, not_found
 from marketplace.lib.ids import new_id, parse_id
 
 EVAL = "eval"
 """The channel of a call that an eval makes."""
-_LOAD = """
-    SELECT COUNT(*), COUNT(*) FILTER (WHERE open_questions = 0)
-    FROM delegation_call WHERE caller_key = %s AND finished_at IS NULL
-"""
+_LOAD = (
+    "SELECT COUNT(*), COUNT(*) FILTER (WHERE open_questions = 0) "
+    "FROM delegation_call WHERE caller_key = ? AND finished_at IS NULL"
+)
 
 
 @dataclass(frozen=True)
@@ -191,9 +190,8 @@ def was_started_with(call: Call, caller: Principal, key: str | None) -> bool:
 
 def _take_turns(caller: Principal) -> None:
     """One caller's requests are accepted one by one, which settles retries and limits. SQLite does so anyway."""
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [zlib.crc32(caller.key.encode())])
+    if (db := statements.database()).vendor == "postgresql":
+        statements.run(db, "SELECT pg_advisory_xact_lock(?)", [zlib.crc32(caller.key.encode())])
 
 
 def _earlier(call: Call, request: CallRequest) -> Call | None:
@@ -278,11 +276,12 @@ def _join_conversation(call: Call, request: CallRequest, arrival: Arrival) -> No
 
 
 def _check_load(caller: Principal) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(_LOAD, [caller.key])
-        counts = dict(zip(("open", "running"), cursor.fetchone(), strict=True))
-    for kind, most in (("running", settings.MAX_RUNNING_CALLS), ("open", settings.MAX_OPEN_CALLS)):
-        if counts[kind] >= most:
+    [(still_open, running)] = statements.run(statements.database(), _LOAD, [caller.key])
+    for kind, count, most in (
+        ("running", running, settings.MAX_RUNNING_CALLS),
+        ("open", still_open, settings.MAX_OPEN_CALLS),
+    ):
+        if count >= most:
             raise Refusal("rate_limited", f"You have {most:,} {kind} calls. Let some end first.", retry_after=1)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from accounts.principals import Principal
@@ -36,14 +37,22 @@ def platform(actor: Principal) -> list[Tool]:
     return [*_PLATFORM, *searches, *([_PREFERENCE] if actor.call_id else [])]
 
 
+@lru_cache(maxsize=1000)
+def _aimed_at(address: str) -> tuple[Tool, Tool, Tool]:
+    there = {"target": address}
+    return (
+        tool("ask", fixed.Ask, fixed.ask, fixed=there),
+        tool("check", fixed.Check, fixed.check, effect="read", fixed=there),
+        tool("call_tool", fixed.CallTool, fixed.call_tool, effect="irreversible", fixed=there),
+    )
+
+
 def of_agent(grant: Grant) -> list[Tool]:
     """One agent as its own MCP server."""
-    there = {"target": grant.target.address}
-    tools = [tool("ask", fixed.Ask, fixed.ask, fixed=there)] if CHAT in grant.capabilities else []
-    tools += [tool("check", fixed.Check, fixed.check, effect="read", fixed=there), *_QUESTIONS]
+    ask, check, by_name = _aimed_at(grant.target.address)
+    tools = [*([ask] if CHAT in grant.capabilities else []), check, *_QUESTIONS]
     if not (own := typed(grant, _AGENT_NAMES)):
         return tools
-    by_name = tool("call_tool", fixed.CallTool, fixed.call_tool, effect="irreversible", fixed=there)
     names = {alias: name for name, alias in _aliases(grant, _AGENT_NAMES).items() if alias not in grant.capabilities}
 
     def by_either_name(use: Use, arguments: dict[str, Any]) -> Followed | dict[str, Any]:

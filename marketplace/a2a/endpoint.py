@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from delegation import credentials, policy, topics
+from delegation import credentials, topics
 from delegation.backends.base import GRACE_SECONDS
-from delegation.engine import calls, refusals, waiting
+from delegation.engine import admission, calls, waiting
 from delegation.vigil import Vigil
 from drivethru.protocol.cards import EXTENSION
 from marketplace.a2a import cards, errors, messages, params, push, streams, tasks
@@ -103,9 +103,9 @@ _METHODS = {"1.0": {new: run for new, _, run in _OPERATIONS}, "0.3": {old: run f
 
 
 def _admit(exchange: Exchange, address: str, version: str) -> Session:
-    actor = credentials.authenticate(exchange.headers.get("authorization", ""))
-    with refusals.noted(actor, address):
-        return Session(actor, policy.grant_or_past(actor, address), version, exchange.headers)
+    header = exchange.headers.get("authorization", "")
+    actor, grant = admission.admit(header, partial(credentials.authenticate, header), address)
+    return Session(actor, grant, version, exchange.headers)
 
 
 def _operation(request: Any, version: str) -> Callable[..., AsyncGenerator[Any]]:

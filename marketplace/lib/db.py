@@ -21,7 +21,7 @@ from tenacity import (
     wait_fixed,
 )
 
-from marketplace.lib import outages, turns
+from marketplace.lib import outages, statements, turns
 from marketplace.lib.recall import recall
 
 log = logging.getLogger(__name__)
@@ -75,9 +75,8 @@ def note_failure(error: BaseException) -> None:
 
 def limit_waits() -> None:
     """For the transaction at hand. A process that froze then loses its locks, and nobody waits long for one."""
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute(_LIMITS)
+    if (db := statements.database()).vendor == "postgresql":
+        statements.run(db, _LIMITS)
 
 
 def let_go() -> None:

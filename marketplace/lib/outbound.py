@@ -162,14 +162,22 @@ def _why_not(error: BaseException) -> str:
     return "its host name was not found" if isinstance(error, socket.gaierror) else "it took no connection"
 
 
+class _Client(httpx.AsyncClient):
+    async def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+        """A plain streamed request skips httpx's handling of logins, redirects and cookies, which it does not use."""
+        if options != {"stream": True} or request.url.userinfo:
+            return await super().send(request, **options)
+        response: httpx.Response = await transport_for(httpx).handle_async_request(request)
+        response.request = request
+        return response
+
+
 @cache
 def client() -> httpx.AsyncClient:
     """The shared client. It keeps no cookies and sets no deadline: each use brings its own."""
     headers = {"User-Agent": "drivethru"}
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-    return httpx.AsyncClient(
-        transport=transport_for(httpx), timeout=None, trust_env=False, headers=headers, cookies=no_cookies
-    )
+    return _Client(transport=transport_for(httpx), timeout=None, trust_env=False, headers=headers, cookies=no_cookies)
 
 
 async def close() -> None:

@@ -5,29 +5,39 @@ With the ORM in their place, an A2A call took 2.4 times the CPU, measured side b
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from django.db import DEFAULT_DB_ALIAS, connection, connections, models
+from django.db import DEFAULT_DB_ALIAS, connection, models
 from django.db.models.base import ModelState
 from django.db.models.sql import Query
 
+from marketplace.lib import statements, versions
 from marketplace.lib.fields import JSONText
 from marketplace.lib.recall import recall
 
 M = TypeVar("M", bound=models.Model)
-
-
-def _mark() -> str:
-    return "?" if connection.vendor == "sqlite" else "%s"
+_Preparer = Callable[[Any, Any], Any] | None
+_NEED_NO_PREPARING = (models.BooleanField, models.CharField, models.IntegerField)
 
 
 def _fields(model: type[models.Model], names: Iterable[str]) -> list[Any]:
     return [model._meta.pk if name == "pk" else model._meta.get_field(name) for name in names]
 
 
+def _preparers(fields: Iterable[Any]) -> list[_Preparer]:
+    stored = (each.target_field if each.is_relation else each for each in fields)
+    return [None if isinstance(each, _NEED_NO_PREPARING) else each.get_db_prep_value for each in stored]
+
+
+def _prepared(db: Any, preparers: list[_Preparer], values: Iterable[Any]) -> list[Any]:
+    pairs = zip(preparers, values, strict=True)
+    return [prepare(value, db) if prepare and value is not None else value for prepare, value in pairs]
+
+
 def _equal(fields: Iterable[Any], separator: str) -> str:
-    return separator.join(f'"{each.column}" = {_mark()}' for each in fields)
+    return separator.join(f'"{each.column}" = ?' for each in fields)
 
 
 def _columns(model: type[models.Model]) -> str:
@@ -39,56 +49,63 @@ def _attributes(model: type[models.Model]) -> list[str]:
     return [each.attname for each in model._meta.concrete_fields]
 
 
+@dataclass(frozen=True)
+class _Select:
+    columns: str
+    source: str
+    """From `FROM` onwards."""
+    preparers: list[_Preparer]
+    converters: dict[int, Any]
+    json_converters: dict[int, Any]
+    """These run for each reader, since it may change the JSON that it gets."""
+    may_keep: bool
+    """The rows that this module writes have UUIDs as keys, and are never kept."""
+
+
 @cache
-def _select(model: type[models.Model], names: tuple[str, ...], lock: bool) -> tuple[str, list[Any], Any, Any]:
+def _select(model: type[models.Model], names: tuple[str, ...], lock: bool) -> _Select:
     meta, fields = model._meta, _fields(model, names)
     locking = connection.ops.for_update_sql(no_key=True) if lock and connection.features.has_select_for_update else ""
     selected = [each.get_col(meta.db_table) for each in meta.concrete_fields]
     converters = Query(model).get_compiler(connection=connection).get_converters(selected)
-    sql = f'SELECT {_columns(model)} FROM "{meta.db_table}" WHERE {_equal(fields, " AND ")} {locking}'
-    # Each reader gets JSON of its own, since it may change it.
-    mutable = {index: each for index, each in converters.items() if isinstance(meta.concrete_fields[index], JSONText)}
-    return sql, fields, {index: each for index, each in converters.items() if index not in mutable}, mutable
+    of_json = {index: each for index, each in converters.items() if isinstance(meta.concrete_fields[index], JSONText)}
+    return _Select(
+        _columns(model),
+        f'FROM "{meta.db_table}" WHERE {_equal(fields, " AND ")} {locking}',
+        _preparers(fields),
+        {index: each for index, each in converters.items() if index not in of_json},
+        of_json,
+        not (lock or isinstance(meta.pk, models.UUIDField)),
+    )
 
 
 @cache
-def _insert(model: type[models.Model]) -> str:
-    marks = ", ".join([_mark()] * len(model._meta.concrete_fields))
-    return f'INSERT INTO "{model._meta.db_table}" ({_columns(model)}) VALUES ({marks})'
+def _insert(model: type[models.Model]) -> tuple[str, list[_Preparer]]:
+    fields = model._meta.concrete_fields
+    marks = ", ".join("?" * len(fields))
+    return f'INSERT INTO "{model._meta.db_table}" ({_columns(model)}) VALUES ({marks})', _preparers(fields)
 
 
 @cache
-def _update(model: type[models.Model], names: tuple[str, ...]) -> tuple[str, list[Any]]:
+def _update(model: type[models.Model], names: tuple[str, ...]) -> tuple[str, list[_Preparer]]:
     fields = _fields(model, (*names, "pk"))
-    return f'UPDATE "{model._meta.db_table}" SET {_equal(fields[:-1], ", ")} WHERE {_equal(fields[-1:], "")}', fields
+    sql = f'UPDATE "{model._meta.db_table}" SET {_equal(fields[:-1], ", ")} WHERE {_equal(fields[-1:], "")}'
+    return sql, _preparers(fields)
 
 
-def _execute(db: Any, sql: str, fields: Iterable[Any], values: Iterable[Any]) -> list[Any]:
-    """Keeps what matters of Django's cursor: its check of the transaction, its errors and its log."""
-    db.validate_no_broken_transaction()
-    if db.queries_logged:
-        db.queries_log.append({"sql": sql, "time": "0"})
-    given = [None if v is None else field.get_db_prep_value(v, db) for field, v in zip(fields, values, strict=True)]
-    with db.wrap_database_errors:
-        if sql.startswith("SELECT"):
-            return list(db.connection.execute(sql, given).fetchall())
-        before = getattr(db.connection, "total_changes", None)
-        db.connection.execute(sql, given)
-        if before is not None:
-            recall.note_harmless(db.connection, before)
-        return []
-
-
-def _database() -> Any:
-    if (db := connections[DEFAULT_DB_ALIAS]).connection is None:
-        db.ensure_connection()
-    return db
+def _write(sql: str, preparers: list[_Preparer], values: Iterable[Any]) -> None:
+    db = statements.database()
+    before = getattr(db.connection, "total_changes", None)
+    statements.run(db, sql, _prepared(db, preparers, values))
+    if before is not None:
+        recall.note_harmless(db.connection, before)
 
 
 def _converted(db: Any, row: list[Any], converters: Any) -> list[Any]:
     for index, (conversions, column) in converters.items():
-        for convert in conversions:
-            row[index] = convert(row[index], column, db)
+        if row[index] is not None:
+            for convert in conversions:
+                row[index] = convert(row[index], column, db)
     return row
 
 
@@ -102,14 +119,13 @@ def _restored(model: type[M], values: list[Any]) -> M:
 
 def every(model: type[M], *, lock: bool = False, **equal: Any) -> list[M]:
     """`model.objects.filter(**equal)`, in no order. A foreign key is given by its id."""
-    db = _database()
-    sql, fields, plain, mutable = _select(model, tuple(equal), lock)
-    # The rows that this module writes have UUIDs as keys, and are never kept.
-    may_keep = db.vendor == "sqlite" and not isinstance(model._meta.pk, models.UUIDField)
-    kept, key = recall.rows(db.connection) if may_keep else {}, (sql, *equal.values())
-    if key not in kept:
-        kept[key] = [_converted(db, list(row), plain) for row in _execute(db, sql, fields, equal.values())]
-    return [_restored(model, _converted(db, row.copy(), mutable)) for row in kept[key]]
+    db, select = statements.database(), _select(model, tuple(equal), lock)
+    kept = recall.rows(db.connection) if select.may_keep and db.vendor == "sqlite" else {}
+    if (key := (select.source, *equal.values())) not in kept:
+        read = versions.read if select.may_keep and versions.are_kept() else statements.select
+        found = read(db, select.columns, select.source, _prepared(db, select.preparers, equal.values()))
+        kept[key] = [_converted(db, list(row), select.converters) for row in found]
+    return [_restored(model, _converted(db, row.copy(), select.json_converters)) for row in kept[key]]
 
 
 def first(model: type[M], *, lock: bool = False, **equal: Any) -> M | None:
@@ -145,10 +161,10 @@ def new(model: type[M], **values: Any) -> M:
 def insert(row: M) -> M:
     """For a row whose key is a UUID that it has already."""
     values = [row.__dict__[name] for name in _attributes(type(row))]
-    _execute(_database(), _insert(type(row)), row._meta.concrete_fields, values)
+    _write(*_insert(type(row)), values)
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
     return row
 
 
 def update(model: type[models.Model], pk: Any, **values: Any) -> None:
-    _execute(_database(), *_update(model, tuple(values)), (*values.values(), pk))
+    _write(*_update(model, tuple(values)), (*values.values(), pk))

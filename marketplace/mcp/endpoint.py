@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from accounts.actions import clients
 from accounts.principals import Principal
-from delegation import credentials, policy
-from delegation.engine import receipts, refusals
+from delegation import credentials
+from delegation.engine import admission, receipts
 from delegation.policy import Grant
 from delegation.tools.base import Use
 from delegation.vigil import Vigil
@@ -30,13 +30,11 @@ def _identify(exchange: Exchange, resource: str) -> Principal:
     return clients.from_access_token(token.strip(), resource)
 
 
-def _admit(vigil: Vigil, address: str | None) -> tuple[Principal, Grant | None]:
-    actor = vigil.identify()
+def _admit(exchange: Exchange, vigil: Vigil, address: str | None) -> tuple[Principal, Grant | None]:
+    header = exchange.headers.get("authorization", "")
+    actor, grant = admission.admit(header, vigil.identify, address) if address else (vigil.identify(), None)
     turns.belongs_to(actor.organization.pk)
-    if not address:
-        return actor, None
-    with refusals.noted(actor, address):
-        return actor, policy.grant_or_past(actor, address)
+    return actor, grant
 
 
 def _wants_progress(request: Any) -> bool:
@@ -60,7 +58,7 @@ async def serve(exchange: Exchange, address: str | None) -> None:
     try:
         exchange.check_host()
         exchange.check_origin()
-        actor, grant = await db.run(_admit, vigil, address)
+        actor, grant = await db.run(_admit, exchange, vigil, address)
         if exchange.method != "POST":
             raise Refusal("method_not_allowed", "This endpoint keeps no sessions, and takes only POST.")
         body, number = await exchange.body(), jsonrpc.PARSE_ERROR

@@ -1,0 +1,58 @@
+"""Running SQL straight on the driver, for what every call runs. A `?` stands for each value."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, connections
+
+_MOST_CURSORS = 100
+
+
+def database() -> Any:
+    if (db := connections[DEFAULT_DB_ALIAS]).connection is None:
+        db.ensure_connection()
+    return db
+
+
+def run(db: Any, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+    """Keeps what matters of Django's cursor: its check of the transaction, its errors and its log."""
+    db.validate_no_broken_transaction()
+    if db.queries_logged:
+        db.queries_log.append({"sql": sql, "time": "0"})
+    with db.wrap_database_errors:
+        if db.vendor == "sqlite":
+            found: list[Any] = db.connection.execute(sql, values).fetchall()
+            return found
+        cursor = _cursor(db.connection, sql).execute(_numbered(sql), values, prepare=True)
+        found = cursor.fetchall() if sql.startswith("SELECT") else []
+        cursor.pgresult.clear()  # The cursor is kept, and a row can be megabytes.
+        return found
+
+
+def select(db: Any, columns: str, source: str, values: Sequence[Any]) -> list[Any]:
+    return run(db, f"SELECT {columns} {source}", values)
+
+
+@lru_cache(maxsize=1000)
+def _numbered(sql: str) -> bytes:
+    numbers = count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql).encode()
+
+
+def _cursor(raw: Any, sql: str) -> Any:
+    """A statement's own cursor, which remembers how its values and columns are converted."""
+    if (cursors := vars(raw).get("kept_cursors")) is None:
+        # Django switches prepared statements off, because a pooler would lose them. A pooler makes its process id up.
+        if raw.execute("SELECT pg_backend_pid()").fetchone()[0] == raw.info.backend_pid:
+            raw.prepare_threshold = 0
+        cursors = raw.kept_cursors = {}
+    if sql not in cursors:
+        from psycopg import RawCursor
+
+        if len(cursors) >= _MOST_CURSORS:
+            cursors.clear()
+        cursors[sql] = RawCursor(raw)
+    return cursors[sql]

@@ -1,0 +1,192 @@
+"""The agent tools as MCP lists them, and what each gives back."""
+
+import re
+from collections.abc import Awaitable, Callable, Set
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import quote
+
+from mcp import types
+
+from delegation import access, topics
+from delegation.engine import receipts, refusals, waiting
+from delegation.models import Question
+from delegation.shapes.calls import CallJSON, call_json
+from delegation.tools import lists
+from delegation.tools.base import DEFAULT_WAIT, Followed, Tool, Use, as_text, call_result, with_updates
+from delegation.vigil import Vigil
+from drivethru.models import Capability
+from drivethru.protocol import results
+from drivethru.protocol.parts import TEST, file_name, files_of, text_of
+from marketplace.lib import bus, db, links, traces
+from marketplace.lib.errors import Refusal
+from marketplace.lib.http import as_refusal
+from marketplace.mcp import elicitation
+from marketplace.mcp.line import Line
+
+_Reply = types.CallToolResult | types.InputRequiredResult
+_LEAVES_IT = ("escalate_question", "cancel")
+"""After these, nobody at the client wants to be asked."""
+
+
+@dataclass(frozen=True)
+class Asking:
+    """What a request says beside its params."""
+
+    request_id: Any
+    modes: Set[str] = frozenset()
+    """The ways in which the client's person can be asked."""
+    report: Callable[[int, str], Awaitable[None]] | None = None
+    """Sends the client a numbered line of progress."""
+
+
+@dataclass(frozen=True)
+class Tools:
+    """The tools of whoever made one request."""
+
+    line: Line
+    arrived: Use
+    vigil: Vigil
+
+    def _all(self) -> list[Tool]:
+        return lists.of_agent(self.arrived.granted) if self.arrived.granted else lists.platform(self.arrived.actor)
+
+    def listed(self) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[_described(each) for each in self._all()])
+
+    async def _named(self, name: str) -> Tool:
+        if tool := next((each for each in self._all() if each.name == name), None):
+            return tool
+        grant, missing = self.arrived.granted, "discovery_disabled" if name == "search_directory" else "not_found"
+        code = "capability_disabled" if grant else missing
+        unlisted = Refusal(code, f"'{name[:100]}' is not among your tools here. Use one from the list.")
+        if grant:
+            await db.run(refusals.note, self.arrived.actor, grant.target.address, name, unlisted)
+        raise unlisted
+
+    async def call(self, asking: Asking, params: types.CallToolRequestParams) -> _Reply:
+        line, actor = self.line, self.arrived.actor
+        try:
+            tool = await self._named(params.name)
+            if await line.is_closed():
+                # Its caller gave up while it queued here, and may have placed the order through another process.
+                raise Refusal("unavailable", "The caller had hung up, so nothing was done.")
+            use = replace(
+                self.arrived,
+                trace=traces.context(params.meta, line.exchange.headers),
+                mcp_request=receipts.request_name(actor, asking.request_id),
+                test=(params.meta or {}).get(TEST),
+            )
+            async with self.vigil.kept():
+                if params.request_state is None and not params.input_responses:
+                    return await _run(asking, line, tool, use, params.arguments or {})
+                resumed = await db.run(elicitation.resume, actor, params)
+                following = replace(tool, run=lambda *_: Followed(resumed.call_id, DEFAULT_WAIT))
+                return await _run(asking, line, following, use, {}, resumed)
+        except Exception as error:
+            refusal = as_refusal(error)
+            return _result({"code": refusal.code, "detail": refusal.detail, **refusal.extra}, failed=True)
+
+
+def _described(tool: Tool) -> types.Tool:
+    hints = types.ToolAnnotations(read_only_hint=tool.effect == "read", destructive_hint=tool.effect == "irreversible")
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.schema,
+        annotations=hints,
+        output_schema=_call_schema(tool.gives) if tool.gives else None,
+    )
+
+
+def _call_schema(gives: Capability) -> dict[str, Any] | None:
+    """A tool's result is the call. A client rejects a result that strays, even of an order, so this forbids nothing."""
+    if gives.output_schema is None:
+        return None
+    data = {"anyOf": [results.outline(gives.output_schema), {"description": "Anything else that the supplier sends."}]}
+    result = {"anyOf": [{"type": "object", "properties": {"text": {"type": "string"}, "data": data}}, {"type": "null"}]}
+    return {"type": "object", "properties": {"status": {"type": "string"}, "result": result}}
+
+
+async def _run(
+    asking: Asking,
+    line: Line,
+    tool: Tool,
+    use: Use,
+    arguments: dict[str, Any],
+    resumed: elicitation.Resumed | None = None,
+) -> _Reply:
+    count, modes = 0, asking.modes if tool.name not in _LEAVES_IT else set()
+
+    async def approval_of(call: CallJSON) -> Question | None:
+        is_operated = use.actor.agent and use.actor.user and call["waiting_on"] == "approval"
+        return await db.run(elicitation.awaited_approval, use.actor, call) if is_operated else None
+
+    def is_new(question_id: object) -> bool:
+        return resumed is None or str(question_id) != resumed.question_id
+
+    async def report(hint: bus.Hint) -> None:
+        nonlocal count
+        count += 1
+        if asking.report:
+            await asking.report(count, hint.get("text") or text_of(hint.get("parts", [])))
+
+    def run() -> tuple[Followed, CallJSON, bool] | dict[str, Any]:
+        result = tool.run(use, arguments)
+        if not isinstance(result, Followed):
+            return result
+        row = result.started or access.call(use.actor, result.call_id)
+        is_own_order = row.effect == "irreversible" and access.made(use.actor, row)
+        is_unheard = is_own_order and (row.pk == use.call_id or receipts.awaited(row.pk, use.mcp_request))
+        return result, call_json(use.actor, row), is_unheard
+
+    with bus.listen(topics.call(use.call_id)) as hints:
+        ran = await db.run(run)
+        if isinstance(ran, dict):
+            return _result(ran)
+        followed, call, is_unheard = ran
+        if "url" in modes and (approval := await approval_of(call)) and is_new(approval.pk):
+            return elicitation.link(use.actor, call, approval)
+        if followed.call_id == use.call_id:
+            call = await waiting.settled(use.actor, call, hints, followed.seconds, report)
+        elif call["status"] == "running":
+            call = await waiting.wait(use.actor, followed.call_id, followed.seconds, report)
+    if "form" in modes and call["questions"] and all(is_new(each["id"]) for each in call["questions"]):
+        return elicitation.form(use.actor, call, call["questions"][0])
+    if is_unheard and call["finished_at"]:
+        line.outcome_of = followed.call_id, use.mcp_request
+    shown = call_result(call, is_repeat=followed.is_repeat)
+    if resumed and resumed.notice:
+        shown["notice"] = resumed.notice
+    if approval := await approval_of(call):
+        shown["approval_url"] = links.absolute(approval.get_absolute_url())
+    result = _result(
+        await db.run(with_updates, shown) if "latest_status" in call else shown, failed=call["status"] == "failed"
+    )
+    asked = [part for question in call["questions"] for part in question.get("parts", [])]
+    files = files_of([*(call["result"]["parts"] if call["result"] else []), *asked])
+    result.content += [_block(call, number, file) for number, file in enumerate(files)]
+    return result
+
+
+def _block(call: CallJSON, number: int, file: dict[str, Any]) -> types.ContentBlock:
+    media_type, name = file["media_type"], file_name(file["name"])
+    if "url" in file:
+        # Clients refuse the whole result if a link is not an absolute URI.
+        is_absolute = re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*:\S+", file["url"])
+        link = types.ResourceLink(uri=file["url"], name=name, mime_type=media_type)
+        return link if is_absolute else types.TextContent(text=f"{name} is at {file['url']}")
+    if media_type.startswith("image/"):
+        return types.ImageContent(data=file["base64"], mime_type=media_type)
+    if media_type.startswith("audio/"):
+        return types.AudioContent(data=file["base64"], mime_type=media_type)
+    uri = f"drivethru://calls/{call['id']}/files/{number}/{quote(name, safe='')}"
+    return types.EmbeddedResource(
+        resource=types.BlobResourceContents(uri=uri, mime_type=media_type, blob=file["base64"])
+    )
+
+
+def _result(value: dict[str, Any], *, failed: bool = False) -> types.CallToolResult:
+    return types.CallToolResult(
+        content=[types.TextContent(text=as_text(value))], structured_content=value, is_error=failed
+    )
