@@ -121,7 +121,9 @@ def floor(group: Group, echo: Gateway) -> Gateway:
 def _installed(name: str) -> Path:
     programs = ROOT / ".bench" / name / "bin"
     if not (programs / "uvicorn").exists():
-        subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
+        # ContextForge's newest releases need Python 3.12, which ours does not.
+        python = os.environ.get(f"{name.upper()}_PYTHON", sys.executable)
+        subprocess.run([python, "-m", "venv", programs.parent], check=True)
         subprocess.run([programs / "pip", "install", "--quiet", *_PEERS[name]], check=True)
     return programs
 
@@ -147,9 +149,8 @@ def litellm(group: Group, echo: Gateway) -> Gateway:
 
 
 def contextforge(group: Group, echo: Gateway) -> Gateway:
-    """PostgreSQL is started outside the measured group, which favours this peer."""
     programs, port = _installed("contextforge"), free_port()
-    database = postgres(Group(group.stack, group.folder)).replace("postgresql:", "postgresql+psycopg:")
+    database = postgres(group).replace("postgresql:", "postgresql+psycopg:")
     off = ["RATE_LIMITING_ENABLED", "MCPGATEWAY_CATALOG_ENABLED", "MCPGATEWAY_CATALOG_AUTO_HEALTH_CHECK", "DCR_ENABLED"]
     off += ["OTEL_ENABLE_OBSERVABILITY", "CPEX_CONTROL_TELEMETRY_ENABLED", "OAUTH_DISCOVERY_ENABLED"]
     made_up = [
@@ -178,7 +179,7 @@ def contextforge(group: Group, echo: Gateway) -> Gateway:
         ).raise_for_status()
     first.terminate()  # Its start is timed once it is set up, as ours is.
     first.wait()
-    group.pids.clear()
+    group.pids.remove(first.pid)
     started_at = time.monotonic()
     wait_for(port, group.spawn(serve, env, cwd=group.folder))
     return Gateway(f"http://127.0.0.1:{port}", key, "/a2a/echo/jsonrpc", "/mcp/", "m-echo", started_at)

@@ -58,7 +58,9 @@ class Group:
         return sum(sum(each.cpu_times()[:4]) for each in self._all())
 
     def megabytes(self) -> float:
-        return float(sum(each.memory_info().rss for each in self._all()) / 1e6)
+        """A child, such as one of PostgreSQL's, counts only for the pages that it shares with no other process."""
+        sizes = ((each.pid in self.pids, each.memory_full_info()) for each in self._all())
+        return float(sum(size.rss if is_started_here else size.uss for is_started_here, size in sizes) / 1e6)
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

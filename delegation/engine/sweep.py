@@ -16,12 +16,23 @@ from delegation.backends.base import Job
 from delegation.engine import claims, questions, transitions
 from delegation.engine.locking import locked
 from delegation.models import Call, Question
-from marketplace.lib import clock, db
+from marketplace.lib import clock, db, statements
 
 log = logging.getLogger(__name__)
 
 BATCH = 100
 _CLOCKS_DIFFER = timedelta(seconds=0.1)
+_ANYTHING_DUE = "SELECT " + " OR ".join(
+    f"(SELECT MIN({column}) FROM delegation_{table} WHERE {column} IS NOT NULL) <= ?"
+    for table, column in (("question", "due_at"), ("call", "deadline"), ("call", "send_by"), ("call", "due_at"))
+)
+
+
+def is_anything_due() -> bool:
+    """Nearly every sweep finds nothing, and this finds that out for a tenth of what the ORM's queries cost."""
+    database = statements.database()
+    now, by_leases = map(database.ops.adapt_datetimefield_value, (timezone.now(), clock.now()))
+    return bool(statements.run(database, _ANYTHING_DUE, [now, now, now, by_leases])[0][0])
 
 
 def run_timers() -> tuple[list[UUID], bool]:

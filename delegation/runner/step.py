@@ -63,7 +63,7 @@ class Step:
         try:
             try:
                 with traces.span(f"call {job.context['capability']}", job.trace, ids) as trace:
-                    outcome = await self._outcome(replace(job, trace=trace))
+                    outcome = await self._outcome(job if trace is job.trace else replace(job, trace=trace))
             except outcomes.LeaseLost:
                 raise
             except Trouble as trouble:

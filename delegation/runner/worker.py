@@ -23,7 +23,7 @@ from delegation.runner import signing_in
 from delegation.runner.chores import CHORES
 from delegation.runner.heartbeat import Heartbeat
 from delegation.runner.step import Step
-from marketplace.lib import bus, db, outbound, relay
+from marketplace.lib import bus, db, handoff, outbound, relay
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class Worker:
         return all(self._load[share] < free for share in claims.shares(call))
 
     def start(self, job: Job) -> None:
-        self._loop.call_soon_threadsafe(self._start, job)
+        handoff.call_soon(self._loop, self._start, job)
 
     def _start(self, job: Job) -> None:
         step = self._steps[job.lease] = Step(job)
@@ -87,7 +87,10 @@ class Worker:
 
     def _ended(self, job: Job, task: asyncio.Task[None]) -> None:
         del self._steps[job.lease]
-        self._load -= Counter(job.shares)
+        for share in job.shares:
+            self._load[share] -= 1
+            if not self._load[share]:
+                del self._load[share]
         if not task.cancelled() and (error := task.exception()):
             log.error("A step could not be written down; its lease will lapse", exc_info=error)
 
@@ -125,6 +128,8 @@ class Worker:
                 step.stop()
 
     async def _sweep(self) -> None:
+        if not await db.run(sweep.is_anything_due):
+            return
         more = True
         while more:
             to_email, more = await db.run(sweep.run_timers)

@@ -58,6 +58,9 @@ class Factory(HTTPFactory):  # type: ignore[misc]
         self._open.add(channel)
         return protocol
 
+    def log(self, request: Any) -> None:
+        """Twisted would write a line for each request, which Daphne throws away."""
+
     def close_idle(self) -> None:
         for channel in list(self._open):
             if channel.transport and not channel.requests:

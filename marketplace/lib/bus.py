@@ -8,6 +8,8 @@ from typing import Any
 
 from django.db import transaction
 
+from marketplace.lib import handoff
+
 Hint = dict[str, Any]
 RESYNC: Hint = {"type": "resync"}
 """Hints may have been lost, so read everything again."""
@@ -76,7 +78,7 @@ def listen(*topics: str) -> Iterator[Listener]:
 def deliver(topic: str, hint: Hint) -> None:
     """Hands a hint to this process's listeners, from any thread."""
     for listener in tuple(_listeners.get(topic, ())):
-        listener._loop.call_soon_threadsafe(listener.put, hint)
+        handoff.call_soon(listener._loop, listener.put, hint)
 
 
 def resync() -> None:

@@ -21,7 +21,7 @@ from tenacity import (
     wait_fixed,
 )
 
-from marketplace.lib import outages, statements, turns
+from marketplace.lib import handoff, outages, statements, turns
 from marketplace.lib.recall import recall
 
 log = logging.getLogger(__name__)
@@ -118,8 +118,7 @@ def _cross(work: Callable[[], T]) -> Awaitable[T]:
             outcome = done.set_result, work()
         except BaseException as error:
             outcome = done.set_exception, error
-        with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(settle, *outcome)
+        handoff.call_soon(loop, settle, *outcome)
 
     _queue().submit(job)
     return done

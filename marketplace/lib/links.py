@@ -10,7 +10,7 @@ from django.http.request import split_domain_port, validate_host
 
 from marketplace.lib.errors import Refusal, invalid
 
-_FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via")
+_FORWARDING = {"forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via"}
 
 
 def absolute(path: str) -> str:
@@ -28,7 +28,7 @@ def is_our_host(host: str) -> bool:
 
 def check_is_local(peer: str, headers: Mapping[str, str]) -> None:
     """A site with no public URL trusts its visitors as people at this machine, so it serves nobody else."""
-    if not settings.PUBLIC_URL and (any(name in headers for name in _FORWARDING) or not is_loopback(peer)):
+    if not settings.PUBLIC_URL and (_FORWARDING.intersection(map(str.lower, headers)) or not is_loopback(peer)):
         words = "This site has no public URL, so it serves only its own machine, and nothing through a proxy."
         raise Refusal("forbidden", f"{words} Whoever runs it can set DRIVETHRU_PUBLIC_URL.")
 

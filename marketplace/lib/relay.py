@@ -10,10 +10,12 @@ from uuid import uuid4
 
 from django.conf import settings
 
-from marketplace.lib import bus, outages
+from marketplace.lib import bus, handoff, outages
 
 log = logging.getLogger(__name__)
 _UNANSWERED_PINGS = 2
+_GATHERING_SECONDS = 0.01
+"""Hints that come this soon after a message travel together in the next, since every process pays for each message."""
 _tasks: list[asyncio.Task[None]] = []
 site = ""
 """It starts every name that this site uses in Redis. It is empty until the relay has started."""
@@ -41,7 +43,7 @@ async def _run(site_name: Awaitable[str]) -> None:
             waiting.set()
 
     def relay(topic: str, hint: bus.Hint) -> None:
-        loop.call_soon_threadsafe(queue, topic, hint)
+        handoff.call_soon(loop, queue, topic, hint)
 
     async def send() -> None:
         while await waiting.wait():
@@ -49,6 +51,7 @@ async def _run(site_name: Awaitable[str]) -> None:
             batch, outgoing[:] = outgoing[:], []
             with suppress(RedisError, OSError):
                 await redis.publish(channel, json.dumps([me, batch]))
+            await asyncio.sleep(_GATHERING_SECONDS)
 
     bus.relay = relay
     _tasks.append(asyncio.create_task(send()))

@@ -95,6 +95,12 @@ def work_for(organization_id: int) -> None:
     _ticket.set(_Ticket(_share_of(organization_id)))
 
 
+def has_more_waiting() -> bool:
+    """Whether this thread is doing a job, and more jobs of the same share wait behind it."""
+    queue: Queue | None = getattr(_thread, "queue", None)
+    return queue is not None and _ticket.get().share in queue._waiting
+
+
 def _note_activity(share: Share) -> None:
     if share is not _ENGINE.share:
         if len(_active) > 1000:
