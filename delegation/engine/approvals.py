@@ -21,8 +21,6 @@ from marketplace.lib.errors import Refusal
 _MAY_DO_MORE = (
     "This agent could use any of its skills in answer to this call, so it needs the approvals that they need."
 )
-_OVER_BUDGET = "budget"
-"""Among the gates that a call has passed: a person approved it, knowing that it is past a budget."""
 
 
 def advance(
@@ -46,27 +44,18 @@ def advance(
     fixed = Price.of(terms["fixed"], terms["currency"]) if "fixed" in terms else None
     price = (before if needs_quote else quote) if "quote" in terms else fixed
     pricing.set_quote(chain, call, price)
+    why, gates = _why_gated(capability), policy.gates(call, granted, capability)
     if price and pricing.is_dearer(price, before):
-        _reopen(chain, call, "caller", _OVER_BUDGET)
-    gates, objection = policy.gates(call, granted, capability), budgets.objection(call, price)
-    if objection and objection.is_over and _OVER_BUDGET not in call.gates_passed:
-        _reopen(chain, call, "caller")  # Whoever approved it did so while the budget still had room.
-    is_asked = (objection or "caller" in gates) and "caller" not in call.gates_passed
-    rise = f"The price has risen from {before}." if price and before and pricing.is_dearer(price, before) else ""
-    if is_asked and _ask(chain, call, "caller", price, objection, rise or _why_gated(capability)).is_open:
+        _reopen(chain, call, "caller")
+        why = f"The price has risen from {before}." if before else why
+    if not _passes_calling_side(chain, call, price, why, is_gated="caller" in gates):
         if price:
             charges.release(call)
         return
     if price:
         charges.reserve(call)
     chain.set(call, target_org_id=granted.target.organization_id)
-    is_asked = "callee" in gates and "callee" not in call.gates_passed
-    if is_asked:
-        cover = covering.cover(call, chain.parent(call), granted, capability)
-        if cover and cover != call.covered_by:
-            decisions.record(chain, call, chain.question(cover))
-        chain.set(call, covered_by=cover)
-    if is_asked and not call.covered_by and _ask(chain, call, "callee", price, None, _why_gated(capability)).is_open:
+    if "callee" in gates and not _passes_serving_side(chain, call, granted, capability, price):
         return
     if needs_quote:  # It has waited for a person since its last one.
         _ask_for_quote(chain, call, granted, terms["quote"])
@@ -74,8 +63,30 @@ def advance(
         transitions.make_ready(chain, call)
 
 
-def _reopen(chain: Chain, call: Call, *gates: str) -> None:
-    chain.set(call, gates_passed=[each for each in call.gates_passed if each not in gates])
+def _passes_calling_side(chain: Chain, call: Call, price: Price | None, why: str, *, is_gated: bool) -> bool:
+    """An approval covers only those limits of a budget that its question named."""
+    objection = budgets.objection(call, price)
+    limits = objection.limits if objection else frozenset()
+    if not (objection or is_gated) or {"caller", *limits} <= set(call.gates_passed):
+        return True
+    chain.set(call, gates_passed=[*(each for each in call.gates_passed if each == "callee"), *sorted(limits)])
+    return not _ask(chain, call, "caller", price, objection, why).is_open
+
+
+def _passes_serving_side(
+    chain: Chain, call: Call, granted: policy.Grant, capability: Capability, price: Price | None
+) -> bool:
+    if "callee" in call.gates_passed:
+        return True
+    cover = covering.cover(call, chain.parent(call), granted, capability)
+    if cover and cover != call.covered_by:
+        decisions.record(chain, call, chain.question(cover))
+    chain.set(call, covered_by=cover)
+    return bool(cover) or not _ask(chain, call, "callee", price, None, _why_gated(capability)).is_open
+
+
+def _reopen(chain: Chain, call: Call, gate: str) -> None:
+    chain.set(call, gates_passed=[each for each in call.gates_passed if each != gate])
 
 
 def _ask_for_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> None:
@@ -132,7 +143,7 @@ def _ask(
     text = text or f"Let {who} use {call.capability} at {call.target_address}{cost}?"
     item = Item(id="decision", text=text, options=options)
     spec = QuestionSpec(topic=call.capability, facts=facts, audience="contacts", items=[item])
-    stated, is_over = price.model_dump() if price else None, bool(objection and objection.is_over)
+    stated, is_over = price.model_dump() if price else None, bool(objection and objection.limits)
     ruling = (
         matching.Ruling()
         if is_over
@@ -189,8 +200,7 @@ def decided(chain: Chain, call: Call, question: Question) -> None:
         note = f" Their note: {question.note}" if question.note else ""
         transitions.fail(chain, call, "approval_denied", f"{side.partition('/')[0]} {how}.{note}")
         return
-    passed = [question.gate, *([_OVER_BUDGET] if question.is_over_budget else [])]
-    chain.set(call, gates_passed=[*call.gates_passed, *passed])
+    chain.set(call, gates_passed=[*call.gates_passed, question.gate])
     go_on(chain, call)
 
 

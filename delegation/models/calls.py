@@ -118,6 +118,7 @@ class Call(Erasable):
     # the address of the `sandbox` that serves it, the `subagent` that it runs, what its model has `consulted`,
     # and the `domain` that its caller has proved.
     route = JSONText(default=dict)
+    # `caller` and `callee`, and each limit of a budget that the calling side was last asked about.
     gates_passed = JSONText(default=list)
     # What was decided at each gate, as a reader on that side is shown it.
     approvals = JSONText(default=list)

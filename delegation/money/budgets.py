@@ -41,8 +41,8 @@ class Objection:
     """Why a call must pass its buyer's gate."""
 
     reason: str
-    is_over: bool = False
-    """It is past a budget, so no standing approval can answer."""
+    limits: frozenset[str] = frozenset()
+    """Names each limit of a budget that it is past. If there is any, no standing approval can answer."""
 
 
 def standings(organization_id: int, day: date) -> list[Standing]:
@@ -82,17 +82,18 @@ def objection(call: Call, price: Price | None) -> Objection | None:
     counting = [each for each in covering if each.budget.currency == price.currency]
     if covering and not counting:
         return Objection(f"No budget of {call.caller} is in {price.currency}, so none can count this.")
-    reasons = [reason for each in counting for reason in _why_over(each, price, held or Decimal())]
-    return Objection(" ".join(reasons), is_over=True) if reasons else None
+    reasons = dict(pair for each in counting for pair in _why_over(each, price, held or Decimal()))
+    return Objection(" ".join(reasons.values()), frozenset(reasons)) if reasons else None
 
 
-def _why_over(standing: Standing, price: Price, held: Decimal) -> Iterator[str]:
-    """In the past tense, since the budget may have changed by the time that a person reads it."""
+def _why_over(standing: Standing, price: Price, held: Decimal) -> Iterator[tuple[str, str]]:
+    """Each limit with its reason. That is in the past tense, since the budget may change before a person reads it."""
     budget, amount = standing.budget, Decimal(price.amount)
     if budget.per_call and amount > Decimal(budget.per_call):
         most = money.in_words(budget.per_call, budget.currency)
-        yield f"{price} was over the limit of {most} a call in the budget {budget.name}."
+        yield f"per_call:{budget.pk}", f"{price} was over the limit of {most} a call in the budget {budget.name}."
     left = Decimal(budget.amount) - standing.spent + held
     if amount > left and amount:
         words = money.in_words(max(left, Decimal()), budget.currency)
-        yield f"{price} was more than the {words} that the budget {budget.name} had left for the {budget.per}."
+        reason = f"{price} was more than the {words} that the budget {budget.name} had left for the {budget.per}."
+        yield f"amount:{budget.pk}", reason

@@ -93,6 +93,19 @@ def test_an_approval_that_was_given_while_there_was_room_does_not_pass_a_budget(
     )
 
 
+def test_an_approval_past_the_limit_for_a_call_does_not_pass_the_months_budget(world, priced):
+    large = priced.order("700", wait=0)
+    first = approval(world.buying)
+    assert "had left" not in first["reason"]
+    assert priced.order("400")["status"] == "completed"
+    world.buying.answer(first, "approve")
+    second = approval(world.buying)
+    assert "600.00 EUR that the budget work had left" in second["reason"]
+    assert len(priced.orders) == 1
+    world.buying.answer(second, "approve")
+    assert (world.bot.ended(large)["status"], len(priced.orders)) == ("completed", 2)
+
+
 def test_a_standing_approval_bounds_the_quote_and_never_an_argument(world, priced):
     rule = {
         "capability": "order",

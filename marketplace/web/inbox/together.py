@@ -100,13 +100,16 @@ class Group(Form):
 
 def _decide(request: HttpRequest, actor: Principal, group: Group) -> None:
     given = {"decline": True} if group.do == "decline" else {"answers": group.answers}
-    done, reasons = 0, []
+    answer = AnswerRequest.model_validate(given | {"note": group.cleaned_data["note"]})
+    done, reasons, may_go_over = 0, [], group.do == "approve" and bool(group.overruns())
     for card in group.chosen():
         try:
-            answering.answer(
-                actor, card.row.pk, AnswerRequest.model_validate(given | {"note": group.cleaned_data["note"]})
-            )
+            answering.answer(actor, card.row.pk, answer)
             done += 1
+            # The order that takes a budget over is asked about again, and the second press has answered that.
+            for again in access.inbox(actor).filter(call=card.row.call_id, is_over_budget=True) if may_go_over else ():
+                if again.price == card.row.price:
+                    answering.answer(actor, again.pk, answer)
         except Refusal as refusal:
             reasons.append(refusal.detail)
     if done:
