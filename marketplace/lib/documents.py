@@ -9,7 +9,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import accumulate, chain, islice
 from pathlib import Path, PurePath
 
 from marketplace.lib.errors import Refusal, invalid
@@ -95,6 +95,22 @@ def _is_caption(row: list[str]) -> bool:
     return row[0].startswith("# ") or not any(row[1:])
 
 
+def _is_second_header(header: list[str], row: list[str], below: list[str]) -> bool:
+    """Under a header with merged cells, it names each column that is left blank, and has words above numbers."""
+    is_number = re.compile(r"[\W\d]*\d[\W\d]*").fullmatch
+    fills_blanks = len(row) == len(header) and "" in header and all(map(max, header, row))
+    return (
+        fills_blanks
+        and not any(map(is_number, row))
+        and any(a and is_number(b) for a, b in zip(row, below, strict=False))
+    )
+
+
+def _joined(header: list[str], second: list[str]) -> list[str]:
+    spread = accumulate(header, lambda before, cell: cell or before)
+    return [f"{upper} {lower}".strip() for upper, lower in zip(spread, second, strict=True)]
+
+
 def _table(text: str) -> str:
     """Each row becomes a paragraph that names its columns, so that it makes sense by itself."""
     stated = re.match(r'"?sep=(.)"?\r?\n', text)
@@ -105,8 +121,10 @@ def _table(text: str) -> str:
         rows, is_wide = _rows(text, separator), _fit(text, separator)[1] > 1
         while (header := next(rows, [])) and is_wide and _is_caption(header):
             paragraphs.append(" ".join(filter(None, header)))
-        captions = len(paragraphs)
-        for row in rows:
+        captions, first = len(paragraphs), list(islice(rows, 2))
+        if len(first) == 2 and _is_second_header(header, *first):
+            header = _joined(header, first.pop(0))
+        for row in chain(first, rows):
             named = (f"{header[n]}: {cell}" if header[n:] and header[n] else cell for n, cell in enumerate(row) if cell)
             paragraphs.append("; ".join(named))
             if (size := size + len(paragraphs[-1])) > MAX_TEXT_BYTES:

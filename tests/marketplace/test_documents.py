@@ -31,6 +31,11 @@ READABLE = {
         lambda: b"Prices, net;\n# By hand\nsku;price\nV-1;12,50\nV-2;9",
         f"Prices, net\n\n# By hand\n\n{ROWS}",
     ),
+    "merged.csv": (lambda: b"sku;price;\n;net;gross\nV-1;10;11,90", "sku: V-1; price net: 10; price gross: 11,90"),
+    "unnamed.csv": (
+        lambda: b"sku;;price\nV-1;red;12\nV-2;blue;9",
+        "sku: V-1; red; price: 12\n\nsku: V-2; blue; price: 9",
+    ),
     "tabs.csv": (lambda: b"\nsku\tprice\rV-1\t12,50\rV-2\t9", ROWS),
     "a.html": (lambda: f"{PAGE}<table><tr><td>a<td>b</table>".encode(), "# Café\n\nOne two\n\na | b"),
     "a.pdf": (lambda: pdf("One", "", "Three", password=""), "One\f\fThree"),
