@@ -42,7 +42,7 @@ class Grant:
         if name in self.capabilities:
             return self.capabilities[name]
         if self.via == PAST:
-            raise unreachable()
+            raise Unreachable
         if self.menu and name in self.menu.shown and name not in self.menu.offered:
             raise Refusal(
                 "capability_disabled", f"{name} is only for customers whose account the publisher has set up."
@@ -67,8 +67,12 @@ class Grant:
         return replace(self, capabilities=kept, pins=pins)
 
 
-def unreachable() -> Refusal:
-    return Refusal("not_found", "There is no such target that you may call. List your targets, and use one of those.")
+class Unreachable(Refusal):
+    """The target is missing, or the caller may not call it. Both read the same."""
+
+    def __init__(self) -> None:
+        words = "There is no such target that you may call. List your targets, and use one of those."
+        super().__init__("not_found", words)
 
 
 def _decide(
@@ -106,7 +110,7 @@ def _plain_grant(caller: Principal, address: str) -> Grant:
     target = rows.first(Agent, address=access.normal(address), deleted=False)
     organization = rows.first(Organization, pk=target.organization_id, suspended=False) if target else None
     if target is None or organization is None:
-        raise unreachable()
+        raise Unreachable
     target.organization = organization
     connection = binding = menu = None
     is_colleague = target.organization_id == caller.organization.pk
@@ -119,7 +123,7 @@ def _plain_grant(caller: Principal, address: str) -> Grant:
     everything = menu.all if menu else grants.capabilities(target) if is_colleague else {}
     if found := _decide(caller, target, connection, binding, menu, everything):
         return found
-    raise unreachable()
+    raise Unreachable
 
 
 def grant(caller: Principal, address: str) -> Grant:
@@ -192,7 +196,7 @@ def own_tools(serving: Call) -> Grant:
     """What a hosted model may use of its own capabilities while it serves this call."""
     agent = access.live_agents().filter(pk=serving.target_id).first()
     if agent is None:
-        raise unreachable()
+        raise Unreachable
     everything = grants.capabilities(agent)
     tools = {name: each for name, each in everything.items() if not each.is_chat and may_use(serving, name)}
     own = Grant(Principal.of_agent(agent).key, agent, "own", tools, everything)
@@ -220,7 +224,7 @@ def caller_of(call: Call) -> Principal:
         members = Membership.objects.filter(organization=call.caller_org_id, organization__suspended=False)
         if membership := members.filter(user=call.caller_user_id or 0, user__is_active=True).first():
             return Principal.person(membership)
-    raise unreachable()
+    raise Unreachable
 
 
 def acting_for(caller: Principal, parent: Call | None) -> tuple[str, int | None]:

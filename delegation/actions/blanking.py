@@ -7,13 +7,15 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from accounts.models import Organization
 from delegation.actions.holdings import questions_in
-from delegation.models import Call, CallWord, Charge, Entry, Erasable, Hop, OrderUpdate, PushConfig, ToolUse
+from delegation.models import OPEN, Call, CallWord, Charge, Entry, Erasable, Hop, OrderUpdate, PushConfig, ToolUse
 from marketplace.lib import turns
 
+UNFINISHED = OPEN | Q(due_at__isnull=False)
+"""A call that is open, or has yet to tell its upstream to stop. Its words are still needed."""
 _BATCH = 20
 
 

@@ -1,4 +1,4 @@
-"""Erasing a customer's words, and what a deleted organization leaves. Ids, times, amounts and approvers stay.
+"""Erasing a customer's words. Ids, times, amounts and approvers stay.
 
 Each step can be taken again, so an erasure that was cut off is finished by asking once more.
 """
@@ -9,17 +9,16 @@ from collections import defaultdict
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from accounts import audit, notices
 from accounts.models import AuditEntry, Letter, Organization
 from accounts.principals import Principal
 from delegation import access
-from delegation.actions.blanking import Blanking
+from delegation.actions.blanking import UNFINISHED, Blanking
 from delegation.actions.holdings import Holdings
 from delegation.models import (
     ERASED,
-    OPEN,
     Call,
     Charge,
     Decision,
@@ -37,15 +36,14 @@ from delegation.shapes.calls import call_json
 from delegation.shapes.orders import update_json
 from delegation.shapes.questions import question_json
 from drivethru.models import CustomerInvitation
-from marketplace.lib import bounds, db, sheets
+from marketplace.lib import batches, bounds
 from marketplace.lib.errors import Refusal
 
-_UNFINISHED = OPEN | Q(due_at__isnull=False)
 _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def open_calls(held: Holdings) -> int:
-    return held.calls.filter(_UNFINISHED).count()
+    return held.calls.filter(UNFINISHED).count()
 
 
 def erase(actor: Principal, slug: str) -> int:
@@ -56,7 +54,7 @@ def erase(actor: Principal, slug: str) -> int:
         are = "call by or for {} is" if count == 1 else "calls by or for {} are"
         words = f"{count:,} {are.format(held.customer)} still open, so nothing was erased. Let it end, or cancel it."
         raise Refusal("calls_open", words)
-    ended, blanking = held.calls.exclude(_UNFINISHED), Blanking(held.holder)
+    ended, blanking = held.calls.exclude(UNFINISHED), Blanking(held.holder)
     count, ids = ended.count(), set(map(str, blanking.calls(ended)))
     blanking.charges(Charge.objects.filter(seller=held.holder, buyer=held.customer))  # Their calls may be gone.
     _decisions(held.decisions)
@@ -74,7 +72,7 @@ def erase(actor: Principal, slug: str) -> int:
 
 def _decisions(decisions: QuerySet[Decision]) -> None:
     decisions.update(arguments=None, message=None, note=None)
-    for each in sheets.newest_first(decisions.filter(by__contains='"rule"')):
+    for each in batches.newest_first(decisions.filter(by__contains='"rule"')):
         decisions.filter(pk=each.pk).update(by=without_rule_words(each.by))
 
 
@@ -95,7 +93,7 @@ def _ledger(held: Holdings) -> None:
     for rule in StandingApproval.objects.filter(agent__organization=held.holder, limit__isnull=False):
         paths[rule.agent_id] |= set(rule.limit.get("sum", {}))
     lines = Spend.objects.filter(access.naming("asked_by", held.customer.slug), agent__organization=held.holder)
-    for line in sheets.newest_first(lines):
+    for line in batches.newest_first(lines):
         sums = {path: str(bounds.total(ledger.as_recorded(line), path) or 0) for path in paths[line.agent_id]}
         totals: dict[str, Any] = (line.totals or {"calls": 1, "sum": sums}) | {"when": {}}
         lines.filter(pk=line.pk).update(facts={}, totals=totals)
@@ -103,7 +101,7 @@ def _ledger(held: Holdings) -> None:
 
 def _queued(organization: Organization, ids: set[str]) -> None:
     """A webhook still gets each delivery, without the words. A push or a letter would have nothing left to say."""
-    for delivery in sheets.newest_first(Delivery.objects.filter(webhook__organization=organization)):
+    for delivery in batches.newest_first(Delivery.objects.filter(webhook__organization=organization)):
         assert delivery.webhook is not None
         reader, body = Principal(organization, delivery.webhook.agent), delivery.body
         if (body.get("call") or {}).get("id") in ids:
@@ -138,23 +136,6 @@ def _blanked(entry: AuditEntry, slug: str, ids: set[str]) -> dict[str, Any]:
 
 
 def _audit_log(held: Holdings, ids: set[str]) -> None:
-    for entry in sheets.newest_first(held.holder.audit.all()):
+    for entry in batches.newest_first(held.holder.audit.all()):
         if values := _blanked(entry, held.customer.slug, ids):
             AuditEntry.objects.filter(pk=entry.pk).update(**values)
-
-
-def empty_deleted() -> None:
-    """Erases what only a deleted organization could read. One with a call that has yet to end is looked at again."""
-    for organization in Organization.objects.filter(deleted=True, is_emptied=False):
-        theirs = Call.objects.filter(Q(caller_org=organization) | Q(target_org=organization))
-        has_unfinished, blanking = theirs.filter(_UNFINISHED).exists(), Blanking(organization)
-        if has_unfinished and not organization.audit.exclude(action="organization.deleted").exists():
-            continue  # The rest is done already.
-        with db.aside():
-            blanking.calls(theirs.exclude(_UNFINISHED))
-        blanking.charges(Charge.objects.filter(Q(buyer=organization) | Q(seller=organization)))
-        Decision.objects.filter(organization=organization).delete()
-        Spend.objects.filter(agent__organization=organization).delete()
-        organization.notices.all().delete()
-        organization.audit.exclude(action="organization.deleted").delete()
-        Organization.objects.filter(pk=organization.pk).update(is_emptied=not has_unfinished)

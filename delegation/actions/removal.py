@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -9,7 +10,7 @@ from django.db.models import Q, QuerySet
 from accounts import access, audit, notices, revoking
 from accounts.models import Agent, ApiKey, ClientGrant, Domain, Notice, Webhook
 from accounts.principals import Principal
-from delegation.actions import erasure
+from delegation.actions import emptying
 from delegation.actions.following import end_calls
 from delegation.models import (
     OPEN,
@@ -103,6 +104,6 @@ def delete_organization(actor: Principal) -> None:
     Domain.objects.filter(pk=organization.pk).delete()
     organization.deleted, organization.domain = True, ""
     organization.save(update_fields=["deleted", "domain"])
-    transaction.on_commit(erasure.empty_deleted)
+    transaction.on_commit(partial(emptying.empty, organization))
     revoking.recheck(organization.pk)
     audit.record(actor, "organization.deleted", organization)

@@ -18,7 +18,7 @@ from delegation.automation import slots
 from delegation.models import SCHEDULE, TRIGGER, UNKNOWN, Firing, Starter
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
-from drivethru.protocol import schemas
+from drivethru.protocol import violations
 from marketplace.lib import jsonio, validation
 from marketplace.lib.errors import Refusal, invalid, one
 from marketplace.lib.specs import Spec, checked, one_of
@@ -145,5 +145,5 @@ def refusal(starter: Starter) -> Refusal | None:
         unwired = Refusal("forbidden", f"{starter.agent} cannot call {address}. Bind or connect it first.")
         return unwired if refused.code == "not_found" else refused
     is_whole = starter.kind == SCHEDULE and starter.capability
-    problem = schemas.violation(schema, starter.arguments) if schema is not None and is_whole else ""
+    problem = violations.violation(schema, starter.arguments) if schema is not None and is_whole else ""
     return invalid(f"The arguments do not fit {starter.capability}. {problem}.", "arguments") if problem else None

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from delegation.backends.base import Asked
-from drivethru.protocol import schemas
+from drivethru.protocol import coercion, schemas
 from drivethru.protocol.questions import MAX_ITEMS, MAX_OPTIONS, QuestionSpec, visit_item
 
 Forms = dict[str, dict[str, Any]]
@@ -81,7 +81,7 @@ def responses(forms: Forms, answer: dict[str, Any] | None) -> dict[str, dict[str
             continue
         root = form["requestedSchema"]
         content = {
-            name: schemas.typed(schemas.resolve(root, schema), given)
+            name: coercion.typed(schemas.resolve(root, schema), given)
             for name, schema in schemas.properties(root).items()
             if (given := answer["answers"].get(_item_id(forms, key, name)))
         }

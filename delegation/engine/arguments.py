@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db import connection
 
-from drivethru.protocol import schemas
+from drivethru.protocol import schemas, violations
 from marketplace.lib import db, turns
 
 _A_MOMENT = 0.005
@@ -26,8 +26,8 @@ class ArgumentCheck:
         """How they break the schema. After `NeedsLonger`, leave the transaction, call `finish`, and start again."""
         if self._asked == (schema, arguments):
             return self._problem
-        problem = schemas.violation(schema, arguments, seconds=_A_MOMENT if self._can_leave else _INSIDE_ANOTHER)
-        if problem is schemas.TOO_SLOW and self._can_leave:
+        problem = violations.violation(schema, arguments, seconds=_A_MOMENT if self._can_leave else _INSIDE_ANOTHER)
+        if problem is violations.TOO_SLOW and self._can_leave:
             self._asked = schema, arguments
             raise NeedsLonger
         return problem
@@ -35,4 +35,4 @@ class ArgumentCheck:
     def finish(self) -> None:
         assert self._asked is not None
         with db.aside():
-            self._problem = schemas.violation(*self._asked, now_and_then=turns.rest)
+            self._problem = violations.violation(*self._asked, now_and_then=turns.rest)

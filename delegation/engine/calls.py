@@ -23,7 +23,7 @@ from delegation.models import Call, Conversation
 from delegation.money import quotas
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
-from drivethru.protocol import pinning, schemas
+from drivethru.protocol import coercion, pinning
 from marketplace.lib import jsonio, rates, rows, statements
 from marketplace.lib.errors import Refusal, invalid, not_found
 from marketplace.lib.ids import new_id, parse_id
@@ -122,7 +122,7 @@ def _accept(
                 return earlier, False
         capability = granted.capability(name)
         if arrival.from_model and call.arguments:
-            call.arguments = schemas.as_meant(granted.schema(capability), call.arguments)
+            call.arguments = coercion.as_meant(granted.schema(capability), call.arguments)
             call.request_digest = call.request_digest if call.idempotency_key else _digest(call)
         _check_request(call, granted, capability, check)
         may_be_repeated = arrival.from_model and not call.idempotency_key and capability.effect == "irreversible"

@@ -13,6 +13,7 @@ from accounts import access
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.models import RefusedCall
+from delegation.policy import Unreachable
 from drivethru import grants
 from drivethru.models import Standing
 from marketplace.lib.errors import Refusal
@@ -56,7 +57,7 @@ def note(caller: Principal, address: str, capability: str, refusal: Refusal, *, 
 
 def _reason(caller: Principal, agent: Agent, menu: grants.Menu | None, refusal: Refusal) -> str:
     """A caller is not told why it cannot reach an agent, but the publisher is. Empty for what was never listed."""
-    if refusal.code != "not_found" or "conversation" in refusal.detail:
+    if not isinstance(refusal, Unreachable):
         return refusal.detail
     if agent.organization_id == caller.organization.pk:
         return "It is not connected to this agent."

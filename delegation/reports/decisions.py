@@ -12,7 +12,7 @@ from accounts.principals import Principal
 from delegation.models import Decision
 from delegation.shapes.calls import Approval
 from delegation.shapes.questions import moment
-from marketplace.lib import sheets
+from marketplace.lib import batches, sheets
 
 _COLUMNS = ["call_id", "side", "caller", "target", "capability", "arguments", "outcome", "by", "note", "at"]
 _MORE_COLUMNS = ["rule", "customer", "message", "amount", "currency", "test"]
@@ -53,7 +53,7 @@ def decision_json(decision: Decision) -> DecisionJSON:
 
 
 def as_csv(actor: Principal, decisions: QuerySet[Decision]) -> HttpResponse:
-    rows = map(_cells, sheets.newest_first(decisions))
+    rows = map(_cells, batches.newest_first(decisions))
     return sheets.download(f"{actor.organization.slug}-approvals.csv", _COLUMNS + _MORE_COLUMNS, rows)
 
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from delegation.models import UNKNOWN, Call, StandingAnswer, StandingApproval
 from delegation.models.wiring import names
 from delegation.money import ledger
-from drivethru.protocol import schemas
+from drivethru.protocol import coercion
 from drivethru.protocol.questions import Answers, QuestionSpec, check_answers
 from marketplace.lib import bounds
 
@@ -64,7 +64,7 @@ def fitting_answers(spec: QuestionSpec, item_schemas: dict[str, Any], answers: A
     """Raises `ValueError` unless the answers fit the options, and free text fits its schema."""
     checked = check_answers(spec, answers)
     for id, answer in checked.items():
-        if id in item_schemas and (problem := schemas.typed_violation(item_schemas[id], answer)):
+        if id in item_schemas and (problem := coercion.typed_violation(item_schemas[id], answer)):
             raise ValueError(f"The answer to '{id}' does not fit: {problem}.")
     return checked
 

@@ -9,7 +9,7 @@ from django.db import connection
 
 from accounts.actions import domains
 from delegation import vigil
-from delegation.actions import erasure
+from delegation.actions import emptying
 from delegation.automation import firing
 from delegation.engine import refusals
 from delegation.money import alerts, ledger, quotas
@@ -56,7 +56,7 @@ async def _tidy() -> None:
         refusals.forget_old,
         vigil.forget_old_changes,
         retention.forget_former_upstreams,
-        erasure.empty_deleted,
+        emptying.empty_deleted,
     ):
         await db.run(forget)
     await _in_batches(retention.forget_old_chains)

@@ -20,7 +20,7 @@ from drivethru.actions import drafting, upstreams
 from drivethru.kinds.base import LOST, Source
 from drivethru.kinds.offers import Found
 from drivethru.models import Upstream
-from drivethru.protocol import schemas
+from drivethru.protocol import violations
 from drivethru.protocol.errors import DriveThruError
 from drivethru.protocol.verdicts import Ending, Trouble
 from marketplace.lib import db, outbound
@@ -70,7 +70,7 @@ async def _with_sign_in(source: Source, found: Found) -> Found:
 
 
 def _broken_schemas(found: Found) -> list[str]:
-    broken = ((each.name, schemas.broken_keywords(each.input_schema or {})) for each in found.offers)
+    broken = ((each.name, violations.broken_keywords(each.input_schema or {})) for each in found.offers)
     words = "In the arguments of '{}', this cannot be checked and is skipped: {}. The rest is checked."
     return [words.format(name, "; ".join(keywords[:5])) for name, keywords in broken if keywords][:20]
 

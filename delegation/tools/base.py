@@ -13,7 +13,7 @@ from delegation.policy import Grant
 from delegation.shapes.calls import CallJSON
 from delegation.shapes.orders import update_json
 from drivethru.models import Capability
-from drivethru.protocol import schemas
+from drivethru.protocol import coercion, schemas
 from marketplace.lib import validation
 from marketplace.lib.ids import new_id
 
@@ -113,7 +113,7 @@ def tool(
     schema = schemas.without(_schema(model), {*given, *hidden}) or {}
 
     def checked(use: Use, arguments: dict[str, Any]) -> Followed | dict[str, Any]:
-        stated = {key: value for key, value in schemas.as_meant(schema, arguments).items() if value is not None}
+        stated = {key: value for key, value in coercion.as_meant(schema, arguments).items() if value is not None}
         # Models carry these over from one tool to the next. Where a tool has no use for them, they are no slip.
         stated = {key: value for key, value in stated.items() if key in model.model_fields or key not in _HABITUAL}
         return run(use, validation.parse(model, stated | given, "invalid_arguments"))

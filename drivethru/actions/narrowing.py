@@ -11,7 +11,7 @@ from accounts.principals import Principal
 from drivethru.actions import customers, listings
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
-from drivethru.protocol import schemas, templates
+from drivethru.protocol import schemas, templates, violations
 from drivethru.protocol.names import alias
 from marketplace.lib.errors import invalid
 from marketplace.lib.validation import suggestion
@@ -79,7 +79,7 @@ def _broad(agent: Agent, name: str) -> Capability:
 def _check_schema(schema: dict[str, Any], template: dict[str, Any], pins: set[str]) -> None:
     if schemas.types(schema, schema) - {"object"}:
         raise invalid("The input schema must describe an object, with its arguments as properties.", "input_schema")
-    if broken := schemas.broken_keywords(schema):
+    if broken := violations.broken_keywords(schema):
         raise invalid(f"This in the input schema is not valid JSON Schema: {broken[0]}.", "input_schema")
     own, used = list(schemas.properties(schema)), templates.slots(template)
     if templates.REFERENCE in own:

@@ -10,7 +10,7 @@ from uuid import uuid4
 import httpx
 
 from drivethru.protocol import parts as spelling
-from drivethru.protocol import schemas
+from drivethru.protocol import violations
 from drivethru.protocol.cards import Card, read_card
 from drivethru.protocol.errors import Refused
 from drivethru.protocol.parts import Part
@@ -66,7 +66,7 @@ class Script:
 
     def returns(self, data: Any = None, *, text: str = "") -> None:
         """Raises `ValueError` if the data does not fit the result's schema on the card."""
-        if data is not None and self._output_schema and (problem := schemas.violation(self._output_schema, data)):
+        if data is not None and self._output_schema and (problem := violations.violation(self._output_schema, data)):
             raise ValueError(f"The supplier's card describes another result. {problem}.")
         self._ending = "completed", [*([{"text": text}] if text else []), *([] if data is None else [{"data": data}])]
 
@@ -205,7 +205,7 @@ class FakeSupplier:
             raise Refused(words, code="capability_disabled")
         if skill.id == "chat" and not (call.message.strip() or call.arguments or call.files):
             raise Refused("Give a message, or name a capability.", code="invalid_request")
-        if skill.input_schema and (problem := schemas.violation(skill.input_schema, call.arguments or {})):
+        if skill.input_schema and (problem := violations.violation(skill.input_schema, call.arguments or {})):
             raise Refused(f"The arguments do not fit {skill.id}. {problem}.", code="invalid_arguments")
         for earlier in (each for each in self._tasks.values() if each.context == context):
             if earlier.call.test != call.test:

@@ -56,7 +56,7 @@ def _granted(grant: policy.Grant, headers: Headers) -> dict[str, Any]:
 
 def extended(session: Session, given: dict[str, Any]) -> Any:
     if session.grant.via == policy.PAST:
-        raise policy.unreachable()
+        raise policy.Unreachable
     return _granted(session.grant, session.headers)
 
 
@@ -65,7 +65,7 @@ def _for(address: str, headers: Headers) -> dict[str, Any]:
         menu = grants.visible_menu(address, None)
     except Refusal:
         if "authorization" not in headers:
-            raise policy.unreachable() from None
+            raise policy.Unreachable from None
         return _granted(policy.grant(credentials.authenticate(headers["authorization"]), address), headers)
     return _card(menu.listing.agent, menu.shown.values(), menu.schema, menu.listing.tags, headers)
 

@@ -18,7 +18,7 @@ from marketplace.api.view import COUNTING, OrganizationView, with_secrets
 from marketplace.lib.errors import not_found
 from marketplace.lib.specs import Spec
 from marketplace.manifest import export
-from marketplace.manifest.apply import Applied
+from marketplace.manifest.plans import Applied
 from marketplace.manifest.spec import Email, MemberChanges, MemberSpec, OrganizationChanges, OrganizationSpec, RoleName
 
 

@@ -13,7 +13,8 @@ from accounts.principals import Principal, unauthenticated
 from marketplace.api import pages
 from marketplace.api.base import content_of, parse_body
 from marketplace.lib.errors import Refusal, invalid, not_found
-from marketplace.manifest.apply import Applied, Options, apply_changes
+from marketplace.manifest.apply import apply_changes
+from marketplace.manifest.plans import Applied, Options
 
 M = TypeVar("M", bound=BaseModel)
 PAGING = {"limit": int, "after": str}

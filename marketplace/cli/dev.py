@@ -12,12 +12,13 @@ from marketplace.cli import daphne, manifests, servers, setup
 
 if TYPE_CHECKING:
     from accounts.models import Agent, Organization
-    from marketplace.manifest.apply import Applied
+    from marketplace.manifest.plans import Applied
 
 
 def _apply(folder: Path, *, syncs: bool) -> tuple["Organization", "Applied"]:
     from accounts import access
-    from marketplace.manifest.apply import Options, apply
+    from marketplace.manifest.apply import apply
+    from marketplace.manifest.plans import Options
 
     with manifests.opened(folder, peers=False) as (manifest, document):
         options = Options(

@@ -9,9 +9,9 @@ import click
 from marketplace.cli import setup
 
 if TYPE_CHECKING:
-    from marketplace.manifest.apply import Applied
     from marketplace.manifest.files import Document
     from marketplace.manifest.folders import Folder
+    from marketplace.manifest.plans import Applied
     from marketplace.manifest.spec import Manifest
 
 _FILE = click.argument("path", type=click.Path(path_type=Path))
@@ -90,7 +90,8 @@ def apply(path: Path, prune: bool, dry_run: bool, accept_changes: bool) -> None:
     """Add and update what a manifest or a folder of agents describes, all or nothing."""
     with setup.site(), opened(path, peers=prune) as (manifest, document):
         from drivethru import grants
-        from marketplace.manifest.apply import Options, apply
+        from marketplace.manifest.apply import apply
+        from marketplace.manifest.plans import Options
 
         options = Options(prune, dry_run, accept_changes, document.hidden, folder_of(path), is_folder=path.is_dir())
         applied = apply(manifest, options)

@@ -28,7 +28,8 @@ def load(child: "subprocess.Popen[str]", site_url: str) -> dict[str, str]:
     from accounts.models import Agent, User
     from accounts.principals import Principal
     from marketplace.manifest import files, validate
-    from marketplace.manifest.apply import Options, apply
+    from marketplace.manifest.apply import apply
+    from marketplace.manifest.plans import Options
 
     url, _, token = (child.stdout.readline().strip() if child.stdout else "").partition(" ")
     if not url:

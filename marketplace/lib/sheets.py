@@ -2,16 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterable
 
-from django.db.models import Model, QuerySet
 from django.http import HttpResponse
 
-from marketplace.lib import turns
-
-Row = TypeVar("Row", bound=Model)
-_BATCH = 1000
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 _KEPT_AS_A_NUMBER = re.compile(r"[1-9]\d{0,10}")
 _READ_AS_A_VALUE = re.compile(
@@ -30,15 +24,6 @@ def as_text(cell: str) -> str:
 def _inert(cell: str) -> str:
     """Keeps a cell from being a formula. The defusedcsv library misses leading spaces and full-width signs."""
     return f"'{cell}" if cell.lstrip().startswith(_STARTS_A_FORMULA) or cell[:1].isspace() else cell
-
-
-def newest_first(rows: QuerySet[Row]) -> Iterator[Row]:
-    """Reads them a batch at a time, and lets others have a turn in between."""
-    batch = list(rows.order_by("-pk")[:_BATCH])
-    while batch:
-        yield from batch
-        turns.rest()
-        batch = list(rows.filter(pk__lt=batch[-1].pk).order_by("-pk")[:_BATCH])
 
 
 def download(name: str, columns: list[str], rows: Iterable[Iterable[str]]) -> HttpResponse:

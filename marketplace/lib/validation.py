@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from drivethru.protocol.schemas import place
+from drivethru.protocol.violations import place
 from marketplace.lib.errors import Refusal, invalid
 
 M = TypeVar("M", bound=BaseModel)

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from drivethru.protocol.schemas import place
+from drivethru.protocol.violations import place
 from marketplace.lib.errors import Refusal
 
 Location = tuple[str | int, ...]

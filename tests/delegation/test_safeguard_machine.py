@@ -25,7 +25,8 @@ from drivethru.kinds.offers import CHAT_OFFER, Found, Offer
 from drivethru.models import Binding, Capability
 from marketplace.lib.errors import Refusal
 from marketplace.manifest import export
-from marketplace.manifest.apply import Options, apply_changes
+from marketplace.manifest.apply import apply_changes
+from marketplace.manifest.plans import Options
 
 TOOL, SKILL = st.sampled_from(["statement", "pay"]), st.sampled_from(["quote", "order"])
 EFFECT, OUTSIDER = st.sampled_from(["read", "write", "irreversible", None]), st.sampled_from(["buyer", "stranger"])

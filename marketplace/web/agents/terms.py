@@ -10,7 +10,7 @@ from accounts.models import Agent
 from delegation.models import Connection
 from drivethru.actions.customers import EVERYTHING
 from drivethru.models import Capability, Customer, Listing
-from drivethru.protocol import schemas
+from drivethru.protocol import schemas, violations
 from marketplace.lib import jsonio
 from marketplace.lib.errors import Refusal
 from marketplace.web.agents import pages
@@ -106,7 +106,7 @@ class TermsForm(EditForm):
             value = jsonio.loads(text)
         except Refusal:
             value = text
-        if schemas.violation({"type": sorted(wanted)}, value):
+        if violations.violation({"type": sorted(wanted)}, value):
             self.add_error(field, f"Give {in_words(wanted)} for {name}.")
         return value
 

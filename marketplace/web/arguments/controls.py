@@ -9,7 +9,7 @@ from typing import Any
 from django.core.validators import EmailValidator
 from django.forms import ValidationError
 
-from drivethru.protocol import schemas
+from drivethru.protocol import violations
 from marketplace.lib import jsonio, typed
 from marketplace.lib.errors import Refusal
 from marketplace.web.arguments.shapes import Shape
@@ -110,4 +110,4 @@ def in_words(error: Any) -> str:
         words = f"Give {'more' if rule == 'exclusiveMinimum' else 'less'} than {limit}."
     else:
         words = _BROKEN[rule].format(limit) if rule in _BROKEN else f"{error.message[:300]}."
-    return f"{schemas.place(list(error.absolute_path))}: {words}" if error.absolute_path else words
+    return f"{violations.place(list(error.absolute_path))}: {words}" if error.absolute_path else words

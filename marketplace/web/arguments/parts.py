@@ -12,7 +12,7 @@ from urllib.parse import quote
 from django.forms import ValidationError
 from django.http import QueryDict
 
-from drivethru.protocol import schemas
+from drivethru.protocol import violations
 from drivethru.protocol.schemas import Schema
 from marketplace.lib import typed
 from marketplace.web.arguments import controls, shapes
@@ -115,7 +115,7 @@ class Arguments:
 
     def __init__(self, schema: Schema | None, data: QueryDict | None = None, value: Any = UNSET) -> None:
         self._root, self._data = schema or {}, data or QueryDict()
-        self._check = schemas.checker(self._root)
+        self._check = violations.checker(self._root)
         self._action, _, self._subject = self._data.get("redraw", "").partition(" ")
         self._room, self._drawn = _MOST_PARTS, set[str]()
         self._is_strict = True

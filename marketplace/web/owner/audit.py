@@ -6,7 +6,7 @@ from django.shortcuts import render
 
 from accounts.models import AuditEntry
 from accounts.principals import Principal
-from marketplace.lib import sheets
+from marketplace.lib import batches, sheets
 from marketplace.web import session
 from marketplace.web.paging import page_of_history
 
@@ -34,6 +34,6 @@ def export(request: HttpRequest, actor: Principal) -> HttpResponse:
 
     columns, rows = (
         ["at", "actor", "action", "subject", "detail"],
-        map(cells, sheets.newest_first(_entries(request, actor))),
+        map(cells, batches.newest_first(_entries(request, actor))),
     )
     return sheets.download(f"{actor.organization.slug}-audit.csv", columns, rows)

@@ -12,7 +12,8 @@ from django.shortcuts import redirect, render
 from accounts.models import Organization
 from accounts.principals import Principal
 from marketplace.manifest import export, files, validate
-from marketplace.manifest.apply import Applied, Options, apply_as
+from marketplace.manifest.apply import apply_as
+from marketplace.manifest.plans import Applied, Options
 from marketplace.manifest.problems import Invalid, Problem
 from marketplace.manifest.spec import moved
 from marketplace.web import session

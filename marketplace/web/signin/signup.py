@@ -42,9 +42,13 @@ def invitee(request: HttpRequest) -> str:
     return ""
 
 
+def is_open(*, is_invited: bool) -> bool:
+    return settings.SIGN_UP == "open" or (settings.SIGN_UP == "invitation" and is_invited)
+
+
 class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
     def is_open_for_signup(self, request: HttpRequest) -> bool:
-        return settings.SIGN_UP == "open" or (settings.SIGN_UP == "invitation" and bool(invitee(request)))
+        return is_open(is_invited=bool(invitee(request)))
 
     def confirm_email(self, request: HttpRequest, email_address: EmailAddress) -> bool:
         # A member whom a manifest added has an account, but no address that allauth would see as taken.

@@ -21,6 +21,7 @@ from drivethru.models import CustomerInvitation
 from marketplace.lib import db
 from marketplace.lib.errors import Refusal
 from marketplace.web import session
+from marketplace.web.signin import signup
 from marketplace.web.signin.links import sign_in
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ def _failed(request: HttpRequest, error: Exception, onward: str) -> HttpResponse
 def _may_sign_up(email: str) -> bool:
     waiting = {"email": email, "used_at": None, "expires_at__gt": timezone.now()}
     is_invited = any(each.objects.filter(**waiting).exists() for each in (Invitation, CustomerInvitation))
-    return settings.SIGN_UP == "open" or (settings.SIGN_UP == "invitation" and is_invited)
+    return signup.is_open(is_invited=is_invited)
 
 
 @transaction.atomic
