@@ -24,7 +24,7 @@ from delegation.money import quotas
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
 from drivethru.protocol import coercion, pinning
-from marketplace.lib import jsonio, rates, rows, statements
+from marketplace.lib import jsonio, rates, rows, statements, versions
 from marketplace.lib.errors import Refusal, invalid, not_found
 from marketplace.lib.ids import new_id, parse_id
 
@@ -90,7 +90,8 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
     with refusals.noted(caller, address, name, test=call.test):
         while True:
             try:
-                return _accept(caller, request, arrival, copy(call), check)
+                with versions.checked_at_once(("accept", caller.key, address)):
+                    return _accept(caller, request, arrival, copy(call), check)
             except NeedsLonger:
                 check.finish()
                 arrival = replace(arrival, granted=None)  # It was read a while ago.

@@ -7,22 +7,25 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 from django.db import connection, transaction
 from django.db.models import CharField, Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Left
+from django.utils import timezone
 
 from accounts.models import Organization
 from accounts.principals import Principal
-from delegation.models import Call, CallWord, Hop, Question
+from delegation.models import OPEN, Call, CallWord, Hop, Question
 from delegation.reports import activity
 from delegation.shapes import questions
 from drivethru.search.words import stems
 from marketplace.lib import db
 
 _BATCH = 100
+_YOUNG = timedelta(seconds=30)
 _MOST_CHARACTERS = 20_000
 """Of each part of a call: its message, its arguments, its result, and each question."""
 _MOST_WORDS = 12
@@ -63,12 +66,17 @@ def _of_question(organization_id: int, question: Question) -> set[str]:
     return _words([shown["topic"], items, shown["facts"], shown["answers"], notes])
 
 
+def _stale(of: Organization | None) -> QuerySet[Call]:
+    """Unless an organization is about to search, a young call that is still open is left until it has ended."""
+    is_wanted = Q(caller_org=of) | Q(target_org=of) if of else ~OPEN | Q(created_at__lt=timezone.now() - _YOUNG)
+    return Call.objects.filter(is_wanted, indexed=False)
+
+
 @transaction.atomic
 def index_some(*, of: Organization | None = None) -> bool:
     """Indexes the newest calls that have changed, and tallies those that have ended. Returns whether more may wait."""
     db.limit_waits()
-    stale = Call.objects.filter(indexed=False).order_by("-id")
-    stale = stale.filter(Q(caller_org=of) | Q(target_org=of)) if of else stale
+    stale = _stale(of).order_by("-id")
     ids = list(stale.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True)[:_BATCH])
     asked = Question.objects.filter(Q(call__in=ids) | Q(pk__in=Hop.objects.filter(via__in=ids).values("question")))
     through: dict[UUID, list[Question]] = defaultdict(list)
@@ -80,7 +88,7 @@ def index_some(*, of: Organization | None = None) -> bool:
     for call in Call.objects.filter(pk__in=ids).only(*_READ).annotate(**starts):
         names = [call.target_address, call.capability, call.public_caller, call.error_message, call.stopped_because]
         message, *documents = (getattr(call, each) for each in starts)
-        shared = _words(names, message, *map(_values_in, documents))
+        shared, stored_id = _words(names, message, *map(_values_in, documents)), prepare(call.pk, connection)
         for side in {call.caller_org_id, call.target_org_id or call.caller_org_id}:
             words = shared | (_words(call.caller, call.acting_for) if side == call.caller_org_id else set())
             if call.erasers and not call.is_erased_by(side):
@@ -88,7 +96,7 @@ def index_some(*, of: Organization | None = None) -> bool:
             for question in through[call.pk]:
                 if side in (question.organization_id, *(hop.organization_id for hop in question.hops.all())):
                     words |= _of_question(side, question)
-            rows += [(side, word, prepare(call.pk, connection)) for word in words]
+            rows += [(side, word, stored_id) for word in words]
     with connection.cursor() as cursor:  # Model instances for these would cost more than the call itself did.
         cursor.executemany(_INSERT, rows)
     activity.add_to_tallies(ids)
@@ -103,8 +111,8 @@ _READ = (
 _INSERT = "INSERT INTO delegation_callword (organization_id, word, call_id) VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
 
 
-def is_behind() -> bool:
-    return Call.objects.filter(indexed=False).exists()
+def is_behind(*, of: Organization | None = None) -> bool:
+    return _stale(of).exists()
 
 
 def newest(

@@ -16,7 +16,7 @@ def load_django() -> None:
     import django
     from django.core.exceptions import ImproperlyConfigured
 
-    gc.set_threshold(10_000)  # Imports and calls make many objects and few cycles, so collect less often.
+    gc.set_threshold(50_000)  # Imports and calls make many objects and few cycles, so collect less often.
     os.environ["DJANGO_SETTINGS_MODULE"] = "marketplace.settings"
     try:
         django.setup()

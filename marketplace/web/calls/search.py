@@ -78,7 +78,7 @@ def _newest(actor: Principal, form: Filters, before: UUID | None) -> tuple[list[
         if query:
             if access.newest(actor, numbered := chosen & access.with_reference(actor, query), None, 1):
                 return access.newest(actor, numbered, before, _PAGE + 1), False
-            is_behind = finding.is_behind() and finding.index_some(of=actor.organization)
+            is_behind = finding.is_behind(of=actor.organization) and finding.index_some(of=actor.organization)
             among = access.calls(actor).filter(chosen)
             return finding.newest(actor.organization, query, among, before, _PAGE + 1), is_behind
     return access.newest(actor, chosen, before, _PAGE + 1), False
