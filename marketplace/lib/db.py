@@ -30,7 +30,7 @@ T = TypeVar("T")
 AWAY = (OperationalError, InterfaceError, InternalError)
 _DEADLOCK, _LOCK_TIMEOUT, _CANCELED = "40P01", "55P03", "57014"
 _CANNOT_WRITE = ("53100", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY")
-_LIMITS = "SELECT set_config('lock_timeout', '3s', true), set_config('idle_in_transaction_session_timeout', '5s', true)"
+_LIMITS = b"SET LOCAL lock_timeout = '3s'; SET LOCAL idle_in_transaction_session_timeout = '5s'"
 _thread = threading.local()
 _losses = 0
 """How often a connection was found dead. The others are then likely to be dead too."""
@@ -76,7 +76,7 @@ def note_failure(error: BaseException) -> None:
 def limit_waits() -> None:
     """For the transaction at hand. A process that froze then loses its locks, and nobody waits long for one."""
     if (db := statements.database()).vendor == "postgresql":
-        statements.run(db, _LIMITS)
+        statements.set_for_transaction(db, _LIMITS)
 
 
 def let_go() -> None:

@@ -32,6 +32,18 @@ def run(db: Any, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         return found
 
 
+def set_for_transaction(db: Any, settings: bytes) -> None:
+    """Runs `SET LOCAL` statements on PostgreSQL. If the driver has yet to send `BEGIN`, one round trip does both."""
+    from psycopg import OperationalError, pq
+
+    db.validate_no_broken_transaction()
+    line = db.connection.pgconn
+    begin = b"BEGIN; " if db.in_atomic_block and line.transaction_status == pq.TransactionStatus.IDLE else b""
+    with db.wrap_database_errors:
+        if (result := line.exec_(begin + settings)).status != pq.ExecStatus.COMMAND_OK:
+            raise OperationalError(result.get_error_message())
+
+
 def select(db: Any, columns: str, source: str, values: Sequence[Any]) -> list[Any]:
     return run(db, f"SELECT {columns} {source}", values)
 
