@@ -4,7 +4,7 @@ A model whose client timed out simply calls the tool again. So an identical orde
 its outcome has reached the caller, or for ten minutes after it has ended.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db.models import Q
@@ -47,9 +47,9 @@ def awaited(call_id: UUID, request: str) -> bool:
     return bool(Receipt.objects.filter(call=call_id, heard_at=None).update(request=request))
 
 
-def heard(call_id: UUID, request: str) -> None:
-    """The outcome was sent in reply to that request. It does not count if the request has been cancelled."""
-    Receipt.objects.filter(call=call_id, request=request).update(heard_at=timezone.now())
+def heard(call_id: UUID, request: str, at: datetime) -> None:
+    """The outcome was sent then, in reply to that request. It does not count if the request has been cancelled."""
+    Receipt.objects.filter(call=call_id, request=request).update(heard_at=at)
 
 
 def cancelled(request: str) -> None:

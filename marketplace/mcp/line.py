@@ -3,6 +3,8 @@ from collections.abc import MutableMapping
 from typing import Any
 from uuid import UUID
 
+from django.utils import timezone
+
 from delegation.engine import receipts
 from marketplace.lib import db
 from marketplace.lib.http import Exchange
@@ -30,7 +32,8 @@ class Line:
     async def send(self, message: MutableMapping[str, Any]) -> None:
         # For a plain JSON reply in the older era, the SDK never listens for a hang-up, so this looks for one.
         is_heard = self.outcome_of and b'"result"' in message.get("body", b"") and not await self.is_closed()
+        now = timezone.now()  # A quick client's next order can arrive before the database has noted this.
         await self.exchange.send(message)
         if self.outcome_of and is_heard:
             told, self.outcome_of = self.outcome_of, None
-            await asyncio.shield(db.run(receipts.heard, *told))
+            await asyncio.shield(db.run(receipts.heard, *told, now))

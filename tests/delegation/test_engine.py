@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from accounts.actions import agents, keys, members, organizations
 from accounts.principals import Principal
-from delegation import access, credentials
+from delegation import access, credentials, policy
 from delegation.actions import connections
 from delegation.backends.base import Asked, Done
 from delegation.engine import answering, calls, claims, outcomes, sweep
@@ -20,6 +20,7 @@ from drivethru.actions import bindings, customers, listings, upstreams
 from drivethru.kinds import KINDS
 from drivethru.kinds.base import Source
 from drivethru.kinds.offers import CHAT_OFFER, Found
+from drivethru.models import Binding, Customer
 from drivethru.protocol.questions import QuestionSpec
 from marketplace.lib import rows
 from marketplace.lib.errors import Refusal
@@ -85,11 +86,35 @@ def test_a_question_left_for_a_day_also_goes_to_the_owners(acme):
 def test_a_call_across_organizations_takes_few_queries(acme, django_assert_max_num_queries):
     send(credentials.authenticate(acme[3]), "acme/front")
     # Savepoints count here. On the real server the claim is also part of the first transaction.
-    limits = int(ON_POSTGRES)  # There, each transaction also sets its time limits.
-    with django_assert_max_num_queries(23 + 2 * limits):
+    with django_assert_max_num_queries(17 if ON_POSTGRES else 23):  # There, one query checks what was read before.
         job = send(credentials.authenticate(acme[3]), "acme/front")
-    with django_assert_max_num_queries(5 + limits):
+    with django_assert_max_num_queries(5):
         outcomes.finish(job, Done([]), job.remote)
+
+
+def test_a_grant_that_was_read_before_follows_each_kind_of_change(acme):
+    *_, front, key = acme
+    buyer, binding = credentials.authenticate(key), Binding.objects.get()
+    blocking = Customer(listing_id=front.pk, organization=buyer.organization, standing="blocked")
+
+    def granted():
+        for _ in range(2):  # The second time, it is not read again.
+            try:
+                found = list(policy.grant(buyer, "acme/front").capabilities)
+            except Refusal:
+                found = None
+        return found
+
+    assert granted() == ["chat"]
+    for change, expected in [
+        (blocking.save, None),
+        (blocking.delete, ["chat"]),
+        (lambda: Binding.objects.update(toggles={}), []),
+        (binding.save, ["chat"]),
+        (binding.delete, None),
+    ]:
+        change()
+        assert granted() == expected
 
 
 def test_the_query_and_the_row_agree_on_who_sees_a_call_or_a_question(acme):

@@ -136,6 +136,21 @@ def test_a_bad_request_gets_a_protocol_error_with_our_code(world, edge):
     assert error(content=b"{")[1] == error(content=b"[" * 70 + b"]" * 70)[1] == "invalid_request"
 
 
+def test_a_plain_call_is_answered_as_the_sdk_would_answer_it(world):
+    def post(id, params, **headers):
+        headers = {"Authorization": f"Bearer {world.bot.key}", "MCP-Protocol-Version": "2025-06-18"} | headers
+        request = {"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}
+        return patient.post(f"{world.site.url}/agents/{world.desk}/mcp", json=request, headers=headers)
+
+    params = {"name": "ask", "arguments": {"message": "Hé", "idempotency_key": "same"}}
+    plain = post('a "1"', params).json()
+    streamed = post('a "1"', params | {"_meta": {"progressToken": 1}}).text  # Only the SDK streams.
+    assert plain == json.loads(streamed.rpartition("\ndata: ")[2])
+    assert plain["result"]["structuredContent"]["status"] == "completed"
+    assert post(2, {"name": 5}).json()["error"]["code"] == -32602
+    assert post(3, params, Accept="text/html").status_code == 406
+
+
 @ERAS
 @pytest.mark.parametrize("missed", ["timed out", "last heard running"])
 async def test_an_order_is_the_same_order_until_its_outcome_has_been_heard(world, era, missed):

@@ -121,11 +121,6 @@ def visible(text: object) -> str:
     return visible_.marked(str(text))
 
 
-@register.filter
-def pretty_json(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False, default=str)
-
-
 @register.simple_tag
 def fields(value: object, depth: int = 0) -> SafeString:
     """Any JSON as labelled fields. Nothing is cut, because people approve what they read here."""
