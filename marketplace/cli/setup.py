@@ -121,8 +121,8 @@ def _create_if_new() -> None:
         for model in apps.get_models():
             if model._meta.can_migrate(connection):
                 editor.create_model(model)
-        for migration in executor.loader.graph.nodes.values():
-            executor.record_migration(migration)
+        for app, name in executor.loader.disk_migrations or {}:
+            executor.recorder.record_applied(app, name)
 
 
 def take_present_key() -> None:

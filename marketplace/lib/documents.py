@@ -9,7 +9,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 from pathlib import Path, PurePath
 
 from marketplace.lib.errors import Refusal, invalid
@@ -107,8 +107,11 @@ def _is_second_header(header: list[str], row: list[str], below: list[str]) -> bo
 
 
 def _joined(header: list[str], second: list[str]) -> list[str]:
-    spread = accumulate(header, lambda before, cell: cell or before)
-    return [f"{upper} {lower}".strip() for upper, lower in zip(spread, second, strict=True)]
+    names, merged = [], ""
+    for upper, lower in zip(header, second, strict=True):
+        merged = upper or merged
+        names.append(f"{merged} {lower}".strip())
+    return names
 
 
 def _table(text: str) -> str:

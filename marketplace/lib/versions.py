@@ -36,7 +36,7 @@ def checked_at_once(habit: Hashable) -> Iterator[None]:
         yield
         return
     _block.unchanged = _unchanged(db, _habits.get(habit, []))
-    _block.made = made = []
+    _block.made = made = list[_LookUp]()
     try:
         yield
     finally:
