@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import pydoc_data.topics
 import random
 import re
 import resource
@@ -10,10 +11,11 @@ from statistics import median
 from benchmarks import callers, gateways
 from benchmarks.callers import Caller
 from benchmarks.gateways import Gateway
-from benchmarks.processes import ROOT, group
+from benchmarks.processes import group
 from tests.support.documents import pdf
 
-_WORDS = sorted(set(re.findall(r"[a-z]{3,}", (ROOT / "CHANGELOG.md").read_text().lower())))
+_WORDS = sorted(set(re.findall(r"[a-z]{3,}", pydoc_data.topics.topics["specialnames"].lower())))
+"""Made-up text is drawn from these, which come with Python, so that no change here alters the load."""
 _LISTINGS = """
 import random
 from django.db import transaction

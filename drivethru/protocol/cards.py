@@ -11,8 +11,6 @@ from drivethru.protocol.errors import CardError, Unauthenticated, Unreachable
 from drivethru.protocol.parts import either
 from drivethru.protocol.verdicts import Ending, ending_of
 
-__all__ = ["Card", "Skill"]
-
 EXTENSION = "urn:drivethru:v1"
 _WELL_KNOWN = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 _BINDINGS = {"jsonrpc": "JSONRPC", "jsonrpc20": "JSONRPC", "httpjson": "HTTP+JSON", "rest": "HTTP+JSON"}
