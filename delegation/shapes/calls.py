@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, Literal, NotRequired
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from typing_extensions import TypedDict
 
 from accounts.principals import Principal
@@ -96,12 +96,16 @@ def call_json(reader: Principal, call: Call) -> CallJSON:
     return calls_json(reader, [call])[0]
 
 
+def showing_questions() -> QuerySet[Hop]:
+    """The hops whose questions are shown on the calls that they came through."""
+    return Hop.objects.filter(open=True, cause="", kind__in=[Hop.AGENT, Hop.PERSON]).exclude(outcome="skipped")
+
+
 def calls_json(reader: Principal, calls: Iterable[Call]) -> list[CallJSON]:
     calls = list(calls)
     reached: dict[UUID, list[QuestionJSON]] = defaultdict(list)
     if waiting := [call.pk for call in calls if call.open_questions]:
-        hops = Hop.objects.filter(via__in=waiting, open=True, cause="", kind__in=[Hop.AGENT, Hop.PERSON])
-        via = list(hops.exclude(outcome="skipped").order_by("question").values_list("question", "via"))
+        via = list(showing_questions().filter(via__in=waiting).order_by("question").values_list("question", "via"))
         rows = questions.loaded(Question.objects.filter(pk__in=[question for question, _ in via]))
         shaped = {row.pk: questions.shape(reader, row) for row in rows}
         for question_id, call_id in via:

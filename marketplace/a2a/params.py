@@ -65,7 +65,7 @@ class List(_Params):
     context_id: _Id | None = None
     status: str | None = None
     page_size: int = Field(default=50, ge=1, le=100)
-    page_token: str = Field(default="", pattern=r"^[0-9]{0,9}$")
+    page_token: str = Field(default="", pattern=r"^([0-9]{1,16}-[0-9a-f]{32})?$")
     history_length: int = Field(default=0, ge=0)
     status_timestamp_after: Annotated[datetime, AwareDatetime] | None = None
     include_artifacts: bool = False

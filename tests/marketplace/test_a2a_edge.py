@@ -132,8 +132,19 @@ async def test_tasks_are_listed_a_page_at_a_time(world):
     async with connected(world, "1.0") as client:
         wanted = {"status": "TASK_STATE_COMPLETED", "page_size": 1}
         first = await client.list_tasks(types.ListTasksRequest(**wanted))
+        world.bot.call(world.desk, message="Three")  # It must not push the first task onto the second page.
         second = await client.list_tasks(types.ListTasksRequest(**wanted, page_token=first.next_page_token))
     assert ([first.tasks[0].id, second.tasks[0].id], first.total_size, second.next_page_token) == (ids[1::-1], 2, "")
+
+
+async def test_a_task_that_asks_again_is_listed_by_the_time_that_it_shows(world):
+    asking = world.bot.call(world.desk, arguments={"ask": [SHORTAGE, SHORTAGE | {"topic": "again"}]})
+    done = world.bot.call(world.desk, message="Between")
+    world.bot.answer(asking["questions"][0], SHORTAGE["items"][0]["options"][0]["id"])
+    until(lambda: [each["topic"] for each in world.bot.read(asking)["questions"]] == ["again"])
+    async with connected(world, "1.0") as client:
+        since = ParseDict({"statusTimestampAfter": done["finished_at"]}, types.ListTasksRequest())
+        assert [each.id for each in (await client.list_tasks(since)).tasks] == [asking["id"], done["id"]]
 
 
 def test_the_card_is_public_only_for_a_drive_thru(world):
