@@ -91,7 +91,7 @@ def picture(slug: str) -> Picture:
 def _by_name(entry: dict[str, Any]) -> Picture:
     named: Picture = {}
     for key, value in entry.items():
-        if key in _NAMED_BY:
+        if key in _NAMED_BY and all(isinstance(each, dict) for each in value):  # A budget's `agents` are only names.
             word, identity = _NAMED_BY[key]
             for each in value:
                 name = " ".join(

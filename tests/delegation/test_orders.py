@@ -332,6 +332,7 @@ def test_a_hosted_model_has_no_priced_tool_for_an_outsider(world, upstreams, pri
 
 
 def test_set_up_survives_an_export_and_a_budget_is_not_dropped_unasked(world, priced):
+    priced.budget(agents=["front", "purchasing"])
     for organization in (world.buyer, world.seller):
         owner, route = world.person(organization), f"/organizations/{organization}"
         assert owner.ok("POST", f"{route}/preview?prune=true", owner.ok("GET", route))["results"] == []
