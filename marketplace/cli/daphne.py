@@ -30,11 +30,6 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
 
 
 def run(listener: socket.socket, ready: Callable[[], None]) -> None:
-    if os.name == "posix":
-        import uvloop
-
-        asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())  # Daphne makes its loop as it is imported.
-
     from daphne.server import Server, twisted_loop
     from django.conf import settings
     from django.db import connection

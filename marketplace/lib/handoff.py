@@ -8,12 +8,15 @@ import threading
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from marketplace.lib import turns
 
 _MOST_SECONDS = 0.02
-_held: list[tuple[AbstractEventLoop, Callable[..., object], tuple[Any, ...]]] = []
+_Callback = tuple[AbstractEventLoop, Callable[..., object], tuple[Any, ...]]
+_held: list[_Callback] = []
 _in_order = threading.Lock()
 
 
@@ -33,7 +36,12 @@ def call_soon(loop: AbstractEventLoop, callback: Callable[..., object], *args: A
 
 def _release() -> None:
     with _in_order:
-        for loop, callback, args in _held:
+        for loop, callbacks in groupby(_held, key=itemgetter(0)):
             with suppress(RuntimeError):
-                loop.call_soon_threadsafe(callback, *args)
+                loop.call_soon_threadsafe(_call_each, list(callbacks))  # Each of these is a write to wake the loop.
         _held.clear()
+
+
+def _call_each(callbacks: list[_Callback]) -> None:
+    for loop, callback, args in callbacks:
+        loop.call_soon(callback, *args)
