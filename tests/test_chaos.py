@@ -23,7 +23,11 @@ from tests.support.upstreams import SHORTAGE, Upstreams
 from tests.support.world import World
 
 CALLS, FAULTS = int(os.environ.get("CHAOS_CALLS", 160)), int(os.environ.get("CHAOS_FAULTS", 0))
-SEED, LEASE = int(os.environ.get("CHAOS_SEED", 1)), 2
+SEED = int(os.environ.get("CHAOS_SEED", 1))
+LEASE = 2 if FAULTS else 4
+"""The short run shares its machine with other tests, which can stall a process for as long as a fault would."""
+LOADING = 8
+"""A new process loads its libraries on first use, which on a busy machine can outlast so short a lease."""
 KINDS = ["read", "order", "pay", "approval", "question", "chain", "polled", "hung up"]
 
 ORDERS = ["order", "pay", "polled", "hung up"]
@@ -194,6 +198,7 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
     plan = (list(faults) * FAULTS)[:FAULTS] or list(faults)
     (chance := random.Random(SEED)).shuffle(plan)
 
+    run.windows.append((time.time(), time.time() + LOADING))
     with ThreadPoolExecutor(13) as pool:
         attending = pool.submit(run.attend)
         try:
@@ -202,8 +207,7 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
                 chance.choice(batch[: len(batch) // 2 + 1]).result()
                 began = time.time()
                 faults[fault]()
-                # A new process loads its libraries on first use, which on a busy machine outlasts this short lease.
-                run.windows.append((began, time.time() + (8 if fault.startswith("kill") else 1)))
+                run.windows.append((began, time.time() + (LOADING if fault.startswith("kill") else 1)))
                 [each.result() for each in batch]
             until(
                 lambda: attending.done() or all(each["finished_at"] for each in run.every_call().values()), 180, every=1

@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
-from datetime import UTC, datetime
 
 import pytest
 from django.core.management import call_command
@@ -90,7 +89,6 @@ def test_a_new_database_has_the_tables_of_an_upgraded_one(new_site):
 
 def test_the_upgrade_keeps_spending_and_secrets_and_says_what_changed(new_site):
     site, then = restored(new_site, ROOT / "tests/stored/0.1-safeguards")
-    site.execute(f"UPDATE delegation_standingapproval SET fired_at = '{datetime.now(UTC):%F %T}' WHERE times_fired > 0")
     crashed = subprocess.run([sys.executable, "-c", CRASH], env=site.env, cwd=ROOT, capture_output=True)
     assert crashed.returncode == -signal.SIGKILL, crashed.stderr
     site.command("migrate")

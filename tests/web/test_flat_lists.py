@@ -133,7 +133,7 @@ def grow(acme, desk, root, thread, n):
     asked = change(start(serving, colleague), questions.ask, QuestionSpec.model_validate(SHORTAGE))
     answering.answer(acme, asked.pk, AnswerRequest(decline=True))
     change(start(acme, desk, conversation_id=str(thread)), transitions.complete, [{"text": "Done"}])
-    while finding.index_some():
+    while finding.index_some(of=acme.organization):
         pass
 
 
