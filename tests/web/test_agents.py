@@ -7,9 +7,8 @@ from types import SimpleNamespace
 import pytest
 from django.apps import apps
 from django.contrib.sessions.models import Session
-from django.db import connection, transaction
+from django.db import transaction
 from django.test import Client
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from mcp.server import MCPServer
 
@@ -27,6 +26,7 @@ from drivethru.kinds.base import Source
 from drivethru.kinds.offers import CHAT_OFFER, Found, Offer
 from drivethru.models import Capability, Customer, CustomerInvitation, Preference, Upstream
 from marketplace.lib.ids import new_id
+from tests.support.queries import count_queries
 from tests.support.services import free_port
 
 pytestmark = pytest.mark.django_db
@@ -259,12 +259,8 @@ def test_query_counts_do_not_grow_with_rows(north, effect):
             served(north.desk, other, capability=name)
 
     def counts():
-        found = {}
-        for path in [DESK, *(path for method, path, *_ in PERMISSIONS if method == "GET")]:
-            with CaptureQueriesContext(connection) as queries:
-                assert north.owner.get(path.format(**north.ids)).status_code == 200
-            found[path] = len(queries)
-        return found
+        paths = [DESK, *(path for method, path, *_ in PERMISSIONS if method == "GET")]
+        return {path: count_queries(north.owner, path.format(**north.ids)) for path in paths}
 
     grow(["a"])
     north.owner.get(DESK)  # The first visit saves the organization in the session.

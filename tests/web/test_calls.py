@@ -8,7 +8,6 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import OperationalError, connection, transaction
 from django.test import Client
-from django.test.utils import CaptureQueriesContext
 
 from accounts.actions import organizations
 from accounts.models import Membership, User
@@ -24,6 +23,7 @@ from drivethru.protocol.questions import QuestionSpec
 from marketplace.lib import fairness
 from marketplace.manifest.apply import apply_as
 from marketplace.manifest.spec import OrganizationSpec
+from tests.support.queries import count_queries
 from tests.support.upstreams import SHORTAGE
 
 pytestmark = pytest.mark.django_db
@@ -262,12 +262,7 @@ def test_queries_do_not_grow_with_rows(cast):
         for _ in range(more):
             change(below(root, "mill/desk", files=[PAGE]), questions.ask, QuestionSpec.model_validate(SHORTAGE))
             change(start(cast.member, "acme/front"), transitions.complete, [{"text": "Done"}])
-        counts = []
-        for path in ("/calls/", root.get_absolute_url(), thread):
-            with CaptureQueriesContext(connection) as queries:
-                assert client.get(path).status_code == 200
-            counts.append(len(queries))
-        return counts
+        return [count_queries(client, path) for path in ("/calls/", root.get_absolute_url(), thread)]
 
     grow_and_count(1)
     assert grow_and_count(0) == grow_and_count(5)

@@ -7,9 +7,8 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
-from django.db import connection, transaction
+from django.db import transaction
 from django.test import Client
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from accounts.actions import agents, organizations
@@ -18,6 +17,7 @@ from delegation.models import Call, Conversation
 from drivethru import grants
 from drivethru.actions import bindings, customers, listings, preferences
 from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Upstream
+from tests.support.queries import count_queries
 
 pytestmark = pytest.mark.django_db
 DESK = "/agents/northwind/desk/"
@@ -150,9 +150,7 @@ def test_permissions(market):
 def test_queries_do_not_grow_with_rows(market):
     def counts():
         for path in ("/", "/?q=quote&effect=read", DESK, EDIT, f"{DESK}bind/", "/preferences/", f"{DESK}about-us/"):
-            with CaptureQueriesContext(connection) as queries:
-                assert market.owner.get(path).status_code == 200
-            yield path, len(queries)
+            yield path, count_queries(market.owner, path)
 
     def grow(n):
         other = publish(organization(f"seller{n}"), "desk", {"quote": "read"}, tags=[f"tag{n}"])

@@ -31,6 +31,7 @@ from drivethru.protocol.questions import QuestionSpec
 from marketplace.manifest import export
 from marketplace.manifest.apply import apply_as
 from marketplace.manifest.spec import OrganizationSpec
+from tests.support.queries import count_queries
 from tests.support.upstreams import SHORTAGE
 
 pytestmark = pytest.mark.django_db
@@ -173,9 +174,7 @@ def test_no_list_makes_a_query_for_each_row():
     def counts():
         for number, (client, path) in enumerate(walk):
             ApiKey.objects.update(used_at=timezone.now())  # After a minute, a request would write that too.
-            with CaptureQueriesContext(connection) as queries:
-                assert client.get(path).status_code == 200, path
-            yield (number, path), len(queries)
+            yield (number, path), count_queries(client, path)
         with CaptureQueriesContext(connection) as queries:
             upstreams.record_sync(Upstream.objects.get(agent=desk, name=""), FOUND)
         yield "a sync that changes nothing", len(queries)

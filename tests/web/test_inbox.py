@@ -1,9 +1,8 @@
 """Question cards and standing rules: who may do what, what the forms refuse, and what a page costs."""
 
 import pytest
-from django.db import connection, transaction
+from django.db import transaction
 from django.test import Client
-from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +17,7 @@ from drivethru.protocol.questions import QuestionSpec
 from marketplace.lib import bounds
 from marketplace.manifest import apply, validate
 from marketplace.web.inbox import conditions
+from tests.support.queries import count_queries
 from tests.support.upstreams import SHORTAGE
 
 pytestmark = pytest.mark.django_db
@@ -164,9 +164,7 @@ def test_queries_do_not_grow_with_rows(contact, owner, path):
             ask(), approval(quantity=0)
             decide(contact, ask(SHORTAGE | {"topic": name}), choice0=0, remember="on")
             decide(owner, approval(item=name), "approve", remember="on", **rows("when", ("item", "equals", name)))
-        with CaptureQueriesContext(connection) as queries:
-            assert contact.get(path).status_code == 200
-        return len(queries)
+        return count_queries(contact, path)
 
     assert count(1) == count(3)
     assert (StandingAnswer.objects.count(), StandingApproval.objects.count()) == (5, 5)

@@ -5,14 +5,14 @@ import io
 from types import SimpleNamespace
 
 import pytest
-from django.db import connection, transaction
+from django.db import transaction
 from django.test import Client
-from django.test.utils import CaptureQueriesContext
 
 from accounts import audit, notices
 from accounts.actions import agents, keys, members, organizations
 from accounts.models import AuditEntry, Membership, Notice, User, Webhook
 from accounts.principals import Principal
+from tests.support.queries import count_queries
 
 pytestmark = pytest.mark.django_db
 SLACK = "https://hooks.slack.example/services/T0/B0/fictional"
@@ -120,9 +120,7 @@ def test_queries_do_not_grow_with_rows(acme, path):
             keys.create_key(acme.actor, agent)
             members.invite_member(acme.actor, email=f"{name}@new.example", role="admin")
             notices.raise_notice(agent, "paused", "x", "Look at this.", "/")
-        with CaptureQueriesContext(connection) as queries:
-            assert acme.owner.get("/settings/" + path.format(**acme.ids)).status_code == 200
-        return len(queries)
+        return count_queries(acme.owner, "/settings/" + path.format(**acme.ids))
 
     assert count(1) == count(3)
 
