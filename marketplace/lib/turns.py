@@ -87,8 +87,10 @@ def arrive(credential: bytes) -> Share:
 
 
 def belongs_to(organization_id: int) -> None:
-    if (ticket := _ticket.get()) is not _ENGINE:
-        ticket.share = _share_of(organization_id)
+    if (ticket := _ticket.get()) is not _ENGINE and (share := _share_of(organization_id)) is not ticket.share:
+        _active.pop(ticket.share, None)  # Or the organization would rest for the sake of its own new credential.
+        ticket.share = share
+        _note_activity(share)
 
 
 def work_for(organization_id: int) -> None:
