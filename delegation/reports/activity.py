@@ -63,9 +63,8 @@ def add_to_tallies(call_ids: list[UUID]) -> None:
 
 def untallied(agent: Agent) -> QuerySet[Call]:
     # Each of these is a small index. Naming the target beside them would tempt the database to walk its whole history.
-    recent = [Call.objects.filter(OPEN, target=agent), Call.objects.filter(indexed=False)]
-    ids = Q(pk__in=recent[0].values("pk")) | Q(pk__in=recent[1].values("pk"))
-    return Call.objects.filter(ids, tallied=False).alias(whose=F("target") + 0).filter(whose=agent.pk)
+    ids = Call.objects.filter(OPEN, target=agent).values("pk").union(Call.objects.filter(indexed=False).values("pk"))
+    return Call.objects.filter(pk__in=ids, tallied=False).alias(whose=F("target") + 0).filter(whose=agent.pk)
 
 
 def served(agent: Agent, since: date, **chosen: str) -> list[Tally]:

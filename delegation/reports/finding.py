@@ -12,7 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import connection, transaction
-from django.db.models import CharField, Exists, OuterRef, Q, QuerySet
+from django.db.models import CharField, Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Left
 from django.utils import timezone
 
@@ -68,8 +68,11 @@ def _of_question(organization_id: int, question: Question) -> set[str]:
 
 def _stale(of: Organization | None) -> QuerySet[Call]:
     """Unless an organization is about to search, a young call that is still open is left until it has ended."""
-    is_wanted = Q(caller_org=of) | Q(target_org=of) if of else ~OPEN | Q(created_at__lt=timezone.now() - _YOUNG)
-    return Call.objects.filter(is_wanted, indexed=False)
+    stale = Call.objects.filter(indexed=False)
+    if of is None:
+        return stale.filter(~OPEN | Q(created_at__lt=timezone.now() - _YOUNG))
+    # Adding nothing keeps the database to the small index of stale calls, and off the organization's whole history.
+    return stale.alias(buyer=F("caller_org") + 0, seller=F("target_org") + 0).filter(Q(buyer=of.pk) | Q(seller=of.pk))
 
 
 @transaction.atomic
