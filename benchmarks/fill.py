@@ -14,7 +14,7 @@ def fill(calls: int, listings: int) -> None:
     from django.db import connection, transaction
 
     from accounts.models import Agent
-    from delegation.models import Call, Tally
+    from delegation.models import Call, Conversation, Tally
     from delegation.reports import finding
     from drivethru.models import Listing, Passage, Searchable
     from marketplace.lib.ids import first_id_at
@@ -34,7 +34,7 @@ def fill(calls: int, listings: int) -> None:
     own_values = dict.fromkeys(("id", "root_id", "conversation_id"), number) | {"idempotency_key": "NULL"}
     values = [own_values.get(each, f'"{each}"') for each in columns]
     with transaction.atomic(), connection.cursor() as cursor:
-        kept = "caller_key, caller_org_id, target_id, channel, remote_context"
+        kept = ", ".join(f'"{each.column}"' for each in Conversation._meta.concrete_fields if not each.primary_key)
         cursor.execute(
             f"{_NUMBERS} INSERT INTO delegation_conversation (id, {kept}) "
             f"SELECT {number}, {kept} FROM numbers, delegation_conversation WHERE id = %s",
@@ -67,8 +67,9 @@ def fill(calls: int, listings: int) -> None:
         Passage.objects.bulk_create(
             Passage(searchable=each, text=" ".join(terms), terms=dict.fromkeys(terms, 1)) for each, terms in words
         )
-        if connection.vendor == "postgresql":
-            cursor.execute("ANALYZE")
+        if connection.vendor == "sqlite":
+            cursor.execute("PRAGMA analysis_limit = 1000")
+        cursor.execute("ANALYZE")  # A site that grew at a real pace would have done this by itself.
 
 
 if __name__ == "__main__":

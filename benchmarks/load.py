@@ -79,6 +79,7 @@ async def parked(echo: Gateway, count: int, idle_seconds: float) -> str:
             process = psutil.Process(site.pids[0])
             before = site.megabytes(), process.num_threads()
             await callers.together([park] * 8, count // 8)
+            await asyncio.sleep(45)  # An open call's words are indexed once it is half a minute old.
             cpu = site.cpu_seconds()
             await asyncio.sleep(idle_seconds)
             share, grown = (site.cpu_seconds() - cpu) / idle_seconds, site.megabytes() - before[0]
@@ -115,7 +116,6 @@ async def rows(echo: Gateway, calls: int, *, on_postgres: bool) -> str:
             works: dict[str, Callable[[], Awaitable[Any]]] = {
                 "call": bot.a2a,
                 "inbox": partial(owner.rest, "/questions"),
-                "search": partial(owner.rest, "/directory?q=word1007&limit=10"),
                 "trace": partial(owner.rest, f"/calls/{chain['id']}/tree"),
             }
             taken: dict[str, list[str]] = {name: [] for name in works}

@@ -55,7 +55,10 @@ async def run(parts: list[str], *, tiny: bool, document: Path | None) -> None:
         }
         print("\n| Load | Result |\n| --- | --- |")
         if tiny:
-            loads = {"slow": [lambda: load.slow_calls(echo, 5, 1)]}
+            loads = {
+                "slow": [partial(load.slow_calls, echo, 5, 1)],
+                "rows": [partial(load.rows, echo, 200, on_postgres=False)],
+            }
         for measure in (each for part in parts for each in loads.get(part, [])):
             print(f"| {await measure()} |", flush=True)
 

@@ -49,3 +49,4 @@ def test_a_tiny_run_of_the_benchmark_works():
     report = run(sys.executable, "-m", "benchmarks.run", "--tiny", cwd=ROOT)
     assert "| Drive-Thru |" in report
     assert "5 calls at once of 1 s each | all done" in report
+    assert "20 to 200 calls" in report
