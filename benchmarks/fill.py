@@ -22,10 +22,9 @@ def fill(calls: int, listings: int) -> None:
     while finding.index_some():
         pass
     known = Call.objects.count() + 1
-    model, chance = (
-        Call.objects.filter(status="completed", target__slug="echo").earliest("created_at"),
-        random.Random(1),
-    )
+    # Its copies have the same time as it has, and earlier ids.
+    model = Call.objects.filter(status="completed", target__slug="echo").earliest("created_at", "-id")
+    chance = random.Random(1)
     minute_ago = first_id_at(model.created_at - timedelta(minutes=1)).hex[:12]
     number = f"'{minute_ago}' || printf('%%020x', n)"
     if connection.vendor == "postgresql":
