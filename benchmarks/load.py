@@ -116,6 +116,7 @@ async def rows(echo: Gateway, calls: int, *, on_postgres: bool) -> str:
             works: dict[str, Callable[[], Awaitable[Any]]] = {
                 "call": bot.a2a,
                 "inbox": partial(owner.rest, "/questions"),
+                "search": partial(owner.rest, "/directory?q=word1007&limit=10"),
                 "trace": partial(owner.rest, f"/calls/{chain['id']}/tree"),
             }
             taken: dict[str, list[str]] = {name: [] for name in works}
