@@ -1,6 +1,6 @@
 """What was released keeps working. As a script, this writes `docs/openapi.json` again.
 
-Each folder under `stored` is a site as one release left it: a SQLite and a PostgreSQL dump, and what its key read.
+Each folder under `stored` is a site as one release left it: a SQLite and a PostgreSQL dump, and what its keys read.
 Add a folder for a release that adds migrations, and never change one.
 """
 
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from django.core.management import call_command
@@ -64,14 +65,16 @@ def holds(now, then):
 def test_a_released_database_opens_whole(new_site, folder):
     site, then = restored(new_site, folder)
     site.command("migrate")
-    owner = Client(site.start(), then["key"])
-    for route, reply in then["replies"].items():
-        # A listing shows the gates that really apply, and a stock A2A agent's are those of its strictest skill.
-        for listing in reply["results"] if route.startswith("/directory") else ():
-            listing["capabilities"] = [
-                each | {"effect": "irreversible", "approval": "outsiders"} for each in listing["capabilities"]
-            ]
-        assert holds(owner.ok("GET", route), reply), route
+    site.start()
+    for key, replies in {"key": then["replies"], **then.get("other_replies", {})}.items():
+        reader = Client(site, then[key])
+        for route, reply in replies.items():
+            # A listing shows the gates that really apply, and a stock A2A agent's are those of its strictest skill.
+            for listing in reply["results"] if route.startswith("/directory") else ():
+                listing["capabilities"] = [
+                    each | {"effect": "irreversible", "approval": "outsiders"} for each in listing["capabilities"]
+                ]
+            assert holds(reader.ok("GET", route.format(month=f"{datetime.now(UTC):%Y-%m}")), reply), (key, route)
 
 
 def test_a_new_database_has_the_tables_of_an_upgraded_one(new_site):

@@ -4,13 +4,14 @@ import json
 import re
 import sqlite3
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import psycopg
 
 from tests.support import services
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d")
+_DAY_COLUMN = re.compile(r"(?<=')\d{4}-\d\d-\d\d(?=')")
 
 
 def _moved_to_now(folder):
@@ -22,7 +23,10 @@ def _moved_to_now(folder):
     def moved(found):
         return (datetime.fromisoformat(found[0]) + since).isoformat(found[1])
 
-    return {each.name: _TIME.sub(moved, each.read_text()) for each in folder.iterdir()}
+    def moved_day(found):
+        return str(date.fromisoformat(found[0]) + (datetime.now(UTC).date() - last.date()))
+
+    return {each.name: _DAY_COLUMN.sub(moved_day, _TIME.sub(moved, each.read_text())) for each in folder.iterdir()}
 
 
 def restored(new_site, folder):
