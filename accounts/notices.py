@@ -17,17 +17,20 @@ from marketplace.lib.errors import not_found
 _SUBJECTS = {
     "outcome_unknown": "Check whether a call went through",
     "access_requested": "An organization asks for access",
-    "paused": "A capability is paused until you accept a change",
+    "paused": "Calls are held up until you accept a supplier's change",
+    "terms_changed": "A supplier has changed its terms",
     "unavailable": "Something that your agent uses is no longer available",
     "access_decided": "A publisher has answered your request for access",
     "customer_joined": "A customer has accepted your invitation",
     "customer_gone": "A customer has deleted its organization",
     "account": "A supplier needs your own login",
     "price_rose": "An order costs more than it was quoted",
-    "price_changed": "A supplier has changed a price",
+    "order_changed": "A supplier has lowered or canceled an order",
+    "order_update": "A buyer has written about an order",
+    "amount_needed": "Say what an order costs",
+    "claim_decided": "Your claim was decided",
     "quote_failed": "An order was lost because its quote had no amount",
     "mode_changed": "A supplier has changed whether your calls are tests",
-    "result_changed": "A supplier's results have lost a field",
     "sandbox_gone": "A sandbox was deleted",
     "settled": "A supplier has said whether an order was placed",
     "synced": "A source has changed what you publish",
@@ -72,7 +75,7 @@ def raise_notice(
     the notice was dismissed, until `clear` says that the matter is over.
     """
     named = {**_about(about), "kind": kind, "subject": str(subject)}
-    if Notice.objects.filter(**named, text=text).exists():
+    if Notice.objects.filter(**named, text=text, path=path).exists():
         return
     fresh = {
         "text": text,

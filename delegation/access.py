@@ -8,7 +8,7 @@ from accounts import access as accounts
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import policy
-from delegation.models import ENDED_BADLY, OPEN, Call, Conversation, Hop, Question, Status, erased_by
+from delegation.models import ENDED_BADLY, OPEN, Call, Conversation, Hop, OrderUpdate, Question, Side, Status, erased_by
 from drivethru import grants
 from drivethru.models import Preference
 from marketplace.lib import rows
@@ -103,6 +103,26 @@ def serves(reader: Principal, call: Call) -> bool:
     return call.sent and reader.agent.pk == call.target_id and reader.scope in (None, call.conversation_id)
 
 
+def side_of(reader: Principal, call: Call) -> Side | None:
+    """The side of an order for which the reader speaks. Within one organization, an owner speaks for the seller."""
+    if serves(reader, call):
+        return Side.SERVING
+    if reader.agent:
+        return Side.CALLING if made(reader, call) else None
+    buys = reader.manages and call.caller_org_id == reader.organization.pk and _is_within_reach(reader, call)
+    return Side.CALLING if buys else None
+
+
+def updates_from_other_side(reader: Principal) -> QuerySet[OrderUpdate]:
+    """Sellers' updates to the calls that the reader made, and buyers' updates to those that it `serves`."""
+    bought, sold = Q(side=Side.SERVING, call__caller_key=reader.key), Q(side=Side.CALLING)
+    sold &= Q(call__target=reader.agent) if reader.agent else Q(call__target_org=reader.organization)
+    if reader.scope:
+        bought, sold = bought & Q(call__scope=reader.scope), sold & Q(call__conversation=reader.scope)
+    found = OrderUpdate.objects.filter(bought | sold if reader.agent or reader.manages else bought)
+    return found.filter(call__test=True) if reader.test else found
+
+
 def order(reader: Principal, call_id: str | UUID) -> Call:
     """Like `call`, and also for the serving agent's own key, which may add to a call that it may not read."""
     for found in rows.every(Call, pk=parse_id(call_id, "call")):
@@ -133,6 +153,12 @@ def hops_reaching(reader: Principal) -> QuerySet[Hop]:
         return mine.filter(via__scope=reader.scope) if reader.scope else mine
     personal = Q(user=reader.user) | Q(kind=Hop.CONTACTS, agent__in=accounts.answered_for(reader).values("pk"))
     return hops.filter(personal | Q(kind=Hop.MANAGERS) if reader.manages else personal)
+
+
+def hops_shown_on_calls() -> QuerySet[Hop]:
+    """The hops by which an open question has reached the caller of a call. An approval is never shown that way."""
+    reached = Hop.objects.filter(open=True, cause="", kind__in=[Hop.AGENT, Hop.PERSON], question__gate="")
+    return reached.exclude(outcome="skipped")
 
 
 def inbox(reader: Principal) -> QuerySet[Question]:

@@ -79,6 +79,8 @@ class Errand:
             allowed |= {name for name, each in granted.items() if each.effect == "read" or not reads_only}
         elif is_itself and menu.listing.withdrawn and entry == self.serving:
             allowed |= menu.offered.keys() & entry.route["granted"]  # A call that was sent goes on as it began.
+        if binding:  # A model's use of a reworded capability would show nobody on the buyer's side the difference.
+            allowed -= {name for name, change in menu.changes(binding).items() if change.needs_person}
         if "caller" in entry.gates_passed:
             return allowed
         # The buyer wants to be asked before these, and a model's use of one would ask nobody on its side.

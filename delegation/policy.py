@@ -12,11 +12,12 @@ from accounts.models import Agent, Discovery, Membership, Organization
 from accounts.principals import Principal
 from delegation.errands import Errand, limited
 from delegation.models import OPEN, UNKNOWN, Call, Connection
-from drivethru import grants
+from drivethru import grants, terms
 from drivethru.grants import Menu
 from drivethru.models import Binding, Capability, Customer, Mode
 from drivethru.pins import Pins
-from marketplace.lib import rows, versions
+from drivethru.terms import Change
+from marketplace.lib import links, rows, versions
 from marketplace.lib.errors import Refusal
 
 PAST = "past"
@@ -34,15 +35,66 @@ class Grant:
     confirm: list[str] = field(default_factory=list)
     menu: Menu | None = None
     pins: Pins = field(default_factory=Pins)
+    binding: Binding | None = None
+    """If it is granted by a binding. The caller then reads the words that this binding accepted."""
+    changes: dict[str, Change] = field(default_factory=dict)
+
+    @property
+    def listing_terms(self) -> dict[str, Any]:
+        """The target's `name`, `publisher`, `description` and `tags`, as this caller reads them."""
+        if self.binding:
+            return dict(self.binding.listing_terms)
+        return self.menu.listing_terms if self.menu else terms.words_of(self.target)
+
+    @property
+    def name(self) -> str:
+        return str(self.listing_terms["name"])
+
+    @property
+    def description(self) -> str:
+        return str(self.listing_terms["description"])
+
+    def change(self, name: str) -> Change | None:
+        """What the publisher has changed about that capability since the binding accepted it."""
+        return self.changes.get(name)
 
     def schema(self, capability: Capability) -> dict[str, Any] | None:
-        return self.pins.schema(capability)
+        """The schema that the caller reads. Arguments are checked against the live one, `pins.schema`."""
+        change = self.change(capability.name)
+        return change.accepted_schema if change else self.pins.schema(capability)
+
+    def has_accepted_fixed_price(self, name: str) -> bool:
+        change = self.change(name)
+        return bool(self.binding) and "fixed" in (change.accepted.price if change else self.everything[name].price)
+
+    @property
+    def is_in_test_mode(self) -> bool:
+        """Once a binding has accepted test mode, its calls stay tests until it accepts live mode."""
+        is_accepted = bool(self.binding and self.binding.listing_terms["mode"] == Mode.TEST)
+        return is_accepted or bool(self.menu and self.menu.is_in_test_mode)
+
+    def check_test_mode_is_accepted(self) -> None:
+        """For a call that did not ask for a test, and would become one."""
+        if self.binding and self.binding.listing_terms["mode"] != Mode.TEST:
+            why = "the publisher has put your organization in test mode, where no order is real"
+            raise self._paused(f"Every live call to {self.target.address}", why)
+
+    def _paused(self, what: str, why: str) -> Refusal:
+        assert self.binding is not None
+        who = f"An owner or admin of {self.binding.agent.organization.slug} can accept the change"
+        detail = f"{what} is paused, because {why}. {who} ({links.absolute(self.binding.changes_path)})."
+        return Refusal("capability_disabled", detail)
+
+    def check_not_paused(self, name: str) -> None:
+        if (change := self.change(name)) and change.pause_reason:
+            raise self._paused(f"{name} at {self.target.address}", change.pause_reason)
 
     def capability(self, name: str) -> Capability:
         if name in self.capabilities:
             return self.capabilities[name]
         if self.via == PAST:
             raise Unreachable
+        self.check_not_paused(name)
         if self.menu and name in self.menu.shown and name not in self.menu.offered:
             raise Refusal(
                 "capability_disabled", f"{name} is only for customers whose account the publisher has set up."
@@ -97,8 +149,13 @@ def _decide(
     if menu is None or not menu.is_admitted or target.pk == caller.agent.pk:
         return None
     if binding:
-        bound = menu.bound(binding)
-        return granting("binding", bound, guidance=binding.guidance, confirm=confirm, menu=menu, pins=menu.pins)
+        wiring: dict[str, Any] = {
+            "guidance": binding.guidance,
+            "confirm": confirm,
+            "binding": binding,
+            "changes": menu.changes(binding),
+        }
+        return granting("binding", menu.bound(binding), menu=menu, pins=menu.pins, **wiring)
     if caller.agent.open_discovery and menu.is_discoverable:
         anything = caller.agent.open_discovery == Discovery.ALL
         offered = {name: each for name, each in menu.offered.items() if anything or each.effect == "read"}
@@ -143,7 +200,8 @@ def grant_or_past(caller: Principal, address: str) -> Grant:
         target = Agent.objects.filter(address=access.normal(address)).select_related("organization").first()
         if target is None or not Call.objects.filter(caller_key=caller.key, target=target).exists():
             raise
-    return Grant(caller.key, target, PAST, {}, {})
+    binding = Binding.objects.filter(agent=caller.agent, target=target).first() if caller.agent else None
+    return Grant(caller.key, target, PAST, {}, {}, binding=binding)
 
 
 def regrant(call: Call, parent: Call | None) -> Grant:
@@ -243,7 +301,7 @@ def acting_for(caller: Principal, parent: Call | None) -> tuple[str, int | None]
 def is_in_test_mode(granted: Grant, parent: Call | None) -> bool:
     """Whether the target has put the caller's organization in test mode, or the outsider for whom it acts."""
     if granted.menu and not granted.menu.is_own:
-        return granted.menu.is_in_test_mode
+        return granted.is_in_test_mode
     if parent is None or parent.outsider_org_id is None or parent.target_org_id != granted.target.organization_id:
         return False
     return Customer.objects.filter(

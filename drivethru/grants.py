@@ -9,11 +9,11 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from accounts.models import Agent, Organization
-from drivethru.effects import strength
+from drivethru import terms
 from drivethru.models import Access, Binding, Capability, Customer, Listing, Mode, Standing, Visibility
 from drivethru.pins import Pins
-from drivethru.protocol import schemas
-from marketplace.lib import rows
+from drivethru.terms import LISTING, Change, PendingChanges, Terms
+from marketplace.lib import jsonio, rows
 from marketplace.lib.errors import not_found
 
 
@@ -73,14 +73,14 @@ class Menu:
     def quota(self) -> dict[str, Any]:
         return dict((self.customer and self.customer.quota) or self.listing.quota)
 
-    @property
+    @cached_property
     def shown(self) -> dict[str, Capability]:
         narrowed = self.customer.capabilities if self.customer else None
         return {
             name: each for name, each in self.all.items() if each.published and (narrowed is None or name in narrowed)
         }
 
-    @property
+    @cached_property
     def offered(self) -> dict[str, Capability]:
         return {name: each for name, each in self.shown.items() if self.pins.of(each) is not None}
 
@@ -95,23 +95,47 @@ class Menu:
     def schema(self, capability: Capability) -> dict[str, Any] | None:
         return self.pins.schema(capability)
 
-    def terms(self, capability: Capability) -> dict[str, Any]:
-        """What a buyer accepts by switching the capability on."""
-        return {"effect": capability.effect, "required": schemas.required_paths(self.schema(capability))}
+    @property
+    def listing_terms(self) -> dict[str, Any]:
+        """What a buyer accepts about the listing as a whole when it binds an agent."""
+        mode = Mode.TEST if self.is_in_test_mode else Mode.LIVE
+        return terms.words_of(self.listing.agent) | {"tags": self.listing.tags, "mode": str(mode)}
 
-    def paused(self, binding: Binding) -> dict[str, dict[str, Any]]:
-        """The bound capabilities that grew since they were accepted, each with `before` and `after`."""
+    def digests(self, names: Iterable[str]) -> dict[str, str]:
+        """The digests of the terms on offer now: the listing's own, and those of the named capabilities."""
         shown = self.shown
-        pairs = ((name, old, self.terms(shown[name])) for name, old in binding.toggles.items() if name in shown)
-        return {
-            name: {"before": old, "after": new}
-            for name, old, new in pairs
-            if strength(new["effect"]) > strength(old["effect"]) or {*new["required"]} - {*old["required"]}
-        }
+        of_capabilities = {name: shown[name].terms_digest for name in names if name in shown}
+        return {LISTING: jsonio.digest(self.listing_terms)} | of_capabilities
+
+    def store_terms(self, names: Iterable[str]) -> dict[str, str]:
+        """Stores the present terms of these capabilities, and returns the toggles with which a binding accepts them."""
+        chosen = [self.all[name] for name in names]
+        terms.store(self.listing.pk, {each.terms_digest: Terms.of(each, self.listing.pinned) for each in chosen})
+        return {each.name: each.terms_digest for each in chosen}
+
+    def changes(self, binding: Binding) -> dict[str, Change]:
+        """The binding's capabilities whose terms are no longer the accepted ones."""
+        return terms.changes(binding.toggles, self.shown, self.listing.pinned)
+
+    def pending_changes(self, binding: Binding) -> PendingChanges:
+        """The changes that a person could see, and has yet to accept."""
+        offered = self.listing_terms
+        of_listing = terms.listing_differences(binding.listing_terms, offered)
+        changed = {name: each for name, each in self.changes(binding).items() if each.differences}
+        digests = {name: each for name, each in self.digests(changed).items() if name != LISTING or of_listing}
+        return PendingChanges(of_listing, changed, digests, binding.listing_terms["mode"], offered["mode"])
+
+    def paused(self, binding: Binding) -> list[str]:
+        return [name for name, each in self.changes(binding).items() if each.pause_reason]
 
     def bound(self, binding: Binding) -> dict[str, Capability]:
-        paused = self.paused(binding)
-        return {name: each for name, each in self.offered.items() if name in binding.toggles and name not in paused}
+        """What the binding may use, each capability as its buyer accepted it."""
+        changes = self.changes(binding)
+        return {
+            name: changes[name].as_accepted(each) if name in changes else each
+            for name, each in self.offered.items()
+            if name in binding.toggles and not (name in changes and changes[name].pause_reason)
+        }
 
 
 def menus(listings: Iterable[Listing], organization_id: int | None) -> list[Menu]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from drivethru.grants import Menu
 from drivethru.models import Binding, Standing
+from drivethru.terms import PendingChanges
 
 _WITHOUT_ACCESS: dict[str, tuple[str, str]] = {
     Standing.REQUESTED: ("requested", "Waiting for access"),
@@ -22,6 +23,8 @@ class State:
     """They changed, and wait for the buyer to accept that."""
     missing: list[str] = field(default_factory=list)
     """The buyer has them on, but the publisher does not offer them to it."""
+    pending: PendingChanges | None = None
+    """What the publisher has changed. It is None while the binding grants nothing anyway."""
 
     @property
     def icon(self) -> str:
@@ -42,7 +45,7 @@ def of(binding: Binding, menu: Menu | None) -> State:
         return State(binding, "gone", "No longer available")
     if not menu.is_admitted:
         return State(binding, *_WITHOUT_ACCESS.get(menu.standing, ("no_access", "No access")))
-    usable, paused = list(menu.bound(binding)), list(menu.paused(binding))
-    return State(
-        binding, "ready", "", usable, paused, [each for each in binding.toggles if each not in (*usable, *paused)]
-    )
+    usable, pending = menu.bound(binding), menu.pending_changes(binding)
+    paused = pending.paused
+    missing = [name for name in binding.toggles if name not in usable and name not in paused]
+    return State(binding, "ready", "", list(usable), paused, missing, pending)

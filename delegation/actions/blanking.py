@@ -11,7 +11,19 @@ from django.db.models import Q, QuerySet
 
 from accounts.models import Organization
 from delegation.actions.holdings import questions_in
-from delegation.models import OPEN, Call, CallWord, Charge, Entry, Erasable, Hop, OrderUpdate, PushConfig, ToolUse
+from delegation.models import (
+    OPEN,
+    Call,
+    CallWord,
+    Charge,
+    Entry,
+    Erasable,
+    Hop,
+    Order,
+    OrderUpdate,
+    PushConfig,
+    ToolUse,
+)
 from marketplace.lib import turns
 
 UNFINISHED = OPEN | Q(due_at__isnull=False)
@@ -66,6 +78,8 @@ class Blanking:
         Entry.objects.filter(call__in=private, posted=False).delete()
         Entry.objects.filter(call__in=private).update(raw=None)
         PushConfig.objects.filter(call__in=unread).delete()
+        for order in Order.objects.filter(call__in=ids):
+            self._row(order, sides[order.pk])
         for update in OrderUpdate.objects.filter(call__in=ids):
             self._row(update, sides[update.call_id])
         for post in Entry.objects.filter(call__in=ids, posted=True):

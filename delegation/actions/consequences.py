@@ -17,6 +17,7 @@ from delegation.models.wiring import names
 from drivethru import effects, grants
 from drivethru.models import Account, Binding, Capability, Customer, Listing, Standing
 from drivethru.protocol import results
+from drivethru.terms import PendingChanges
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class _Picture:
     approvals: list[StandingApproval]
     confirms: dict[str, list[str]]
     """For each target that it is bound to, what it must ask before."""
+    tolerances: dict[str, float]
     budgets: dict[int, Budget]
     """Those that cover it."""
     logins: set[tuple[int, str]]
@@ -48,7 +50,8 @@ class _Picture:
     """Each colleague, with a capability whose approval covers the calls to it."""
     usable: dict[str, dict[int, str]] = field(default_factory=dict)
     """For each agent that is wired to it, the capabilities that work."""
-    paused: dict[str, set[str]] = field(default_factory=dict)
+    pending: dict[str, PendingChanges] = field(default_factory=dict)
+    """For each agent that is bound to it, the changes that it has yet to accept."""
 
 
 def _picture(agent: Agent) -> _Picture:
@@ -63,6 +66,7 @@ def _picture(agent: Agent) -> _Picture:
         {each.organization.slug: each for each in entries},
         list(StandingApproval.objects.filter(agent=agent)),
         dict(Binding.objects.filter(agent=agent).values_list("target__address", "confirm")),
+        dict(Binding.objects.filter(agent=agent).values_list("target__address", "tolerance_percent")),
         {each.pk: each for each in Budget.objects.filter(organization=agent.organization_id) if each.covers(agent.pk)},
         set(Account.objects.filter(upstream__agent=agent).values_list("upstream", "organization__slug")),
         {(address, name) for address, names in wired for name in names},
@@ -72,7 +76,8 @@ def _picture(agent: Agent) -> _Picture:
         menu = grants.Menu(listing, picture.customers.get(buyer.slug), everything, buyer.pk == agent.organization_id)
         bound = menu.bound(binding) if menu.is_admitted else {}
         picture.usable[binding.agent.address] = {each.pk: name for name, each in bound.items()}
-        picture.paused[binding.agent.address] = set(menu.paused(binding))
+        if menu.is_admitted:
+            picture.pending[binding.agent.address] = menu.pending_changes(binding)
     for address in Connection.objects.filter(target=agent).values_list("agent__address", flat=True):
         picture.usable[address] = {each.pk: name for name, each in everything.items()}
     return picture
@@ -235,7 +240,7 @@ def _cut_off(old: _Picture, new: _Picture) -> Iterator[Consequence]:
         )
     for caller, before in old.usable.items():
         lost = [name for pk, name in before.items() if pk not in new.usable.get(caller, {})]
-        paused = [name for name in lost if name in new.paused.get(caller, ())]
+        paused = [name for name in lost if caller in new.pending and name in new.pending[caller].paused]
         if paused:
             yield Consequence(
                 "cuts_off", f"{', '.join(paused)} at {new.agent} is paused for {caller} until they accept."
@@ -244,7 +249,24 @@ def _cut_off(old: _Picture, new: _Picture) -> Iterator[Consequence]:
             yield Consequence("cuts_off", f"{caller} can no longer use {', '.join(gone[:20])} at {new.agent}.")
 
 
+def _held_up_by_rewording(old: _Picture, new: _Picture) -> Iterator[Consequence]:
+    for caller, pending in new.pending.items():
+        before = old.pending[caller].need_person if caller in old.pending else []
+        if names := ", ".join([name for name in pending.need_person if name not in before][:20]):
+            text = f"{names} at {new.agent} is reworded, so calls by {caller} wait for a person until they accept."
+            yield Consequence("cuts_off", text)
+
+
+def _wider_tolerances(old: _Picture, new: _Picture) -> Iterator[Consequence]:
+    for target, percent in new.tolerances.items():
+        if percent > old.tolerances.get(target, 0):
+            text = f"{target} can raise the price of an order by {new.agent} by up to {percent:g}% without asking you."
+            yield Consequence("loosens", text)
+
+
 _CHECKS = (
+    _held_up_by_rewording,
+    _wider_tolerances,
     _weaker_approvals,
     _wider_covers,
     _changed_logins,

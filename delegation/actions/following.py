@@ -38,6 +38,15 @@ def _end_waiting_calls(agent: Agent, target: Agent, **_: Any) -> None:
         _fail_unsent(Call.objects.filter(target=target, caller_agent=agent), words)
 
 
+def hand_on_claims(agent: Agent) -> None:
+    """The agent is being deleted, so the claims that wait for its contacts go to the owners and admins."""
+    waiting = Hop.objects.filter(organization=agent.organization_id, agent=agent, open=True, question__is_claim=True)
+    for hop in waiting.select_related("question"):
+        with locked(hop.question.root_id) as chain:
+            if (question := chain.question(hop.question_id)).is_open:
+                people.beside(chain, question, hop, "left", None, f"{agent} was deleted")
+
+
 def _fail_unsent(calls: QuerySet[Call], why: str) -> None:
     for call_id, root_id in calls.filter(OPEN, sent=False).order_by("id").values_list("pk", "root_id"):
         with locked(root_id) as chain:

@@ -11,7 +11,7 @@ from accounts import access, audit, notices, revoking
 from accounts.models import Agent, ApiKey, ClientGrant, Domain, Notice, Webhook
 from accounts.principals import Principal
 from delegation.actions import emptying
-from delegation.actions.following import end_calls
+from delegation.actions.following import end_calls, hand_on_claims
 from delegation.models import (
     OPEN,
     Call,
@@ -27,7 +27,17 @@ from delegation.models import (
     Starter,
 )
 from drivethru.actions import accounts, buyers, sandboxes
-from drivethru.models import Account, Binding, Customer, Listing, Preference, Searchable, Standing, Upstream
+from drivethru.models import (
+    AcceptedTerms,
+    Account,
+    Binding,
+    Customer,
+    Listing,
+    Preference,
+    Searchable,
+    Standing,
+    Upstream,
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,7 @@ def delete_agent(actor: Principal, agent: Agent) -> None:
     """Its calls stay on record and its address stays taken. The rest goes, and whoever is wired to it is told."""
     actor.must_manage(agent.organization_id)
     end_calls(_open_calls([agent]), f"{agent} was deleted, and is no longer available.")
+    hand_on_claims(agent)
     for wiring in (Connection, Binding):
         wiring.objects.filter(agent=agent).delete()
     for upstream in Upstream.objects.filter(agent=agent):
@@ -65,6 +76,7 @@ def delete_agent(actor: Principal, agent: Agent) -> None:
     for kept in (Revision, FolderContents, Starter, Firing):
         kept.objects.filter(agent=agent).delete()
     buyers.tell(agent)
+    AcceptedTerms.objects.filter(target=agent).delete()
     sandboxes.tell_of_deletion(agent)
     RefusedCall.objects.filter(agent=agent).delete()
     for connection in Connection.objects.filter(target=agent).select_related("agent"):

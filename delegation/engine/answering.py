@@ -15,7 +15,7 @@ from delegation.engine.decisions import APPROVE
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest, Remember
 from delegation.models import UNKNOWN, Call, Hop, Question
-from delegation.rules import matching, writing
+from delegation.rules import matching, seen_amounts, wording, writing
 from drivethru.models import Upstream
 from drivethru.protocol.parts import Part, files_of
 from drivethru.protocol.questions import Answers, question_in_words, read_answer
@@ -32,6 +32,9 @@ def _entitled(actor: Principal, question: Question) -> Hop:
     hop = access.answering_hop(actor, question)
     if hop is None or (question.gate and actor.agent):
         raise Refusal("forbidden", "This question has not reached you, so it is not yours to answer.")
+    if question.is_claim and question.status == "canceled":
+        words = "This claim was replaced or withdrawn, so nothing was changed. Look at the order as it is now."
+        raise Refusal("question_closed", words)
     if not question.is_open:
         raise Refusal("question_closed", f"This question is closed: it was {question.status}. Nothing was changed.")
     return hop
@@ -72,10 +75,11 @@ def answer(
             remember = request.remember if isinstance(request.remember, Remember) else Remember()
             _remember(actor, question, chain.hops(question), answers, remember)
         if question.gate:
-            decision = "given" if answers == APPROVE else "refused"
+            verbs = ("accepted", "rejected") if question.is_claim else ("given", "refused")
+            decision = verbs[0] if answers == APPROVE else verbs[1]
             audit.record(
                 actor,
-                f"approval.{decision}",
+                f"{question.kind}.{decision}",
                 chain.call(question.call_id),
                 call=str(question.call_id),
                 caller=question.asked_by,
@@ -86,6 +90,7 @@ def answer(
             "name": giver.address,
             "hop": hop.number,
             "message": message_id,
+            "through_model": by_model,
         }
         status = "declined" if answers is None else "answered"
         questions.settle(chain, question, status, answers, by, (request.note or "").strip())
@@ -101,7 +106,7 @@ def _check_parts(asking: Call, parts: Sequence[Part]) -> None:
 
 def held_on(call: Call) -> list[Question]:
     """The open questions that have reached the call's caller."""
-    hops = call.hops.filter(open=True, cause="", kind__in=[Hop.AGENT, Hop.PERSON]).exclude(outcome="skipped")
+    hops = access.hops_shown_on_calls().filter(via=call)
     return [hop.question for hop in hops.select_related("question").order_by("question")]
 
 
@@ -128,6 +133,8 @@ def keeper(organization_id: int, hops: list[Hop]) -> tuple[Agent, str] | None:
 def _remember(actor: Principal, question: Question, hops: list[Hop], answers: Answers | None, how: Remember) -> None:
     if actor.agent:
         raise Refusal("forbidden", "Only a person can save a standing answer.")
+    if question.is_claim:
+        raise invalid("A claim is decided by a person each time, so no rule can be saved from it.", "remember")
     if question.call.test:
         raise invalid("This is about a test call, and a test saves no rule. Answer it without remembering.", "remember")
     kept = keeper(actor.organization.pk, hops)
@@ -142,6 +149,8 @@ def _remember(actor: Principal, question: Question, hops: list[Hop], answers: An
     actor.must_manage()
     if question.is_over_budget:
         raise invalid("Only a person can approve a call that is past a budget. Raise the budget instead.", "remember")
+    if question.reworded_digest:
+        raise invalid("No standing approval covers a reworded capability. Accept the change instead.", "remember")
     if (limited := question.over_limit) or how.raise_limit:
         if limited is None or how.raise_limit is None:
             words = 'This call is over a limit. To change that, give the new limit as "raise_limit".'
@@ -158,13 +167,15 @@ def _remember(actor: Principal, question: Question, hops: list[Hop], answers: An
 
 def rule_for(question: Question, asked_by: str, answers: Answers, how: Remember) -> dict[str, Any]:
     """The fields of the rule that remembering this answer saves."""
-    spec, common = question.spec, {"when": bounds.plain(how.when or {}), "until": how.until}
+    spec = question.spec
+    common: dict[str, Any] = {"when": bounds.plain(how.when or {}), "until": how.until}
     if question.gate:
         target = question.call.target_address if question.gate == "caller" else ""
         return {"capability": question.call.capability, "caller": asked_by, "target": target, **common}
-    topic, wording = matching.subject(spec)
-    about = {"topic": topic, "wording": "" if topic and how.any_wording else wording}
-    return {"asked_by": asked_by, **about, "answers": answers, "labels": matching.labels(spec, answers), **common}
+    topic, pattern = wording.subject(spec)
+    about = {"asked_by": asked_by, "topic": topic, "wording": "" if topic and how.any_wording else pattern}
+    when = seen_amounts.bounds_for(spec, about["wording"], answers, question.call.price) | common["when"]
+    return {**about, "answers": answers, "labels": matching.labels(spec, answers), "when": when, "until": how.until}
 
 
 def escalate(actor: Principal, question_id: str | UUID, request: EscalateRequest) -> Question:

@@ -1,21 +1,22 @@
 """The two gates that a call passes before it is sent: the calling side's, then the serving side's."""
 
+from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
 
 from delegation import policy
-from delegation.engine import covering, decisions, people, pricing, routes, transitions
+from delegation.engine import amounts, covering, decisions, people, pricing, routes, transitions
+from delegation.engine.amounts import Agreement
 from delegation.engine.chain import Chain
 from delegation.engine.decisions import APPROVE
 from delegation.models import Call, Hop, Question
-from delegation.money import budgets, charges, ledger
-from delegation.money.budgets import Objection
+from delegation.money import budgets, ledger
 from delegation.rules import matching
 from drivethru.models import Capability
 from drivethru.protocol.money import Price
-from drivethru.protocol.questions import Item, Option, QuestionSpec, answers_in_words
+from drivethru.terms import Change
 from marketplace.lib.errors import Refusal
 
 _MAY_DO_MORE = (
@@ -27,35 +28,34 @@ def advance(
     chain: Chain, call: Call, granted: policy.Grant, capability: Capability, *, quote: Price | None = None
 ) -> None:
     """Takes the call through its gates as far as it can go now. `quote` is one that has just come back."""
-    terms, before = pricing.terms(call, capability), pricing.quoted(call)
-    route = routes.of(call, granted, capability)
+    terms, route = pricing.terms(call, capability), routes.of(call, granted, capability)
     chain.set(
         call,
         route=route | ({"amount": terms["amount"]} if "amount" in terms else {}),
         effect=capability.effect,
         repeatable=capability.effect == "read" or capability.idempotent,
         hosted=routes.is_hosted(route, granted, capability),
-        is_order=bool(call.is_order or call.reference or (capability.effect == "irreversible" and not call.verified)),
     )
+    if call.reference or (capability.effect == "irreversible" and not call.verified):
+        chain.order(call)
     needs_quote = "quote" in terms and not (quote and quote.currency == terms["currency"])
-    if needs_quote and before is None:
+    if needs_quote and call.price is None:
         _ask_for_quote(chain, call, granted, terms["quote"])
         return
     fixed = Price.of(terms["fixed"], terms["currency"]) if "fixed" in terms else None
-    price = (before if needs_quote else quote) if "quote" in terms else fixed
-    pricing.set_quote(chain, call, price)
-    why, gates = _why_gated(capability), policy.gates(call, granted, capability)
-    if price and pricing.is_dearer(price, before):
-        _reopen(chain, call, "caller")
-        why = f"The price has risen from {before}." if before else why
-    if not _passes_calling_side(chain, call, price, why, is_gated="caller" in gates):
-        if price:
-            charges.release(call)
+    price = (call.price if needs_quote else quote) if "quote" in terms else fixed
+    if why := pricing.why_too_high(call, price):
+        _fail_as_too_high(chain, call, price, why)
         return
-    if price:
-        charges.reserve(call)
+    pricing.take_quote(chain, call, granted, price)
+    gates = policy.gates(call, granted, capability)
+    has_passed = _passes_calling_side(chain, call, granted, capability, price, is_gated="caller" in gates)
+    if call.order:
+        chain.set_order(call, is_reserved=has_passed and bool(price))
+    if not has_passed:
+        return
     chain.set(call, target_org_id=granted.target.organization_id)
-    if "callee" in gates and not _passes_serving_side(chain, call, granted, capability, price):
+    if "callee" in gates and not _passes_serving_side(chain, call, granted, capability):
         return
     if needs_quote:  # It has waited for a person since its last one.
         _ask_for_quote(chain, call, granted, terms["quote"])
@@ -63,26 +63,49 @@ def advance(
         transitions.make_ready(chain, call)
 
 
-def _passes_calling_side(chain: Chain, call: Call, price: Price | None, why: str, *, is_gated: bool) -> bool:
-    """An approval covers only those limits of a budget that its question named."""
-    objection = budgets.objection(call, price)
-    limits = objection.limits if objection else frozenset()
-    if not (objection or is_gated) or {"caller", *limits} <= set(call.gates_passed):
-        return True
-    chain.set(call, gates_passed=[*(each for each in call.gates_passed if each == "callee"), *sorted(limits)])
-    return not _ask(chain, call, "caller", price, objection, why).is_open
+def _fail_as_too_high(chain: Chain, call: Call, price: Price | None, why: str) -> None:
+    if price:
+        amounts.note_offer(call, price)
+    transitions.fail(
+        chain, call, "price_too_high", f"The call was not sent, because it came with a max_price and {why}."
+    )
 
 
-def _passes_serving_side(
-    chain: Chain, call: Call, granted: policy.Grant, capability: Capability, price: Price | None
+def _passes_calling_side(
+    chain: Chain, call: Call, granted: policy.Grant, capability: Capability, price: Price | None, *, is_gated: bool
 ) -> bool:
+    """An approval covers only the price, the limits of a budget and the wording that its question named."""
+    is_rise = bool(price and amounts.is_rise(call, price))
+    change = granted.change(capability.name)
+    rewording = (capability, change) if change and change.needs_person else None
+    objection = budgets.objection(call, price)
+    if not (is_gated or is_rise or rewording or objection):
+        return True
+    objections = {*(objection.limits if objection else ()), *([_wording_objection(capability)] if rewording else ())}
+    if "caller" in call.gates_passed and not is_rise and objections <= _approved_objections(call):
+        return True
+    _reopen(chain, call, "caller")
+    reason = f"The price has risen from {call.price}." if is_rise else _why_gated(capability) if is_gated else ""
+    return not ask_buyer(chain, call, price, reason, rewording=rewording).is_open
+
+
+def _wording_objection(capability: Capability) -> str:
+    return f"{Question.WORDING}{capability.terms_digest}"
+
+
+def _approved_objections(call: Call) -> set[str]:
+    approvals = Question.objects.filter(call=call, gate="caller", status="answered").order_by("id")
+    return set(approvals.values_list("objections", flat=True).last() or ())
+
+
+def _passes_serving_side(chain: Chain, call: Call, granted: policy.Grant, capability: Capability) -> bool:
     if "callee" in call.gates_passed:
         return True
     cover = covering.cover(call, chain.parent(call), granted, capability)
     if cover and cover != call.covered_by:
         decisions.record(chain, call, chain.question(cover))
     chain.set(call, covered_by=cover)
-    return bool(cover) or not _ask(chain, call, "callee", price, None, _why_gated(capability)).is_open
+    return bool(cover) or not _ask_seller(chain, call, _why_gated(capability)).is_open
 
 
 def _reopen(chain: Chain, call: Call, gate: str) -> None:
@@ -105,73 +128,80 @@ def quote_failed(chain: Chain, call: Call, why: str) -> None:
     )
 
 
-def ask_about_rise(chain: Chain, order: Call, price: Price, question: Question) -> bool:
-    """A dearer answer passes the buyer's budgets and gate. Returns whether it must wait for a person."""
-    objection = budgets.objection(order, price)
-    if objection or (order.caller_agent_id and "caller" in order.gates_passed):
-        chosen = answers_in_words(question.spec, question.answers or {})
-        text = f"Let {order.caller} answer “{chosen[:200]}” to {order.target_address}, for {price} in all?"
-        words = (
-            f"That changes the price from {pricing.quoted(order) or 'none'}. "
-            "If you reject it, only this answer is declined, and the order may still go ahead as it was."
-        )
-        approval = _ask(chain, order, "caller", price, objection, words, text)
-        if approval.is_open:
-            chain.set_question(approval, withholds=question.pk)
-            chain.set_question(question, withheld="waiting")
-            return True
-    accept_rise(chain, order, price)
-    return False
-
-
-def accept_rise(chain: Chain, order: Call, price: Price) -> None:
-    pricing.set_quote(chain, order, price)
-    charges.reserve(order)
-
-
-def _ask(
-    chain: Chain, call: Call, gate: str, price: Price | None, objection: Objection | None, why: str, text: str = ""
+def ask_buyer(
+    chain: Chain,
+    call: Call,
+    price: Price | None,
+    reason: str,
+    *,
+    text: str = "",
+    rewording: tuple[Capability, Change] | None = None,
 ) -> Question:
-    """Raises the approval. It comes back closed if a standing approval has given it already."""
-    facts: dict[str, Any] = call.arguments or {}
-    agent, asked_by = call.caller_agent, call.acting_for or call.caller
-    if gate == "callee":
-        agent, asked_by, facts = call.target, call.outsider or call.caller, call.route["filled"] or facts
-    assert agent is not None
-    who, cost = call.caller if gate == "caller" else asked_by, f" for {price}" if price else ""
-    options = [Option(id="approve", label="Approve"), Option(id="reject", label="Reject")]
-    text = text or f"Let {who} use {call.capability} at {call.target_address}{cost}?"
-    item = Item(id="decision", text=text, options=options)
-    spec = QuestionSpec(topic=call.capability, facts=facts, audience="contacts", items=[item])
-    stated, is_over = price.model_dump() if price else None, bool(objection and objection.limits)
-    ruling = (
-        matching.Ruling()
-        if is_over
-        else matching.standing_approval(call, gate, asked_by, ledger.with_price(facts, stated))
-    )
-    reasons = () if ruling.rule else (why, objection.reason if objection else "", ruling.reason)
-    question = Question(
+    """Raises the calling side's approval. It comes back closed if a standing approval has given it already."""
+    asked_by, facts = call.acting_for or call.caller, call.arguments or {}
+    approval = _approval(call, "caller", asked_by, facts, price, text or _approval_text(call, call.caller, price))
+    reasons, objection = [reason], budgets.objection(call, price)
+    if rewording:
+        capability, change = rewording
+        approval.objections.append(_wording_objection(capability))
+        approval.wording_changes = [asdict(each) for each in change.differences]
+        reasons.append(f"{call.target_address} has reworded {capability}, and {call.caller} has read the old words.")
+    if objection:
+        approval.objections += sorted(objection.limits)
+        reasons.append(objection.reason)
+    is_rise = bool(price and amounts.is_rise(call, price))
+    is_other_currency = bool(price and call.price and price.currency != call.price.currency)
+    ruling = matching.Ruling()
+    if not (approval.objections or is_other_currency):
+        bounded = ledger.with_price(facts, approval.price)
+        ruling = matching.standing_approval(call, "caller", asked_by, bounded, is_rise=is_rise)
+    return _raise(chain, call, approval, ruling, reasons)
+
+
+def _ask_seller(chain: Chain, call: Call, reason: str) -> Question:
+    asked_by, facts = call.outsider or call.caller, call.route["filled"] or call.arguments or {}
+    approval = _approval(call, "callee", asked_by, facts, call.price, _approval_text(call, asked_by, call.price))
+    ruling = matching.standing_approval(call, "callee", asked_by, ledger.with_price(facts, approval.price))
+    return _raise(chain, call, approval, ruling, [reason])
+
+
+def _approval_text(call: Call, who: str, price: Price | None) -> str:
+    cost = f" for {price}" if price else ""
+    return f"Let {who} use {call.capability} at {call.target_address}{cost}?"
+
+
+def _approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any], price: Price | None, text: str) -> Question:
+    spec = decisions.approval_spec(call, text, facts)
+    return Question(
         call=call,
         root_id=call.root_id,
-        organization_id=agent.organization_id,
+        organization_id=call.caller_org_id if gate == "caller" else call.target.organization_id,
         asked_by=asked_by,
         gate=gate,
         asked=spec.model_dump(),
-        reason=" ".join(filter(None, reasons)),
-        over_limit=ruling.over_limit,
-        price=stated,
-        is_over_budget=is_over,
+        price=price.model_dump() if price else None,
         expires_at=timezone.now() + timedelta(seconds=spec.expires_in),
     )
-    transitions.open_question(chain, call, question)
+
+
+def _raise(chain: Chain, call: Call, approval: Question, ruling: matching.Ruling, reasons: list[str]) -> Question:
+    approval.over_limit = ruling.over_limit
+    approval.reason = "" if ruling.rule else " ".join(filter(None, [*reasons, ruling.reason]))
+    transitions.open_question(chain, call, approval)
     if (rule := ruling.rule) is None:
-        people.to_contacts(chain, question, agent, call, asked_by)
-        return question
-    holder = {"kind": Hop.AGENT, "name": agent.address, "organization_id": agent.organization_id}
-    chain.add_hop(question, **holder, via=call, asked_by=asked_by)
-    transitions.close_question(chain, question, "answered", answers=APPROVE, answered_by=rule.as_answerer(0))
-    chain.set(call, gates_passed=[*call.gates_passed, gate])
-    return question
+        people.to_side(chain, approval, call.caller_agent if approval.gate == "caller" else call.target, call)
+        return approval
+    holder = {"kind": Hop.AGENT, "name": rule.agent.address, "organization_id": approval.organization_id}
+    chain.add_hop(approval, **holder, via=call, asked_by=approval.asked_by)
+    transitions.close_question(chain, approval, "answered", answers=APPROVE, answered_by=rule.as_answerer(0))
+    _pass_gate(chain, call, approval)
+    return approval
+
+
+def _pass_gate(chain: Chain, call: Call, approval: Question) -> None:
+    chain.set(call, gates_passed=list(dict.fromkeys([*call.gates_passed, approval.gate])))
+    if approval.gate == "caller" and approval.price and amounts.is_rise(call, price := Price(**approval.price)):
+        amounts.change_amount(chain, call, price, Agreement.of_answer(approval.answered_by))
 
 
 def _why_gated(capability: Capability) -> str:
@@ -200,7 +230,7 @@ def decided(chain: Chain, call: Call, question: Question) -> None:
         note = f" Their note: {question.note}" if question.note else ""
         transitions.fail(chain, call, "approval_denied", f"{side.partition('/')[0]} {how}.{note}")
         return
-    chain.set(call, gates_passed=[*call.gates_passed, question.gate])
+    _pass_gate(chain, call, question)
     go_on(chain, call)
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -14,7 +15,7 @@ from django.utils import timezone
 from accounts import audit
 from accounts.principals import Principal, unauthenticated
 from delegation import access, policy
-from delegation.engine import approvals, receipts, refusals, routes, transitions
+from delegation.engine import approvals, duplicate_orders, refusals, routes, transitions
 from delegation.engine.arguments import ArgumentCheck, NeedsLonger
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
@@ -23,7 +24,8 @@ from delegation.models import Call, Conversation
 from delegation.money import quotas
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
-from drivethru.protocol import coercion, pinning
+from drivethru.protocol import coercion, pinning, violations
+from drivethru.protocol.money import Price
 from marketplace.lib import jsonio, rates, rows, statements, versions
 from marketplace.lib.errors import Refusal, invalid, not_found
 from marketplace.lib.ids import new_id, parse_id
@@ -52,6 +54,8 @@ class Arrival:
     granted: policy.Grant | None = None
     """The caller's grant for the target, if the edge read it to admit this very request."""
     mcp_request: str = ""
+    has_chosen_key: bool = True
+    """False where the protocol makes every request carry a key, so that a new one does not ask for a new order."""
 
 
 def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Call, bool]:
@@ -112,12 +116,13 @@ def _accept(
         parent = chain.call(caller.call_id) if caller.call_id else None
         if parent and (not parent.is_open or parent.stop):
             raise unauthenticated()
-        _take_turns(caller)
+        _take_turns(caller, call.reference)
         if earlier := _earlier(call, request):
             return earlier, False
         own = parent and parent.hosted and address == parent.target_address
         granted = policy.own_tools(parent) if parent and own else _grant(caller, address, arrival)
         if not call.test and policy.is_in_test_mode(granted, parent):
+            granted.check_test_mode_is_accepted()
             _identify(call, caller, arrival, test=True)
             if earlier := _earlier(call, request):
                 return earlier, False
@@ -126,8 +131,12 @@ def _accept(
             call.arguments = coercion.as_meant(granted.schema(capability), call.arguments)
             call.request_digest = call.request_digest if call.idempotency_key else _digest(call)
         _check_request(call, granted, capability, check)
+        has_key = call.idempotency_key and arrival.has_chosen_key
+        goes_by_reference = call.reference and not has_key and capability.effect != "read"
+        if goes_by_reference and (earlier := duplicate_orders.with_same_reference(caller, call)):
+            return earlier, False
         may_be_repeated = arrival.from_model and not call.idempotency_key and capability.effect == "irreversible"
-        if may_be_repeated and (earlier := receipts.unheard_twin(caller, call)):
+        if may_be_repeated and (earlier := duplicate_orders.unheard_twin(caller, call)):
             return earlier, False
         _place(chain, call, caller, granted, parent)
         unsendable = _check_sendable(chain, call, granted, capability)
@@ -139,12 +148,14 @@ def _accept(
         call.deadline = now + timedelta(seconds=settings.CALL_TIMEOUT_SECONDS)
         call.send_by = now + timedelta(seconds=request.expires_in) if request.expires_in else None
         chain.add(call)
+        if request.max_price:
+            chain.set_order(call, max_price=_max_price(request))
         if unsendable:
             transitions.fail(chain, call, unsendable.code, unsendable.detail)
         else:
             approvals.advance(chain, call, granted, capability)
         if may_be_repeated and arrival.mcp_request:
-            receipts.expect(call, arrival.mcp_request)  # The foreign key is checked at the commit.
+            duplicate_orders.expect(call, arrival.mcp_request)  # The foreign key is checked at the commit.
     return call, True
 
 
@@ -189,10 +200,18 @@ def was_started_with(call: Call, caller: Principal, key: str | None) -> bool:
     return bool(key) and call.idempotency_key == _scoped(caller, key, test=call.test)
 
 
-def _take_turns(caller: Principal) -> None:
-    """One caller's requests are accepted one by one, which settles retries and limits. SQLite does so anyway."""
-    if (db := statements.database()).vendor == "postgresql":
-        statements.run(db, "SELECT pg_advisory_xact_lock(?)", [zlib.crc32(caller.key.encode())])
+def _take_turns(caller: Principal, reference: str | None) -> None:
+    """One caller's requests are accepted one by one, which settles retries and limits. SQLite does so anyway.
+
+    So are the requests of one organization that have the same order number.
+    """
+    names = [f"{caller.organization.pk} {reference}", caller.key] if reference else [caller.key]
+    for name in names if (db := statements.database()).vendor == "postgresql" else ():
+        statements.run(db, "SELECT pg_advisory_xact_lock(?)", [zlib.crc32(name.encode())])
+
+
+def _max_price(request: CallRequest) -> dict[str, str] | None:
+    return Price(**request.max_price.model_dump()).model_dump() if request.max_price else None
 
 
 def _earlier(call: Call, request: CallRequest) -> Call | None:
@@ -200,7 +219,8 @@ def _earlier(call: Call, request: CallRequest) -> Call | None:
         return None
     for earlier in rows.every(Call, idempotency_key=call.idempotency_key):
         same_thread = not request.conversation_id or request.conversation_id == str(earlier.conversation_id)
-        if earlier.request_digest == call.request_digest and same_thread:
+        same_limit = _max_price(request) == (earlier.order and earlier.order.max_price)
+        if earlier.request_digest == call.request_digest and same_thread and same_limit:
             return earlier
         raise Refusal("idempotency_conflict", "That key was used for a different request. Use a new key.")
     return None
@@ -212,9 +232,19 @@ def _check_request(call: Call, granted: policy.Grant, capability: Capability, ch
     granted.pins.check(call.arguments, may_repeat=granted.target.organization_id == call.caller_org_id)
     if granted.pins.reserved and call.arguments:
         call.arguments = pinning.left_out(call.arguments, granted.pins.reserved)
-    schema = granted.schema(capability)
+    schema = granted.pins.schema(capability)
     if schema is not None and not capability.is_chat and (problem := check(schema, call.arguments or {})):
+        if granted.change(capability.name):
+            problem = _problem_in_accepted_words(granted.schema(capability), call.arguments or {})
         raise Refusal("invalid_arguments", f"The arguments do not fit {capability.name}. {problem}.", field="arguments")
+
+
+def _problem_in_accepted_words(schema: dict[str, Any] | None, arguments: dict[str, Any]) -> str:
+    """A message about the live schema could quote words that the buyer has not accepted."""
+    return violations.violation(schema or {}, arguments, seconds=0.25) or (
+        "They fit what your organization accepted, but the publisher has changed its arguments since. "
+        "An owner or admin can read the change and accept it"
+    )
 
 
 def _place(chain: Chain, call: Call, caller: Principal, granted: policy.Grant, parent: Call | None) -> None:

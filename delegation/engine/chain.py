@@ -2,11 +2,16 @@ from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
-from delegation.models import Call, Hop, OrderUpdate, Question
+from django.utils import timezone
+
+from delegation.models import Call, Hop, Order, OrderUpdate, Question
 from delegation.models.questions import holding
+from delegation.money import charges
 from marketplace.lib.rows import insert, one, update
 
-_VISIBLE = {"status", "waiting_on", "target_org_id", "price", "settlement"}
+_VISIBLE = {"status", "waiting_on", "target_org_id"}
+_IN_LEDGER = {"currency", "quoted", "charged", "is_reserved", "claim_status", "invoice"}
+_VISIBLE_IN_ORDER = _IN_LEDGER - {"is_reserved"} | {"claim_amount", "claim_cancels", "is_canceled", "settlement"}
 
 
 class Chain:
@@ -62,6 +67,24 @@ class Chain:
         if _VISIBLE & changed.keys():
             self.changed_calls[call.pk] = call
 
+    def order(self, call: Call) -> Order:
+        """The call's order, which is made if it has none yet."""
+        if not call.is_order:
+            call.stored_order = Order.objects.create(call_id=call.pk)  # The foreign key is checked at the commit.
+            self.set(call, is_order=True)
+        return call.stored_order
+
+    def set_order(self, call: Call, **values: Any) -> None:
+        """The ledger follows each change, so that budgets and statements always agree with the orders."""
+        order = self.order(call)
+        if changed := {name: value for name, value in values.items() if getattr(order, name) != value}:
+            order.__dict__.update(changed)
+            Order.objects.filter(pk=call.pk).update(**changed)
+        if _IN_LEDGER & changed.keys():
+            charges.follow(call, order)
+        if _VISIBLE_IN_ORDER & changed.keys():
+            self.changed_calls[call.pk] = call
+
     def question(self, question_id: UUID) -> Question:
         if question_id not in self._questions:
             self._questions[question_id] = one(Question, pk=question_id)
@@ -82,6 +105,15 @@ class Chain:
         times = (question.hold_until, question.remind_at, question.email_at, question.expires_at)
         question.due_at = min(each for each in times if each) if question.is_open else None
         update(Question, question.pk, due_at=question.due_at, **values)
+
+    def close_question(self, question: Question, status: str, **values: Any) -> None:
+        """Closes the question and its hops. `transitions.close_question` also lets the calls that waited go on."""
+        self.moved(question)
+        for hop in self.hops(question):
+            hop.open, hop.outcome = False, hop.outcome or status
+        Hop.objects.filter(question=question, outcome="").update(outcome=status)
+        Hop.objects.filter(question=question).update(open=False)
+        self.set_question(question, status=status, closed_at=timezone.now(), held_by_id=None, hold_until=None, **values)
 
     def hops(self, question: Question) -> list[Hop]:
         if question.pk not in self._hops:

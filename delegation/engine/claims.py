@@ -1,165 +1,195 @@
-"""Claiming a call's next step under a lease, and deciding what a lapsed lease means."""
+"""Changing an order's amount after its call has ended.
 
-from datetime import timedelta
+A change that costs the other side something is a claim. It changes nothing until that side accepts it.
+"""
+
+from datetime import datetime, timedelta
 from typing import Any
-from uuid import uuid4
 
-from django.conf import settings
 from django.utils import timezone
 
-from delegation import credentials, topics
-from delegation.backends.base import Job
-from delegation.engine import approvals, transitions, troubles
+from delegation.engine import amounts, decisions, order_updates, people
+from delegation.engine.amounts import Agreement
 from delegation.engine.chain import Chain
-from delegation.models import Call, Phase
-from drivethru.actions import preferences
-from drivethru.kinds.base import Source
-from drivethru.models import FormerUpstream, Upstream
-from drivethru.protocol.verdicts import Ending, Trouble, Verdict, judge
-from marketplace.lib import clock, links, rows
+from delegation.engine.decisions import APPROVE
+from delegation.models import Basis, Call, ClaimStatus, OrderUpdate, Question, Side
+from delegation.money import budgets
+from drivethru.protocol.money import Price, is_dearer
+from drivethru.protocol.parts import Part
+from marketplace.lib.errors import Refusal, invalid
+
+_TIME_TO_ANSWER = timedelta(days=30)
+_NO_CLAIM = {"claim_side": "", "claim_status": "", "claim_amount": None, "claim_cancels": False}
 
 
-def claim(chain: Chain, call: Call) -> Job | None:
-    """Leases the call and marks it as sent, before anything is. None if it has no step to take."""
-    if "quote" in call.route:
-        return _claim_quote(chain, call)
-    now = timezone.now()
-    upstream = rows.first(Upstream, pk=call.route["upstream"])
-    sent = troubles.what_was_sent(call, in_doubt=call.in_flight)
-    if upstream is None or not (sent.task_known or call.is_open):
-        transitions.release(chain, call)
-        if call.is_open:
-            troubles.give_up(chain, call, Trouble(Ending.UNSENT, "The agent was removed.", final=True), sent)
-        return None
-    if call.phase == Phase.LEASED and not call.hosted:
-        transitions.cancel_questions(chain, call)  # One that was asked over the connection that is now lost.
-    ending = Ending.LOST if call.in_flight else Ending.UNSENT
-    may_go_on = not call.stop and judge(ending, sent) is Verdict.TRY_AGAIN
-    if not (sent.task_known or call.hosted or may_go_on):
-        transitions.release(chain, call)
-        troubles.give_up(chain, call, Trouble(ending, "The call was cut off after it was sent."), sent)
-        return None
-    if call.send_by and call.send_by <= now:
-        transitions.release(chain, call)
-        transitions.stop(chain, call, "timeout")
-        return None
-    remote = call.remote if call.hosted else {"context_id": call.conversation.remote_context} | call.remote
-    source = _source(chain, call, upstream)
-    job = Job(
-        call_id=call.pk,
+def take_from_seller(chain: Chain, call: Call, update: OrderUpdate) -> bool:
+    """Applies the update's `charged` or `cancel` if the seller may do that alone. Returns whether it became a claim."""
+    order, by = chain.order(call), update.by or call.target_address
+    before = order.price
+    price = before and Price.of(update.charged or "0", order.currency)
+    agreement: Agreement | None = Agreement(Basis.SELLER, by)
+    if price and amounts.is_rise(call, price):
+        agreement = amounts.tolerance_for(call, price)
+    order_updates.clear_notices(call, Side.SERVING, "amount_needed")
+    if agreement is None:
+        if order.claim_side == Side.CALLING:
+            words = (
+                "The buyer has a claim on this order, and an order has one claim at a time, so nothing was changed. "
+                "You can ask for more once that claim is met or withdrawn."
+            )
+            raise Refusal("claim_conflict", words, field="charged")
+        amounts.change_amount(chain, call, before, Agreement(Basis.AS_AGREED), charge=True)
+        _open(chain, call, update)
+        return True
+    was_canceled, was_charged = order.is_canceled, bool(order.charged)
+    _apply(chain, call, price, agreement, cancels=update.cancel)
+    if order.claim_side == Side.SERVING:
+        _withdraw(chain, call)
+    if order.claim_side == Side.CALLING and _is_met(call):
+        _note_as_met(chain, call, by)
+    elif order.is_canceled and not was_canceled:
+        order_updates.tell_people(call, Side.CALLING, "order_changed", "was canceled by the supplier")
+    elif agreement.basis == Basis.TOLERANCE:
+        words = f"rose from {before} to {price}, which is within your tolerance"
+        order_updates.tell_people(call, Side.CALLING, "price_rose", words)
+    elif was_charged and price != before:
+        order_updates.tell_people(call, Side.CALLING, "order_changed", f"was lowered from {before} to {price}")
+    return False
+
+
+def take_from_buyer(chain: Chain, call: Call, update: OrderUpdate) -> bool:
+    """Opens a claim for the update's `charged` or `cancel`, or withdraws one. Returns whether it opened one."""
+    order = chain.order(call)
+    if update.cancel:
+        if order.is_canceled:
+            raise invalid("This order is canceled already.", "cancel")
+    elif is_dearer(price := Price.of(update.charged or "0", order.currency), order.price):
+        words = f"It is charged {order.price}, and a buyer can only ask for less."
+        if order.claim_side == Side.SERVING and order.claim_status == ClaimStatus.OPEN:
+            words += " To agree to the supplier's claim, answer it in the inbox."
+        raise invalid(words, "charged")
+    elif price == order.price:
+        if order.claim_side == Side.CALLING:
+            _withdraw(chain, call)
+        return False
+    _open(chain, call, update)
+    return True
+
+
+def _apply(chain: Chain, call: Call, price: Price | None, agreement: Agreement, *, cancels: bool) -> None:
+    amounts.change_amount(chain, call, price, agreement, charge=True)
+    if cancels:
+        chain.set_order(call, is_canceled=True, tolerance_base=None)
+    order_updates.clear_notices(call, Side.SERVING, "amount_needed")
+
+
+def _claimed_price(chain: Chain, call: Call) -> Price:
+    order = chain.order(call)
+    return Price.of(order.claim_amount or "0", order.currency)
+
+
+def _is_met(call: Call) -> bool:
+    """Whether the order now stands as the buyer's claim asks, or lower."""
+    order = call.order
+    assert order is not None
+    if order.claim_cancels or order.price is None:
+        return order.is_canceled
+    return not is_dearer(order.price, Price.of(order.claim_amount or "0", order.currency))
+
+
+def _open(chain: Chain, call: Call, update: OrderUpdate) -> None:
+    """The update's claim takes the place of any earlier one."""
+    _withdraw(chain, call)
+    amount = Price.of(update.charged or "0", chain.order(call).currency).amount
+    claim = {"claim_side": update.side, "claim_amount": amount, "claim_cancels": update.cancel}
+    chain.set_order(call, **claim, claim_status=ClaimStatus.OPEN)
+    parts: list[Part] = [{"text": update.text}, *({"file": each} for each in update.files)]
+    _ask(chain, call, parts, timezone.now() + _TIME_TO_ANSWER)
+
+
+def _ask(chain: Chain, call: Call, parts: list[Part], expires_at: datetime) -> None:
+    """Puts the order's claim in the other side's inbox."""
+    order, price = chain.order(call), _claimed_price(chain, call)
+    is_rise = order.claim_side == Side.SERVING
+    organization_id = call.caller_org_id if is_rise else call.target.organization_id
+    seen, objection = call.seen_by(organization_id), budgets.objection(call, price) if is_rise else None
+    name = order_updates.order_name(seen)
+    if is_rise:
+        text = f"Pay {price} in all for the {name}?"
+    else:
+        text = (
+            f"Cancel the {name}, and charge nothing?" if order.claim_cancels else f"Charge only {price} for the {name}?"
+        )
+    spec = decisions.approval_spec(seen, text, seen.arguments or {})
+    question = Question(
+        call=call,
         root_id=call.root_id,
-        lease=uuid4(),
-        source=source,
-        tool=call.route["tool"],
-        effect=call.effect,
-        operation=call.route.get("operation") or {},
-        account_of=_account_of(call, source),
-        message=call.message,
-        arguments=call.route.get("sent", call.route["filled"] if call.route["pins"] else call.arguments),
-        files=call.files,
-        context=context(call),
-        trace=call.trace,
-        customer=_customer(call),
-        remote=remote,
-        answer=call.answer,
-        hosted=call.hosted,
-        send_by=call.send_by,
-        was_down=upstream.down_since is not None,
-        recovering=call.in_flight,
-        stopping=bool(call.stop),
-        topics=(topics.call(call.pk), topics.principal(call.caller_key)),
-        shares=shares(call),
-        organization_id=call.caller_org_id,
-        target=call.target_address,
+        organization_id=organization_id,
+        asked_by=call.target_address if is_rise else call.public_caller,
+        gate="caller" if is_rise else "callee",
+        is_claim=True,
+        asked=spec.model_dump() | {"parts": parts, "expires_in": _TIME_TO_ANSWER.total_seconds()},
+        reason=objection.reason if objection and objection.limits else "",
+        objections=sorted(objection.limits) if objection else [],
+        price=price.model_dump(),
+        expires_at=expires_at,
     )
-    _lease(chain, call, job, sent=True, in_flight=True, send_by=None)
-    return job
+    chain.add_question(question)
+    chain.set_order(call, claim_question_id=question.pk)
+    people.to_side(chain, question, call.caller_agent if is_rise else call.target, call)
 
 
-def _claim_quote(chain: Chain, call: Call) -> Job | None:
-    quote = call.route["quote"]
-    upstream = rows.first(Upstream, pk=quote["upstream"])
-    if upstream is None or not call.is_open:
-        transitions.release(chain, call)
-        if call.is_open:
-            approvals.quote_failed(chain, call, "The source that quotes it was removed.")
+def _close_question(chain: Chain, call: Call, status: str, **values: Any) -> Question | None:
+    question_id = chain.order(call).claim_question_id
+    if question_id is None or not (question := chain.question(question_id)).is_open:
         return None
-    source, quote_id = upstream.source, uuid4()
-    told = {
-        "call_id": str(quote_id),
-        "capability": quote["capability"],
-        "granted": sorted({quote["capability"], quote["tool"]}),
-    }
-    job = Job(
-        call_id=call.pk,
-        root_id=call.root_id,
-        lease=uuid4(),
-        quote_id=quote_id,
-        source=source,
-        tool=quote["tool"],
-        effect="read",
-        operation=quote["operation"],
-        account_of=_account_of(call, source),
-        arguments=quote["arguments"],
-        context={key: value for key, value in (context(call) | told).items() if key != "reference"},
-        trace=call.trace,
-        customer=_customer(call),
-        shares=shares(call),
-        organization_id=call.caller_org_id,
-        target=call.target_address,
-    )
-    _lease(chain, call, job)
-    return job
+    chain.close_question(question, status, **values)
+    return question
 
 
-def _lease(chain: Chain, call: Call, job: Job, **also: Any) -> None:
-    until = clock.now() + timedelta(seconds=settings.LEASE_SECONDS)
-    chain.set(call, phase=Phase.LEASED, lease=job.lease, due_at=until, **also)
+def _withdraw(chain: Chain, call: Call) -> None:
+    if side := chain.order(call).claim_side:
+        _close_question(chain, call, "canceled")
+        chain.set_order(call, **_NO_CLAIM, claim_question_id=None)
+        order_updates.clear_notices(call, Side(side), "claim_decided")
 
 
-def _customer(call: Call) -> str:
-    return f"{call.customer_id or call.pk}{' in a test' * call.test}"
+def _note_as_met(chain: Chain, call: Call, by: str) -> None:
+    """The seller has accepted the buyer's claim by posting the same change itself."""
+    answerer = {"kind": "agent" if by == call.target_address else "person", "name": by}
+    if question := _close_question(chain, call, "answered", answers=APPROVE, answered_by=answerer):
+        decisions.add_to_record(call, question)
+    _withdraw(chain, call)
+    _tell_of_acceptance(call, Side.CALLING)
 
 
-def _account_of(call: Call, source: Source) -> int | None:
-    return (call.outsider_org_id or 0) if call.outsider and "account" in source.config else None
+def _tell_of_acceptance(call: Call, claimant: Side) -> None:
+    outcome = "is canceled" if call.order and call.order.is_canceled and claimant == Side.CALLING else "is charged"
+    amount = f" {call.price}" if outcome == "is charged" else ""
+    order_updates.tell_people(call, claimant, "claim_decided", f"{outcome}{amount}, since your claim was accepted")
 
 
-def _source(chain: Chain, call: Call, upstream: Upstream) -> Source:
-    """A call that an upstream has taken stays with that address and credential, even if the publisher changes them."""
-    version = call.route.get("version", 1)
-    if version == upstream.version:
-        return upstream.source
-    is_taken = call.in_flight or call.answer or "task_id" in call.remote or (call.hosted and call.sent)
-    if is_taken and (former := FormerUpstream.objects.filter(upstream=upstream, version=version).first()):
-        return former.source
-    chain.set(call, route=call.route | {"version": upstream.version})
-    return upstream.source
-
-
-def shares(call: Call) -> tuple[tuple[str, int], ...]:
-    return ("target", call.target_id), ("organization", call.caller_org_id)
-
-
-def context(call: Call) -> dict[str, Any]:
-    """What the called agent is told about the call."""
-    reference = {"customer_reference": call.route["reference"]} if call.route["reference"] else {}
-    reference |= {"reference": call.reference} if call.reference else {}
-    reference |= {"price": {"currency": call.price["currency"], "quoted": call.price["quoted"]}} if call.price else {}
-    return {
-        "call_id": str(call.pk),
-        "conversation_id": str(call.conversation_id),
-        "test": call.test,
-        "root_conversation_id": str(call.root_conversation_id),
-        "depth": call.depth,
-        "caller": call.public_caller,
-        "caller_domain": call.route.get("domain"),
-        "trust": "verified" if call.verified else "unverified",
-        "outsider": call.outsider or None,
-        "capability": call.capability,
-        "granted": call.route["granted"],
-        "preferences": preferences.read(call.target_id, call.customer_id) if call.customer_id else {},
-        **reference,
-        "api_url": links.absolute("/api/v1"),
-        "token": credentials.call_token(call.pk),
-    }
+def decide(chain: Chain, call: Call, question: Question) -> None:
+    """The claim's question has been answered, declined or left to expire. The claimant hears of it in an update."""
+    order, price = chain.order(call), _claimed_price(chain, call)
+    claimant, is_accepted = Side(order.claim_side), question.answers == APPROVE
+    if is_accepted and claimant == Side.SERVING and budgets.has_new_objection(call, price, question.objections):
+        _ask(chain, call, question.asked["parts"], question.expires_at)
+        return
+    decisions.add_to_record(call, question)
+    side, by = Side.SERVING if claimant == Side.CALLING else Side.CALLING, (question.answered_by or {}).get("name", "")
+    if is_accepted:
+        cancels = order.claim_cancels
+        update = order_updates.new(call, side, by, "The claim is accepted.", charged=price.amount, cancel=cancels)
+        agreement = Agreement(Basis.SELLER, by) if side == Side.SERVING else Agreement.of_answer(question.answered_by)
+        _apply(chain, call, price, agreement, cancels=cancels)
+        _withdraw(chain, call)
+        order_updates.clear_notices(call, side, "price_rose", "order_changed", "claim_decided")
+        _tell_of_acceptance(call, claimant)
+    else:
+        how = "was not answered in time" if question.status == "expired" else "is rejected"
+        update = order_updates.new(call, side, by, f"The claim {how}.")
+        chain.set_order(call, claim_status=ClaimStatus.REJECTED, claim_question_id=None)
+        order_updates.tell_people(call, claimant, "claim_decided", f"is disputed, since your claim {how}")
+    update.text = f"{update.text} {question.note}".strip()
+    order_updates.add(chain, call, update)

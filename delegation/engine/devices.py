@@ -41,7 +41,8 @@ def deliveries(question: Question, hops: list[Hop], hops_before: int) -> Iterato
 
 
 def _opened(question: Question, hop: Hop) -> dict[str, str]:
-    title = f"{hop.asked_by} needs your {'approval' if question.gate else 'answer'}"
+    needs = {"question": "needs your answer", "approval": "needs your approval", "claim": "asks to change an order"}
+    title = f"{hop.asked_by} {needs[question.kind]}"
     return {
         "type": "question.opened",
         "id": str(question.pk),

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from accounts import access
 from accounts.models import Webhook
 from accounts.principals import Principal, caller_key
 from delegation import topics
 from delegation.engine import devices, people
 from delegation.engine.chain import Chain
-from delegation.models import Call, Delivery, Hop, PushConfig, Question
+from delegation.models import Call, Delivery, Hop, OrderUpdate, PushConfig, Question, Side
 from delegation.shapes import a2a
 from delegation.shapes.calls import call_json
 from delegation.shapes.orders import update_frame
@@ -33,9 +34,10 @@ def tell(chain: Chain) -> None:
         bus.publish_on_commit(topics.principal(call.caller_key), hint)
         deliveries += _call_deliveries(call)
     for update in chain.updates:
-        call = chain.call(update.call_id)
-        bus.publish_on_commit(topics.principal(call.caller_key), {"type": "update", "update": str(update.pk)})
-        deliveries += [Delivery(webhook=each, body=update_frame(update)) for each in _callers_webhooks(call)]
+        keys, webhooks = _readers_of(update, chain.call(update.call_id))
+        for key in keys:
+            bus.publish_on_commit(topics.principal(key), {"type": "update", "update": str(update.pk)})
+        deliveries += [Delivery(webhook=each, body=update_frame(update)) for each in webhooks]
     if chain.changed_calls or chain.changed_questions or chain.updates:
         bus.publish_on_commit(topics.chain(chain.root_id), {"type": "chain", "root": str(chain.root_id)})
     if deliveries:
@@ -67,13 +69,23 @@ def _question_deliveries(question: Question, hops: list[Hop], hops_before: int) 
             yield Delivery(webhook=webhook, body=body)
 
 
-def _callers_webhooks(call: Call) -> list[Webhook]:
-    standard = rows.every(Webhook, organization=call.caller_org_id, format="standard", stopped=False)
-    return [each for each in standard if each.agent_id in (None, call.caller_agent_id)]
+def _webhooks(organization_id: int, agent_id: int | None) -> list[Webhook]:
+    """The organization's own webhook, and that agent's."""
+    standard = rows.every(Webhook, organization=organization_id, format="standard", stopped=False)
+    return [each for each in standard if each.agent_id in (None, agent_id)]
+
+
+def _readers_of(update: OrderUpdate, call: Call) -> tuple[list[str], list[Webhook]]:
+    """The keys of the other side's sockets, and its webhooks."""
+    if update.side == Side.SERVING:
+        return [call.caller_key], _webhooks(call.caller_org_id, call.caller_agent_id)
+    seller = call.target.organization_id
+    managers = [caller_key(seller, None, each.user_id) for each in access.managers(seller)]
+    return [caller_key(seller, call.target_id, None), *managers], _webhooks(seller, call.target_id)
 
 
 def _call_deliveries(call: Call) -> Iterator[Delivery]:
-    for webhook in _callers_webhooks(call):
+    for webhook in _webhooks(call.caller_org_id, call.caller_agent_id):
         yield Delivery(webhook=webhook, body={"type": "call.updated", "call": call_json(_reader(webhook), call)})
     if call.pushes:
         for config in PushConfig.objects.filter(call=call):

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from delegation.engine import claims, dispatch, events, transitions
+from delegation.engine import dispatch, events, leasing, transitions
 from delegation.engine.chain import Chain
 from delegation.models import Call, Phase, Status
 from marketplace.lib import db, rows
@@ -63,7 +63,7 @@ def _hand_out(chain: Chain) -> None:
             continue
         # A step that can start in this process is claimed in the transaction that made it ready.
         if (runner := dispatch.runner) and runner.takes_at_once(call):
-            if job := claims.claim(chain, call):
+            if job := leasing.lease(chain, call):
                 transaction.on_commit(partial(runner.start, job))
         elif dispatch.hint:
             transaction.on_commit(partial(dispatch.hint, call.pk), robust=True)

@@ -1,4 +1,4 @@
-"""What the serving side adds to a call afterwards. The call's own status never changes."""
+"""What either side adds to a call afterwards. The call's own status never changes."""
 
 import json
 from decimal import Decimal
@@ -10,17 +10,19 @@ from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import pricing
+from delegation.engine import claims, order_updates, pricing
+from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
 from delegation.engine.requests import SettleRequest, UpdateRequest
-from delegation.models import Call, OrderUpdate
-from delegation.money import charges
+from delegation.models import Basis, Call, Order, OrderUpdate, Side, Status
 from delegation.shapes.questions import moment
 from drivethru.protocol import money
 from marketplace.lib import jsonio
 from marketplace.lib.errors import Refusal, invalid
 
 MAX_UPDATES = 1000
+MAX_UPDATES_WITH_FILES = 10
+"""Both limits hold for each side by itself, so that neither can use up the other's room."""
 MAX_DATA_BYTES = 64_000
 
 
@@ -32,43 +34,107 @@ def served(actor: Principal, call_id: str | UUID) -> Call:
     return call
 
 
+def spoken_for(actor: Principal, call_id: str | UUID) -> tuple[Call, Side]:
+    """The call, and the side of it for which the actor may post updates."""
+    actor.must_not_only_read()
+    call = access.order(actor, call_id)
+    if (side := access.side_of(actor, call)) is None:
+        raise Refusal(
+            "forbidden", "Only the calling or serving agent, or an owner or admin on either side, can do that."
+        )
+    return call, side
+
+
 def post_update(
     actor: Principal, call_id: str | UUID, request: UpdateRequest, key: str | None
 ) -> tuple[OrderUpdate, bool]:
     """Returns the update, and whether it is new. `key` is an idempotency key."""
-    found, digest = served(actor, call_id), jsonio.digest(request.model_dump())
-    text, status, scoped = request.text.strip(), (request.status or "").strip(), key and jsonio.digest([actor.key, key])
-    if not text:
+    (found, side), scoped = spoken_for(actor, call_id), key and jsonio.digest([actor.key, key])
+    with locked(found.root_id) as chain:
+        call = chain.call(found.pk)
+        update = _update_from(actor, call, side, request)
+        for earlier in call.updates.filter(idempotency_key=scoped) if scoped else ():
+            if earlier.request_digest != update.request_digest:
+                raise Refusal("idempotency_conflict", "That key was used for a different update. Use a new key.")
+            return earlier, False
+        update.idempotency_key = scoped or None
+        _check_room(call, update)
+        if update.charged or update.cancel:
+            _change_amount(chain, actor, call, update)
+        if update.invoice:
+            chain.set_order(call, invoice=update.invoice)
+        order_updates.add(chain, call, update)
+        if side == Side.CALLING and not update.is_claim:
+            order_updates.tell_people(call, Side.SERVING, "order_update", "has a new message from its buyer")
+    return update, True
+
+
+def _update_from(actor: Principal, call: Call, side: Side, request: UpdateRequest) -> OrderUpdate:
+    if not request.text.strip():
         raise invalid("Say in words what has happened.", "text")
     if len(json.dumps(request.data)) > MAX_DATA_BYTES:
         raise Refusal("too_large", f"An update's data is at most {MAX_DATA_BYTES:,} bytes.", field="data")
-    with locked(found.root_id) as chain:
-        call = chain.call(found.pk)
-        for earlier in call.updates.filter(idempotency_key=scoped) if scoped else ():
-            if earlier.request_digest != digest:
-                raise Refusal("idempotency_conflict", "That key was used for a different update. Use a new key.")
-            return earlier, False
-        if call.updates.count() >= MAX_UPDATES:
-            raise invalid(f"A call has at most {MAX_UPDATES:,} updates.")
-        charged = None
-        if request.charged:
-            if not (call.price and call.price["charged"]):
-                raise invalid("Only a priced call that completed, or was settled as placed, has a charge.", "charged")
-            charged = money.written(request.charged, call.price["currency"])
-            audit.record(actor, "order.corrected", call, call=str(call.pk), was=call.price["charged"], to=charged)
-            pricing.charge(chain, call, Decimal(charged))
-        update = call.updates.create(
-            text=text,
-            status=status or None,
-            data=request.data,
-            charged=charged,
-            idempotency_key=scoped or None,
-            request_digest=digest,
-        )
-        has_status = not status and call.updates.exclude(status=None).exists()
-        chain.set(call, is_order=True, latest_status=call.latest_status if has_status else status or text[:80])
-        chain.updates.append(update)
-    return update, True
+    if side == Side.CALLING and request.invoice:
+        raise invalid("Only the supplier states its invoice's number.", "invoice")
+    if side == Side.CALLING and not call.sent:
+        raise invalid("This call has not been sent, so its supplier has nothing that you could write about.")
+    return order_updates.new(
+        call,
+        side,
+        actor.address,
+        request.text.strip(),
+        status=(request.status or "").strip() or None,
+        data=request.data,
+        files=[each.model_dump(exclude_none=True) for each in request.files],
+        charged=request.charged or None,
+        cancel=bool(request.cancel),
+        invoice=(request.invoice or "").strip() or None,
+        request_digest=request.digest(),
+    )
+
+
+def _check_room(call: Call, update: OrderUpdate) -> None:
+    earlier = call.updates.filter(side=update.side).exclude(request_digest="")  # The site's own updates have none.
+    if earlier.count() >= MAX_UPDATES:
+        raise invalid(f"Each side can post at most {MAX_UPDATES:,} updates to a call.")
+    if update.files and earlier.exclude(files=[]).count() >= MAX_UPDATES_WITH_FILES:
+        raise invalid(f"Each side can post at most {MAX_UPDATES_WITH_FILES} updates with files to a call.", "files")
+
+
+def why_amount_cannot_change(call: Call, side: Side, *, cancels: bool) -> str:
+    """Why that side can neither change nor claim another amount, or cancel the order. It is empty if it can."""
+    order = call.order
+    if call.is_open:
+        return "This call has not ended, so nothing is charged yet. To stop it, cancel the call."
+    if call.awaits_settling:
+        return "Nobody knows yet whether this order was placed, so it has no charge. The supplier must settle it first."
+    if call.status != Status.COMPLETED and not (order and order.settlement and order.settlement["placed"]):
+        return "This order was not placed, so it has no charge and there is nothing to cancel."
+    if order is None or order.price is None:
+        if side == Side.SERVING and cancels:
+            return ""
+        advice = " Post an update in words, and the supplier can cancel it." if cancels else ""
+        return f"This order has no price, so it has no charge to change.{advice}"
+    if order.awaits_amount and side == Side.CALLING and not cancels:
+        return "The supplier has yet to state the amount, so this order has no charge. You can ask to cancel it."
+    return ""
+
+
+def _change_amount(chain: Chain, actor: Principal, call: Call, update: OrderUpdate) -> None:
+    side, before = Side(update.side), call.price
+    is_present_amount = bool(before and update.charged and Decimal(update.charged) == Decimal(before.amount))
+    withdraws = is_present_amount and call.order and call.order.claim_side == side
+    if not withdraws and (why := why_amount_cannot_change(call, side, cancels=update.cancel)):
+        raise invalid(why, "cancel" if update.cancel else "charged")
+    if before:
+        update.charged = money.written(update.charged or "0", before.currency)
+    else:
+        update.charged = None
+    take = claims.take_from_seller if side == Side.SERVING else claims.take_from_buyer
+    update.is_claim = take(chain, call, update)
+    action = "claimed" if update.is_claim else "canceled" if update.cancel else "corrected"
+    action = "claim_withdrawn" if withdraws and not update.cancel else action
+    audit.record(actor, f"order.{action}", call, call=str(call.pk), was=before and before.amount, to=update.charged)
 
 
 def settle(actor: Principal, call_id: str | UUID, request: SettleRequest, key: str | None = None) -> Call:
@@ -77,28 +143,30 @@ def settle(actor: Principal, call_id: str | UUID, request: SettleRequest, key: s
     scoped = key and jsonio.digest([actor.key, key, request.placed, note])
     with locked(found.root_id) as chain:
         call = chain.call(found.pk)
-        if call.settlement and scoped and call.settlement.get("key") == scoped:
-            return call
-        if call.settlement:
-            how = "placed" if call.settlement["placed"] else "not placed"
+        if earlier := call.order and call.order.settlement:
+            if scoped and earlier.get("key") == scoped:
+                return call
+            how = "placed" if earlier["placed"] else "not placed"
             raise Refusal("already_settled", f"This call was already settled as {how}, so nothing was changed.")
         if not call.awaits_settling:
             raise invalid("Only a call that ended as outcome_unknown can be settled.")
         settlement = {"placed": request.placed, "note": note or None, "at": moment(timezone.now()), "key": scoped}
-        chain.set(call, settlement=settlement, is_order=True)
+        chain.set_order(call, settlement=settlement, is_reserved=False)
         if call.price and request.placed:
-            pricing.charge(chain, call, Decimal(call.price["quoted"]))
-        elif call.price:
-            charges.release(call)
+            pricing.charge_as_agreed(chain, call)
         audit.record(actor, "order.settled", call, call=str(call.pk), placed=request.placed)
-        _tell_buyer(call, note)
+        for agent in Agent.objects.filter(pk__in=[call.target_id, call.caller_agent_id or 0]):
+            notices.clear(agent, "outcome_unknown", call.pk)
+        how = "was placed" if request.placed else "was not placed, so it is safe to send again"
+        order_updates.tell_people(call, Side.CALLING, "settled", f"{how}. Their note: “{note}”" if note else how)
     return call
 
 
-def _tell_buyer(call: Call, note: str) -> None:
-    for agent in Agent.objects.filter(pk__in=[call.target_id, call.caller_agent_id or 0]):
-        notices.clear(agent, "outcome_unknown", call.pk)
-    if not (call.verified or call.test):
-        how = "was placed" if call.settlement["placed"] else "was not placed, so it is safe to send again"
-        text = f"{pricing.in_words(call)} {how}." + (f" Their note: {note}" if note else "")
-        notices.raise_notice(call.caller_agent or call.caller_org, "settled", call.pk, text, call.get_absolute_url())
+def charge_overdue_quotes() -> bool:
+    """Charges the quote of some orders whose seller never stated the amount. Returns whether there were any."""
+    due = Order.objects.filter(charge_quote_at__lte=timezone.now()).values_list("call", "call__root_id")
+    for call_id, root_id in (found := list(due[:100])):
+        with locked(root_id) as chain:
+            if chain.order(call := chain.call(call_id)).awaits_amount:
+                pricing.charge_as_agreed(chain, call, Basis.OVERDUE)
+    return bool(found)

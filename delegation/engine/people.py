@@ -51,6 +51,21 @@ def to_contacts(chain: Chain, question: Question, agent: Agent, via: Call, asked
     _bring(chain, question, kind=Hop.CONTACTS, name=agent.address, agent=agent, user_id=operator, **where)
 
 
+def to_side(chain: Chain, question: Question, agent: Agent | None, call: Call) -> None:
+    """Brings an approval or a claim to the contacts of that side's agent, or to the person who made the call.
+
+    If that agent was deleted, or that person is no longer an owner or admin, it goes to those who are.
+    """
+    organization_id, asked_by = question.organization_id, question.asked_by
+    if agent and not agent.deleted:
+        to_contacts(chain, question, agent, call, asked_by)
+    elif agent is None and call.caller_user_id in {each.user_id for each in access.managers(organization_id)}:
+        to_person(chain, question, call, asked_by)
+    else:
+        where = {"organization_id": organization_id, "via": call, "asked_by": asked_by}
+        _bring(chain, question, kind=Hop.MANAGERS, name=question.organization.slug, **where)
+
+
 def beside(chain: Chain, question: Question, hop: Hop, cause: str, person: Membership | None, note: str = "") -> None:
     """Brings in one more member of the hop's organization or, with no `person`, its owners and admins."""
     slug = hop.organization.slug

@@ -1,79 +1,99 @@
 """A call's price, from its quote to its charge."""
 
-from decimal import Decimal
+from datetime import timedelta
 from typing import Any
 
-from accounts import notices
+from django.utils import timezone
+
+from delegation import policy
+from delegation.engine import amounts, claims, earlier_prices, order_updates
+from delegation.engine.amounts import Agreement
 from delegation.engine.chain import Chain
-from delegation.models import Call, Status
-from delegation.money import charges
+from delegation.models import Basis, Call, Side, Status
 from drivethru.models import Capability
 from drivethru.protocol import money
 from drivethru.protocol.money import Price
-from drivethru.protocol.parts import Part, data_of
+from drivethru.protocol.parts import data_of
+
+_TIME_TO_STATE_AMOUNT = timedelta(days=30)
 
 
-def terms(call: Call, capability: Capability) -> dict[str, str]:
+def terms(call: Call, capability: Capability) -> dict[str, Any]:
     """The price that applies. Inside an organization, only a person who tries the capability is shown one."""
     return capability.price if not call.verified or call.caller_agent_id is None else {}
 
 
-def quoted(call: Call) -> Price | None:
-    return Price.of(call.price["quoted"], call.price["currency"]) if call.price else None
+def why_too_high(call: Call, price: Price | None) -> str:
+    """Why the call's `max_price` rules this price out, or empty. The seller may read it, so it omits the limit."""
+    if not (call.order and call.order.max_price):
+        return ""
+    most = Price(**call.order.max_price)
+    if price is None:
+        return "it has no price"
+    if price.currency != most.currency:
+        return f"its price, {price}, is in another currency"
+    return f"its price, {price}, is higher" if money.is_dearer(price, most) else ""
 
 
-def is_dearer(new: Price, old: Price | None) -> bool:
-    return old is None or new.currency != old.currency or Decimal(new.amount) > Decimal(old.amount)
+def take_quote(chain: Chain, call: Call, granted: policy.Grant, price: Price | None) -> None:
+    """Makes this the order's price, unless it is a rise that somebody on the buyer's side has yet to agree to."""
+    if price == call.price:
+        return
+    if price and call.price is None:
+        chain.set_order(call, digest=earlier_prices.order_digest(call))
+        expected, basis = _expected_price(call, granted, price)
+        amounts.change_amount(chain, call, expected, Agreement(basis, call.caller))
+    if price is None or not amounts.is_rise(call, price):
+        amounts.change_amount(chain, call, price, Agreement(Basis.SELLER, call.target_address))
+    elif tolerance := amounts.tolerance_for(call, price):
+        amounts.change_amount(chain, call, price, tolerance)
+    else:
+        amounts.note_offer(call, price)
 
 
-def set_quote(chain: Chain, call: Call, price: Price | None) -> None:
-    if price is None and call.price:
-        charges.release(call)
-    stated = price and {"currency": price.currency, "quoted": price.amount, "charged": None}
-    chain.set(call, price=stated, is_order=call.is_order or bool(price))
-
-
-def amount_in(parts: list[Part], path: str) -> Decimal:
-    """The amount at that path of a result's data. Raises `ValueError`, which says why there is none."""
-    data: Any = data_of(parts)
-    for step in path.split(".") if not (isinstance(data, dict) and path in data) else [path]:
-        is_index = isinstance(data, list) and step.isdecimal() and int(step) < len(data)
-        data = data[int(step)] if is_index else data.get(step) if isinstance(data, dict) else None
-    if data is None:
-        raise ValueError(f"Its data has no amount at '{path}'")
-    return money.amount(data)
+def _expected_price(call: Call, granted: policy.Grant, quote: Price) -> tuple[Price, Basis]:
+    """By placing the order, its caller agrees to the first quote, unless it had reason to expect a lower one."""
+    has_limit = bool(call.order and call.order.max_price)
+    is_agreed = call.verified or has_limit or granted.has_accepted_fixed_price(call.capability)
+    earlier = None if is_agreed else earlier_prices.find(call, quote)
+    return earlier if earlier and money.is_dearer(quote, earlier[0]) else (quote, Basis.FIRST_QUOTE)
 
 
 def close(chain: Chain, call: Call) -> None:
-    """A priced call has just ended. Its reservation is charged, released, or kept while nobody knows."""
+    """A priced call has just ended. Its reservation is charged, released, or kept while the amount is not known."""
     if call.status == Status.COMPLETED:
-        try:
-            amount = amount_in(call.result, call.route["amount"])
-        except (KeyError, ValueError):
-            amount = Decimal(call.price["quoted"])
-        charge(chain, call, amount)
+        _charge_result(chain, call)
     elif call.error_code != "outcome_unknown":
-        charges.release(call)
+        chain.set_order(call, is_reserved=False)
 
 
-def charge(chain: Chain, call: Call, amount: Decimal) -> None:
-    """Charges it, or corrects what it was charged. The buyer's contacts hear of any rise above the quote."""
-    currency, quote = call.price["currency"], Decimal(call.price["quoted"])
-    before = Decimal(call.price["charged"] or quote)
-    chain.set(call, price=call.price | {"charged": money.written(amount, currency)})
-    charges.charge(call)
-    if amount > max(quote, before):
-        tell_of_rise(
-            call, f"was quoted at {money.in_words(quote, currency)}, and is charged {money.in_words(amount, currency)}"
-        )
+def _charge_result(chain: Chain, call: Call) -> None:
+    order, path = chain.order(call), call.route.get("amount")
+    try:
+        stated = money.price_at(data_of(call.result), path, order.currency) if path else order.price
+    except ValueError:
+        stated = None if order.is_quote_in_doubt else order.price
+    if stated is None:
+        _ask_for_amount(chain, call)
+    elif stated == order.price:
+        charge_as_agreed(chain, call)
+    else:
+        text = f"The result states {stated}, which is more than the {order.price} that was agreed."
+        update = order_updates.new(call, Side.SERVING, "", text, charged=stated.amount)
+        update.is_claim = claims.take_from_seller(chain, call, update)
+        if update.is_claim:
+            order_updates.add(chain, call, update)
 
 
-def tell_of_rise(call: Call, how: str) -> None:
-    if not (call.verified or call.test):
-        text = f"{in_words(call)} {how}."
-        notices.raise_notice(call.caller_agent or call.caller_org, "price_rose", call.pk, text, call.get_absolute_url())
+def charge_as_agreed(chain: Chain, call: Call, basis: Basis = Basis.AS_AGREED) -> None:
+    amounts.change_amount(chain, call, call.price, Agreement(basis), charge=True)
+    order_updates.clear_notices(call, Side.SERVING, "amount_needed")
 
 
-def in_words(call: Call) -> str:
-    name = " ".join(filter(None, ["test" * call.test, "order", call.reference]))
-    return f"The {name} at {call.target_address} ({call.capability})"
+def _ask_for_amount(chain: Chain, call: Call) -> None:
+    chain.set_order(call, charge_quote_at=timezone.now() + _TIME_TO_STATE_AMOUNT)
+    words = (
+        f"went ahead after a question, and its result has no amount, so its quote of {call.price} may be out of date. "
+        f"Say what it costs. After {_TIME_TO_STATE_AMOUNT.days} days the quote is charged"
+    )
+    order_updates.tell_people(call, Side.SERVING, "amount_needed", words)

@@ -7,14 +7,12 @@ from django.utils import timezone
 
 from accounts.models import Agent
 from delegation import topics
-from delegation.engine import approvals, holds, people, pricing, transitions
+from delegation.engine import approvals, claims, holds, people, priced_answers, transitions
 from delegation.engine.chain import Chain
-from delegation.engine.decisions import APPROVE
 from delegation.models import SCHEDULE, TRIGGER, Call, Hop, Phase, Question
 from delegation.rules import matching
 from drivethru import kinds
-from drivethru.protocol.money import Price
-from drivethru.protocol.questions import DECLINED, Answers, QuestionSpec, answers_in_words, price_chosen
+from drivethru.protocol.questions import DECLINED, Answers, QuestionSpec, answers_in_words
 from marketplace.lib import bus
 
 MAX_PER_CALL = 100
@@ -43,6 +41,7 @@ def ask(chain: Chain, call: Call, spec: QuestionSpec, schemas: dict[str, Any] | 
 def _climb(chain: Chain, question: Question, via: Call, asked_by: str) -> None:
     """Brings the question to the caller of `via`."""
     agent = via.caller_agent
+    priced_answers.drop_dearer_default(chain, question, via)
     if agent is None:
         people.to_person(chain, question, via, asked_by)
         transitions.present(chain, question, via)
@@ -73,7 +72,8 @@ def _agent_hop(chain: Chain, question: Question, agent: Agent, via: Call, asked_
 
 
 def _try_standing(chain: Chain, question: Question, agent: Agent, via: Call, asked_by: str, own: bool = False) -> bool:
-    match = matching.standing_answer(agent.pk, asked_by, question.spec, question.schemas, exactly=own)
+    order = priced_answers.order_of(chain, question)
+    match = matching.standing_answer(agent.pk, asked_by, question.spec, question.schemas, order, exactly=own)
     if isinstance(match, str):
         if match:
             chain.set_question(question, disagreements=question.disagreements | {str(agent.organization_id): match})
@@ -118,48 +118,21 @@ def settle(
     note: str = "",
 ) -> None:
     """Closes the question, and gives the outcome to the call that asked."""
-    transitions.close_question(chain, question, status, answers=answers, answered_by=by, note=note)
-    call = chain.call(question.call_id)
+    call, outcome = chain.call(question.call_id), {"answers": answers, "answered_by": by, "note": note}
+    if question.is_claim:
+        chain.close_question(question, status, **outcome)
+        claims.decide(chain, call, question)
+        return
+    transitions.close_question(chain, question, status, **outcome)
     if question.withholds:
-        _release(chain, call, question)
+        withheld = priced_answers.release(chain, call, question)
+        if withheld and (asking := chain.call(withheld.call_id)).is_open:
+            _deliver(chain, asking, withheld)
     elif question.gate:
         approvals.decided(chain, call, question)
     elif status == "expired" and answers is None:
         transitions.fail(chain, call, "question_expired", "Nobody answered its question in time.", recall=True)
-    elif not _waits_for_approval(chain, call, question):
-        _deliver(chain, call, question)
-
-
-def _waits_for_approval(chain: Chain, call: Call, question: Question) -> bool:
-    """An option's price is for the order through which the question reached that order's buyer."""
-    price = question.answers and price_chosen(question.spec, question.answers)
-    order = price and next((each for each in (call, *chain.ancestors(call)[::-1]) if not each.verified), None)
-    if not (
-        price
-        and order
-        and order.is_open
-        and order.test == call.test
-        and pricing.is_dearer(price, pricing.quoted(order))
-    ):
-        return False
-    if not any((hop.via_id, hop.organization_id) == (order.pk, order.caller_org_id) for hop in chain.hops(question)):
-        return False
-    if approvals.ask_about_rise(chain, order, price, question):
-        return True
-    if question.status == "expired":
-        pricing.tell_of_rise(order, f"now costs {price}, because nobody answered its question and the default applied")
-    return False
-
-
-def _release(chain: Chain, order: Call, approval: Question) -> None:
-    """The dearer answer goes down if it was approved. Otherwise its asker hears that the question was declined."""
-    assert approval.withholds is not None
-    question, is_approved = chain.question(approval.withholds), approval.answers == APPROVE
-    chain.set_question(question, withheld="" if is_approved else "rejected")
-    chain.moved(question)
-    if (call := chain.call(question.call_id)).is_open:
-        if is_approved:
-            approvals.accept_rise(chain, order, Price(**approval.price))
+    elif not priced_answers.waits_for_approval(chain, question):
         _deliver(chain, call, question)
 
 
@@ -189,7 +162,7 @@ def run_timers(chain: Chain, question: Question) -> bool:
     if not question.is_open:
         return False
     if question.expires_at <= now:
-        default = question.spec.default
+        default = question.default
         settle(chain, question, "expired", default, None if default is None else {"kind": "default", "name": "default"})
     elif question.hold_until and question.hold_until <= now:
         move_on(chain, question, "timed_out")

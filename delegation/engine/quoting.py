@@ -2,11 +2,11 @@
 
 from accounts import notices
 from delegation.backends.base import Asked, Done, Failed, Outcome
-from delegation.engine import approvals, pricing, transitions
+from delegation.engine import approvals, transitions
 from delegation.engine.chain import Chain
 from delegation.models import Call
-from drivethru.protocol import verdicts
-from drivethru.protocol.money import Price
+from drivethru.protocol import money, verdicts
+from drivethru.protocol.parts import data_of
 from drivethru.protocol.verdicts import Trouble
 
 _TRIES = 3
@@ -21,11 +21,11 @@ def finish(chain: Chain, call: Call, outcome: Outcome, said: str) -> None:
     match outcome:
         case Done(parts):
             try:
-                quote = Price.of(pricing.amount_in(parts, call.route["amount"]), call.route["quote"]["currency"])
+                quote = money.price_at(data_of(parts), call.route["amount"], call.route["quote"]["currency"])
             except ValueError as error:
                 approvals.quote_failed(chain, call, f"{error}.")
                 if not call.test:
-                    _tell_publisher(call)
+                    _tell_publisher(call, error)
                 return
             chain.set(call, attempts=0)
             approvals.go_on(chain, call, quote=quote)
@@ -39,12 +39,11 @@ def finish(chain: Chain, call: Call, outcome: Outcome, said: str) -> None:
             approvals.quote_failed(chain, call, f"The request for it {how}.")
 
 
-def _tell_publisher(call: Call) -> None:
+def _tell_publisher(call: Call, error: ValueError) -> None:
     """It never sees the order, and only it can mend the price."""
-    assert call.target is not None
+    fault = error if isinstance(error, money.OtherCurrency) else f"It had no amount at '{call.route['amount']}'"
     text = (
-        f"An order for {call.capability} at {call.target} was not sent, "
-        f"because its quote had no amount at '{call.route['amount']}'. Check its price."
+        f"An order for {call.capability} at {call.target} was not sent, because of its quote. {fault}. Check its price."
     )
     notices.raise_notice(
         call.target, "quote_failed", call.capability, text, f"{call.target.get_absolute_url()}capabilities/"

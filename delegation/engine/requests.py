@@ -1,16 +1,19 @@
 """What a caller may ask of the engine. Every edge parses into these."""
 
 from datetime import date
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from delegation.rules.writing import Limit
 from drivethru.protocol.parts import file_name, standard_base64
+from marketplace.lib import jsonio
 from marketplace.lib.bounds import When
-from marketplace.lib.specs import Amount
+from marketplace.lib.specs import Amount, Currency
 
 MAX_WAIT_SECONDS = 60
+MAX_PRICE_HELP = "The most that you will pay. Above it, the call fails unsent. The supplier never sees it."
 
 
 def _no_nul(text: str) -> str:
@@ -51,6 +54,11 @@ class File(Request):
         return self
 
 
+class MaxPrice(Request):
+    amount: Annotated[Amount, Field(min_length=1)]
+    currency: Currency
+
+
 class CallRequest(Request):
     target: Words = Field(max_length=200, description="The address, as org/agent.")
     message: Words | None = None
@@ -59,6 +67,7 @@ class CallRequest(Request):
     files: list[File] = Field(default_factory=list, max_length=20)
     reference: Reference | None = Field(default=None, description="Your own number for this order.")
     test: StrictBool | None = Field(default=None, description="A test goes to a sandbox, and counts for nothing.")
+    max_price: MaxPrice | None = Field(default=None, description=MAX_PRICE_HELP)
     conversation_id: str | None = None
     wait: Wait = Field(default=0, description="Seconds to wait for the result. With 0 the call is a task.")
     expires_in: float | None = Field(
@@ -68,7 +77,7 @@ class CallRequest(Request):
 
 
 class Remember(Request):
-    when: When | None = None
+    when: When | None = Field(default=None, description="An amount that this leaves out is held to what it is now.")
     until: date | None = None
     any_wording: StrictBool = Field(default=False, description="The rule also answers other wordings of the topic.")
     raise_limit: Limit | None = Field(default=None, description="For a call over a limit: what that limit becomes.")
@@ -91,13 +100,32 @@ class ForwardRequest(Request):
     note: Note | None = None
 
 
+_ALWAYS_IN_DIGEST = ("text", "status", "data", "charged")
+
+
 class UpdateRequest(Request):
     text: Annotated[Words, Field(min_length=1, max_length=4000)]
     status: Annotated[Words, Field(max_length=50)] | None = Field(
         default=None, description="Your word, such as shipped."
     )
     data: Any = None
-    charged: Amount | None = Field(default=None, description="Corrects the amount, in the call's own currency.")
+    files: list[File] = Field(default_factory=list, max_length=20)
+    charged: Annotated[Amount, Field(min_length=1)] | None = Field(
+        default=None, description="The order's new total, in its own currency. It may become a claim."
+    )
+    cancel: StrictBool | None = Field(default=None, description="Cancels the order. From the buyer, it is a claim.")
+    invoice: Reference | None = Field(default=None, description="The seller's own number for its invoice.")
+
+    @model_validator(mode="after")
+    def _charges_nothing_if_canceled(self) -> Self:
+        if self.cancel and self.charged and Decimal(self.charged):
+            raise ValueError("A canceled order is charged nothing. Give either cancel or charged")
+        return self
+
+    def digest(self) -> str:
+        """Tells a retry from another update under the same idempotency key. A field that is not used adds nothing."""
+        given = self.model_dump()
+        return jsonio.digest({name: each for name, each in given.items() if each or name in _ALWAYS_IN_DIGEST})
 
 
 class SettleRequest(Request):

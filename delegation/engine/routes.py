@@ -4,9 +4,8 @@ from typing import Any
 
 from delegation import policy
 from delegation.models import Call
-from drivethru import kinds, logins, sandboxes
+from drivethru import kinds, logins, quotes, sandboxes
 from drivethru.models import Capability
-from drivethru.protocol import schemas
 from marketplace.lib.errors import invalid
 
 
@@ -32,6 +31,8 @@ def of(call: Call, granted: policy.Grant, capability: Capability) -> dict[str, A
     }
     if call.caller_org.domain:
         route["domain"] = call.caller_org.domain
+    if capability.quotes_for and not call.verified:
+        route["quotes_for"] = capability.quotes_for
     if serving.operation:
         route["operation"] = serving.operation
     if serving.agent_id != capability.agent_id:
@@ -50,17 +51,16 @@ def of_quote(call: Call, granted: policy.Grant, name: str) -> dict[str, Any]:
     serving = _serving(call, granted, quoting)
     if call.outsider:
         logins.check(serving, call.target_address, call.outsider_org_id)
-    known = schemas.properties(quoting.input_schema)
-    given = {
-        key: value for key, value in (call.arguments or {}).items() if key in known or quoting.input_schema is None
-    }
+    ordering = granted.everything[call.capability]
+    if missed := ", ".join(quotes.missed_arguments(ordering, quoting, call.arguments)[:10]):
+        raise invalid(f"The capability that quotes it does not take {missed}, so its quote could be wrong.")
     return {
         "capability": name,
         "upstream": serving.upstream_id,
         "tool": serving.source_name,
         "operation": serving.operation or {},
-        "arguments": granted.pins.to_send(quoting, given),
-        "currency": granted.everything[call.capability].price["currency"],
+        "arguments": granted.pins.to_send(quoting, quotes.arguments_for(quoting, call.arguments)),
+        "currency": ordering.price["currency"],
     }
 
 

@@ -13,7 +13,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from delegation.backends.base import Job
-from delegation.engine import claims, questions, transitions
+from delegation.engine import leasing, questions, transitions
 from delegation.engine.locking import locked
 from delegation.models import Call, Question
 from marketplace.lib import clock, db, statements
@@ -78,7 +78,7 @@ def take(call_id: UUID, has_room: Callable[[Call], bool], start: Callable[[Job],
         with _isolated(call_id), locked(root_id) as chain:
             call = chain.call(call_id)
             is_due = call.due_at and call.due_at <= clock.now() + (timedelta() if call.lease else _CLOCKS_DIFFER)
-            if is_due and has_room(call) and (job := claims.claim(chain, call)):
+            if is_due and has_room(call) and (job := leasing.lease(chain, call)):
                 transaction.on_commit(partial(start, job))
 
 

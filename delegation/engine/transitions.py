@@ -8,9 +8,9 @@ from django.utils import timezone
 from accounts import notices
 from accounts.models import Agent
 from delegation import topics
-from delegation.engine import decisions, holds, pricing
+from delegation.engine import decisions, earlier_prices, holds, pricing
 from delegation.engine.chain import Chain
-from delegation.models import OPEN, Call, Hop, Phase, Question, Status
+from delegation.models import OPEN, Call, Phase, Question, Status
 from drivethru.protocol.parts import Part
 from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
 from marketplace.lib import bus, clock
@@ -51,7 +51,7 @@ def fail(chain: Chain, call: Call, code: str, message: str, *, private: str = ""
 
 def _please_settle(call: Call) -> str:
     order = f"order {call.reference}" if call.reference else "it"
-    cost = f" ({pricing.quoted(call)})" if call.price else ""
+    cost = f" ({call.price})" if call.price else ""
     return f"Look in your own system, and say whether {order}{cost} was placed."
 
 
@@ -104,12 +104,14 @@ def _end(chain: Chain, call: Call, status: str, *, below: bool = True, **values:
     call.indexed = True  # It may have been indexed since it was read, so the next line must always write this.
     now = max(timezone.now(), call.created_at)  # The clock may have stepped back.
     chain.set(call, indexed=False, status=status, finished_at=now, **(cleared | idle | values))
-    if call.price:
-        pricing.close(chain, call)
     if status == Status.COMPLETED:
         cancel_questions(chain, call)
     else:
         _cancel_inside(chain, call, below=below)
+    if call.price:
+        pricing.close(chain, call)
+    if status == Status.COMPLETED and "quotes_for" in call.route:
+        earlier_prices.keep_shown_quote(call)
 
 
 def _cancel_inside(chain: Chain, call: Call, *, below: bool) -> None:
@@ -123,7 +125,7 @@ def _cancel_inside(chain: Chain, call: Call, *, below: bool) -> None:
 def cancel_questions(chain: Chain, call: Call) -> None:
     """Closes the questions that this call raised itself."""
     if call.open_questions:
-        for question in chain.questions(Question.objects.filter(call=call, status="open")):
+        for question in chain.questions(Question.objects.filter(call=call, status="open", is_claim=False)):
             close_question(chain, question, "canceled")
 
 
@@ -134,12 +136,7 @@ def open_question(chain: Chain, call: Call, question: Question) -> None:
 
 
 def close_question(chain: Chain, question: Question, status: str, **values: Any) -> None:
-    chain.moved(question)
-    for hop in chain.hops(question):
-        hop.open, hop.outcome = False, hop.outcome or status
-    Hop.objects.filter(question=question, outcome="").update(outcome=status)
-    Hop.objects.filter(question=question).update(open=False)
-    chain.set_question(question, status=status, closed_at=timezone.now(), held_by_id=None, hold_until=None, **values)
+    chain.close_question(question, status, **values)
     present(chain, question, None)
     call = chain.call(question.call_id)
     if question.gate and status != "canceled":

@@ -45,7 +45,8 @@ async def changes(
 
 def _says_it_all(call: Call) -> bool:
     """It will not change again, and showing it takes no other row."""
-    return not (call.is_open or call.open_questions or (call.caller_agent_id and call.caller_user_id))
+    has_operator = call.caller_agent_id and call.caller_user_id
+    return call.has_order_at_hand and not (call.is_open or call.open_questions or has_operator)
 
 
 async def settled(

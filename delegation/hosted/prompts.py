@@ -53,7 +53,7 @@ def instructions(actor: Principal, call: Call, briefing: Briefing, tools: list[T
     agent, names = call.target, {each.name for each in tools}
     role = f"{call.route['subagent']['name']}, a subagent of " if call.is_subagent else ""
     targets = [
-        {"target": g.target.address, "description": g.target.description[:500], "guidance": g.guidance}
+        {"target": g.target.address, "description": g.description[:500], "guidance": g.guidance}
         | {"capabilities": list(g.capabilities)[:50]}
         for g in (policy.targets(actor) if names.intersection(STARTING) else [])
     ]

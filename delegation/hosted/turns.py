@@ -100,8 +100,8 @@ class _Turn:
             Hop.objects.filter(pk=hop.pk).update(note=hop.note)
         if isinstance(result, Followed):
             use.child_id = result.call_id
-            if result.is_repeat and result.started:
-                use.result = self._shown(result.started, is_repeat=True)
+            if result.notice and result.started:
+                use.result = self._shown(result.started, result.notice)
             return result.seconds > 0
         if use.name == "ask_question":
             use.question_id = result["question_id"]
@@ -115,7 +115,7 @@ class _Turn:
             raise Refusal("invalid_request", f"You have no tool named '{use.name[:100]}' in this call.")
         return tool
 
-    def _shown(self, child: Call, *, is_repeat: bool = False) -> dict[str, Any]:
+    def _shown(self, child: Call, notice: str = "") -> dict[str, Any]:
         if self.call.outsider and child.acting_for != self.call.outsider:  # An earlier turn made it, for someone else.
             return {"code": "not_found", "detail": not_found("call").detail}
         if child.is_subagent and not child.is_open:
@@ -124,7 +124,7 @@ class _Turn:
             return {"subagent": child.route["subagent"]["name"], "status": child.status, **said}
         shown = call_json(self.actor, child)
         self.heard |= {each["id"] for each in shown["questions"]} | ({shown["id"]} if shown["finished_at"] else set())
-        result: dict[str, Any] = json.loads(as_text(with_updates(call_result(shown, is_repeat=is_repeat))))
+        result: dict[str, Any] = json.loads(as_text(with_updates(self.actor, call_result(shown, notice))))
         return result
 
     def children(self) -> list[Call]:

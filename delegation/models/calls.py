@@ -1,4 +1,3 @@
-from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
@@ -8,6 +7,8 @@ from django.utils import timezone
 
 from accounts.models import Agent, Organization, User
 from delegation.models.erasable import ERASED, Erasable, without_rule_words
+from delegation.models.orders import Order
+from drivethru.protocol.money import Price
 from marketplace.lib.fields import JSONText, Text
 from marketplace.lib.ids import new_id
 
@@ -118,7 +119,7 @@ class Call(Erasable):
     # the address of the `sandbox` that serves it, the `subagent` that it runs, what its model has `consulted`,
     # and the `domain` that its caller has proved.
     route = JSONText(default=dict)
-    # `caller` and `callee`, and each limit of a budget that the calling side was last asked about.
+    # `caller` and `callee`.
     gates_passed = JSONText(default=list)
     # What was decided at each gate, as a reader on that side is shown it.
     approvals = JSONText(default=list)
@@ -143,14 +144,8 @@ class Call(Erasable):
     created_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
 
-    # It has a price, a reference or an update, or cannot be undone and crosses organizations.
+    # It has an `Order`. Other calls are spared the look-up.
     is_order = models.BooleanField(default=False)
-    # Its `currency`, the amount `quoted`, and the amount `charged` once it has been.
-    price = JSONText(null=True)
-    # For an unknown outcome: whether it was `placed`, a `note`, and `at` what time the serving side said so.
-    settlement = JSONText(null=True)
-    # The newest `status` among its updates, or else that update's text.
-    latest_status = Text(blank=True)
 
     # Its clock, which stops while any question at or below it is open.
     open_questions = models.IntegerField(default=0)
@@ -217,12 +212,22 @@ class Call(Erasable):
         return self.phase == Phase.READY and not self.sent
 
     @property
-    def is_above_quote(self) -> bool:
-        return bool(self.price and Decimal(self.price["charged"] or 0) > Decimal(self.price["quoted"]))
+    def order(self) -> Order | None:
+        return self.stored_order if self.is_order else None
+
+    @property
+    def has_order_at_hand(self) -> bool:
+        """Whether reading `order` takes no query."""
+        return not self.is_order or Call.stored_order.is_cached(self)
+
+    @property
+    def price(self) -> Price | None:
+        """What its order stands at. See `Order.price`."""
+        return self.stored_order.price if self.is_order else None
 
     @property
     def awaits_settling(self) -> bool:
-        return self.error_code == "outcome_unknown" and self.settlement is None
+        return self.error_code == "outcome_unknown" and not (self.order and self.order.settlement)
 
     @property
     def ancestor_ids(self) -> list[UUID]:
@@ -238,6 +243,11 @@ class Call(Erasable):
     def is_subagent(self) -> bool:
         """It is one of its parent's subagents at work."""
         return self.hosted and self.uses_own_tool
+
+    @property
+    def may_change_something(self) -> bool:
+        """A subagent's run counts as a read, although the calls that it makes may not."""
+        return self.effect != "read" or self.is_subagent
 
     @property
     def customer_id(self) -> int | None:
@@ -261,30 +271,11 @@ class Call(Erasable):
             "result": None if self.result is None else [{"text": ERASED}],
             "error_message": self.error_message and ERASED,
             "error_private": "",
-            "latest_status": self.latest_status and ERASED,
-            "settlement": self.settlement and self.settlement | {"note": None},
             "approvals": [each | {"note": None, "by": without_rule_words(each["by"])} for each in self.approvals],
             "route": {key: value for key, value in self.route.items() if key not in worded} | {"reference": ""},
             "remote": {},
             "trace": {},
         }
-
-
-class OrderUpdate(Erasable):
-    """What the serving side says about a call, often long after it has ended."""
-
-    id = models.UUIDField(primary_key=True, default=new_id)
-    call = models.ForeignKey(Call, models.CASCADE, related_name="updates")
-    text = Text()
-    status = Text(null=True)
-    data = JSONText(null=True)
-    charged = Text(null=True)
-    idempotency_key = models.CharField(max_length=64, null=True)
-    request_digest = models.CharField(max_length=64)
-    at = models.DateTimeField(default=timezone.now, db_index=True)
-
-    def blanks(self) -> dict[str, Any]:
-        return {"text": ERASED, "status": None, "data": None}
 
 
 class RefusedCall(models.Model):

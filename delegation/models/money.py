@@ -79,6 +79,9 @@ class Charge(_Between, Erasable):
     target = Text()
     capability = Text()
     reference = Text(blank=True)
+    invoice = Text(blank=True)
+    # Its order has a claim that is open or was rejected.
+    has_claim = models.BooleanField(default=False)
     at = models.DateTimeField()
 
     class Meta:
@@ -96,8 +99,9 @@ class DayTotal(_Between):
 
     reserved = Text(default="0")
     charged = Text(default="0")
-    # How many were charged.
+    # How many were charged, and how many have a claim.
     calls = models.BigIntegerField(default=0)
+    claims = models.BigIntegerField(default=0)
 
     class Meta:
         constraints = [

@@ -8,7 +8,7 @@ from accounts.models import Agent, Organization, User
 from delegation.models.calls import Call
 from delegation.models.erasable import ERASED, Erasable, without_rule_words
 from delegation.models.wiring import StandingApproval
-from drivethru.protocol.questions import Item, QuestionSpec
+from drivethru.protocol.questions import Answers, Item, QuestionSpec
 from marketplace.lib.fields import JSONText, Text
 from marketplace.lib.ids import new_id
 
@@ -16,14 +16,18 @@ from marketplace.lib.ids import new_id
 class Question(Erasable):
     """One row that moves. Its hops say where it has been."""
 
+    WORDING = "wording:"
+    """An objection to a rewording is this, followed by the digest of the new terms."""
+
     id = models.UUIDField(primary_key=True, default=new_id)
     call = models.ForeignKey(Call, models.CASCADE, related_name="questions")
     root_id = models.UUIDField(db_index=True)
     # Where it was raised.
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
     asked_by = Text()
-    # For an approval: `caller` or `callee`.
+    # For an approval or a claim: the side that decides it, `caller` or `callee`.
     gate = models.CharField(max_length=8, blank=True)
+    is_claim = models.BooleanField(default=False)
     asked = JSONText()
     # Each item's JSON Schema, where free text must meet one.
     schemas = JSONText(default=dict)
@@ -33,8 +37,12 @@ class Question(Erasable):
     over_limit = models.ForeignKey(StandingApproval, models.SET_NULL, null=True, related_name="+")
     # For an approval: the `amount` and `currency` that it is about.
     price = JSONText(null=True)
-    # That amount is past a budget, so only a person can approve it.
-    is_over_budget = models.BooleanField(default=False)
+    # Each thing that only a person can approve here: a limit of a budget that it is past, or a rewording.
+    objections = JSONText(default=list)
+    # For a rewording: each `term`, as it was `before` and as it is `after`.
+    wording_changes = JSONText(default=list)
+    # Its default would raise the order's price, so it has none.
+    has_dearer_default = models.BooleanField(default=False)
     # For an approval: the question whose dearer answer waits for it.
     withholds = models.UUIDField(null=True)
     # For that question: `waiting` until the approval is decided, and `rejected` if it was not given.
@@ -75,7 +83,21 @@ class Question(Erasable):
 
     @property
     def kind(self) -> str:
-        return "approval" if self.gate else "question"
+        return "claim" if self.is_claim else "approval" if self.gate else "question"
+
+    @property
+    def is_over_budget(self) -> bool:
+        return any(not each.startswith(self.WORDING) for each in self.objections)
+
+    @property
+    def reworded_digest(self) -> str:
+        """The digest of the reworded terms that this approval shows, if it shows any."""
+        return next((each.removeprefix(self.WORDING) for each in self.objections if each.startswith(self.WORDING)), "")
+
+    @property
+    def default(self) -> Answers | None:
+        """The answers that apply if it expires."""
+        return None if self.has_dearer_default else self.asked["default"]
 
     @property
     def is_open(self) -> bool:
@@ -108,6 +130,8 @@ class Decision(models.Model):
     id = models.UUIDField(primary_key=True, default=new_id)
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
     call_id = models.UUIDField()
+    # It decided a claim after the call, and not whether the call could go.
+    is_claim = models.BooleanField(default=False)
     side = models.CharField(max_length=8)
     caller = Text()
     # The slug of the outside organization that the call was made by, or for.

@@ -1,6 +1,6 @@
 """What is spent of each budget, and what the budgets have to say about a call."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -84,6 +84,18 @@ def objection(call: Call, price: Price | None) -> Objection | None:
         return Objection(f"No budget of {call.caller} is in {price.currency}, so none can count this.")
     reasons = dict(pair for each in counting for pair in _why_over(each, price, held or Decimal()))
     return Objection(" ".join(reasons.values()), frozenset(reasons)) if reasons else None
+
+
+def has_new_objection(call: Call, price: Price, known: Collection[str]) -> bool:
+    """Whether the price is past a limit that is not among those of which the person who approved it was told."""
+    found = objection(call, price)
+    return bool(found and found.limits.difference(known))
+
+
+def is_covered(call: Call, currency: str) -> bool:
+    """Whether any budget counts this call's price."""
+    budgets = Budget.objects.filter(organization=call.caller_org_id, currency=currency)
+    return any(each.covers(call.caller_agent_id) for each in budgets)
 
 
 def _why_over(standing: Standing, price: Price, held: Decimal) -> Iterator[tuple[str, str]]:

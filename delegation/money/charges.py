@@ -6,7 +6,7 @@ from django.db import connection
 from django.utils import timezone
 
 from accounts.models import Organization
-from delegation.models import Budget, Call, Charge, DayTotal
+from delegation.models import Budget, Call, Charge, DayTotal, Order
 from delegation.money import periods
 
 
@@ -20,45 +20,35 @@ def line_of(call: Call) -> Charge | None:
     return Charge.objects.filter(pk=call.pk).first()
 
 
-def reserve(call: Call) -> None:
-    """Its quote takes the place of any earlier reservation."""
-    _replace(call, call.price["quoted"], is_charged=False)
-
-
-def charge(call: Call) -> None:
-    _replace(call, call.price["charged"], is_charged=True)
-
-
-def release(call: Call) -> None:
-    _replace(call, None, is_charged=False)
-
-
-def _replace(call: Call, amount: str | None, *, is_charged: bool) -> None:
+def follow(call: Call, order: Order) -> None:
+    """Makes the call's line say what its order says now. An order that is neither reserved nor charged has none."""
     if call.verified or call.test:
         return  # An organization owes itself nothing, and a test costs nothing.
     take_turns(call.caller_org_id)
-    if old := line_of(call):
-        if (old.amount, old.currency, old.is_charged) == (amount, call.price["currency"], is_charged):
-            return
-        _count(old, -1)
-        old.delete()
-    if amount is not None:
-        new = Charge.objects.create(
-            call_id=call.pk,
-            buyer_id=call.caller_org_id,
-            seller_id=call.target.organization_id,
-            agent_id=call.caller_agent_id or 0,
-            currency=call.price["currency"],
-            day=periods.day_of(call.created_at),
-            amount=amount,
-            is_charged=is_charged,
-            caller=call.public_caller,
-            target=call.target_address,
-            capability=call.capability,
-            reference=call.reference or "",
-            at=call.created_at,
-        )
-        _count(new, +1)
+    line, amount = line_of(call), order.charged or (order.quoted if order.is_reserved else None)
+    if line is None and amount is None:
+        return
+    if line:
+        _count(line, -1)
+    line = line or Charge(
+        call_id=call.pk,
+        buyer_id=call.caller_org_id,
+        seller_id=call.target.organization_id,
+        agent_id=call.caller_agent_id or 0,
+        day=periods.day_of(call.created_at),
+        caller=call.public_caller,
+        target=call.target_address,
+        capability=call.capability,
+        reference=call.reference or "",
+        at=call.created_at,
+    )
+    if amount is None:
+        line.delete()
+    else:
+        line.amount, line.currency, line.is_charged = amount, order.currency, bool(order.charged)
+        line.invoice, line.has_claim = order.invoice, bool(order.claim_status)
+        line.save(force_insert=line._state.adding)
+        _count(line, +1)
     if call.caller_org.has_budgets:
         Budget.objects.filter(organization=call.caller_org_id).update(look_at=timezone.now())
 
@@ -71,4 +61,5 @@ def _count(line: Charge, sign: int) -> None:
     )
     setattr(total, column, f"{Decimal(getattr(total, column)) + sign * Decimal(line.amount):f}")
     total.calls += sign * line.is_charged
+    total.claims += sign * line.has_claim
     total.save()

@@ -25,6 +25,11 @@ from marketplace.lib import db, links, visible
 log = logging.getLogger(__name__)
 
 PRESENCE_SECONDS = 45
+_SUBJECTS = {
+    "question": "has a question for you",
+    "approval": "needs your approval",
+    "claim": "asks to change an order",
+}
 _BATCH = 5
 _GIVEN_UP = timedelta(days=3)
 
@@ -35,7 +40,7 @@ def about_question(question_id: UUID) -> None:
     looking_since = timezone.now() - timedelta(seconds=PRESENCE_SECONDS)
     for hop in question.hops.filter(open=True, emailed=False).exclude(kind=Hop.AGENT):
         Hop.objects.filter(pk=hop.pk).update(emailed=True)
-        subject = f"{hop.asked_by} {'needs your approval' if question.gate else 'has a question for you'}"
+        subject = f"{hop.asked_by} {_SUBJECTS[question.kind]}"
         subject = f"[Test] {subject}" if question.call.test else subject
         link = links.absolute(question.get_absolute_url())
         body = f"{subject}. Answer it here:\n\n{link}\n\nIn its own words:\n\n"

@@ -15,7 +15,8 @@ from delegation.engine import answering
 from delegation.engine.requests import Remember
 from delegation.models import UNKNOWN, Hop, Question, StandingAnswer
 from delegation.reports import habits
-from delegation.rules import matching
+from delegation.rules import matching, quantities, seen_amounts
+from drivethru.protocol.questions import price_chosen
 from marketplace.lib import bounds, jsonio
 from marketplace.lib.ids import first_id_at
 
@@ -81,8 +82,8 @@ class Suggestion:
 
 def suggestions(organization: Organization) -> list[Suggestion]:
     """What people answered alike at least three times, never otherwise within the same facts, and no rule answers."""
-    answered = _recent(organization).filter(_settled_by("person", organization), gate="", erasers="").order_by("-id")
-    questions = {each.pk: each for each in answered[:_LOOKED_AT]}
+    answered = _recent(organization).filter(_settled_by("person", organization), gate="", withheld="", erasers="")
+    questions = {each.pk: each for each in answered.order_by("-id")[:_LOOKED_AT]}
     hops = Hop.objects.filter(question__in=questions, organization=organization, agent__deleted=False)
     keepers = {hop.question_id: (hop.agent, hop.asked_by) for hop in hops.select_related("agent").order_by("-number")}
     alike: dict[Any, list[Question]] = defaultdict(list)
@@ -99,13 +100,16 @@ def _suggestion(keeper: habits.Keeper, group: list[Question]) -> Suggestion | No
     same = [each for each, choice in zip(group, chosen, strict=True) if choice == usual]
     if times < habits.TIMES or not same[0].answers or asked_by == UNKNOWN:
         return None
-    when = _bounds([dict(_facts(each.asked["facts"])) for each in same])
-    if any(bounds.hold(when, each.asked["facts"]) for each in group if each not in same):
-        return None
+    rules = [answering.rule_for(each, asked_by, each.answers, Remember()) for each in same]
+    of_facts = _bounds([dict(_facts(each.asked["facts"])) for each in same])
+    when = seen_amounts.widest([each["when"] for each in rules]) | of_facts
+    rule = StandingAnswer(agent=agent, **rules[0] | {"when": when})
+    for other in (each for each in group if each not in same):
+        if seen_amounts.hold(when, other.spec, rule.wording, price_chosen(other.spec, rule.answers)):
+            return None
     if matching.standing_answer(agent.pk, asked_by, same[0].spec, same[0].schemas):
         return None
-    values = answering.rule_for(same[0], asked_by, same[0].answers, Remember()) | {"when": when}
-    return Suggestion(StandingAnswer(agent=agent, **values), times, same[0])
+    return Suggestion(rule, times, same[0])
 
 
 def _choice(question: Question) -> list[Any]:
@@ -118,11 +122,22 @@ def _facts(facts: dict[str, Any], under: str = "") -> Iterator[tuple[str, Any]]:
             yield from _facts(value, f"{under}{name}.") if isinstance(value, dict) else [(under + name, value)]
 
 
+def _is_left_free(path: str, values: list[Any]) -> bool:
+    """Dates are, and so are identifiers that varied. An amount that is written as text is left to `seen_amounts`."""
+    texts = [each for each in values if isinstance(each, str)]
+    if texts == values and all(quantities.is_date(each) or quantities.read_amount(each) is not None for each in texts):
+        return True
+    are_identifiers = quantities.is_identifier(path) or (texts == values and all(map(quantities.is_code, texts)))
+    return are_identifiers and len(values) > 1
+
+
 def _bounds(seen: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """A number stays within the range that was seen, and anything else among the values that were."""
     when: dict[str, dict[str, Any]] = {}
     for path in (each for each in seen[0] if all(each in facts for facts in seen)):
         values = list({jsonio.digest(facts[path]): facts[path] for facts in seen}.values())
+        if _is_left_free(path, values):
+            continue
         if not values[1:]:
             when[path] = {"equals": values[0]}
         else:

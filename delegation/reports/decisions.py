@@ -15,7 +15,7 @@ from delegation.shapes.questions import moment
 from marketplace.lib import batches, sheets
 
 _COLUMNS = ["call_id", "side", "caller", "target", "capability", "arguments", "outcome", "by", "note", "at"]
-_MORE_COLUMNS = ["rule", "customer", "message", "amount", "currency", "test"]
+_MORE_COLUMNS = ["rule", "customer", "message", "amount", "currency", "test", "claim"]
 
 
 class DecisionJSON(Approval):
@@ -28,6 +28,7 @@ class DecisionJSON(Approval):
     arguments: dict[str, Any] | None
     price: dict[str, str] | None
     test: bool
+    is_claim: bool
 
 
 def of(
@@ -63,5 +64,12 @@ def _cells(each: Decision) -> list[str]:
     return [
         *(str(each.call_id), each.side, each.caller, each.target, each.capability, arguments, each.outcome),
         *(by.get("name", ""), each.note or "", each.at.isoformat(timespec="seconds"), by.get("rule", "")),
-        *(each.customer, each.message or "", price.get("amount", ""), price.get("currency", ""), "yes" * each.test),
+        *(
+            each.customer,
+            each.message or "",
+            price.get("amount", ""),
+            price.get("currency", ""),
+            "yes" if each.test else "",
+        ),
+        "yes" if each.is_claim else "",
     ]

@@ -14,7 +14,7 @@ from delegation.engine.decisions import APPROVE
 from delegation.engine.requests import Remember
 from delegation.models import UNKNOWN, Hop, Question, StandingAnswer, StandingApproval
 from delegation.models.wiring import names
-from delegation.rules import matching
+from delegation.rules import matching, wording
 from drivethru.protocol.questions import Answers
 from marketplace.lib.errors import not_found
 from marketplace.lib.ids import parse_id
@@ -30,7 +30,9 @@ def keepers(actor: Principal, questions: list[Question]) -> dict[UUID, Keeper]:
     mine = set() if actor.manages else set(accounts.answered_for(actor).values_list("pk", flat=True))
     found = {}
     for question in questions:
-        if not question.call.test and (kept := answering.keeper(actor.organization.pk, list(question.hops.all()))):
+        if question.call.test or question.is_claim or question.objections:
+            continue
+        if kept := answering.keeper(actor.organization.pk, list(question.hops.all())):
             agent, asked_by = kept
             if (actor.manages and asked_by != UNKNOWN) if question.gate else (actor.manages or agent.pk in mine):
                 found[question.pk] = kept
@@ -39,7 +41,7 @@ def keepers(actor: Principal, questions: list[Question]) -> dict[UUID, Keeper]:
 
 def subject(question: Question) -> tuple[str, str]:
     """The topic, and what else a rule would hold the question to."""
-    return ("", matching.wording(question.spec)) if question.gate else matching.subject(question.spec)
+    return ("", wording.text_of(question.spec)) if question.gate else wording.subject(question.spec)
 
 
 def draft(question: Question, keeper: Keeper, answers: Answers, how: Remember) -> StandingAnswer | StandingApproval:

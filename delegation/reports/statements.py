@@ -27,6 +27,7 @@ _COLUMNS = [
     "target",
     "capability",
     "call_id",
+    "invoice",
 ]
 _SIDES: dict[Direction, tuple[str, str]] = {"bought": ("buyer", "seller"), "sold": ("seller", "buyer")}
 _BATCH = 1000
@@ -38,23 +39,26 @@ class StatementJSON(TypedDict):
     currency: str
     calls: int
     total: str
+    claims: int
+    """How many of its orders have a claim that is open or was rejected."""
 
 
 def statement(actor: Principal, month: Period) -> list[StatementJSON]:
     actor.must_audit()
     found: list[StatementJSON] = []
     for direction, (ours, theirs) in _SIDES.items():
-        days = DayTotal.objects.filter(**{ours: actor.organization}, day__range=(month.first, month.last), calls__gt=0)
-        grouped: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
-        for slug, currency, calls, charged in days.values_list(f"{theirs}__slug", "currency", "calls", "charged"):
-            grouped[slug, currency].append((calls, charged))
+        days = DayTotal.objects.filter(**{ours: actor.organization}, day__range=(month.first, month.last))
+        grouped: dict[tuple[str, str], list[DayTotal]] = defaultdict(list)
+        for day in days.filter(Q(calls__gt=0) | Q(claims__gt=0)).select_related(theirs):
+            grouped[getattr(day, theirs).slug, day.currency].append(day)
         found += [
             {
                 "direction": direction,
                 "counterparty": slug,
                 "currency": currency,
-                "calls": sum(calls for calls, _ in rows),
-                "total": money.written(sum((Decimal(each) for _, each in rows), Decimal()), currency),
+                "calls": sum(each.calls for each in rows),
+                "total": money.written(sum((Decimal(each.charged) for each in rows), Decimal()), currency),
+                "claims": sum(each.claims for each in rows),
             }
             for (slug, currency), rows in sorted(grouped.items())
         ]
@@ -84,4 +88,5 @@ def _lines(actor: Principal, month: Period) -> Iterator[list[str]]:
 
 def _cells(line: Charge, direction: str, counterparty: str) -> list[str]:
     about = [line.at.isoformat(timespec="seconds"), direction, counterparty, sheets.as_text(line.reference or "")]
-    return [*about, line.currency, line.amount, line.caller, line.target, line.capability, str(line.call_id)]
+    parties = [line.caller, line.target, line.capability, str(line.call_id)]
+    return [*about, line.currency, line.amount, *parties, sheets.as_text(line.invoice)]

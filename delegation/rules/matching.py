@@ -1,6 +1,5 @@
 """Matching standing answers and standing approvals."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,46 +9,10 @@ from django.utils import timezone
 from delegation.models import UNKNOWN, Call, StandingAnswer, StandingApproval
 from delegation.models.wiring import names
 from delegation.money import ledger
-from drivethru.protocol import coercion
-from drivethru.protocol.questions import Answers, QuestionSpec, check_answers
+from delegation.rules import seen_amounts, wording
+from drivethru.protocol import coercion, money
+from drivethru.protocol.questions import Answers, QuestionSpec, check_answers, price_chosen
 from marketplace.lib import bounds
-
-_NUMBER = r"\d+(?:[.,]\d+)*"
-_SLOT = re.compile(r"\{([\w.-]+)\}")
-
-
-def wording(spec: QuestionSpec) -> str:
-    return "\n".join(item.text for item in spec.items)
-
-
-def subject(spec: QuestionSpec) -> tuple[str, str]:
-    """The topic and the wording to which a rule made from this question holds later ones.
-
-    Where bounds on its facts can tell such questions apart, its numbers and facts become slots in the wording.
-    """
-    text = wording(spec)
-    if spec.topic and spec.facts:
-        slots = {value: f"{{{name}}}" for name, value in _texts(spec.facts).items()}
-        values = [rf"(?<!\w){re.escape(each)}(?!\w)" for each in sorted(slots, key=len, reverse=True)]
-        general = re.sub("|".join([*values, _NUMBER]), lambda match: slots.get(match[0], "{number}"), text)
-        text = general if re.search(r"\w", _SLOT.sub("", general)) else text
-    return spec.topic or "", text
-
-
-def _texts(facts: dict[str, Any], under: str = "") -> dict[str, str]:
-    inner = [_texts(each, f"{under}{name}.") for name, each in facts.items() if isinstance(each, dict)]
-    own = {under + name: each for name, each in facts.items() if isinstance(each, str) and 0 < len(each.strip()) < 200}
-    return {name: each for found in (own, *inner) for name, each in found.items() if _SLOT.fullmatch(f"{{{name}}}")}
-
-
-def is_worded(pattern: str, spec: QuestionSpec) -> bool:
-    """Whether the question has this wording, with any number for `{number}` and its own fact for any other slot."""
-    facts, pieces = _texts(spec.facts), _SLOT.split(pattern)
-    slots = [
-        re.escape(facts.get(name, f"{{{name}}}")) + (f"|{_NUMBER}" if name == "number" else "") for name in pieces[1::2]
-    ]
-    parts = (re.escape(text) + f"(?>{slot})" for text, slot in zip(pieces[::2], [*slots, ""], strict=True))
-    return bool(re.fullmatch("".join(parts), wording(spec)))
 
 
 def labels(spec: QuestionSpec, answers: Answers) -> dict[str, dict[str, str]]:
@@ -71,7 +34,7 @@ def fitting_answers(spec: QuestionSpec, item_schemas: dict[str, Any], answers: A
 
 def answers_of(rule: StandingAnswer, spec: QuestionSpec, item_schemas: dict[str, Any]) -> Answers | None:
     """The rule's answers, if it is about this question and they fit. Its asker, bounds and end are not looked at."""
-    if rule.topic not in ("", spec.topic) or (rule.wording and not is_worded(rule.wording, spec)):
+    if rule.topic not in ("", spec.topic) or (rule.wording and wording.numbers_in(rule.wording, spec) is None):
         return None
     try:
         answers = fitting_answers(spec, item_schemas, rule.answers)
@@ -80,17 +43,41 @@ def answers_of(rule: StandingAnswer, spec: QuestionSpec, item_schemas: dict[str,
     return answers if rule.labels in ({}, labels(spec, answers)) else None
 
 
+def _has_price_ceiling(when: dict[str, Any]) -> bool:
+    return not {"max", "equals", "one_of"}.isdisjoint(when.get(ledger.PRICE, ()))
+
+
+def _is_within_bounds(rule: StandingAnswer, spec: QuestionSpec, answers: Answers, order: Call | None) -> bool:
+    """A rule chooses a dearer option only if it bounds the price, and never one in another currency."""
+    before, chosen = order.price if order else None, price_chosen(spec, answers)
+    is_rise = order and chosen and money.is_dearer(chosen, before)
+    is_other_currency = before and chosen and before.currency != chosen.currency
+    if is_rise and (is_other_currency or not _has_price_ceiling(rule.when)):
+        return False
+    return seen_amounts.hold(rule.when, spec, rule.wording, chosen or before)
+
+
 def standing_answer(
-    agent_id: int, asked_by: str, spec: QuestionSpec, item_schemas: dict[str, Any], *, exactly: bool = False
+    agent_id: int,
+    asked_by: str,
+    spec: QuestionSpec,
+    item_schemas: dict[str, Any],
+    order: Call | None = None,
+    *,
+    exactly: bool = False,
 ) -> tuple[StandingAnswer, Answers] | str:
-    """The rule that settles the question. If several disagree it says so instead, and with none it is empty."""
+    """The rule that settles the question. If several disagree it says so instead, and with none it is empty.
+
+    `order` is the call whose price the question's options would change.
+    """
     if spec.link:
         return ""  # Somebody has to open it.
     matches = []
     for rule in StandingAnswer.objects.filter(agent=agent_id, topic__in=["", spec.topic or ""]).order_by("id"):
         if not rule.is_in_force or not (rule.asked_by == asked_by if exactly else names(rule.asked_by, asked_by)):
             continue
-        if bounds.hold(rule.when, spec.facts) and (answers := answers_of(rule, spec, item_schemas)) is not None:
+        answers = answers_of(rule, spec, item_schemas)
+        if answers is not None and _is_within_bounds(rule, spec, answers, order):
             matches.append((rule, answers))
     meanings = {
         str([(id, sorted(a.get("selected", [])), a.get("other")) for id, a in each.items()]) for _, each in matches
@@ -114,8 +101,11 @@ class Ruling:
     over_limit: StandingApproval | None = None
 
 
-def standing_approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any]) -> Ruling:
-    """Approves the call if a rule covers it and the limits of all such rules have room. It then goes in the ledger."""
+def standing_approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any], *, is_rise: bool = False) -> Ruling:
+    """Approves the call if a rule covers it and the limits of all such rules have room. It then goes in the ledger.
+
+    Only a rule that bounds the price can approve a rise.
+    """
     if asked_by == UNKNOWN:
         return Ruling()
     agent, target = (call.caller_agent_id or 0, call.target_address) if gate == "caller" else (call.target_id, "")
@@ -132,7 +122,11 @@ def standing_approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any
     if not approving:
         words = "A standing approval covers these arguments, but not the message or files that came with them."
         return Ruling(reason=words if covering else "")
-    if call.price and ledger.has_counted(agent, target, call):  # It is back with a higher price, and counts once.
+    if is_rise and not (approving := [rule for rule in approving if _has_price_ceiling(rule.when)]):
+        return Ruling(reason="A standing approval covers this call, but it does not bound the price.")
+    if ledger.PRICE in facts and ledger.has_counted(
+        agent, target, call
+    ):  # It is back with a higher price, and counts once.
         sums_prices = any(ledger.PRICE in (rule.limit or {}).get("sum", {}) for rule in covering)
         words = "The price rose after a standing approval's limit had counted it."
         return Ruling(reason=words) if sums_prices else Ruling(approving[0])

@@ -11,7 +11,7 @@ from accounts.actions import domains
 from delegation import vigil
 from delegation.actions import emptying
 from delegation.automation import firing
-from delegation.engine import refusals
+from delegation.engine import earlier_prices, orders, refusals
 from delegation.money import alerts, ledger, quotas
 from delegation.outbox import mail
 from delegation.reports import finding
@@ -54,11 +54,13 @@ async def _tidy() -> None:
         ledger.forget_old_lines,
         quotas.forget_old_days,
         refusals.forget_old,
+        earlier_prices.forget_old_quotes,
         vigil.forget_old_changes,
         retention.forget_former_upstreams,
         emptying.empty_deleted,
     ):
         await db.run(forget)
+    await _in_batches(orders.charge_overdue_quotes)
     await _in_batches(retention.forget_old_chains)
 
 

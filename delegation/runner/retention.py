@@ -13,16 +13,14 @@ from marketplace.lib.ids import first_id_at
 def forget_old_chains() -> bool:
     """Deletes a batch of chains, each whole, once every call in it ended longer ago than the retention period.
 
-    Returns whether there were any.
+    An order whose money is still reserved, or that has a claim, keeps its chain. Returns whether any were deleted.
     """
     if not settings.RETENTION_DAYS:
         return False
     cutoff = timezone.now() - timedelta(days=settings.RETENTION_DAYS)
-    unsettled = Q(
-        error_code="outcome_unknown", price__isnull=False, settlement=None, test=False
-    )  # Its money is still reserved.
+    unresolved = Q(test=False, verified=False) & (Q(order__is_reserved=True) | Q(order__claim_status__gt=""))
     recent = Call.objects.filter(
-        OPEN | Q(finished_at__gt=cutoff) | Q(due_at__isnull=False) | unsettled, root_id=OuterRef("pk")
+        OPEN | Q(finished_at__gt=cutoff) | Q(due_at__isnull=False) | unresolved, root_id=OuterRef("pk")
     )
     roots = Call.objects.filter(pk__lt=first_id_at(cutoff), parent_id=None).exclude(Exists(recent))
     calls = Call.objects.filter(root_id__in=list(roots.values_list("pk", flat=True)[:200]))

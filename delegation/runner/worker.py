@@ -16,7 +16,7 @@ from accounts import letters
 from accounts.models import Canary
 from delegation import topics, vigil
 from delegation.backends.base import Job
-from delegation.engine import claims, dispatch, sweep
+from delegation.engine import dispatch, leasing, sweep
 from delegation.models import Call
 from delegation.outbox import mail, sending
 from delegation.runner import signing_in
@@ -75,7 +75,7 @@ class Worker:
         # A step starts only if its target agent and its calling organization each have fewer steps running here
         # than there are free slots. So neither can fill more than half of MAX_STEPS.
         free = settings.MAX_STEPS - len(self._steps)
-        return all(self._load[share] < free for share in claims.shares(call))
+        return all(self._load[share] < free for share in leasing.shares(call))
 
     def start(self, job: Job) -> None:
         handoff.call_soon(self._loop, self._start, job)

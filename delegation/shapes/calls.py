@@ -1,15 +1,15 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, Literal, NotRequired
+from typing import Any, Literal, NotRequired, cast
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q, prefetch_related_objects
 from typing_extensions import TypedDict
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.models import OPEN, Call, Entry, Hop, Question, Status
+from delegation.models import OPEN, Call, Entry, Order, Question, Status
 from delegation.shapes import questions
 from delegation.shapes.questions import QuestionJSON, moment
 from drivethru.protocol.parts import data_of, text_of
@@ -40,6 +40,13 @@ class Settlement(TypedDict):
     at: str
 
 
+class Claim(TypedDict):
+    side: Literal["calling", "serving"]
+    charged: str
+    cancel: bool
+    status: Literal["open", "rejected"]
+
+
 class Approval(TypedDict):
     side: Literal["calling", "serving"]
     outcome: Literal["approved", "rejected", "expired"]
@@ -66,6 +73,8 @@ class CallJSON(TypedDict):
     test: bool
     price: CallPrice | None
     settlement: Settlement | None
+    claim: Claim | None
+    order_canceled: bool
     status: str
     waiting_on: str | None
     questions: list[QuestionJSON]
@@ -77,6 +86,7 @@ class CallJSON(TypedDict):
     erased: NotRequired[bool]
     stopped_because: NotRequired[str]
     latest_status: NotRequired[str]
+    invoice: NotRequired[str]
     covered_by: NotRequired[str]
     operator: NotRequired[str]
     usage: NotRequired[dict[str, int]]
@@ -96,16 +106,14 @@ def call_json(reader: Principal, call: Call) -> CallJSON:
     return calls_json(reader, [call])[0]
 
 
-def showing_questions() -> QuerySet[Hop]:
-    """The hops whose questions are shown on the calls that they came through."""
-    return Hop.objects.filter(open=True, cause="", kind__in=[Hop.AGENT, Hop.PERSON]).exclude(outcome="skipped")
-
-
 def calls_json(reader: Principal, calls: Iterable[Call]) -> list[CallJSON]:
     calls = list(calls)
+    if orders := [call for call in calls if not call.has_order_at_hand]:
+        prefetch_related_objects(orders, "stored_order")
     reached: dict[UUID, list[QuestionJSON]] = defaultdict(list)
     if waiting := [call.pk for call in calls if call.open_questions]:
-        via = list(showing_questions().filter(via__in=waiting).order_by("question").values_list("question", "via"))
+        hops = access.hops_shown_on_calls().filter(via__in=waiting)
+        via = list(hops.order_by("question").values_list("question", "via"))
         rows = questions.loaded(Question.objects.filter(pk__in=[question for question, _ in via]))
         shaped = {row.pk: questions.shape(reader, row) for row in rows}
         for question_id, call_id in via:
@@ -119,8 +127,19 @@ def result_of(call: Call) -> Result | None:
     return {"text": text_of(call.result), "data": data_of(call.result), "parts": call.result}
 
 
-def _settlement(stored: dict[str, Any]) -> Settlement:
-    return {"placed": stored["placed"], "note": stored["note"], "at": stored["at"]}
+def _add_order(shown: CallJSON, order: Order) -> None:
+    if order.quoted:
+        shown["price"] = {"currency": order.currency, "quoted": order.quoted, "charged": order.charged}
+    if stored := order.settlement:
+        shown["settlement"] = {"placed": stored["placed"], "note": stored["note"], "at": stored["at"]}
+    if order.claim_status:
+        claim = {"side": order.claim_side, "charged": order.claim_amount, "cancel": order.claim_cancels}
+        shown["claim"] = cast(Claim, claim | {"status": order.claim_status})
+    shown["order_canceled"] = order.is_canceled
+    if order.latest_status:
+        shown["latest_status"] = order.latest_status
+    if order.invoice:
+        shown["invoice"] = order.invoice
 
 
 def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) -> CallJSON:
@@ -147,8 +166,10 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) ->
         "files": call.files,
         "reference": call.reference,
         "test": call.test,
-        "price": call.price,
-        "settlement": _settlement(call.settlement) if call.settlement else None,
+        "price": None,
+        "settlement": None,
+        "claim": None,
+        "order_canceled": False,
         "status": str(call.status),
         "waiting_on": call.waiting_on if call.waiting_on and call.status == Status.RUNNING else None,
         "questions": open_questions,
@@ -164,8 +185,8 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) ->
         shown["stopped_because"] = call.stopped_because
     if call.covered_by and is_caller:
         shown["covered_by"] = str(call.covered_by)
-    if call.latest_status:
-        shown["latest_status"] = call.latest_status
+    if call.order:
+        _add_order(shown, call.order.seen_by(organization))
     if is_caller and call.caller_agent_id and call.caller_user_id and call.caller_user:
         shown["operator"] = call.caller_user.email
     if is_served_here and call.hosted:

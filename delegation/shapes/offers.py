@@ -1,11 +1,12 @@
 from collections.abc import Callable
-from typing import Any, NotRequired
+from typing import Any, NotRequired, cast
 
 from typing_extensions import TypedDict
 
+from accounts.principals import Principal
 from delegation.policy import Grant
 from drivethru.grants import Menu
-from drivethru.models import Capability
+from drivethru.models import Binding, Capability
 
 
 class PriceJSON(TypedDict):
@@ -58,10 +59,8 @@ def capability_json(capability: Capability, schema: dict[str, Any] | None, short
         "input_schema": schema,
         "output_schema": capability.output_schema and shorten(capability.output_schema),
     }
-    if "fixed" in (price := capability.price):
-        shown["price"] = {"currency": price["currency"], "fixed": price["fixed"]}
-    elif price:
-        shown["price"] = {"currency": price["currency"], "quote": True}
+    if capability.price:
+        shown["price"] = cast(PriceJSON, capability.public_price)
     return shown
 
 
@@ -69,27 +68,46 @@ def target_json(grant: Grant, shorten: _Shorten = dict) -> TargetJSON:
     """`shorten` is applied to each result's schema."""
     shown: TargetJSON = {
         "target": grant.target.address,
-        "name": grant.target.name,
-        "description": grant.target.description,
+        "name": grant.name,
+        "description": grant.description,
         "via": grant.via,
         "guidance": grant.guidance,
         "capabilities": [capability_json(each, grant.schema(each), shorten) for each in grant.capabilities.values()],
     }
-    if grant.menu and grant.menu.is_in_test_mode:
+    if grant.is_in_test_mode:
         shown["mode"] = "test"
     return shown
 
 
-def listing_json(menu: Menu, is_weak_match: bool = False, shorten: _Shorten = dict) -> ListingJSON:
-    agent = menu.listing.agent
+def listings_json(
+    reader: Principal | None, found: list[tuple[Menu, bool]], shorten: _Shorten = dict
+) -> list[ListingJSON]:
+    """Each listing comes with whether it is a weak match. An agent that is bound to one reads what it accepted."""
+    mine = (
+        Binding.objects.filter(agent=reader.agent, target__in=[menu.listing.pk for menu, _ in found])
+        if reader and reader.agent
+        else []
+    )
+    bindings = {each.target_id: each for each in mine}
+    return [_listing_json(menu, is_weak, bindings.get(menu.listing.pk), shorten) for menu, is_weak in found]
+
+
+def _listing_json(menu: Menu, is_weak_match: bool, binding: Binding | None, shorten: _Shorten) -> ListingJSON:
+    agent, words = menu.listing.agent, binding.listing_terms if binding else menu.listing_terms
+    changes = menu.changes(binding) if binding else {}
     shown: ListingJSON = {
         "target": agent.address,
-        "name": agent.name,
-        "publisher": agent.organization.name,
+        "name": words["name"],
+        "publisher": words["publisher"],
         "publisher_domain": agent.organization.domain or None,
         "access": menu.listing.access,
-        "description": agent.description,
-        "tags": menu.listing.tags,
-        "capabilities": [capability_json(each, menu.schema(each), shorten) for each in menu.shown.values()],
+        "description": words["description"],
+        "tags": words["tags"],
+        "capabilities": [
+            capability_json(changes[name].as_accepted(each), changes[name].accepted_schema, shorten)
+            if name in changes
+            else capability_json(each, menu.schema(each), shorten)
+            for name, each in menu.shown.items()
+        ],
     }
     return shown | {"weak_match": True} if is_weak_match else shown

@@ -11,10 +11,16 @@ from delegation.shapes.questions import moment
 class UpdateJSON(TypedDict):
     id: str
     call_id: str
+    side: str
     text: str
     status: str | None
     data: Any
+    files: list[dict[str, Any]]
     charged: str | None
+    cancel: bool
+    claimed: bool
+    """Its `charged` or `cancel` was only asked for, and waited for the other side."""
+    invoice: str | None
     at: str
 
 
@@ -22,10 +28,15 @@ def update_json(update: OrderUpdate) -> UpdateJSON:
     return {
         "id": str(update.pk),
         "call_id": str(update.call_id),
+        "side": str(update.side),
         "text": update.text,
         "status": update.status,
         "data": update.data,
+        "files": update.files,
         "charged": update.charged,
+        "cancel": update.cancel,
+        "claimed": update.is_claim,
+        "invoice": update.invoice,
         "at": moment(update.at),
     }
 

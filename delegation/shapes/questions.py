@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Any, Literal, NotRequired
+from typing import Any, NotRequired
 
 from django.db.models import Prefetch, QuerySet, prefetch_related_objects
 from typing_extensions import TypedDict
@@ -28,7 +28,8 @@ class PathEntry(TypedDict):
 class QuestionJSON(TypedDict):
     id: str
     call_id: str
-    kind: Literal["question", "approval"]
+    kind: str
+    """`question`, `approval` or `claim`."""
     status: str
     test: bool
     asked_by: str
@@ -52,6 +53,8 @@ class QuestionJSON(TypedDict):
     reason: NotRequired[str | None]
     price: NotRequired[dict[str, str]]
     withheld: NotRequired[str]
+    changes: NotRequired[list[dict[str, str]]]
+    """For a reworded capability: each `term`, as it was `before` and as it is `after`."""
     caller_domain: NotRequired[str]
 
 
@@ -81,7 +84,7 @@ def shape(reader: Principal, question: Question) -> QuestionJSON:
     shown: QuestionJSON = {
         "id": str(question.pk),
         "call_id": str(nearest.pk),
-        "kind": "approval" if question.gate else "question",
+        "kind": question.kind,
         "status": question.status,
         "test": call.test,
         "asked_by": mine[-1].asked_by if mine else question.asked_by,
@@ -90,7 +93,7 @@ def shape(reader: Principal, question: Question) -> QuestionJSON:
         "audience": asked["audience"],
         "expires_in": int(asked["expires_in"]) if asked["expires_in"] % 1 == 0 else asked["expires_in"],
         "items": [_item(each) for each in asked["items"]],
-        "default": asked["default"],
+        "default": question.default,
         "holder": _party(hops, ours, holding(hops)),
         "path": [_entry(hop) for hop in ours],
         "answers": None if question.withheld and not ours else question.answers,
@@ -103,6 +106,8 @@ def shape(reader: Principal, question: Question) -> QuestionJSON:
         shown["withheld"] = question.withheld
     if question.price:
         shown["price"] = question.price
+    if question.wording_changes:
+        shown["changes"] = question.wording_changes
     if asked.get("link"):
         shown["link"] = asked["link"]
     if asked.get("parts"):

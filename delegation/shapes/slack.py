@@ -10,6 +10,7 @@ from drivethru.protocol.questions import one_line
 from marketplace.lib import links, visible
 
 _SECTION_CHARACTERS = 3000
+_VERBS = {"question": "asks", "approval": "needs an approval", "claim": "asks to change an order"}
 
 
 def _escaped(text: str) -> str:
@@ -31,9 +32,7 @@ def _price(about: Mapping[str, Any]) -> str:
 
 def message(question: QuestionJSON) -> dict[str, Any]:
     link = f"<{links.absolute('/inbox/')}{question['id']}/|Answer on Drive-Thru>"
-    heading = (
-        f"{question['asked_by']} {'needs an approval' if question['kind'] == 'approval' else 'asks'}{_price(question)}"
-    )
+    heading = f"{question['asked_by']} {_VERBS[question['kind']]}{_price(question)}"
     heading = f"[Test] {heading}" if question.get("test") else heading
     items = [
         "\n".join([each["text"], *(f"• {one_line(o['label'])}{_price(o)}" for o in each["options"])])

@@ -30,10 +30,6 @@ Escalate it, with a note, only if you cannot decide."""
 
 _UPDATES_SHOWN = 50
 _HABITUAL = ("wait", "sessionId", "target", "test")
-_EARLIER_ORDER = (
-    "This is your earlier, identical order, whose outcome had not reached you. No new order was placed. "
-    "To place a second one as well, wait until this one has ended and ask again, or give a new idempotency_key."
-)
 
 
 @dataclass(frozen=True)
@@ -60,9 +56,9 @@ class Followed:
     call_id: UUID
     seconds: float
     started: Call | None = None
-    """Its row, if this use has just started it."""
-    is_repeat: bool = False
-    """The caller asked again for an order whose outcome it had not heard, and this is that order."""
+    """Its row, if this use has it at hand."""
+    notice: str = ""
+    """What the model must know beside the call, such as that it is an earlier order and no new one."""
 
 
 @dataclass(frozen=True)
@@ -121,16 +117,16 @@ def tool(
     return Tool(name, " ".join((run.__doc__ or "").split()), schema, checked, effect)
 
 
-def call_result(call: CallJSON, *, is_repeat: bool = False) -> dict[str, Any]:
-    return ({"notice": _EARLIER_ORDER} if is_repeat else {}) | {**call, "sessionId": call["conversation_id"]}
+def call_result(call: CallJSON, notice: str = "") -> dict[str, Any]:
+    return ({"notice": notice} if notice else {}) | {**call, "sessionId": call["conversation_id"]}
 
 
-def with_updates(result: dict[str, Any]) -> dict[str, Any]:
+def with_updates(reader: Principal, result: dict[str, Any]) -> dict[str, Any]:
     """A call's result with its newest updates, oldest first. It reads the database if the call has any."""
     if "latest_status" not in result:
         return result
     newest = OrderUpdate.objects.filter(call=result["id"]).order_by("-id")[:_UPDATES_SHOWN]
-    return result | {"updates": [update_json(each) for each in newest][::-1]}
+    return result | {"updates": [update_json(each.seen_by(reader.organization.pk)) for each in newest][::-1]}
 
 
 def as_text(result: dict[str, Any]) -> str:

@@ -7,26 +7,33 @@ from pydantic import BaseModel, Field
 from delegation import access, policy
 from delegation.actions import preferences
 from delegation.backends.base import GRACE_SECONDS
-from delegation.engine import answering, calls
+from delegation.engine import answering, calls, duplicate_orders
 from delegation.engine.calls import Arrival
 from delegation.engine.requests import (
+    MAX_PRICE_HELP,
     MAX_WAIT_SECONDS,
     AnswerRequest,
     CallRequest,
     EscalateRequest,
     File,
+    MaxPrice,
     Reference,
     Request,
     Words,
 )
 from delegation.models import Call, Status
-from delegation.shapes.offers import listing_json, target_json
+from delegation.shapes.offers import listings_json, target_json
 from delegation.tools.base import DEFAULT_WAIT, Followed, Use
 from drivethru import search
 from drivethru.protocol import results
-from marketplace.lib import validation
+from marketplace.lib import links, validation
 from marketplace.lib.errors import not_found
 from marketplace.lib.ids import parse_id
+
+_EARLIER_ORDER = (
+    "This is your earlier, identical order. No new order was placed. "
+    "To place a second one as well, give it a new reference, or a new idempotency_key."
+)
 
 
 class Nothing(BaseModel):
@@ -42,6 +49,7 @@ class _Starting(Request):
     sessionId: str | None = Field(default=None, description="From an earlier result, to go on in that conversation.")
     files: list[File] = Field(default_factory=list)
     reference: Reference | None = Field(default=None, description="Your organization's own number for this order.")
+    max_price: MaxPrice | None = Field(default=None, description=MAX_PRICE_HELP)
     test: bool = Field(default=False, description="A test goes to a sandbox, and places no real order.")
     expires_in: float | None = Field(default=None, gt=0, description="Seconds after which it fails if still unsent.")
     idempotency_key: str | None = Field(default=None, description="Repeating a key gives the first call again.")
@@ -98,7 +106,7 @@ class Preference(Request):
 def start(use: Use, given: _Starting, wait: float, **request: Any) -> Followed:
     request |= {"target": given.target, "conversation_id": given.sessionId or None}
     request |= {"files": given.files, "expires_in": given.expires_in, "reference": given.reference}
-    request["test"] = given.test or use.test
+    request |= {"test": given.test or use.test, "max_price": given.max_price}
     arrival = Arrival(
         use.channel,
         given.idempotency_key or None,
@@ -110,7 +118,8 @@ def start(use: Use, given: _Starting, wait: float, **request: Any) -> Followed:
         mcp_request=use.mcp_request,
     )
     call, is_new = calls.start(use.actor, validation.parse(CallRequest, request, "invalid_arguments"), arrival)
-    return Followed(call.pk, wait, call, is_repeat=not is_new and not given.idempotency_key)
+    is_repeat = not is_new and not given.idempotency_key
+    return Followed(call.pk, wait, call, notice=_EARLIER_ORDER if is_repeat else "")
 
 
 def _latest(use: Use, session: str, target: str | None, call_id: str | None = None) -> Call:
@@ -171,7 +180,20 @@ def escalate_question(use: Use, given: EscalateQuestion) -> Followed:
 
 def cancel(use: Use, given: Cancel) -> Followed:
     """Cancel a call that you made, and all that is open below it."""
-    return Followed(calls.cancel(use.actor, given.call_id).pk, GRACE_SECONDS)
+    call = calls.cancel(use.actor, given.call_id)
+    return Followed(call.pk, GRACE_SECONDS, call, notice=_too_late_to_cancel(call))
+
+
+def _too_late_to_cancel(call: Call) -> str:
+    is_placed = not call.is_open and call.effect != "read" and duplicate_orders.may_have_gone_through(call)
+    if not is_placed or (call.order and call.order.is_canceled):
+        return ""
+    request = '{"text": "why", "cancel": true}' if call.price else '{"text": "why"}'
+    return (
+        "It is too late to cancel: this call has ended, so nothing was changed. To ask the supplier to cancel the "
+        f"order, send {request} to POST /api/v1/calls/{call.pk}/updates, or have an owner or admin do it on the "
+        f"order's page ({links.absolute(call.get_absolute_url())})."
+    )
 
 
 def list_targets(use: Use, given: Nothing) -> dict[str, Any]:
@@ -186,7 +208,7 @@ def search_directory(use: Use, given: Search) -> dict[str, Any]:
     policy.check_discovery(use.actor)
     organization = use.actor.organization
     found = search.menus(search.search(search.directory(organization), given.query)[:10], organization)
-    return {"results": [listing_json(*each, results.outline) for each in found], "next": None}
+    return {"results": listings_json(use.actor, found, results.outline), "next": None}
 
 
 def record_preference(use: Use, given: Preference) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
 from drivethru.protocol import schemas
 from drivethru.protocol.names import aliases
+from marketplace.lib import validation
 
 _QUESTIONS = [
     tool("answer_question", fixed.AnswerQuestion, fixed.answer_question),
@@ -73,10 +74,13 @@ def typed(grant: Grant, taken: Collection[str]) -> list[Tool]:
 
 def _typed(grant: Grant, capability: Capability, alias: str) -> Tool:
     def run(use: Use, arguments: dict[str, Any]) -> Followed:
-        # The other tools take this flag. Passed on as an argument, it would make a live call.
-        is_test = arguments.get("test") is True and "test" not in schemas.properties(schema)
-        arguments = {key: value for key, value in arguments.items() if not (is_test and key == "test")}
-        given = fixed.CallTool(target=grant.target.address, name=capability.name, test=is_test)
+        # The other tools take these. Passed on as arguments, they would make a live call, or tell the seller the limit.
+        own = schemas.properties(schema)
+        options = {name: arguments[name] for name in ("test", "max_price") if name in arguments and name not in own}
+        options = {name: value for name, value in options.items() if name != "test" or value is True}
+        arguments = {name: value for name, value in arguments.items() if name not in options}
+        named = {"target": grant.target.address, "name": capability.name}
+        given = validation.parse(fixed.CallTool, named | options, "invalid_arguments")
         return fixed.start(use, given, DEFAULT_WAIT, capability=capability.name, arguments=arguments)
 
     schema = (grant.schema(capability) or {}) | {"type": "object"}

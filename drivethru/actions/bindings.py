@@ -1,4 +1,4 @@
-from collections.abc import Collection
+from dataclasses import replace
 
 from django.db import transaction
 
@@ -9,6 +9,8 @@ from drivethru import grants, signals
 from drivethru.actions import accounts, buyers, customers, listings
 from drivethru.models import Binding, Capability
 from marketplace.lib.errors import invalid
+
+MAX_TOLERANCE_PERCENT = 100
 
 
 def check(address: str, target: str) -> None:
@@ -25,36 +27,41 @@ def bind(
     capabilities: list[str] | None = None,
     confirm: list[str] | None = None,
     guidance: str | None = None,
-    accept_changes: Collection[str] = (),
+    tolerance_percent: float | None = None,
 ) -> Binding:
     """`capabilities` is the whole set of toggles, and whatever is None keeps its value.
 
-    A paused capability stays paused unless `accept_changes` names it. Where the publisher wants to
-    be asked, this asks, and the binding grants nothing until they agree.
+    Switching a capability on accepts its present terms. One that was on already keeps the terms that were accepted
+    then. Where the publisher wants to be asked, this asks, and the binding grants nothing until they agree.
     """
     actor.must_manage(agent.organization_id)
+    if tolerance_percent is not None and not 0 <= tolerance_percent <= MAX_TOLERANCE_PERCENT:
+        raise invalid(f"A tolerance is a percentage from 0 to {MAX_TOLERANCE_PERCENT}.", "tolerance_percent")
     menu = grants.visible_menu(address, actor.organization)
-    target, shown = menu.listing.agent, menu.shown
+    target = menu.listing.agent
     if listings.awaits_process(target):
-        shown |= {each.name: each for each in Capability.objects.filter(agent=target, published=True, gone=True)}
+        awaited = Capability.objects.filter(agent=target, published=True, gone=True)
+        menu = replace(menu, all=menu.all | {each.name: each for each in awaited})
     check(agent.address, target.address)
-    binding = Binding.objects.filter(agent=agent, target=target).first() or Binding(agent=agent, target=target)
-    is_new = binding.pk is None
-    known = [*shown, *binding.toggles.keys() - shown.keys()]
+    stored = Binding.objects.select_for_update().filter(agent=agent, target=target).first()
+    binding = stored or Binding(agent=agent, target=target, listing_terms=menu.listing_terms)
+    known = list(menu.shown | binding.toggles)
     names = listings.check_names(
         binding.toggles if capabilities is None else capabilities, known, target, "capabilities"
     )
-    kept = {name: terms for name, terms in binding.toggles.items() if name not in shown or name not in accept_changes}
-    toggles = {name: kept.get(name) or menu.terms(shown[name]) for name in names}
+    accepted = binding.toggles | menu.store_terms(name for name in names if name not in binding.toggles)
     if confirm is not None:
         confirm = listings.check_names(confirm, [*known, *binding.confirm], target, "confirm")
-    guidance = guidance and guidance.strip()
-    audit.change(
-        actor, "binding.set", f"{agent} to {target}", binding, toggles=toggles, confirm=confirm, guidance=guidance
-    )
-    if is_new:
+    values = {
+        "toggles": {name: accepted[name] for name in names},
+        "confirm": confirm,
+        "guidance": guidance and guidance.strip(),
+        "tolerance_percent": tolerance_percent,
+    }
+    audit.change(actor, "binding.set", f"{agent} to {target}", binding, **values)
+    if stored is None:
         customers.request_access(actor, address)
-    buyers.tell(target)
+    buyers.tell(target, binding)
     accounts.follow(target)
     signals.narrowed.send(None, target=target)
     return binding
@@ -64,7 +71,7 @@ def bind(
 def unbind(actor: Principal, binding: Binding) -> None:
     actor.must_manage(binding.agent.organization_id)
     audit.record(actor, "binding.removed", f"{binding.agent} to {binding.target}")
-    for kind in ("paused", "unavailable"):
+    for kind in buyers.NOTICE_KINDS:
         notices.clear(binding.agent, kind, binding.target)
     binding.delete()
     signals.unbound.send(None, agent=binding.agent, target=binding.target)

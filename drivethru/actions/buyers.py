@@ -3,52 +3,82 @@
 from accounts import notices
 from accounts.models import Agent, Notice
 from drivethru import grants, states
-from drivethru.models import Binding, Capability, Customer, Listing
+from drivethru.models import AcceptedTerms, Binding, Capability, Customer, Listing
+from drivethru.states import State
+
+NOTICE_KINDS = ("paused", "terms_changed", "unavailable")
+_MOST_SENTENCES = 10
 
 
-def tell(target: Agent) -> dict[str, list[str]]:
-    """Raises and clears their notices, and writes nothing where nothing changed. Returns what is paused for whom."""
-    bindings = list(Binding.objects.filter(target=target).select_related("agent", "target"))
-    if not bindings:
-        return {}
+def _states(target: Agent, only: Binding | None = None) -> list[State]:
+    """Where each binding to the target stands, or `only` that one, in a fixed number of queries."""
+    found = Binding.objects.filter(target=target).select_related("agent", "target").order_by("id")
+    if not (bindings := list(found.filter(pk=only.pk) if only else found)):
+        return []
     listing = Listing.objects.filter(pk=target.pk).select_related("agent__organization").first()
-    everything, awaited = grants.capabilities(target), _is_awaited(target)
-    customers = {each.organization_id: each for each in Customer.objects.filter(listing=target.pk)}
-    shown = Notice.objects.filter(
-        kind__in=["paused", "unavailable"], subject=target.address, agent__in=[b.agent_id for b in bindings]
-    )
-    told = {(each.agent_id, each.kind): each.text for each in shown}
-    paused: dict[str, list[str]] = {}
-    for binding in bindings:
-        agent, buyer = binding.agent, binding.agent.organization_id
-        is_own = buyer == target.organization_id
-        menu = grants.Menu(listing, customers.get(buyer), everything, is_own) if listing else None
-        state = states.of(binding, menu)
-        change = f"{target} changed {', '.join(state.paused)}. It is paused for {agent} until you accept that."
-        paused |= {agent.address: state.paused} if state.paused else {}
-        news = {
-            "paused": change if state.paused else "",
-            "unavailable": "" if awaited and state.missing else state.loss,
-        }
-        for kind, text in news.items():
-            if text and text != told.get((agent.pk, kind)):
-                notices.raise_notice(agent, kind, target, text, agent.get_absolute_url())
-            elif not text and (agent.pk, kind) in told:
+    everything, entries = grants.capabilities(target), Customer.objects.filter(listing=target.pk)
+    entries = entries.filter(organization=bindings[0].agent.organization_id) if only else entries
+    customers = {each.organization_id: each for each in entries}
+
+    def menu(buyer_id: int) -> grants.Menu | None:
+        is_own = buyer_id == target.organization_id
+        return grants.Menu(listing, customers.get(buyer_id), everything, is_own) if listing else None
+
+    return [states.of(each, menu(each.agent.organization_id)) for each in bindings]
+
+
+def yet_to_accept(target: Agent) -> list[State]:
+    """The bindings that have not accepted the target's present terms. Those whose calls are held up come first."""
+    waiting = [each for each in _states(target) if each.pending]
+    return sorted(waiting, key=lambda each: not (each.pending and each.pending.holds_up_calls))
+
+
+def tell(target: Agent, only: Binding | None = None) -> dict[str, list[str]]:
+    """Raises and clears the notices of every binding to the target, or of `only` that one.
+
+    It writes nothing where nothing changed. Returns the capabilities that are held up, by the buying agent's address.
+    """
+    if not (found := _states(target, only)):
+        return {}
+    awaited, agents = _is_awaited(target), [each.binding.agent_id for each in found]
+    shown = Notice.objects.filter(kind__in=NOTICE_KINDS, subject=target.address, agent__in=agents)
+    told = {(each.agent_id, each.kind): (each.text, each.path) for each in shown}
+    held_up: dict[str, list[str]] = {}
+    for state in found:
+        agent = state.binding.agent
+        if state.pending and (names := [*state.pending.paused, *state.pending.need_person]):
+            held_up[agent.address] = names
+        news = _notice_of_changes(state)
+        if state.loss and not (awaited and state.missing):
+            news["unavailable"] = state.loss, agent.get_absolute_url()
+        for kind in NOTICE_KINDS:
+            if kind in news and news[kind] != told.get((agent.pk, kind)):
+                notices.raise_notice(agent, kind, target, *news[kind])
+            elif kind not in news and (agent.pk, kind) in told:
                 notices.clear(agent, kind, target)
-    return paused
+    return held_up
 
 
-def tell_of_lost_fields(target: Agent, names: list[str], fields: list[str]) -> None:
-    """Nothing is paused, since only the buyer knows whether it reads them."""
-    for binding in Binding.objects.filter(target=target).select_related("agent"):
-        menu = grants.menu(target, binding.agent.organization_id)
-        for name in (each for each in names if each in binding.toggles and menu and menu.is_admitted):
-            text = (
-                f"The result of {name} at {target} no longer has {', '.join(fields)}. Check what {binding.agent} reads."
-            )
-            notices.raise_notice(
-                binding.agent, "result_changed", f"{target} {name} {fields[0]}", text, target.get_absolute_url()
-            )
+def _notice_of_changes(state: State) -> dict[str, tuple[str, str]]:
+    """The notice's kind, with its text and its link. The link names the version, so each new change is told anew."""
+    pending, binding = state.pending, state.binding
+    if not pending:
+        return {}
+    consequences = pending.consequences()[:_MOST_SENTENCES] or ["Its calls go on, with the words that you accepted."]
+    opening = f"{binding.target} changed {', '.join(pending.subjects[:20])} for {binding.agent}."
+    path = f"{binding.changes_path}&version={pending.version[:8]}"
+    text = " ".join([opening, *consequences, "Read the change, and accept it if you agree."])
+    return {"paused" if pending.holds_up_calls else "terms_changed": (text, path)}
+
+
+def forget_unused_terms(target: Agent) -> None:
+    """Deletes the earlier versions of the target's terms that no binding refers to any more."""
+    offered = Capability.objects.filter(agent=target).values("terms_digest")
+    earlier = AcceptedTerms.objects.filter(target=target).exclude(digest__in=offered)
+    if unused := set(earlier.values_list("digest", flat=True)):
+        for toggles in Binding.objects.filter(target=target).values_list("toggles", flat=True):
+            unused -= set(toggles.values())
+        earlier.filter(digest__in=unused).delete()
 
 
 def _is_awaited(target: Agent) -> bool:

@@ -11,7 +11,7 @@ from accounts.names import clean_email
 from accounts.principals import Principal
 from drivethru import grants, signals
 from drivethru.actions import buyers, listings, safeguards
-from drivethru.models import Capability, Customer, CustomerInvitation, Listing, Mode, Standing
+from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Listing, Mode, Standing
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.lib.validation import suggestion
 
@@ -115,6 +115,8 @@ def set_customer(
 
 def _tell_of_mode(actor: Principal, agent: Agent, organization: Organization, mode: str) -> None:
     audit.record(actor, "customer.mode_set", f"{agent} {organization}", to=mode)
+    if Binding.objects.filter(target=agent, agent__organization=organization).exists():
+        return  # The mode is one of a binding's terms, so `buyers.tell` says what it means for each.
     if (menu := grants.menu(agent, organization.pk)) and menu.is_admitted:
         now = (
             "tests, which place no real order"

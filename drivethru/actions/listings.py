@@ -131,6 +131,7 @@ def update_agent(actor: Principal, agent: Agent, **values: Any) -> None:
     """Changes an agent, whose name and description are searchable in its listing."""
     agents.update_agent(actor, agent, **values)
     reindex(agent)
+    buyers.tell(agent)
     if values.get("instructions") is not None:
         signals.set_up.send(None, actor=actor, agent=agent)
 
@@ -141,17 +142,19 @@ def rename_publisher(actor: Principal, *, name: str | None) -> None:
     if organizations.rename_organization(actor, name=name):
         for listing in Listing.objects.filter(agent__organization=actor.organization):
             reindex(listing.agent)
+            buyers.tell(listing.agent)
 
 
 def offer_changed(agent: Agent) -> dict[str, list[str]]:
     """Call after any change to what a listing shows. It renews safeguards and search, and tells buyers.
 
-    Returns what is paused for which of their agents.
+    Returns the capabilities that are held up, by the buying agent's address.
     """
     safeguards.renew(agent)
     accounts.follow(agent)
     reindex(agent)
     signals.narrowed.send(None, target=agent)
+    buyers.forget_unused_terms(agent)
     return buyers.tell(agent)
 
 

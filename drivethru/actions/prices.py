@@ -2,24 +2,29 @@
 
 import re
 from decimal import Decimal
+from typing import Any
 
 from django.db import transaction
 
 from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
+from drivethru import quotes
 from drivethru.actions import listings
-from drivethru.models import Binding, Capability
-from drivethru.protocol import money
+from drivethru.models import Capability
+from drivethru.protocol import money, schemas
 from marketplace.lib.errors import invalid
+from marketplace.lib.validation import suggestion
 
 
-def check(price: dict[str, str]) -> None:
+def check(price: dict[str, Any]) -> None:
     """Refuses a price that lacks something. An empty one is no price."""
     if price and ("fixed" in price) == ("quote" in price):
         raise invalid("Give either a fixed amount, or the capability to quote it.", "fixed")
     if price and "currency" not in price:
         raise invalid("Give its currency, such as EUR.", "currency")
+    if "ignores" in price and "quote" not in price:
+        raise invalid("Only a quoted price can ignore arguments.", "ignores")
     path = price.get("amount", "")
     if "quote" in price and (not all(path.split(".")) or (path != "0" and re.fullmatch(r"[\d.,\s]+", path))):
         raise invalid(
@@ -28,8 +33,8 @@ def check(price: dict[str, str]) -> None:
 
 
 @transaction.atomic
-def set_price(actor: Principal, agent: Agent, name: str, price: dict[str, str]) -> None:
-    """It takes the manifest's keys. Each buyer who has the capability on is told of a change."""
+def set_price(actor: Principal, agent: Agent, name: str, price: dict[str, Any]) -> None:
+    """It takes the manifest's keys. A price is one of the terms that each bound buyer has accepted."""
     actor.must_manage(agent.organization_id)
     capability = Capability.objects.get(agent=agent, name=listings.own_names(agent, [name], "")[0])
     check(price := {key: value for key, value in price.items() if value})
@@ -37,34 +42,32 @@ def set_price(actor: Principal, agent: Agent, name: str, price: dict[str, str]) 
         price["fixed"] = money.written(Decimal(price["fixed"]), price["currency"])
     if price == capability.price:
         return
-    if "quote" in price:
-        _check_quote(capability, price["quote"])
-    before = capability.price_in_words
     capability.overrides = {
         key: value for key, value in (capability.overrides | {"price": price}).items() if value != {}
     }
+    if "quote" in price:
+        _check_quote(capability, price["quote"])
     capability.save(update_fields=["overrides"])
     audit.record(actor, "capability.priced", f"{agent} {capability}", price=price)
     notices.clear(agent, "quote_failed", capability.name)
-    outside = Binding.objects.filter(target=agent).exclude(agent__organization=agent.organization_id)
-    for binding in (
-        outside.select_related("agent") if capability.published and before != capability.price_in_words else ()
-    ):
-        if capability.name in binding.toggles:
-            change = f"Before: {before or 'no price'}. Now: {capability.price_in_words or 'no price'}."
-            text = f"{agent} changed the price of {capability}. {change}"
-            notices.raise_notice(
-                binding.agent, "price_changed", f"{agent} {capability}", text, agent.get_absolute_url()
-            )
+    listings.offer_changed(agent)
 
 
 def _check_quote(capability: Capability, name: str) -> None:
-    """A quote is sent before any approval, so it must be unable to change anything."""
+    """A quote is sent before any approval, so it must be unable to change anything. It must also see the quantities."""
     quoting = Capability.objects.get(
         agent=capability.agent, name=listings.own_names(capability.agent, [name], "quote")[0]
     )
     if quoting.is_chat or quoting == capability:
         raise invalid("A quote comes from another capability, which takes the order's arguments.", "quote")
-    if quoting.source_effect and quoting.effect != "read":
+    if not quoting.source_effect:
+        return  # Its process has yet to say what it does and takes.
+    if quoting.effect != "read":
         advice = " If its agent keeps to the named skill, say so with enforces_grants." * (quoting.own_effect == "read")
         raise invalid(f"A quote is asked for before any approval, so {name} must only read.{advice}", "quote")
+    known = list(schemas.properties(capability.input_schema))
+    for stray in (each for each in capability.price.get("ignores", ()) if known and each not in known):
+        raise invalid(f"{capability} has no argument '{stray}'.{suggestion(stray, known)}", "ignores")
+    if fault := quotes.fault(capability, quoting):
+        advice = "Give the quote that argument too or, if the price does not depend on it, list it under ignores."
+        raise invalid(f"{fault}, so it could quote the wrong price for {capability}. {advice}", "ignores")

@@ -8,7 +8,7 @@ from django.db import transaction
 from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
-from drivethru import effects, signals
+from drivethru import effects, quotes, signals, terms
 from drivethru.kinds.offers import Offer
 from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Listing, Standing, Upstream
 from drivethru.pins import Pins
@@ -37,7 +37,7 @@ def reserved(agent: Agent) -> Pins:
 
 
 def renew(agent: Agent) -> None:
-    """Works out each capability's least effect and approval, notes its pins, and says what needs a look."""
+    """Works out each capability's least effect and approval, its pins and its digest, and says what needs a look."""
     rows = list(Capability.objects.filter(agent=agent))
     sources = {each.pk: each.source for each in Upstream.objects.filter(agent=agent)}
     pins, by_id = reserved(agent), {each.pk: each for each in rows}
@@ -45,25 +45,27 @@ def renew(agent: Agent) -> None:
         if row.broad_id:
             _follow_broad(row, by_id[row.broad_id])
     least = {pk: _strictest([each for each in rows if each.upstream_id == pk]) for pk in sources}
+    hidden = Listing.objects.filter(pk=agent.pk).values_list("pinned", flat=True).first() or []
+    quoted = [row for row in rows if "quote" in row.price]
+    quoted_by: dict[str, list[str]] = {}
+    for row in quoted:
+        quoted_by.setdefault(row.price["quote"], []).append(row.name)
     for row in rows:
         source = sources[row.upstream_id]
         effect, approval = least[source.id] if source.kind.may_do_anything(source, row.source_name) else ("", "")
         pinned = sorted(pins.reserved & {*row.pinned, *row.argument_names}) if pins.reserved else []
         _set(row, least_effect=effect, least_approval=approval, pinned=pinned, needs_account=bool(source.account))
+        _set(row, terms_digest=terms.digest_of(row, hidden), quotes_for=quoted_by.get(row.name, []))
     present = [row for row in rows if not row.gone]
     closed = [row.name for row in present if pins.trouble(row) and (row.published or pins.lost(row))]
     weaker = [row.name for row in present if row.offered_effect and "effect" not in row.overrides]
     _tell(agent, "closed", closed, "{} of {} is closed to outsiders, because a pinned argument cannot be filled in.")
     words = "{} of {} fails for a customer whose reference or pin is more than letters, digits and single -, _ or ."
     _tell(agent, "unfit", _unfit(agent, [row for row in present if row.template], pins), words)
-    reads = {row.name for row in present if row.effect == "read"}
-    unquoted = [row.name for row in present if "quote" in row.price and row.price["quote"] not in reads]
-    _tell(
-        agent,
-        "unquoted",
-        unquoted,
-        "Orders of {} at {} fail, because what quotes them is gone or no longer only reads.",
-    )
+    by_name = {row.name: row for row in present}
+    faults = ((row, quotes.fault(row, by_name.get(row.price["quote"]))) for row in quoted if not row.gone)
+    unquoted = [f"{row} ({fault})" for row, fault in faults if fault]
+    _tell(agent, "unquoted", unquoted, "At {1}, orders fail because they cannot be quoted: {0}.")
     _tell(agent, "weaker", weaker, "The source of {1} now gives {0} a weaker effect. It keeps its own until you agree.")
 
 

@@ -12,11 +12,11 @@ from django.utils import timezone
 from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
-from drivethru import grants, signals
-from drivethru.actions import accounts, buyers, listings, safeguards
+from drivethru import signals
+from drivethru.actions import accounts, changes, listings, safeguards
 from drivethru.kinds.base import Source
 from drivethru.kinds.offers import CHAT, MAX_CAPABILITIES, Found, Offer
-from drivethru.models import Binding, Capability, SourceFile, Upstream
+from drivethru.models import Capability, SourceFile, Upstream
 from drivethru.protocol import results
 from drivethru.protocol.names import alias, aliases, default_prefix
 from marketplace.lib.errors import invalid
@@ -24,7 +24,7 @@ from marketplace.lib.errors import invalid
 
 @dataclass
 class News:
-    """What a sync found, by the capabilities' names, and the buyers' agents for which that paused something."""
+    """What a sync found, by the capabilities' names, and the buyers' agents whose calls that holds up."""
 
     new: list[str] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)
@@ -39,7 +39,7 @@ class News:
             "Changed": self.changed,
             "Gone": self.gone,
             "Bound buyers are told that results have lost": self.lost,
-            "Paused for": self.paused,
+            "Held up until they accept it": self.paused,
         }
         said = (
             f"{words}: {', '.join(names[:15])}{' and more' * (len(names) > 15)}."
@@ -156,6 +156,7 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> N
     names = _names_for(upstream, prefix, new, {each.name for each in everything})
     news, is_first, now = News(), not any(each.source_effect for each in mine.values()), timezone.now()
     is_awaited = bool(found.facts.get("registered") and listings.awaits_process(agent))
+    has_first_result_schema = any(each.output_text is None for each in mine.values())
     for offer in found.offers:
         row = mine.pop(offer.name, None) or Capability(
             agent=agent, upstream=upstream, source_name=offer.name, name=names[offer.name]
@@ -171,7 +172,8 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> N
     news.gone = [each.name for each in mine.values() if not each.gone]
     Capability.objects.filter(agent=agent, name__in=news.gone).update(gone=True, news="", news_at=now)
     if is_awaited:
-        _complete_early_bindings(agent)
+        safeguards.renew(agent)
+        changes.accept_first_registration(agent)
     if upstream.facts.get("endpoint") not in (None, found.facts.get("endpoint")):
         _keep_former(upstream)
     facts = found.facts | {"prefix": prefix, "notes": list(found.notes)}
@@ -181,7 +183,7 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> N
         record_outage(upstream, found.problem)
     else:
         record_recovery(upstream)
-    if is_as_before and not (news.new or news.changed or news.gone):
+    if is_as_before and not (news.new or news.changed or news.gone or has_first_result_schema):
         return news
     paused, touched = listings.offer_changed(agent), {*news.changed, *news.gone}
     touched |= set(upstream.capabilities.filter(broad__name__in=touched).values_list("name", flat=True))
@@ -197,10 +199,7 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> N
 def _change_result(row: Capability, text: str) -> list[str]:
     """Returns the fields that it loses. Its narrow ones follow, and an older import's first schema is no news."""
     lost = results.lost_fields(row.output_schema, json.loads(text or "{}"))
-    alike = Capability.objects.filter(Q(pk=row.pk) | Q(broad=row))
-    alike.update(output_text=text)
-    if lost:
-        buyers.tell_of_lost_fields(row.agent, list(alike.filter(published=True).values_list("name", flat=True)), lost)
+    Capability.objects.filter(Q(pk=row.pk) | Q(broad=row)).update(output_text=text)
     if row.output_text is None:
         row.output_text = text
     return lost
@@ -219,15 +218,6 @@ def record_recovery(upstream: Upstream) -> None:
     upstream.save(update_fields=["down_since", "last_error"])
     text = f"The {upstream.source.label} behind {upstream.agent} is working again."
     notices.recover(upstream.agent, "upstream_down", upstream.pk, text, upstream.agent.get_absolute_url())
-
-
-def _complete_early_bindings(agent: Agent) -> None:
-    """Bindings made before a process first connected knew no effects or schemas, so the first ones are no change."""
-    for binding in Binding.objects.filter(target=agent).select_related("agent"):
-        menu = grants.menu(agent, binding.agent.organization_id)
-        for name in binding.toggles.keys() & menu.shown.keys() if menu else ():
-            binding.toggles[name] = menu and menu.terms(menu.shown[name])
-        binding.save(update_fields=["toggles"])
 
 
 def _names_for(upstream: Upstream, prefix: str, new: list[str], taken: set[str]) -> dict[str, str]:

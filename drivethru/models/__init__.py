@@ -1,4 +1,4 @@
-from drivethru.models.buying import Account, Binding, Preference
+from drivethru.models.buying import AcceptedTerms, Account, Binding, Preference
 from drivethru.models.listings import (
     Access,
     Customer,

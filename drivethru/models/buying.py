@@ -15,15 +15,36 @@ class Binding(models.Model):
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
     target = models.ForeignKey(Agent, models.CASCADE, related_name="+")
     guidance = Text(blank=True)
-    # Each capability that is on, with the `effect` and `required` arguments that the buyer accepted.
+    # The name of each capability that is on, with the digest of the `AcceptedTerms` that the buyer accepted for it.
     toggles = JSONText(default=dict)
+    # The listing's `name`, `publisher`, `description` and `tags`, and the customer's `mode`, as they were accepted.
+    listing_terms = JSONText(default=dict)
     confirm = JSONText(default=list)
+    # The buyer agrees in advance to rises of up to this share of an order's first quote.
+    tolerance_percent = models.FloatField(default=0)
 
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["agent", "target"], name="one_binding"),
             models.CheckConstraint(condition=~Q(agent=F("target")), name="no_binding_to_itself"),
         ]
+
+    @property
+    def changes_path(self) -> str:
+        """The page that shows what the publisher has changed since this binding accepted its terms."""
+        return f"{self.target.get_absolute_url()}changes/?agent={self.agent.slug}"
+
+
+class AcceptedTerms(models.Model):
+    """One version of a capability's terms. All the bindings that accepted this version share the row."""
+
+    target = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    digest = models.CharField(max_length=64)
+    # The fields of a `drivethru.terms.Terms`.
+    terms = JSONText()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["target", "digest"], name="one_version_of_terms")]
 
 
 class Preference(models.Model):

@@ -119,11 +119,18 @@ class Capability(models.Model):
     least_approval = models.CharField(max_length=16, blank=True)
     # The pinned names that its arguments had when its publisher last looked.
     pinned = JSONText(default=list)
+    # A digest of the terms that a buyer accepts by switching it on. See `drivethru.terms`.
+    terms_digest = models.CharField(max_length=64, blank=True)
+    # The names of the capabilities for which this one gives the quote.
+    quotes_for = JSONText(default=list)
     published = models.BooleanField(default=False)
     gone = models.BooleanField(default=False)
     # `new` or `changed`, and when a sync found that.
     news = models.CharField(max_length=8, blank=True)
     news_at = models.DateTimeField(null=True)
+
+    accepted_effect = ""
+    """Not a column. On one buyer's copy of a changed capability, it is the effect that this buyer accepted."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["agent", "name"], name="one_capability_per_name")]
@@ -154,7 +161,7 @@ class Capability(models.Model):
     @property
     def effect(self) -> str:
         """The effect that really applies to a call."""
-        return effects.strongest(self.own_effect, self.least_effect)
+        return effects.strongest(self.own_effect, self.least_effect, self.accepted_effect)
 
     @property
     def approval(self) -> str:
@@ -184,15 +191,24 @@ class Capability(models.Model):
         return f"{self.operation['method']} {self.operation['path']}" if self.operation else None
 
     @property
-    def price(self) -> dict[str, str]:
-        """Empty, or a `currency` with a `fixed` amount, or with what to `quote` and the path of the `amount`."""
+    def price(self) -> dict[str, Any]:
+        """Empty, or a `currency` with a `fixed` amount, or with what to `quote` and the path of the `amount`.
+
+        A quoted price may list under `ignores` the order's arguments that its quote does not need.
+        """
         return dict(self.overrides.get("price") or {})
 
     @property
+    def public_price(self) -> dict[str, Any]:
+        """The price as a buyer sees it, which does not say where a quote comes from."""
+        price = self.price
+        if "fixed" in price:
+            return {"currency": price["currency"], "fixed": price["fixed"]}
+        return {"currency": price["currency"], "quote": True} if price else {}
+
+    @property
     def price_in_words(self) -> str:
-        if "fixed" in (price := self.price):
-            return f"{money.in_words(price['fixed'], price['currency'])} a call"
-        return f"Quoted in {price['currency']} for each order" if price else ""
+        return money.price_in_words(self.price)
 
     @property
     def described(self) -> str:

@@ -48,6 +48,8 @@ class Card:
     """It runs a message at most once, however often that id is sent."""
     takes_tests: bool = False
     """It sends a call that is marked as a test to no live system."""
+    takes_max_price: bool = False
+    """It fails a call whose price is above its `max_price`, and keeps that limit from the seller."""
     raw: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
@@ -155,6 +157,7 @@ def read_card(content: bytes, url: str) -> Card:
         extensions=tuple(extensions),
         deduplicates=ours.get("deduplicates") is True,
         takes_tests=ours.get("tests") is True,
+        takes_max_price=ours.get("maxPrice") is True,
         input_modes=_texts(either(card, "defaultInputModes", "default_input_modes"))
         + tuple(mode for each in _list(card.get("skills")) for mode in _texts(_map(each).get("inputModes"))),
         raw=raw,

@@ -29,7 +29,7 @@ def card(
     extras = {each.id: {"effect": each.effect, "inputSchema": each.input_schema} for each in skills}
     for each in (each for each in skills if each.output_schema):
         extras[each.id]["outputSchema"] = each.output_schema
-    extension["params"] = {"deduplicates": bool(platform), "tests": bool(platform), "skills": extras}
+    extension["params"] = dict.fromkeys(("deduplicates", "tests", "maxPrice"), bool(platform)) | {"skills": extras}
     written: dict[str, Any] = {
         "name": name,
         "description": description or name,

@@ -54,6 +54,13 @@ def in_words(value: Decimal | str, code: str) -> str:
     return f"{Decimal(written(value, code)):,f} {code}"
 
 
+def price_in_words(price: dict[str, Any]) -> str:
+    """A capability's price, which is fixed or quoted. It is empty if there is none."""
+    if "fixed" in price:
+        return f"{in_words(price['fixed'], price['currency'])} a call"
+    return f"Quoted in {price['currency']} for each order" if price else ""
+
+
 class Price(BaseModel):
     """An amount as decimal text, and its ISO 4217 currency."""
 
@@ -74,3 +81,33 @@ class Price(BaseModel):
 
     def __str__(self) -> str:
         return in_words(self.amount, self.currency)
+
+
+def is_dearer(new: Price, old: Price | None) -> bool:
+    """Amounts in two currencies cannot be compared, so any amount but 0 in another currency counts as dearer."""
+    if old is None or new.currency != old.currency:
+        return Decimal(new.amount) > 0
+    return Decimal(new.amount) > Decimal(old.amount)
+
+
+class OtherCurrency(ValueError):
+    """A result has an amount, but states another currency for it than its price has."""
+
+
+def price_at(data: Any, path: str, code: str) -> Price:
+    """The amount at a dotted path in a result's data. Raises `ValueError`, which says why there is none.
+
+    If a `currency` stands beside the amount, or else beside something that holds it, that must be the expected one.
+    """
+    stated = None
+    for step in [path] if isinstance(data, dict) and path in data else path.split("."):
+        if isinstance(data, dict):
+            stated = next((each for name, each in data.items() if name.lower() == "currency" and each), stated)
+            data = data.get(step)
+        else:
+            data = data[int(step)] if isinstance(data, list) and step.isdecimal() and int(step) < len(data) else None
+    if data is None:
+        raise ValueError(f"Its data has no amount at '{path}'")
+    if stated and str(stated).strip().upper() != code:
+        raise OtherCurrency(f"Its amount is in '{str(stated)[:20]}', and its price is set in {code}")
+    return Price.of(amount(data), code)

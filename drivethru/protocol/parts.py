@@ -15,6 +15,7 @@ ESCALATE = "drivethru/escalate"
 ERROR = "drivethru/error"
 REFERENCE = "drivethru/reference"
 TEST = "drivethru/test"
+MAX_PRICE = "drivethru/max_price"
 
 
 def whole_numbers(value: Any) -> Any:

@@ -33,19 +33,8 @@ def _parts(root: Schema, node: Any, seen: frozenset[int] = frozenset()) -> Itera
             yield from _parts(root, each, seen | {id(node)})
 
 
-def _reachable(root: Schema, start: Any) -> Iterator[Schema]:
-    """Every schema under this one, also through references."""
-    waiting, seen = [start], set()
-    while waiting:
-        for node in schemas.subschemas(waiting.pop()):
-            if id(node) not in seen:
-                seen.add(id(node))
-                yield node
-                waiting += [schemas.resolve(root, node)] if "$ref" in node and schemas.resolve(root, node) else []
-
-
 def _holds(root: Schema, node: Any, names: Collection[str]) -> bool:
-    return any(name in names for each in _reachable(root, node) for name in schemas.properties(each))
+    return any(name in names for each in schemas.reachable(root, node) for name in schemas.properties(each))
 
 
 def can_fill(root: Schema | None, names: Collection[str]) -> bool:

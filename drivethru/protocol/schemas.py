@@ -94,6 +94,17 @@ def subschemas(node: Any) -> Iterator[Schema]:
                     yield from subschemas(each)
 
 
+def reachable(root: Schema, start: Any) -> Iterator[Schema]:
+    """Every schema under this one, also through references."""
+    waiting, seen = [start], set()
+    while waiting:
+        for node in subschemas(waiting.pop()):
+            if id(node) not in seen:
+                seen.add(id(node))
+                yield node
+                waiting += [resolve(root, node)] if "$ref" in node and resolve(root, node) else []
+
+
 def types(root: Schema, schema: Any) -> set[str]:
     schema = resolve(root, schema)
     stated = [each.get("type") for each in (schema, *(resolve(root, choice) for choice in choices(schema)))]

@@ -113,9 +113,11 @@ class CallContext:
             await self._api("PUT", path, {"value": value})
             self.preferences[key] = value
 
-    async def post_update(self, text: str, *, status: str | None = None, data: Any = None) -> None:
+    async def post_update(
+        self, text: str, *, status: str | None = None, data: Any = None, files: Iterable[File] = ()
+    ) -> None:
         """Tells the buyer something about this order while it is open. Afterwards, use `Orders`."""
-        body = {"text": text, "status": status, "data": data}
+        body = {"text": text, "status": status, "data": data, "files": [each._part()["file"] for each in files]}
         await self._api("POST", f"/calls/{self.call_id}/updates", body, {"Idempotency-Key": str(uuid4())})
 
     async def delegate(
@@ -128,9 +130,10 @@ class CallContext:
         files: Iterable[File] = (),
         session_id: str | None = None,
         reference: str | None = None,
+        max_price: Price | None = None,
     ) -> Reply:
         """Calls another agent and waits for its reply, through any approvals and questions."""
-        more = {"conversation_id": session_id, "reference": reference, "wait": 30}
+        more = {"conversation_id": session_id, "reference": reference, "max_price": max_price, "wait": 30}
         return await self._follow(await self._start(target, message, capability, arguments, files, more))
 
     async def start_task(
@@ -143,9 +146,10 @@ class CallContext:
         files: Iterable[File] = (),
         session_id: str | None = None,
         reference: str | None = None,
+        max_price: Price | None = None,
     ) -> Task:
         """Calls another agent and returns at once."""
-        more = {"conversation_id": session_id, "reference": reference, "wait": 0}
+        more = {"conversation_id": session_id, "reference": reference, "max_price": max_price, "wait": 0}
         call = await self._start(target, message, capability, arguments, files, more)
         return Task(call["id"], call["conversation_id"], self._run.beside(self._follow(call)))
 
@@ -154,8 +158,11 @@ class CallContext:
     ) -> Any:
         body = {"target": target, "message": message, "capability": capability, "arguments": arguments}
         body |= {"files": [file._part()["file"] for file in files], **more}
+        body["max_price"] = more["max_price"] and more["max_price"].model_dump()
+        # An order number tells a repeat by itself, also one from a later run, and a new key would override that.
+        once = None if more["reference"] else {"Idempotency-Key": str(uuid4())}
         try:
-            return await self._api("POST", "/calls", body, {"Idempotency-Key": str(uuid4())})
+            return await self._api("POST", "/calls", body, once)
         except Refused as refusal:
             is_private = self.outsider and refusal.code != "account_required"  # Only the outsider can mend that one.
             raise PrivateRefusal(refusal.message, code=refusal.code) if is_private else refusal from None

@@ -1,5 +1,6 @@
-"""What a supplier says about an order after its call."""
+"""What a supplier or a buyer says about an order after its call."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
@@ -8,10 +9,11 @@ from uuid import uuid4
 import httpx
 
 from drivethru.sdk._site import request
+from drivethru.sdk.replies import File
 
 
 class Orders:
-    """Takes the serving agent's key, or that of one of its organization's owners and admins."""
+    """Takes the key of the serving or the calling agent, or that of an owner or admin on either side."""
 
     def __init__(self, site_url: str, key: str) -> None:
         self._api_url, self._key = f"{site_url.strip().rstrip('/')}/api/v1", key.strip()
@@ -23,14 +25,33 @@ class Orders:
         *,
         status: str | None = None,
         data: Any = None,
+        files: Iterable[File] = (),
         charged: Decimal | str | None = None,
+        cancel: bool = False,
+        invoice: str | None = None,
     ) -> dict[str, Any]:
-        """Returns the update. `status` is your own word, such as shipped, and `charged` corrects the amount."""
-        body = {"text": text, "status": status, "data": data, "charged": None if charged is None else str(charged)}
+        """Returns the update. `status` is your own word, such as shipped, and `charged` is the order's new total.
+
+        A seller's higher total, and a buyer's lower total or `cancel`, wait for the other side. The update then has
+        `claimed: true`.
+        """
+        body = {"text": text, "status": status, "data": data, "files": [each._part()["file"] for each in files]}
+        body |= {"charged": None if charged is None else str(charged), "cancel": cancel, "invoice": invoice}
         return await self._post(call_id, "updates", body)
 
+    async def updates(self, call_id: str) -> list[dict[str, Any]]:
+        """Both sides' updates, oldest first."""
+        found: list[dict[str, Any]] = []
+        path, query = f"/calls/{quote(call_id, safe='')}/updates", "limit=100"
+        async with httpx.AsyncClient() as http:
+            while query:
+                page = await request(http, self._api_url, self._key, "GET", f"{path}?{query}", None, None)
+                found += page["results"]
+                query = (page["next"] or "").partition("?")[2]
+        return found
+
     async def settle(self, call_id: str, *, placed: bool, note: str | None = None) -> dict[str, Any]:
-        """Says, once, whether an order whose outcome is unknown was placed. Returns the settlement."""
+        """The seller says, once, whether an order whose outcome is unknown was placed. Returns the settlement."""
         return dict((await self._post(call_id, "settle", {"placed": placed, "note": note}))["settlement"])
 
     async def _post(self, call_id: str, action: str, body: dict[str, Any]) -> dict[str, Any]:

@@ -18,9 +18,11 @@ from drivethru.protocol.errors import (
     Unreachable,
 )
 from drivethru.protocol.jsontext import whole_characters
+from drivethru.protocol.money import Price
 from drivethru.protocol.parts import (
     ERROR,
     ESCALATE,
+    MAX_PRICE,
     QUESTIONS,
     REFERENCE,
     TEST,
@@ -91,12 +93,13 @@ class RemoteAgent:
         wait: float | None = None,
         test: bool = False,
         reference: str | None = None,
+        max_price: Price | None = None,
     ) -> Reply:
         """Waits until the call ends or asks a question. After `wait` seconds, the reply is `running` instead.
 
         Through Drive-Thru, `message_id` is an idempotency key.
         """
-        outgoing = self._outgoing([{"text": message}], "", files, message_id, test, reference)
+        outgoing = self._outgoing([{"text": message}], "", files, message_id, test, reference, max_price)
         return await self._within(wait, TaskView(context_id=session_id or ""), outgoing)
 
     async def invoke_capability(
@@ -111,9 +114,10 @@ class RemoteAgent:
         wait: float | None = None,
         test: bool = False,
         reference: str | None = None,
+        max_price: Price | None = None,
     ) -> Reply:
         parts: list[Part] = [*([{"text": message}] if message else []), {"data": arguments or {}}]
-        outgoing = self._outgoing(parts, name, files, message_id, test, reference)
+        outgoing = self._outgoing(parts, name, files, message_id, test, reference, max_price)
         return await self._within(wait, TaskView(context_id=session_id or ""), outgoing)
 
     def send_stream(
@@ -125,17 +129,29 @@ class RemoteAgent:
         message_id: str | None = None,
         test: bool = False,
         reference: str | None = None,
+        max_price: Price | None = None,
     ) -> AsyncIterator[StreamEvent]:
-        outgoing = self._outgoing([{"text": message}], "", files, message_id, test, reference)
+        outgoing = self._outgoing([{"text": message}], "", files, message_id, test, reference, max_price)
         return self._exchange(TaskView(context_id=session_id or ""), outgoing)
 
     def _outgoing(
-        self, parts: list[Part], skill: str, files: Iterable[File], id: str | None, test: bool, reference: str | None
+        self,
+        parts: list[Part],
+        skill: str,
+        files: Iterable[File],
+        id: str | None,
+        test: bool,
+        reference: str | None,
+        max_price: Price | None,
     ) -> Outgoing:
         if test and not self.card.takes_tests:
             words = f"{self.card.name} would take a test for a live call, so nothing was sent."
             raise Refused(words, code="no_sandbox")
-        metadata = {key: value for key, value in ((TEST, bool(test)), (REFERENCE, reference)) if value}
+        if max_price and not self.card.takes_max_price:
+            words = f"{self.card.name} would not hold the call to a max_price, so nothing was sent."
+            raise Refused(words, code="invalid_request")
+        given = {TEST: bool(test), REFERENCE: reference, MAX_PRICE: max_price and max_price.model_dump()}
+        metadata = {key: value for key, value in given.items() if value}
         return Outgoing(id or str(uuid4()), [*parts, *(file._part() for file in files)], skill, metadata)
 
     async def _within(self, seconds: float | None, task: TaskView, outgoing: Outgoing) -> Reply:

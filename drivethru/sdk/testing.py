@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
@@ -13,6 +13,7 @@ from drivethru.protocol import parts as spelling
 from drivethru.protocol import violations
 from drivethru.protocol.cards import Card, read_card
 from drivethru.protocol.errors import Refused
+from drivethru.protocol.money import Price
 from drivethru.protocol.parts import Part
 from drivethru.protocol.peer import Peer
 from drivethru.protocol.questions import Answers, Item, Option, QuestionSpec, check_answers, question_in_words
@@ -39,6 +40,8 @@ class FakeCall:
     test: bool
     answers: list[Answers | None] = field(default_factory=list)
     """One for each question. None stands for a declined one."""
+    max_price: Price | None = None
+    """The limit that came with it. The fake has no prices, so only a script can fail a call as `price_too_high`."""
 
 
 class Script:
@@ -93,6 +96,12 @@ class _Task:
     def question_id(self) -> str:
         return f"{self.call.id}:{len(self.call.answers)}"
 
+    @property
+    def may_have_gone_through(self) -> bool:
+        state, parts = self.ending
+        is_unknown = (spelling.tagged(parts, spelling.ERROR) or {}).get("code") == "outcome_unknown"
+        return bool(self.steps) or state == "completed" or is_unknown
+
     def as_a2a(self) -> dict[str, Any]:
         state, parts = ("working", []) if self.steps else self.ending
         if self.steps and isinstance(asked := self.steps[0], QuestionSpec):
@@ -138,7 +147,9 @@ class FakeSupplier:
             return {}
 
         http = httpx.AsyncClient(transport=httpx.MockTransport(self._respond))
-        return RemoteAgent(self.card, Peer(http, _URL, "JSONRPC", "1.0", False, headers), retries=0)
+        return RemoteAgent(
+            replace(self.card, takes_max_price=True), Peer(http, _URL, "JSONRPC", "1.0", False, headers), retries=0
+        )
 
     def release(self) -> None:
         """Every call that is held goes on."""
@@ -189,8 +200,13 @@ class FakeSupplier:
             if self._sent[key][0] != request:
                 raise Refused("That key was used for a different request. Use a new key.", code="idempotency_conflict")
             return self._sent[key][1]
+        for earlier, task in self._sent.values() if reference and name in self._skills else ():
+            is_same = (earlier, task.call.test) == (request, test) and self._skills[name].effect != "read"
+            if is_same and task.may_have_gone_through:
+                return task
         files = [File._of(each) for each in spelling.files_of(parts)]
         call = FakeCall(str(uuid4()), name, spelling.data_of(parts), spelling.text_of(parts), files, reference, test)
+        call.max_price = Price(**metadata[spelling.MAX_PRICE]) if spelling.MAX_PRICE in metadata else None
         context = message.get("contextId") or str(uuid4())
         self._check(call, context)
         script = self._scripts[name].pop(0)

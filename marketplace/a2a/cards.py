@@ -1,6 +1,7 @@
 """Each agent's card: what is published, or what one caller was granted."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from starlette.datastructures import Headers
@@ -19,18 +20,19 @@ from marketplace.lib.http import Exchange
 
 def _card(
     agent: Agent,
+    words: dict[str, Any],
     offered: Iterable[Capability],
     schema: Callable[[Capability], Any],
-    tags: list[str],
     headers: Headers,
 ) -> dict[str, Any]:
+    """`words` are the `name`, `publisher`, `description` and `tags` to show."""
     base = links.base(headers.get("host", ""))
     skills = [
         Skill(
             c.name,
             c.title or c.name,
             c.described if c.price else c.description,
-            tuple(tags),
+            tuple(words["tags"]),
             tuple(c.examples),
             schema(c),
             c.effect,
@@ -39,19 +41,18 @@ def _card(
         for c in offered
     ]
     return cardwriter.card(
-        agent.name,
-        agent.description,
+        words["name"],
+        words["description"],
         f"{base}{agent.get_absolute_url()}a2a",
         skills,
         version="1.0" if headers.get("a2a-version", "").startswith("1") else "",
         bearer=True,
-        platform={"organization": agent.organization.name, "url": base + agent.get_absolute_url()},
+        platform={"organization": words["publisher"], "url": base + agent.get_absolute_url()},
     )
 
 
 def _granted(grant: policy.Grant, headers: Headers) -> dict[str, Any]:
-    tags = grant.menu.listing.tags if grant.menu else []
-    return _card(grant.target, grant.capabilities.values(), grant.schema, tags, headers)
+    return _card(grant.target, grant.listing_terms, grant.capabilities.values(), grant.schema, headers)
 
 
 def extended(session: Session, given: dict[str, Any]) -> Any:
@@ -61,13 +62,18 @@ def extended(session: Session, given: dict[str, Any]) -> Any:
 
 
 def _for(address: str, headers: Headers) -> dict[str, Any]:
+    """A public listing's card is the same for all, except that a bound agent reads the words that it accepted."""
     try:
         menu = grants.visible_menu(address, None)
     except Refusal:
         if "authorization" not in headers:
             raise policy.Unreachable from None
         return _granted(policy.grant(credentials.authenticate(headers["authorization"]), address), headers)
-    return _card(menu.listing.agent, menu.shown.values(), menu.schema, menu.listing.tags, headers)
+    if "authorization" in headers:
+        with suppress(Refusal):
+            if (grant := policy.grant(credentials.authenticate(headers["authorization"]), address)).binding:
+                return _granted(grant, headers)
+    return _card(menu.listing.agent, menu.listing_terms, menu.shown.values(), menu.schema, headers)
 
 
 async def serve_extended(exchange: Exchange, address: str) -> None:

@@ -6,7 +6,8 @@ from uuid import UUID
 
 from django.db import transaction
 
-from delegation.engine import answering, calls, refusals
+from delegation import access
+from delegation.engine import answering, calls, duplicate_orders, refusals
 from delegation.engine.calls import Arrival
 from delegation.engine.requests import AnswerRequest, CallRequest, EscalateRequest
 from delegation.models import Call, Hop, Question
@@ -14,6 +15,7 @@ from delegation.shapes import a2a
 from drivethru.protocol.parts import (
     ANSWER,
     ESCALATE,
+    MAX_PRICE,
     REFERENCE,
     TEST,
     Part,
@@ -66,6 +68,7 @@ def _start(session: Session, sent: params.Send, parts: list[Part], new_id: UUID,
         "files": files_of(parts),
         "reference": (sent.metadata or {}).get(REFERENCE),
         "test": (sent.message.metadata or {}).get(TEST) or (sent.metadata or {}).get(TEST),
+        "max_price": (sent.metadata or {}).get(MAX_PRICE) or (sent.message.metadata or {}).get(MAX_PRICE),
         "expires_in": (sent.metadata or {}).get("drivethru/expires_in"),
     }
     arrival = Arrival(
@@ -76,8 +79,12 @@ def _start(session: Session, sent: params.Send, parts: list[Part], new_id: UUID,
         is_task=not waits,
         call_id=new_id,
         granted=session.grant,
+        has_chosen_key=False,
     )
-    return calls.start(session.actor, validation.parse(CallRequest, request), arrival)[0]
+    call, _ = calls.start(session.actor, validation.parse(CallRequest, request), arrival)
+    if not access.made(session.actor, call):  # A colleague's order is none of this caller's tasks.
+        raise duplicate_orders.already_placed()
+    return call
 
 
 def _reply(session: Session, call: Call, message: params.Message, parts: list[Part]) -> Call:

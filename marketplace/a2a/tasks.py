@@ -10,7 +10,7 @@ from delegation import access
 from delegation.engine import calls
 from delegation.models import Status
 from delegation.shapes import a2a
-from delegation.shapes.calls import calls_json, showing_questions
+from delegation.shapes.calls import calls_json
 from marketplace.a2a import params
 from marketplace.a2a.session import Session
 from marketplace.lib import validation
@@ -28,7 +28,9 @@ def get(session: Session, given: dict[str, Any]) -> Any:
 def list_all(session: Session, given: dict[str, Any]) -> Any:
     asked, version = validation.parse(params.List, given), session.version
     found = access.own_calls(session.actor).filter(target=session.grant.target)
-    newest = showing_questions().filter(via=OuterRef("pk")).order_by("-question").values("question__created_at")[:1]
+    newest = (
+        access.hops_shown_on_calls().filter(via=OuterRef("pk")).order_by("-question").values("question__created_at")[:1]
+    )
     asked_at = Case(When(status=Status.INPUT_REQUIRED, then=Subquery(newest)))
     found = found.annotate(changed_at=Coalesce("finished_at", asked_at, "created_at"))  # As `a2a.status` shows it.
     if asked.context_id:

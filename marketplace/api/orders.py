@@ -35,7 +35,7 @@ class Updates(View):
 
     @documented("post_order_update", UpdateJSON, body=UpdateRequest, status=(201, 200), headers=("Idempotency-Key",))
     def post(self, request: Request, id: str) -> object:
-        """For the serving side. `charged` corrects the amount."""
+        """For either side. A seller's higher `charged`, and a buyer's lower `charged` or `cancel`, become a claim."""
         key = request.headers.get("idempotency-key")
         update, is_new = orders.post_update(self.actor, id, self.body(UpdateRequest), key)
         return Response(update_json(update), 201 if is_new else 200)

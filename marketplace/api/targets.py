@@ -10,7 +10,7 @@ from accounts.principals import Principal
 from delegation import access, policy
 from delegation.actions.preferences import record_preference
 from delegation.engine import requests
-from delegation.shapes.offers import ListingJSON, TargetJSON, listing_json, target_json
+from delegation.shapes.offers import ListingJSON, TargetJSON, listings_json, target_json
 from drivethru import search
 from drivethru.actions import preferences
 from marketplace.api import pages
@@ -54,7 +54,7 @@ class Directory(View):
         among = search.directory(organization, given.get("tag", ""), given.get("domain", ""))
         found = search.search(among, given.get("q", ""))
         return pages.counted_off(
-            request.path, given, found, lambda rows: [listing_json(*each) for each in search.menus(rows, organization)]
+            request.path, given, found, lambda rows: listings_json(reader, search.menus(rows, organization))
         )
 
 

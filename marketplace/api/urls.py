@@ -72,6 +72,7 @@ _VIEWS = {
     f"{_AGENT}/webhook": setup.Webhook,
     f"{_AGENT}/connections/<str:colleague>": wiring.Connection,
     f"{_AGENT}/bindings/<str:publisher>/<str:target>": wiring.Binding,
+    f"{_AGENT}/bindings/<str:publisher>/<str:target>/changes": wiring.Changes,
     f"{_AGENT}/bindings/<str:publisher>/<str:target>/accept-change": wiring.AcceptChange,
     f"{_AGENT}/standing-answers": rules.StandingAnswers,
     f"{_AGENT}/standing-answers/<int:id>": rules.OneStandingAnswer,

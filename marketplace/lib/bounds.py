@@ -1,5 +1,7 @@
 """Bounds on the values inside a JSON object, such as `{"lines.*.quantity": {"max": 50}}`."""
 
+import json
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated, Any, Self, TypeGuard
@@ -67,9 +69,47 @@ def values_at(data: dict[str, Any], path: str) -> list[Any]:
     return found
 
 
-def hold(when: dict[str, dict[str, Any]], data: dict[str, Any]) -> bool:
+def leaves(data: dict[str, Any]) -> dict[str, list[Any]]:
+    """Each path that a bound could name, with the different values that stand there."""
+    names = [key for key in data if all(map(_is_name, key.split("."))) and values_at(data, key)]
+    return dict(leaf for key in names for leaf in _leaves(data, key))
+
+
+def _leaves(data: dict[str, Any], path: str) -> Iterator[tuple[str, list[Any]]]:
+    """Goes deeper only where every part of the value can be named, so that no part is left unbounded."""
+    values = values_at(data, path)
+    inner = []
+    if all(isinstance(each, dict) for each in values):
+        inner = list(dict.fromkeys(key for each in values for key in each))
+    if all(map(_is_name, inner)):
+        inner = ["*"] if all(isinstance(each, list) for each in values) else inner
+        if inner and all(values_at(data, f"{path}.{key}") for key in inner):
+            for key in inner:
+                yield from _leaves(data, f"{path}.{key}")
+            return
+    yield path, list({json.dumps(each): each for each in values}.values())
+
+
+def _is_name(key: str) -> bool:
+    return bool(key) and key == key.strip() and key.isprintable() and not set(key) & set("*[.")
+
+
+def exactly(values: list[Any]) -> dict[str, Any]:
+    """The bound that allows these values and no others."""
+    return {"one_of": values} if values[1:] else {"equals": values[0]}
+
+
+def hold(
+    when: dict[str, dict[str, Any]], data: dict[str, Any], read_number: Callable[[str], Decimal | None] | None = None
+) -> bool:
+    """With `read_number`, text that stands for a number can meet a `min` or a `max`."""
+
+    def read(value: Any, bound: dict[str, Any]) -> Any:
+        is_range = bound.keys() <= {"min", "max"}
+        return read_number(value) if read_number and is_range and isinstance(value, str) else value
+
     return all(
-        (values := values_at(data, path)) and all(_within(value, bound) for value in values)
+        (values := values_at(data, path)) and all(_within(read(value, bound), bound) for value in values)
         for path, bound in when.items()
     )
 

@@ -22,6 +22,7 @@ HTTP_STATUS = {
     "question_closed": 409,
     "idempotency_conflict": 409,
     "already_settled": 409,
+    "claim_conflict": 409,
     "no_sandbox": 409,
     "too_large": 413,
     "rate_limited": 429,

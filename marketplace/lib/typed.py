@@ -49,6 +49,10 @@ def number(typed: str, *, whole: bool = False) -> int | float:
     return int(value) if whole else value
 
 
+def percent(typed: str) -> int | float:
+    return number(typed.strip().removesuffix("%"))
+
+
 def amount(typed: str, *, decimals: int = 2) -> Decimal:
     """`decimals` are its currency's. Where those are three, 1.250 is read with its point as a decimal one."""
     text = typed.strip()

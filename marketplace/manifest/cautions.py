@@ -8,7 +8,7 @@ from delegation.automation import starters
 from delegation.hosted import setup
 from delegation.models import StandingAnswer, StandingApproval, Starter
 from delegation.rules import checking
-from drivethru import grants
+from drivethru import grants, quotes
 from drivethru.actions import listings, upstreams
 from drivethru.models import Binding, Listing
 from drivethru.pins import Pins
@@ -26,8 +26,9 @@ def about(agent: Agent) -> Iterator[str]:
             yield f"The call of {starter} would be refused. {refusal.detail}"
     for binding in Binding.objects.filter(agent=agent).select_related("target"):
         menu = grants.menu(binding.target, agent.organization_id)
-        if menu and menu.is_visible and (paused := ", ".join(menu.paused(binding))):
-            yield f"{paused} at {binding.target} changed, and stays paused for {agent}. --accept-changes resumes it."
+        if menu and menu.is_visible and (pending := menu.pending_changes(binding)):
+            opening = f"{binding.target} changed {', '.join(pending.subjects)} for {agent}."
+            yield " ".join([opening, *pending.consequences(), "--accept-changes accepts that."])
     for kind in (StandingAnswer, StandingApproval):
         for rule in kind.objects.filter(agent=agent).order_by("id"):
             if rule.asleep:
@@ -47,7 +48,7 @@ def _capabilities(agent: Agent) -> Iterator[str]:
         if each.offered_effect and "effect" not in each.overrides:
             yield f"The source of {agent} now calls {each} {each.offered_effect}. State that effect to accept it."
         quoting = next((one for one in found if one.name == each.price.get("quote")), None)
-        if "quote" in each.price and (quoting is None or quoting.effect != "read"):
-            yield f"{each} of {agent} cannot be quoted: {each.price['quote']} is gone, or no longer only reads."
+        if "quote" in each.price and (fault := quotes.fault(each, quoting)):
+            yield f"{each} of {agent} cannot be quoted: {fault}."
         if each.published and (trouble := pins.trouble(each)):
             yield f"{each} of {agent} is closed to outsiders. {trouble}"

@@ -34,6 +34,10 @@ def _filled(**values: Any) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value not in (None, "", [], {})}
 
 
+def _plain(number: float) -> int | float:
+    return int(number) if number % 1 == 0 else number
+
+
 def export(actor: Principal) -> dict[str, Any]:
     return {"organizations": [organization(actor)]}
 
@@ -144,7 +148,7 @@ def _agent(reader: Principal, agent: Agent, rows: dict[Any, list[Any]]) -> dict[
         sandbox=sandboxes.name_of(agent),
         contacts=sorted(each.user.email for each in agent.contacts.all()),
         operators=sorted(each.user.email for each in agent.operators.all()),
-        hold_seconds=int(agent.hold_seconds) if agent.hold_seconds % 1 == 0 else agent.hold_seconds,
+        hold_seconds=_plain(agent.hold_seconds),
         open_discovery=_DISCOVERY[agent.open_discovery],
         drive_thru=_listing(next(iter(rows[Listing]), None), capabilities, rows[Customer], is_whole),
         connections=[
@@ -155,7 +159,9 @@ def _agent(reader: Principal, agent: Agent, rows: dict[Any, list[Any]]) -> dict[
         ],
         bindings=[
             {"drive_thru": each.target.address, "capabilities": list(each.toggles)}
-            | _filled(confirm=each.confirm, guidance=each.guidance)
+            | _filled(
+                confirm=each.confirm, guidance=each.guidance, tolerance_percent=_plain(each.tolerance_percent) or None
+            )
             for each in bindings
         ],
         standing_answers=[rule(each) for each in rows[StandingAnswer]],

@@ -41,7 +41,7 @@ class Options:
     prune: bool = False
     dry_run: bool = False
     accept_changes: bool = False
-    """Resumes what is paused, and allows lifting a block or dropping a pin or a limit."""
+    """Accepts what suppliers have changed, and allows lifting a block or dropping a pin or a limit."""
     hidden: Collection[str] = ()
     """The values that came from the environment."""
     folder: Path | None = None

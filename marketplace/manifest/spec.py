@@ -22,12 +22,13 @@ from delegation.money.periods import PERS
 from delegation.rules import writing
 from delegation.rules.writing import Limit, clean_party
 from drivethru import effects, kinds
-from drivethru.actions import prices
+from drivethru.actions import bindings, prices
 from drivethru.kinds.base import Kind
 from drivethru.models import Access, Mode, Visibility
 from drivethru.protocol import money
+from marketplace.lib import typed
 from marketplace.lib.bounds import When
-from marketplace.lib.specs import Amount, Currency, Day, Scalar, Spec, Url, checked, early, one_of
+from marketplace.lib.specs import Amount, Currency, Day, Scalar, Spec, Url, as_typed, checked, early, one_of
 
 
 def _address(text: str) -> str:
@@ -41,6 +42,7 @@ Slug = Annotated[str, checked(names.clean_slug)]
 Email = Annotated[str, checked(names.clean_email)]
 Party = Annotated[str, checked(lambda text: clean_party(text, ""))]
 Name = Annotated[str, Field(max_length=names.MAX_NAME)]
+Percent = Annotated[float, as_typed(typed.percent), Field(ge=0, le=bindings.MAX_TOLERANCE_PERCENT)]
 Per = Annotated[str, one_of(PERS)]
 RoleName = Annotated[str, one_of(Role.values)]
 
@@ -52,6 +54,7 @@ class PriceSpec(Spec):
     quote: str | None = Field(default=None, description="A capability of the same agent that only reads.")
     amount: str | None = Field(default=None, description="A dotted path into a result's data.")
     currency: Currency | None = None
+    ignores: list[str] | None = Field(default=None, description="The order's numbers and lists that its quote lacks.")
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -147,6 +150,7 @@ class BindingSpec(Spec):
     drive_thru: Annotated[str, checked(_address)]
     capabilities: list[str] | None = None
     confirm: list[str] | None = None
+    tolerance_percent: Percent | None = Field(default=None, description="Rises up to this share of a quote are agreed.")
     guidance: str | None = None
 
 

@@ -18,6 +18,7 @@ from delegation.rules import writing
 from drivethru import grants
 from drivethru.actions import (
     bindings,
+    changes,
     customers,
     listings,
     narrowing,
@@ -187,11 +188,12 @@ class Writer:
                 f"{spec.drive_thru} is no longer available, so {agent} keeps its binding as it is."
             )
             return
-        accepted = list(menu.paused(stored)) if stored and menu and self.options.accept_changes else []
-        given = spec.given("capabilities", "confirm", "guidance")
-        bindings.bind(actor, agent, spec.drive_thru, **given, accept_changes=accepted)
-        if accepted:
-            self.result.warnings.append(f"{agent} accepts the change to {', '.join(accepted)} at {spec.drive_thru}.")
+        given = spec.given("capabilities", "confirm", "guidance", "tolerance_percent")
+        binding = bindings.bind(actor, agent, spec.drive_thru, **given)
+        if menu and self.options.accept_changes and (pending := menu.pending_changes(binding)):
+            changes.accept_changes(actor, binding, pending.digests)
+            text = f"{agent} accepts the change to {', '.join(pending.subjects)} at {spec.drive_thru}."
+            self.result.warnings.append(text)
 
     def wiring(self, actor: Principal, plan: Plan) -> None:
         spec, agent, at = plan.spec, plan.agent, plan.at

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from accounts.actions import clients
 from accounts.principals import Principal
 from delegation import credentials
-from delegation.engine import admission, receipts
+from delegation.engine import admission, duplicate_orders
 from delegation.policy import Grant
 from delegation.tools.base import Use
 from delegation.vigil import Vigil
@@ -65,7 +65,7 @@ async def serve(exchange: Exchange, address: str | None) -> None:
         request = jsonio.loads(body)
         match request:
             case {"method": "notifications/cancelled", "params": {"requestId": request_id}}:
-                await db.run(receipts.cancelled, receipts.request_name(actor, request_id))
+                await db.run(duplicate_orders.cancelled, duplicate_orders.request_name(actor, request_id))
     except Exception as error:
         refusal = as_refusal(error)
         headers = refusal.headers | ({"Allow": "POST"} if refusal.status == 405 else {})

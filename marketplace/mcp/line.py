@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from delegation.engine import receipts
+from delegation.engine import duplicate_orders
 from marketplace.lib import db
 from marketplace.lib.http import Exchange
 
@@ -36,4 +36,4 @@ class Line:
         await self.exchange.send(message)
         if self.outcome_of and is_heard:
             told, self.outcome_of = self.outcome_of, None
-            await asyncio.shield(db.run(receipts.heard, *told, now))
+            await asyncio.shield(db.run(duplicate_orders.heard, *told, now))

@@ -70,7 +70,7 @@ def _server(tools: Tools) -> Server[Any]:
         modes = elicitation.modes(context, tools.arrived.actor)
         return await tools.call(Asking(context.request_id, modes, report), params)
 
-    about = f"{grant.target.name} ({grant.target.address})" if grant else "Drive-Thru, where you call other agents"
+    about = f"{grant.name} ({grant.target.address})" if grant else "Drive-Thru, where you call other agents"
     server: Server[Any] = Server(
         grant.target.address if grant else "drivethru",
         version="1",

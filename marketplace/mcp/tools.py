@@ -3,13 +3,13 @@
 import re
 from collections.abc import Awaitable, Callable, Set
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import quote
 
 from mcp import types
 
 from delegation import access, topics
-from delegation.engine import receipts, refusals, waiting
+from delegation.engine import duplicate_orders, refusals, waiting
 from delegation.models import Question
 from delegation.shapes.calls import CallJSON, call_json
 from delegation.tools import lists
@@ -60,9 +60,15 @@ class Tools:
         grant, missing = self.arrived.granted, "discovery_disabled" if name == "search_directory" else "not_found"
         code = "capability_disabled" if grant else missing
         unlisted = Refusal(code, f"'{name[:100]}' is not among your tools here. Use one from the list.")
-        if grant:
-            await db.run(refusals.note, self.arrived.actor, grant.target.address, name, unlisted)
-        raise unlisted
+        if grant is None:
+            raise unlisted
+
+        def refuse() -> NoReturn:
+            with refusals.noted(self.arrived.actor, grant.target.address, name):
+                grant.check_not_paused(name)
+                raise unlisted
+
+        return await db.run(refuse)
 
     async def call(self, asking: Asking, params: types.CallToolRequestParams) -> _Reply:
         line, actor = self.line, self.arrived.actor
@@ -74,7 +80,7 @@ class Tools:
             use = replace(
                 self.arrived,
                 trace=traces.context(params.meta, line.exchange.headers),
-                mcp_request=receipts.request_name(actor, asking.request_id),
+                mcp_request=duplicate_orders.request_name(actor, asking.request_id),
                 test=(params.meta or {}).get(TEST),
             )
             async with self.vigil.kept():
@@ -137,7 +143,7 @@ async def _run(
             return result
         row = result.started or access.call(use.actor, result.call_id)
         is_own_order = row.effect == "irreversible" and access.made(use.actor, row)
-        is_unheard = is_own_order and (row.pk == use.call_id or receipts.awaited(row.pk, use.mcp_request))
+        is_unheard = is_own_order and (row.pk == use.call_id or duplicate_orders.awaited(row.pk, use.mcp_request))
         return result, call_json(use.actor, row), is_unheard
 
     with bus.listen(topics.call(use.call_id)) as hints:
@@ -155,14 +161,14 @@ async def _run(
         return elicitation.form(use.actor, call, call["questions"][0])
     if is_unheard and call["finished_at"]:
         line.outcome_of = followed.call_id, use.mcp_request
-    shown = call_result(call, is_repeat=followed.is_repeat)
+    shown = call_result(call, followed.notice)
     if resumed and resumed.notice:
         shown["notice"] = resumed.notice
     if approval := await approval_of(call):
         shown["approval_url"] = links.absolute(approval.get_absolute_url())
-    result = _result(
-        await db.run(with_updates, shown) if "latest_status" in call else shown, failed=call["status"] == "failed"
-    )
+    if "latest_status" in call:
+        shown = await db.run(with_updates, use.actor, shown)
+    result = _result(shown, failed=call["status"] == "failed")
     asked = [part for question in call["questions"] for part in question.get("parts", [])]
     files = files_of([*(call["result"]["parts"] if call["result"] else []), *asked])
     result.content += [_block(call, number, file) for number, file in enumerate(files)]

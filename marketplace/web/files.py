@@ -5,7 +5,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from django import forms
+from django.conf import settings
 from django.http import HttpResponse
+from django.template.defaultfilters import filesizeformat
 from django.utils.http import content_disposition_header
 
 from drivethru.protocol.parts import file_name, standard_base64
@@ -41,6 +44,29 @@ def attachments(files: list[dict[str, Any]], path: str) -> list[Attachment]:
         except Refusal:
             found.append(Attachment(name, "", None, file["url"]))
     return found
+
+
+class _ManyFiles(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class UploadsField(forms.Field):
+    """It cleans to files as a request has them, in base64."""
+
+    widget = _ManyFiles
+
+    def clean(self, value: Any) -> list[dict[str, str]]:
+        uploads, most = value or [], settings.MAX_REQUEST_BYTES * 3 // 4  # As much as fits in base64 over REST.
+        if sum(each.size for each in uploads) > most:
+            raise forms.ValidationError(f"Files can be {filesizeformat(most)} in all. Send smaller ones.")
+        return [
+            {
+                "name": each.name,
+                "media_type": each.content_type or "application/octet-stream",
+                "base64": base64.b64encode(each.read()).decode(),
+            }
+            for each in uploads
+        ]
 
 
 def download(files: list[dict[str, Any]], index: int) -> HttpResponse:

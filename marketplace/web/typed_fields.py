@@ -16,13 +16,13 @@ PER_CHOICES = [("day", "Day, in UTC"), ("month", "Month, in UTC")]
 class NumberField(forms.Field):
     """It is drawn as text, because a browser's own number control drops a comma: 12,50 becomes 1250."""
 
-    def __init__(self, *, whole: bool = False, least: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, *, whole: bool = False, least: int | None = None, unit: str = "", **kwargs: Any) -> None:
         widget = forms.TextInput({"inputmode": "numeric" if whole else "decimal", "autocomplete": "off"})
         super().__init__(widget=widget, **kwargs)
-        self.whole, self.least = whole, least
+        self.whole, self.least, self.unit = whole, least, unit
 
     def to_python(self, value: Any) -> int | float | None:
-        found = number(value, whole=self.whole) if (value or "").strip() else None
+        found = number(value.strip().removesuffix(self.unit), whole=self.whole) if (value or "").strip() else None
         if found is not None and self.least is not None and found < self.least:
             raise ValidationError(f"Give {self.least} or more.")
         return found

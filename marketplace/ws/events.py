@@ -30,7 +30,8 @@ from marketplace.ws.base import Socket
 Frame = dict[str, Any]
 
 _REMEMBERED = 500
-_UPDATE_FIELDS = ("text", "status", "data", "charged", "at")
+_NEWS_FIELDS = ("status", "waiting_on", "questions", "path", "holder", "price", "settlement", "claim", "order_canceled")
+_ORDER_COLUMNS = ("order__quoted", "order__charged", "order__settlement", "order__claim_status", "order__is_canceled")
 _ACTIONS: dict[str, tuple[Any, Any]] = {
     "question.answer": (answering.answer, AnswerRequest),
     "question.escalate": (answering.escalate, EscalateRequest),
@@ -88,9 +89,7 @@ class EventSocket(Socket):
         row = frame.get("call") or frame.get("question") or frame.get("update")
         if row is None:
             return True
-        state = str(
-            [row.get(key) for key in ("status", "waiting_on", "questions", "path", "holder", "price", "settlement")]
-        )
+        state = str([row.get(key) for key in _NEWS_FIELDS])
         known = self._told.pop(row["id"], None) == hash(state)
         self._told[row["id"]] = hash(state)
         if len(self._told) > _REMEMBERED:
@@ -110,7 +109,7 @@ class EventSocket(Socket):
         questions = access.questions(self.principal).filter(root_id=self._root_id).order_by("id")
         asked = [shapes.shape(self.principal, each) for each in shapes.loaded(questions)]
         updates = OrderUpdate.objects.filter(call__in=calls.filter(is_order=True).values("pk")).count()
-        return [*calls.values_list("pk", "status", "waiting_on", "price", "settlement"), *asked, updates]
+        return [*calls.values_list("pk", "status", "waiting_on", *_ORDER_COLUMNS), *asked, updates]
 
     def _snapshot(self) -> list[shapes.QuestionJSON]:
         self._present()
@@ -176,9 +175,12 @@ class EventSocket(Socket):
         return [{"type": "call.updated", "call": each} for each in calls_json(self.principal, calls)]
 
     def _update_frames(self, **which: Any) -> list[Frame]:
-        found = OrderUpdate.objects.filter(**which, call__caller_key=self.principal.key).select_related("call")
-        mine = found.only(*_UPDATE_FIELDS, "call__caller_key", "call__scope", "call__test").order_by("id")[:500]
-        return [update_frame(each) for each in mine if access.made(self.principal, each.call)]
+        found = access.updates_from_other_side(self.principal).filter(**which).select_related("call")
+        unread = ("call__message", "call__arguments", "call__files", "call__result")
+        return [
+            update_frame(each.seen_by(self.principal.organization.pk))
+            for each in found.defer(*unread).order_by("id")[:500]
+        ]
 
     async def handle(self, frame: Frame) -> None:
         if str(frame.get("type")) not in _ACTIONS:

@@ -147,11 +147,17 @@ def test_they_hear_likewise_of_a_webhook_and_of_a_budget(world, upstreams):
     budget = {"name": "all", "amount": "100", "currency": "EUR", "per": "month"}
     world.site.apply({"slug": world.buyer, "budgets": [budget], "webhook": {"url": upstreams.handler(receiver)}})
     world.change(world.desk, capabilities={"echo": {"price": {"fixed": "41", "currency": "EUR"}}})
+    letters(world, 1)
+    world.accept_changes()
     for _ in range(2):
         world.bot.call(world.desk, "echo")
-    told = ["A budget is nearly spent", "A supplier has changed a price", "A webhook is not working"]
+    told = [
+        "A budget is nearly spent",
+        "A webhook is not working",
+        "Calls are held up until you accept a supplier's change",
+    ]
     assert sorted(letters(world, 3)) == told
     statuses.append(204)
     world.site.apply({"slug": world.buyer, "budgets": [budget | {"amount": "1000"}]})
-    until(lambda: notices(world) == ["price_changed", "recovered", "recovered"], 40)
+    until(lambda: notices(world) == ["recovered", "recovered"], 40)
     assert len(letters(world, 5)) == 5

@@ -12,7 +12,7 @@ from accounts.principals import Principal
 from delegation import access, credentials, policy
 from delegation.actions import connections
 from delegation.backends.base import Asked, Done
-from delegation.engine import answering, calls, claims, outcomes, sweep
+from delegation.engine import answering, calls, leasing, outcomes, sweep
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest
 from delegation.models import Call, Question
@@ -49,7 +49,7 @@ def acme():
 def send(caller, target):
     call, _ = calls.start(caller, CallRequest(target=target, message="Hi"), calls.Arrival("rest"))
     with locked(call.root_id) as chain:
-        return claims.claim(chain, chain.call(call.pk))
+        return leasing.lease(chain, chain.call(call.pk))
 
 
 def ask(job):

@@ -91,7 +91,7 @@ def traded(world, upstreams):
         )
 
     world.site.apply({"slug": world.seller, "webhook": {"url": upstreams.handler(down)}})
-    world.change(world.desk, capabilities={"order": {"price": {"fixed": "7", "currency": "EUR"}}})
+    world.set_price("order", "7")
     host = {"connections": [{"agent": "desk"}], "drive_thru": {"capabilities": ["chat"]}}
     world.change(f"{world.seller}/host", model=ScriptedModel(upstreams, script).manifest(), **host)
     bindings = [

@@ -34,6 +34,7 @@ def test_an_order_within_the_budget_is_quoted_and_goes_unasked(world, upstreams,
     world.change(
         priced.address, drive_thru={"customers": [{"organization": world.buyer, "arguments": {"account": "C-7"}}]}
     )
+    world.accept_changes(priced.address)
     call = priced.order(390.1, then="nothing", reference=" PO-1 ")
     assert (call["price"], call["reference"]) == ({"currency": "EUR", "quoted": "390.10", "charged": "390.10"}, "PO-1")
     [(total, account, quoting)], [(ordering, _)] = priced.quoted, priced.orders
@@ -162,7 +163,8 @@ def test_what_no_budget_can_count_needs_the_gate(world, priced):
     world.buying.answer(approval(world.buying), "approve", remember={"when": {}})
     assert world.bot.ended(call)["status"] == world.bot.call(priced.address, "free")["status"] == "completed"
     world.change(priced.address, capabilities={"look": {"price": {"fixed": 120, "currency": "jpy"}}})
-    assert "Now: 120 JPY a call" in priced.notices()["price_changed"]
+    assert "from none to 120 JPY a call" in priced.notices()["paused"]
+    world.accept_changes(priced.address)
     call = world.bot.call(priced.address, "look", wait=0)
     assert "is in JPY" in approval(world.buying)["reason"]
     priced.budget("yen", amount="1000", currency="JPY", per="day", agents=["purchasing"])
@@ -180,7 +182,9 @@ def test_a_dearer_option_passes_the_budget_before_its_answer_goes_down(world, pr
         world.bot.answer(call["questions"][0], "dearer")
         return call
 
-    assert world.bot.ended(choose("450 EUR"))["price"] == {"currency": "EUR", "quoted": "450.00", "charged": "450.00"}
+    call = choose("450 EUR")
+    world.buying.answer(approval(world.buying), "approve")
+    assert world.bot.ended(call)["price"] == {"currency": "EUR", "quoted": "450.00", "charged": "450.00"}
     for offer in ("540 EUR", "1 USD"):
         call = choose(offer)
         question = approval(world.buying)
@@ -207,9 +211,10 @@ async def test_updates_reach_the_socket_the_webhook_and_check(world, upstreams, 
         posted.append(await request.json())
         return Response()
 
-    world.change(world.purchasing, webhook={"url": upstreams.handler(receive) + "/"})
+    tolerant = [{"drive_thru": priced.address, "tolerance_percent": 25}]
+    world.change(world.purchasing, accept=True, webhook={"url": upstreams.handler(receive) + "/"}, bindings=tolerant)
     call, desk = priced.order("100", final="110"), world.as_(priced.address)
-    assert (priced.spent(), "is charged 110.00 EUR" in priced.notices()["price_rose"]) == ("110.00", True)
+    assert (priced.spent(), "to 110.00 EUR" in priced.notices()["price_rose"]) == ("110.00", True)
     route, body = (
         f"/calls/{call['id']}/updates",
         {"text": "On its way.", "status": "shipped", "data": {"box": 1}, "charged": "120.5"},
@@ -286,7 +291,7 @@ def test_both_sides_get_the_same_statement_and_a_reference_stays_text(world, pri
     references = ["=1+1", "00123", 'PO "7", é\nx', "4711", None]
     for reference in references:
         priced.order("0.10", reference=reference)
-    row = {"currency": "EUR", "calls": 5, "total": "0.50"}
+    row = {"currency": "EUR", "calls": 5, "total": "0.50", "claims": 0}
     assert priced.statement(world.buyer).json()["results"] == [
         {"direction": "bought", "counterparty": world.seller, **row}
     ]

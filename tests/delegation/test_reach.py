@@ -76,7 +76,7 @@ def test_a_capability_that_grew_pauses_until_the_change_is_accepted(world):
     ran = world.site.run(
         "apply", world.site.manifest(world.organization(world.buyer, {"slug": "purchasing", **binding}))
     )
-    assert ("stays paused" in ran.err, refusal(world.bot, world.desk)) == (True, "capability_disabled")
+    assert ("echo is paused, because" in ran.err, refusal(world.bot, world.desk)) == (True, "capability_disabled")
     world.change(world.purchasing, accept=True, **binding)
     assert world.bot.call(world.desk, "echo")["status"] == "completed"
     assert world.buying.all(f"/organizations/{world.buyer}/notices") == []

@@ -216,7 +216,8 @@ class Safeguards(RuleBasedStateMachine):
     def accept_what_is_paused(self, slug):
         binding = Binding.objects.get(agent__address=f"{slug}/bot")
         with suppress(Refusal):
-            bindings.bind(self.owners[slug], binding.agent, "seller/desk", accept_changes=list(binding.toggles))
+            menu = grants.visible_menu("seller/desk", binding.agent.organization)
+            changes.accept_changes(self.owners[slug], binding, menu.pending_changes(binding).digests)
         self.check("accepting", lambda who, what, any_account: who == slug and not any_account)
 
 

@@ -212,7 +212,8 @@ def test_rules_that_disagree_are_named_and_left_as_they_are(world):
 def test_a_saved_answer_holds_for_its_wording_with_other_numbers_and_facts(world):
     world.change(world.purchasing, hold_seconds=0)
     world.buying.answer(asked(world, "Substitute 40 vests?", item="vests"), "partial", remember=True)
-    assert asked(world, "Substitute 1,200 hard hats?", item="hard hats") is None
+    assert asked(world, "Substitute 12 hard hats?", item="hard hats") is None
+    assert asked(world, "Substitute 1,200 hard hats?", item="hard hats") is not None
     assert asked(world, "May we cancel all your orders?", item="vests") is not None
 
 

@@ -25,7 +25,7 @@ from accounts.principals import Principal
 from delegation import access, credentials
 from delegation.actions import connections, preferences
 from delegation.backends.base import Asked, Canceled, Done, Failed
-from delegation.engine import answering, calls, claims, outcomes, sweep
+from delegation.engine import answering, calls, leasing, outcomes, sweep
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest, EscalateRequest
 from delegation.models import OPEN, Call, Question
@@ -97,7 +97,7 @@ class Engine(RuleBasedStateMachine):
         ):
             with locked(root) as chain:
                 call = chain.call(id)
-                if call.due_at and (job := claims.claim(chain, call)):
+                if call.due_at and (job := leasing.lease(chain, call)):
                     self.jobs.append(job)
                     self.sent[id] += job.must_confirm and not job.remote.get("task_id")
 

@@ -68,15 +68,20 @@ def test_false_undoes_no_test_key_customer_or_chain(world, sandbox):
     world.change(world.purchasing, sandbox="self")
     assert world.buying.call(world.purchasing, "echo", {"relay": relay}, test=True)["status"] == "completed"
     set_mode(world, "test")
+    assert world.bot.refused("POST", "/calls", order(world, test=False)) == "capability_disabled"
+    assert "live calls are refused" in notices(world, world.buyer)
+    world.accept_changes()
     assert world.bot.call(world.desk, "order", ONE, test=False)["test"]
-    assert ("are tests" in notices(world, world.buyer), world.bot.all("/targets")[0]["mode"]) == (True, "test")
+    assert world.bot.all("/targets")[0]["mode"] == "test"
     assert (len(sandbox.orders), world.shop.orders) == (3, [])
 
     pruned = world.organization(world.seller, world.agent("desk", drive_thru={"customers": []}), {"slug": "desk-test"})
     assert "so its orders are real" in world.site.run("apply", world.site.manifest(pruned), "--prune").err
     set_mode(world, "live")
+    assert (world.bot.call(world.desk, "order", ONE)["test"], world.shop.orders) == (True, [])
+    assert "calls stay tests" in notices(world, world.buyer)
+    world.accept_changes()
     assert (world.bot.call(world.desk, "order", ONE)["test"], world.shop.orders) == (False, [ONE])
-    assert "your orders are real" in notices(world, world.buyer)
 
 
 def test_tests_and_live_calls_share_no_key_or_conversation(world, sandbox):
@@ -137,6 +142,7 @@ def test_a_sandbox_that_cannot_serve_never_falls_back(world, upstreams):
 def test_a_test_has_the_same_pins_and_gates_and_saves_no_rule(world, sandbox):
     customer = {"organization": world.buyer, "mode": "test", "arguments": {"quantity": 5}}
     world.change(world.desk, drive_thru={"customers": [customer]}, capabilities={"echo": {"approval": "outsiders"}})
+    world.accept_changes()
     world.bot.call(world.desk, "order")
     call, question = world.bot.call(world.desk, "echo", wait=0), world.selling.question()
     remembered = {"answers": {"decision": {"selected": ["approve"]}}, "remember": {"when": {}}}

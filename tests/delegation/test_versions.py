@@ -94,7 +94,7 @@ def test_a_connected_agent_is_replaced_under_steady_orders(world, tmp_path):
 
     try:
         old = start("old")
-        world.buying.ok("POST", f"/organizations/{world.buyer}/agents/purchasing/bindings/{world.desk}/accept-change")
+        world.accept_changes()
         slow = place(world, 1)
         with steady_orders(world) as ended:
             start("new")
@@ -157,6 +157,7 @@ def desk_that_returns(upstreams, *fields, needs_site=False):
 async def test_a_result_is_described_everywhere_and_a_change_names_whom_it_hits(world, upstreams):
     rule = {"capability": "order", "caller": world.buyer}
     world.change(world.desk, a2a=desk_that_returns(upstreams, "number", "arrives_in"), standing_approvals=[rule])
+    world.accept_changes()
     order = next(each for each in world.bot.all("/targets")[0]["capabilities"] if each["name"] == "order")
     assert list(order["output_schema"]["properties"]) == ["number", "arrives_in"]
     assert "<code>arrives_in</code>" in page(world, world.buyer, f"/agents/{world.desk}/")

@@ -118,7 +118,7 @@ def test_like_questions_are_answered_together_and_then_offered_as_a_rule(world):
     [suggested] = world.buying.ok("GET", attention)["suggestions"]
     assert (suggested["agent"], suggested["standing_answer"]["when"]) == (
         "purchasing",
-        {"sku": {"equals": "V"}, "short_by": {"min": 10, "max": 30}},
+        {"sku": {"equals": "V"}, "short_by": {"min": 10, "max": 30}, "$number1": {"max": 40}},
     )
     pages.post(
         re.search(r'action="(/inbox/suggestions/\w+/)"', pages.get("/inbox/suggestions/").text)[1],
@@ -136,7 +136,7 @@ def test_like_questions_are_answered_together_and_then_offered_as_a_rule(world):
 
 
 def test_approvals_are_listed_with_their_total_and_only_those_ticked_are_given(world):
-    world.change(world.desk, capabilities={"order": {"price": {"fixed": "12.50", "currency": "EUR"}}})
+    world.set_price("order", "12.50")
     for quantity in (1, 2, 3):
         world.bot.call(world.desk, "order", {"quantity": quantity}, wait=0)
     ids, pages = (
@@ -153,7 +153,7 @@ def test_approvals_are_listed_with_their_total_and_only_those_ticked_are_given(w
 def test_approvals_that_pass_a_budget_only_together_need_a_second_press(world):
     budget = {"name": "all", "amount": "30", "per_call": "10", "currency": "EUR", "per": "month"}
     world.site.apply({"slug": world.buyer, "budgets": [budget]})
-    world.change(world.desk, capabilities={"echo": {"price": {"fixed": "12.50", "currency": "EUR"}}})
+    world.set_price("echo", "12.50")
     calls = [world.bot.call(world.desk, "echo", wait=0) for _ in range(3)]
     ids, pages = (
         [each["id"] for each in world.buying.all("/questions")],

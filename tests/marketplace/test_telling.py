@@ -66,7 +66,7 @@ def test_a_capability_that_is_switched_off_is_told_apart_from_a_pause_and_the_no
     world.change(world.desk, drive_thru={"capabilities": ALL})
     assert notices(world, world.buyer) == {}
     world.change(world.desk, capabilities={"echo": {"effect": "irreversible"}})
-    assert "changed echo. It is paused" in told(world, world.buyer, "paused")
+    assert "echo is paused, because its effect went from read to irreversible" in told(world, world.buyer, "paused")
 
 
 def test_a_sync_names_what_changed_and_whom_it_pauses_even_for_a_nested_field(world, upstreams):

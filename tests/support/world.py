@@ -48,6 +48,21 @@ class World:
         organization, slug = address.split("/")
         self.site.apply(self.organization(organization, {"slug": slug, **keys}), accept=accept)
 
+    def changes(self, target=None):
+        """What the purchasing agent has yet to accept from the target, which is the desk unless another is given."""
+        return self.buying.ok("GET", f"{self._binding(target)}/changes")
+
+    def accept_changes(self, target=None):
+        self.buying.ok("POST", f"{self._binding(target)}/accept-change")
+
+    def _binding(self, target):
+        return f"/organizations/{self.buyer}/agents/purchasing/bindings/{target or self.desk}"
+
+    def set_price(self, capability, amount, currency="EUR", target=None):
+        """The seller gives the capability a fixed price, and the buyer accepts that."""
+        self.change(target or self.desk, capabilities={capability: {"price": {"fixed": amount, "currency": currency}}})
+        self.accept_changes(target)
+
     def as_(self, principal):
         if principal not in self._clients:
             self._clients[principal] = self.site.client(principal)

@@ -116,8 +116,8 @@ PERMISSIONS = [
     ("POST", f"{DESK}bind/summary/?agent=bot", 200, 403, 404, IN),
     ("GET", f"{DESK}unbind/?agent=bot", 200, 403, 404, IN),
     ("POST", f"{DESK}unbind/?agent=bot", 302, 403, 404, IN),
-    ("GET", f"{DESK}accept-change/", 405, 405, 405, 405),
-    ("POST", f"{DESK}accept-change/", 302, 403, 404, IN),
+    ("GET", f"{DESK}changes/?agent=bot", 200, 200, 404, IN),
+    ("POST", f"{DESK}changes/?agent=bot", 302, 403, 404, IN),
     ("GET", "/preferences/", 200, 200, 200, IN),
     ("GET", f"{DESK}about-us/", 200, 200, 200, IN),
     ("GET", "/agents/northwind/private/about-us/", 404, 404, 404, IN),
@@ -301,19 +301,22 @@ def test_a_stale_form_neither_overwrites_an_edit_nor_accepts_unseen_terms(market
 
 
 def test_only_the_change_that_was_seen_is_accepted(market):
-    def accept(shown):
-        data = {"agent": "bot", "capability": shown["name"], "seen": shown["seen"]}
-        return market.owner.post(f"{DESK}accept-change/", data, follow=True).text
+    page = f"{DESK}changes/?agent=bot"
+
+    def accept(seen, client=market.owner, **only):
+        return client.post(page, {"seen": seen, **only}, follow=True).text
 
     change(market.desk, "quote", source_effect="write")
     change(market.desk, "order", source_effect="irreversible")
     assert submit(market.owner, EDIT, capabilities=["quote", "order"], guidance="New words.").status_code == 302
-    quote, order = market.owner.get(EDIT).context["changes"]
+    seen = market.owner.get(page).context["seen"]
+    assert "The change is accepted" not in accept(seen, market.member)
     change(market.desk, "quote", input_schema=schema("sku", "card"))
-    assert "changed again" in accept(quote)
-    assert "The change is accepted" in accept(order)
+    assert "changed again" in accept(seen)
+    assert list(paused(market)) == ["quote", "order"]
+    assert "The change is accepted" in accept(seen, only="order")
     assert list(paused(market)) == ["quote"] and Notice.objects.exists()
-    accept(*market.owner.get(DESK).context["changes"])
+    accept(market.owner.get(page).context["seen"])
     assert not paused(market) and not Notice.objects.exists()
 
 

@@ -83,7 +83,8 @@ def go_live(request: HttpRequest, actor: Principal, agent: Agent, customer: str)
         customers.set_customer(actor, agent, buyer, standing=entry.standing, mode=Mode.LIVE)
         return pages.done(request, agent, _TAB, f"{buyer.name} is live.")
     stops = [
-        "Its new calls reach your live system, and its orders are real. It is told at once.",
+        "Its new calls can reach your live system, where its orders are real. It is told at once.",
+        "An agent of theirs that was bound in test mode goes on testing until they accept the change.",
         "Its open test calls end as tests, and its test keys go on making tests.",
     ]
     return pages.confirm(request, agent, _TAB, title=f"Go live with {buyer.name}?", stops=stops, submit="Go live")

@@ -17,7 +17,7 @@ from marketplace.web.paging import page_of
 
 MANY_TARGETS = 10
 # These are read off current rows instead, so that they still show once their notice is dismissed.
-_STATES = ("paused", "unavailable", "upstream_down", "access_requested")
+_STATES = ("paused", "terms_changed", "unavailable", "upstream_down", "access_requested")
 
 
 def _bound(agent: Agent) -> list[states.State]:

@@ -1,5 +1,6 @@
 """Setting a capability's price."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -43,10 +44,17 @@ class PriceForm(EditForm):
         help_text="Its place in the reply's data, such as total. The order's own reply is read there too.",
         widget=forms.TextInput({"autocapitalize": "none", "spellcheck": "false"}),
     )
+    ignores = forms.CharField(
+        label="Arguments that do not affect the price (optional)",
+        required=False,
+        help_text="The quote must take every number and list that the order takes, apart from those named here. "
+        "Put commas between them.",
+        widget=forms.TextInput({"autocapitalize": "none", "spellcheck": "false"}),
+    )
     currency = CurrencyField(required=False)
 
     def __init__(self, data: QueryDict | None, agent: Agent, capability: Capability) -> None:
-        price = capability.price
+        price = capability.price | {"ignores": ", ".join(capability.price.get("ignores", ()))}
         super().__init__(data, initial=price | {"way": next((each for each in _WAYS if each in price), "none")})
         offered = grants.capabilities(agent).values()
         reads = [each.name for each in offered if each.own_effect == "read" and not each.is_chat and each != capability]
@@ -62,18 +70,20 @@ class PriceForm(EditForm):
                 self.errors.pop(name, None)
             elif not given.get(name) and name not in self.errors:
                 self.add_error(name, _MISSING[name])
-        return {name: given.get(name) for name in needed}
+        ignores = [name.strip() for name in given.get("ignores", "").split(",") if name.strip() and "quote" in needed]
+        return {name: given.get(name) for name in needed} | {"ignores": ignores}
 
 
 @pages.managed
 def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     capability = one(Capability.objects.filter(agent=agent, name=request.GET.get("of", "")), "capability")
     form = PriceForm(posted(request), agent, capability)
-    if form.is_valid():
-        with form.refusals():
-            prices.set_price(actor, agent, capability.name, form.cleaned_data)
-            return pages.done(request, agent, "capabilities/", f"The price of {capability} is saved.")
+    if form.is_valid() and form.save_once_accepted(
+        agent, partial(prices.set_price, actor, agent, capability.name, form.cleaned_data)
+    ):
+        return pages.done(request, agent, "capabilities/", f"The price of {capability} is saved.")
     intro = (
-        "We record what each call costs, for budgets and statements, and move no money. Bound buyers hear of a change."
+        "We record what each call costs, for budgets and statements, and move no money. "
+        "A lower price applies at once. Any other change waits until each bound buyer accepts it."
     )
     return pages.form_page(request, agent, "capabilities/", form, title=f"The price of {capability}", intro=intro)

@@ -14,7 +14,7 @@ from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.models import Connection
 from drivethru import grants, kinds
-from drivethru.actions import listings
+from drivethru.actions import buyers, listings
 from drivethru.models import Access, Binding, Customer, CustomerInvitation, Listing, Standing, Visibility
 from marketplace.web.agents import pages
 from marketplace.web.agents.capabilities import Toggles
@@ -32,6 +32,7 @@ _ACCESS: dict[str, tuple[str, str]] = {
     Access.ON_REQUEST: ("On request", "An organization asks, and you accept or refuse."),
 }
 _OLDEST_REQUESTS = 25
+_MOST_YET_TO_ACCEPT = 100
 
 
 class ListingForm(EditForm):
@@ -82,6 +83,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
             request, entries.exclude(standing=Standing.REQUESTED).order_by("standing", "organization__slug"), 50
         ),
         invitations=CustomerInvitation.objects.filter(listing=agent.pk, used_at=None).order_by("email"),
+        yet_to_accept=buyers.yet_to_accept(agent)[:_MOST_YET_TO_ACCEPT],
         now=timezone.now(),
         **_summary(agent),
     )

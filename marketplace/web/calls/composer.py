@@ -1,13 +1,9 @@
 """The form that starts a call: a message in chat, or one capability's arguments."""
 
-import base64
-from typing import Any
 from uuid import uuid4
 
 from django import forms
-from django.conf import settings
 from django.http import HttpRequest, QueryDict
-from django.template.defaultfilters import filesizeformat
 from django.utils import timezone
 
 from delegation.engine.requests import CallRequest
@@ -17,28 +13,8 @@ from drivethru.models import Capability
 from drivethru.protocol import schemas
 from marketplace.lib import validation
 from marketplace.web.arguments.parts import UNSET, Arguments
+from marketplace.web.files import UploadsField
 from marketplace.web.forms import Form, posted
-
-
-class _ManyFiles(forms.FileInput):
-    allow_multiple_selected = True
-
-
-class _Uploads(forms.Field):
-    widget = _ManyFiles
-
-    def clean(self, value: Any) -> list[dict[str, str]]:
-        uploads, most = value or [], settings.MAX_REQUEST_BYTES * 3 // 4  # As much as fits in base64 over REST.
-        if sum(each.size for each in uploads) > most:
-            raise forms.ValidationError(f"Files can be {filesizeformat(most)} in all. Send smaller ones.")
-        return [
-            {
-                "name": each.name,
-                "media_type": each.content_type or "application/octet-stream",
-                "base64": base64.b64encode(each.read()).decode(),
-            }
-            for each in uploads
-        ]
 
 
 class Composer(Form):
@@ -47,7 +23,7 @@ class Composer(Form):
     key = forms.CharField(widget=forms.HiddenInput, max_length=64)
     message = forms.CharField(required=False, strip=False, widget=forms.Textarea({"rows": 2}))
     reference = forms.CharField(label="Your own order number (optional)", required=False, max_length=200)
-    uploads = _Uploads(label="Files", required=False)
+    uploads = UploadsField(label="Files", required=False)
 
     def __init__(
         self, request: HttpRequest, grant: Grant, capability: Capability, again: Call | None, *, test: bool

@@ -42,7 +42,12 @@ def _start(actor: Principal, form: Composer, conversation: Conversation | None) 
     """None if the key has made a different call."""
     request = form.call_request(str(conversation.pk) if conversation else None)
     try:
-        return calls.start(actor, request, calls.Arrival("web", idempotency_key=form.next_key, is_task=False))[0]
+        arrival = calls.Arrival("web", idempotency_key=form.next_key, is_task=False, has_chosen_key=False)
+        call, _ = calls.start(actor, request, arrival)
+        if not calls.was_started_with(call, actor, form.next_key):
+            words = 'This very order <a href="{}">was already placed</a> under that number, so nothing was sent.'
+            raise invalid(format_html(words, call.get_absolute_url()), "reference")
+        return call
     except Refusal as refusal:
         if refusal.code == "idempotency_conflict":
             return None

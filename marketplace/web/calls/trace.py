@@ -17,6 +17,7 @@ def show(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
     tops = [node for node in nodes.values() if node.call["parent_id"] not in nodes]
     focus = nodes[str(call.pk)]
     orders = [each for each in focus.walk() if each.row.is_order or each.row.awaits_settling]
+    tree.add_histories(actor, orders)
     context = {"focus": focus, "nodes": tops, "orders": orders}
     return render(request, "calls/chain.html" if session.is_htmx(request) else "calls/trace.html", context)
 

@@ -1,5 +1,6 @@
 """Calls as one reader may see them, with their questions and the calls below, in a fixed number of queries."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,13 +11,15 @@ from django.utils import timezone
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.models import Call, Hop, OrderUpdate, Question
+from delegation.engine import orders
+from delegation.models import AmountChange, Call, Hop, OrderUpdate, Question, Side
 from delegation.shapes import questions as question_shapes
 from delegation.shapes.calls import CallJSON, calls_json
 from delegation.shapes.questions import QuestionJSON
 from drivethru import logins
+from drivethru.protocol.money import Price
 from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
-from marketplace.web.calls import files, words
+from marketplace.web.calls import files, timeline, words
 from marketplace.web.files import Attachment
 from marketplace.web.templatetags import ui
 
@@ -42,9 +45,13 @@ class Node:
     """`needs_answer` or `needs_approval`, if a question in the reader's inbox came through it."""
     children: list["Node"] = field(default_factory=list)
     asked: list[Asked] = field(default_factory=list)
-    updates: list[OrderUpdate] = field(default_factory=list)
+    claim_question: Asked | None = None
+    """The open claim on its order, if the reader may decide it."""
     cover: Asked | None = None
     """The approval of a call above it that stood for its own."""
+
+    history: list[timeline.Entry] = field(default_factory=list)
+    """Filled in by `add_histories`, for the page that shows its order."""
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -93,6 +100,35 @@ class Node:
     def may_update(self) -> bool:
         return self.row.sent and access.serves(self.reader, self.row)
 
+    @cached_property
+    def side(self) -> Side | None:
+        """The side of its order for which the reader speaks."""
+        return access.side_of(self.reader, self.row)
+
+    @property
+    def may_change_amount(self) -> bool:
+        return not orders.why_amount_cannot_change(self.row, Side.SERVING, cancels=False)
+
+    @property
+    def may_cancel_order(self) -> bool:
+        claim = self.call["claim"]
+        if (
+            self.side is None
+            or self.call["order_canceled"]
+            or (claim and claim["cancel"] and claim["status"] == "open")
+        ):
+            return False
+        return not orders.why_amount_cannot_change(self.row, self.side, cancels=True)
+
+    @property
+    def max_price(self) -> Price | None:
+        order, is_buyer = self.row.order, self.reader.organization.pk == self.row.caller_org_id
+        return Price(**order.max_price) if is_buyer and order and order.max_price else None
+
+    @property
+    def claim_sentence(self) -> str:
+        return words.claim(self.call, is_served_here=self.is_served_here)
+
     @property
     def may_cancel(self) -> bool:
         return self.row.is_open and not self.row.stop and access.may_cancel(self.reader, self.row)
@@ -139,7 +175,7 @@ class Node:
 
 
 def visible(reader: Principal) -> QuerySet[Call]:
-    return access.calls(reader).select_related("target__organization", "caller_user")
+    return access.calls(reader).select_related("target__organization", "caller_user", "order")
 
 
 def flat(reader: Principal, rows: Iterable[Call]) -> list[Node]:
@@ -172,11 +208,23 @@ def chains(reader: Principal, root_ids: list[UUID]) -> dict[str, Node]:
     mine = set(access.inbox(reader).filter(root_id__in=root_ids).values_list("pk", flat=True))
     for row in question_shapes.loaded(access.questions(reader).filter(root_id__in=root_ids).order_by("id")):
         question = question_shapes.shape(reader, row)
-        if asker := nodes.get(question["call_id"]):
-            asker.asked.append(Asked(row, question, row.pk in mine))
+        asker, asked_here = nodes.get(question["call_id"]), Asked(row, question, row.pk in mine)
+        if asker and not row.is_claim:
+            asker.asked.append(asked_here)
+        elif asker and row.is_open and (asked_here.is_mine or reader.manages):
+            asker.claim_question = asked_here
     asked = {each.question["id"]: each for node in nodes.values() for each in node.asked}
     for node in nodes.values():
         node.cover = asked.get(node.call.get("covered_by", ""))
-    for update in OrderUpdate.objects.filter(call__in=[row.pk for row in rows if row.latest_status]).order_by("id"):
-        nodes[str(update.call_id)].updates.append(update.seen_by(reader.organization.pk))
     return nodes
+
+
+def add_histories(reader: Principal, nodes: list[Node]) -> None:
+    """Gives each of these orders its timeline, in two queries however many there are."""
+    ids, changes, updates = [each.row.pk for each in nodes], defaultdict(list), defaultdict(list)
+    for change in AmountChange.objects.filter(call__in=ids).order_by("at", "id"):
+        changes[change.call_id].append(change)
+    for update in OrderUpdate.objects.filter(call__in=ids).order_by("id"):
+        updates[update.call_id].append(update.seen_by(reader.organization.pk))
+    for node in nodes:
+        node.history = timeline.entries(reader, node.row, node.call, changes[node.row.pk], updates[node.row.pk])

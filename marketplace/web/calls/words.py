@@ -3,6 +3,7 @@
 from delegation.engine.decisions import APPROVE
 from delegation.shapes.calls import CallJSON
 from delegation.shapes.questions import Party, QuestionJSON
+from drivethru.protocol import money
 from drivethru.protocol.questions import Item
 from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
 
@@ -11,6 +12,7 @@ _FAILURES = {
     "approval_denied": "The call to {} was not approved.",
     "question_expired": "{} asked a question that nobody answered in time.",
     "quote_failed": "{} gave no price, so the order was not sent.",
+    "price_too_high": "The price at {} was not within the caller's limit, so nothing was ordered.",
     "timeout": "The call to {} ran out of time.",
     "upstream_unreachable": "{} could not be reached.",
     "outcome_unknown": "The call to {} was cut off. " + MAY_HAVE_GONE_THROUGH,
@@ -33,6 +35,27 @@ def ending(call: CallJSON, took: str) -> str:
     if call["status"] == "canceled":
         return f"The call to {call['target']} was canceled. {call.get('stopped_because', '')}".strip()
     return f"{call['target']} replied in {took}."
+
+
+def claim(call: CallJSON, *, is_served_here: bool) -> str:
+    """What the order's claim asks for, and how it stands."""
+    found, price = call["claim"], call["price"]
+    if found is None or price is None:
+        return ""
+    is_ours = (found["side"] == "serving") == is_served_here
+    other = "the buyer" if is_served_here else "the supplier"
+    asked = (
+        "to cancel this order"
+        if found["cancel"]
+        else f"for a charge of {money.in_words(found['charged'], price['currency'])}"
+    )
+    if found["status"] == "open":
+        who, decides = (
+            ("You ask", f"{other} accepts") if is_ours else (f"{other.capitalize()} asks", "your side accepts")
+        )
+        return f"{who} {asked}. Nothing changes until {decides}."
+    who, refuser = ("You", other) if is_ours else (other.capitalize(), "your side")
+    return f"{who} asked {asked}, and {refuser} did not accept. It stays disputed until the claim is met or withdrawn."
 
 
 def waiting(call: CallJSON, question: QuestionJSON, is_mine: bool) -> str:

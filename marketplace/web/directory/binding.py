@@ -22,7 +22,7 @@ from marketplace.web import repeats, session
 from marketplace.web.agents.overview import MANY_TARGETS
 from marketplace.web.confirming import confirm
 from marketplace.web.directory.binding_form import NEW, BindingForm
-from marketplace.web.directory.changes import changes
+from marketplace.web.directory.changes import pending_for
 from marketplace.web.directory.paths import listing_path
 from marketplace.web.forms import posted
 
@@ -60,7 +60,7 @@ def _save(actor: Principal, form: BindingForm) -> Agent:
         capabilities=data["capabilities"],
         confirm=data["confirm"],
         guidance=data["guidance"].replace("\r\n", "\n"),
-        accept_changes=form.accepted,
+        tolerance_percent=data["tolerance_percent"] or 0,
     )
     return agent
 
@@ -81,8 +81,7 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
         with form.refusals(slug="new_agent", name="new_agent"):
             agent = _save(actor, form)
             waits = "" if menu.is_admitted else f" It can call once {target.organization.name} gives you access."
-            accepted = f" The change to {', '.join(form.accepted)} is accepted." if form.accepted else ""
-            messages.success(request, f"{agent.name} is bound to {target.name}.{accepted}{waits}")
+            messages.success(request, f"{agent.name} is bound to {target.name}.{waits}")
             return redirect(agent)
     context = {
         "form": form,
@@ -91,7 +90,7 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
         "base": target.get_absolute_url(),
         "back": listing_path(request, target),
         "existing": existing,
-        "changes": changes(menu, [form.binding] if form.binding else []),
+        "changes": pending_for(menu, [form.binding] if form.binding else []),
         "crowd": _crowd(form),
     }
     return render(request, "binding/bind.html", context, status=form.status)

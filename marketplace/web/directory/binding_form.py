@@ -11,7 +11,11 @@ from accounts.models import Agent
 from drivethru.effects import EFFECTS
 from drivethru.grants import Menu
 from drivethru.models import Binding
+from drivethru.protocol import schemas
+from drivethru.terms import LISTING
+from marketplace.web.arguments import described
 from marketplace.web.forms import EditForm
+from marketplace.web.typed_fields import NumberField
 
 NEW = "+"
 
@@ -38,6 +42,14 @@ class BindingForm(EditForm):
     )
     confirm = forms.MultipleChoiceField(label="Ask us first", required=False)
     seen = forms.JSONField(widget=forms.HiddenInput, required=False)
+    tolerance_percent = NumberField(
+        label="Rises that you agree to in advance, in percent (optional)",
+        required=False,
+        least=0,
+        unit="%",
+        help_text="With 5, an order that was quoted at 100 can be charged up to 105, within your budgets, "
+        "and nobody is asked. Anything more waits for a person.",
+    )
     guidance = forms.CharField(
         label="Guidance (optional)",
         required=False,
@@ -51,16 +63,16 @@ class BindingForm(EditForm):
         """`free` are the agents that could be bound, when there is no `binding` to edit."""
         if binding:
             initial = {"capabilities": list(binding.toggles), "confirm": binding.confirm, "guidance": binding.guidance}
+            initial["tolerance_percent"] = binding.tolerance_percent or None
         # Switching a capability on accepts its terms, so they too must be as the person saw them.
-        terms = {name: menu.terms(each) for name, each in menu.shown.items()}
-        super().__init__(data, initial=initial | {"seen": terms}, state=[initial if binding else None])
-        self.accepted = data.getlist("accept") if data else []
-        self.changed_meanwhile: list[dict[str, Any]] = []
-        self.menu, self.binding, self.terms = menu, binding, terms
-        self.names = list(dict.fromkeys([*terms, *(binding.toggles if binding else [])]))
+        self.digests = menu.digests(menu.shown)
+        super().__init__(data, initial=initial | {"seen": self.digests}, state=[initial if binding else None])
+        self.changed_meanwhile: list[str] = []
+        self.menu, self.binding, self.shown = menu, binding, menu.shown
+        self.names = list(dict.fromkeys([*self.shown, *(binding.toggles if binding else [])]))
         fields: dict[str, Any] = self.fields
         fields["capabilities"].choices = fields["confirm"].choices = [(name, name) for name in self.names]
-        fields["capabilities"].required = bool(terms) and not binding
+        fields["capabilities"].required = bool(self.shown) and not binding
         self.agents = {each.slug: each for each in free}
         choices = [(each.slug, f"{each.name} ({each.address})") for each in free]
         fields["agent"].choices = [
@@ -80,16 +92,21 @@ class BindingForm(EditForm):
     def _check_terms(self) -> None:
         """Refuses once if something that is about to be accepted has changed since the form was drawn."""
         seen = given if isinstance(given := self.cleaned_data.get("seen"), dict) else {}
-        kept = self.binding.toggles.keys() - set(self.accepted) if self.binding else set()
-        for name in self._ticked("capabilities"):
-            if name in self.terms and name not in kept and seen.get(name) != self.terms[name]:
-                self.changed_meanwhile.append({"name": name, "before": seen.get(name), "after": self.terms[name]})
+        accepting = [
+            name for name in self._ticked("capabilities") if not (self.binding and name in self.binding.toggles)
+        ]
+        accepting += [] if self.binding else [LISTING]
+        self.changed_meanwhile = [name for name in accepting if seen.get(name) != self.digests.get(name)]
         if self.changed_meanwhile:
-            self.redraw_with(seen=json.dumps(self.terms))
-            names = _and([each["name"] for each in self.changed_meanwhile])
+            self.redraw_with(seen=json.dumps(self.digests))
+            names = _and([name or self.menu.listing.agent.name for name in self.changed_meanwhile])
             self.add_error(
-                None, f"{names} changed while this form was open, so nothing was saved. Read the change below."
+                None, f"{names} changed while this form was open, so nothing was saved. Read it again below."
             )
+
+    @property
+    def has_prices(self) -> bool:
+        return bool(self["tolerance_percent"].value()) or any(each.price for each in self.shown.values())
 
     def _ticked(self, field: str) -> list[str]:
         ticked = self[field].value() or []
@@ -104,10 +121,12 @@ class BindingForm(EditForm):
         """The toggles by effect, and under "" those that the binding has but the listing no longer shows."""
         shown, offered = self.menu.shown, self.menu.offered
         on, confirmed = self._ticked("capabilities"), self._ticked("confirm")
-        paused = self.menu.paused(self.binding) if self.binding else {}
+        paused = self.menu.paused(self.binding) if self.binding else []
         groups: dict[str, list[dict[str, Any]]] = {effect: [] for effect in (*EFFECTS, "")}
         for name in self.names:
-            row = {"name": name, "capability": shown.get(name), "terms": self.terms.get(name)}
+            schema = self.menu.schema(shown[name]) if name in shown else None
+            row = {"name": name, "capability": shown.get(name), "required": schemas.required_paths(schema)}
+            row |= {"arguments": described.rows(schema), "has_just_changed": name in self.changed_meanwhile}
             state = {"on": name in on, "confirm": name in confirmed, "paused": name in paused}
             groups[shown[name].effect if name in shown else ""].append({**row, **state, "offered": name in offered})
         return {effect: rows for effect, rows in groups.items() if rows}
@@ -115,14 +134,15 @@ class BindingForm(EditForm):
     def summary(self) -> str:
         new_name = not self.binding and self["agent"].value() == NEW and self["new_agent"].value()
         who, where = self.chosen.name if self.chosen else new_name or "Your agent", self.menu.listing.agent.name
-        paused = self.menu.paused(self.binding) if self.binding else {}
-        on = [name for name in self._ticked("capabilities") if name in self.terms]
-        confirmed = self._ticked("confirm")
+        pending = self.menu.pending_changes(self.binding) if self.binding else None
+        paused = pending.paused if pending else []
+        on = [name for name in self._ticked("capabilities") if name in self.shown]
+        confirmed = [*self._ticked("confirm"), *(pending.need_person if pending else [])]
         free = _and([name for name in on if name not in confirmed and name not in paused])
         asked = _and([name for name in on if name in confirmed and name not in paused])
         parts = [*([f"{free} without asking you"] if free else []), *([f"{asked} once you approve"] if asked else [])]
         sentence = f"At {where}, {who} may use {', and '.join(parts) or 'nothing yet'}."
-        if final := _and([name for name in on if name not in paused and self.terms[name]["effect"] == "irreversible"]):
+        if final := _and([name for name in on if name not in paused and self.shown[name].effect == "irreversible"]):
             sentence += f" Calls to {final} can't be undone."
         waiting = _and([name for name in on if name in paused])
         return f"{sentence} Paused until you accept the change: {waiting}." if waiting else sentence

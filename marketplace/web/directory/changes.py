@@ -1,49 +1,63 @@
-"""A paused capability: what changed, and accepting that."""
+"""The page that shows what a publisher has changed about a binding's terms, and accepts that."""
 
 import json
 from collections.abc import Iterable
-from typing import Any
 
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
-from django.views.decorators.http import require_POST
+from django.shortcuts import redirect, render
 
 from accounts.principals import Principal
-from drivethru import browsing
-from drivethru.actions.changes import accept_change
+from drivethru import browsing, grants
+from drivethru.actions.changes import accept_changes
 from drivethru.grants import Menu
 from drivethru.models import Binding
+from drivethru.terms import PendingChanges
 from marketplace.web import session
 from marketplace.web.directory.paths import binding_path
 from marketplace.web.forms import Form
 
 
 class Acceptance(Form):
-    capability = forms.CharField(strip=False)
     seen = forms.JSONField()
 
-
-def changes(menu: Menu, bindings: Iterable[Binding]) -> list[dict[str, Any]]:
-    """For `listing/change.html`."""
-    return [
-        {"agent": binding.agent, "name": name, "seen": json.dumps(change["after"]), **change}
-        for binding in bindings
-        for name, change in menu.paused(binding).items()
-    ]
+    def clean_seen(self) -> dict[str, str]:
+        """With `only`, the button of one section was pressed."""
+        if not isinstance(seen := self.cleaned_data["seen"], dict):
+            raise forms.ValidationError("Reload the page, and try again.")
+        return {name: digest for name, digest in seen.items() if self.data.get("only", name) == name}
 
 
-@require_POST
-@session.manager
-def accept(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
-    binding = browsing.binding(actor, f"{org}/{slug}", request.POST.get("agent", ""))
+def pending_for(menu: Menu, bindings: Iterable[Binding]) -> list[tuple[Binding, PendingChanges]]:
+    """For `listing/change.html`: each of these bindings that has changes to accept."""
+    return [(binding, pending) for binding in bindings if (pending := menu.pending_changes(binding))]
+
+
+@session.member
+def show(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
+    binding = browsing.binding(actor, f"{org}/{slug}", request.GET.get("agent", ""))
+    if request.method == "POST":
+        actor.must_manage(binding.agent.organization_id)
+        return _accept(request, actor, binding)
+    pending = grants.visible_menu(binding.target.address, actor.organization).pending_changes(binding)
+    context = {
+        "binding": binding,
+        "binding_path": binding_path(binding.target, binding.agent),
+        "pending": pending,
+        "sections": [(name, pending.differences_of(name)) for name in pending.digests],
+        "seen": json.dumps(pending.digests),
+    }
+    return render(request, "binding/changes.html", context)
+
+
+def _accept(request: HttpRequest, actor: Principal, binding: Binding) -> HttpResponse:
     form = Acceptance(request.POST)
     if form.is_valid():
         with form.refusals():
-            name = form.cleaned_data["capability"]
-            accept_change(actor, binding, name, form.cleaned_data["seen"])
-            messages.success(request, f"The change is accepted. {binding.agent.name} may use {name} again.")
+            accept_changes(actor, binding, form.cleaned_data["seen"])
+            messages.success(request, f"The change is accepted for {binding.agent.name}.")
+            return redirect(binding.changes_path if "only" in request.POST else binding.agent)
     for errors in form.errors.values():
         messages.error(request, str(errors[0]))
-    return redirect(session.next_path(request, binding_path(binding.target, binding.agent)))
+    return redirect(binding.changes_path)

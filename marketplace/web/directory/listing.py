@@ -16,7 +16,7 @@ from drivethru.models import Access, Visibility
 from marketplace.web import session
 from marketplace.web.agents.overview import overview
 from marketplace.web.arguments import described
-from marketplace.web.directory.changes import changes
+from marketplace.web.directory.changes import pending_for
 from marketplace.web.directory.paths import listing_path
 from marketplace.web.directory.snippets import snippets
 from marketplace.web.forms import Form, posted
@@ -71,7 +71,7 @@ def _draw(request: HttpRequest, menu: Menu, actor: Principal | None, *, is_previ
         "snippets": snippets(menu, {name for each in bindings for name in menu.bound(each)}),
         "bindings": bindings,
         "logins": logins.at_agent(target, actor.organization.pk if actor else 0) if wants_login else [],
-        "changes": changes(menu, bindings),
+        "changes": pending_for(menu, bindings),
         "kept": browsing.kept_about(actor.organization).filter(agent=target).count() if actor else 0,
     }
     return render(request, "listing/listing.html", context)

@@ -10,7 +10,7 @@ _AGENT = [
     path("bind/", binding.bind),
     path("bind/summary/", binding.summary),
     path("unbind/", binding.unbind),
-    path("accept-change/", changes.accept),
+    path("changes/", changes.show),
     path("accounts/<str:source>/callback/", logins.callback),
     path("about-us/", preferences.about_us),
     path("about-us/add/", preferences.add),

@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import cache, cached_property, partial
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, prefetch_related_objects
 from django.http import QueryDict
 
 from accounts.models import Organization, Role
@@ -19,6 +19,7 @@ from delegation.money.budgets import Standing
 from delegation.reports import habits
 from delegation.shapes.calls import CallJSON, calls_json
 from delegation.shapes.questions import QuestionJSON, loaded, shape
+from drivethru.models import Binding
 from drivethru.protocol.cards import origin
 from drivethru.protocol.parts import files_of
 from drivethru.protocol.questions import Answers, answers_in_words
@@ -47,7 +48,8 @@ class Card:
 
     @property
     def is_approval(self) -> bool:
-        return self.question["kind"] == "approval"
+        """It is approved or rejected as a whole, as a claim is too."""
+        return bool(self.row.gate)
 
     @property
     def may_answer(self) -> bool:
@@ -72,12 +74,22 @@ class Card:
         """The connection and the capability whose approval could spare this second one."""
         return covering.offer(self.row) if self.reader.manages else None
 
+    @cached_property
+    def binding(self) -> Binding | None:
+        """The binding whose reworded terms this approval shows, if the reader may still accept just those."""
+        row, call = self.row, self.row.call
+        if not (row.reworded_digest and self.reader.manages):
+            return None
+        binding = Binding.objects.filter(agent=call.caller_agent_id or 0, target=call.target_id).first()
+        return binding if binding and binding.toggles.get(call.capability) not in (None, row.reworded_digest) else None
+
     @property
     def cost(self) -> Decimal:
-        """What approving it adds to what is spent. For a dearer answer, the first quote is reserved already."""
-        asked, quoted = self.row.price, self.row.call.price
-        is_held = self.row.withholds and quoted and quoted["currency"] == asked["currency"]
-        return Decimal(asked["amount"]) - Decimal(quoted["quoted"] if is_held else 0)
+        """What approving it adds to what is spent. With a dearer answer or a claim, some is counted already."""
+        asked, present = self.row.price, self.row.call.price if self.row.withholds or self.row.is_claim else None
+        return Decimal(asked["amount"]) - Decimal(
+            present.amount if present and present.currency == asked["currency"] else 0
+        )
 
     def budget_lines(self) -> list[dict[str, Any]]:
         """How each budget stands without this order, and how it would stand with it."""
@@ -91,7 +103,10 @@ class Card:
         return lines
 
     def suggestions(self) -> list[conditions.Row]:
-        return [] if self.is_approval else conditions.suggestions(self.question["facts"])[:8]
+        """A first try at a condition on each fact and, if an option has a price, on that."""
+        prices = [Decimal(each.price.amount) for item in self.row.spec.items for each in item.options if each.price]
+        on_price = [conditions.on_price(max(prices))] if prices else []
+        return [] if self.is_approval else [*conditions.suggestions(self.question["facts"])[:8], *on_price]
 
     def usual_words(self) -> str:
         return answers_in_words(self.row.spec, self.usual)
@@ -143,6 +158,7 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
     seen = access.calls(reader).filter(pk__in=[each["call_id"] for each in shown.values()])
     calls = {call["id"]: call for call in calls_json(reader, seen.select_related("caller_user"))}
     waiting = [row for row in rows if row.is_open]
+    prefetch_related_objects([row.call for row in rows if row.call.is_order], "stored_order")
     reached = {hop.question_id: hop for hop in access.hops_reaching(reader).filter(question__in=waiting).order_by("id")}
     keepers = habits.keepers(reader, waiting)
     usual = habits.usual_answers(reader, waiting, keepers)
@@ -169,7 +185,7 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
                 for each in standings(row)
                 if each.budget.covers(row.call.caller_agent_id) and each.budget.currency == row.price["currency"]
             ],
-            keeper=None if row.asked.get("link") or row.is_over_budget else keepers.get(row.pk),
+            keeper=None if row.asked.get("link") else keepers.get(row.pk),
             usual=usual.get(row.pk, {}),
             colleagues=colleagues,
             away=away,

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 from django import forms
 from pydantic import RootModel
 
+from delegation.money import ledger
 from marketplace.lib import bounds, jsonio, typed, validation, visible
 from marketplace.lib.errors import Refusal
 
@@ -58,30 +59,9 @@ def rows(when: When) -> list[Row]:
     ]
 
 
-def _leaves(facts: dict[str, Any], path: str) -> Iterator[tuple[str, list[Any]]]:
-    """Goes deeper only where every part of the value can be named, so that no part is left unbounded."""
-    values = bounds.values_at(facts, path)
-    inner = []
-    if all(isinstance(each, dict) for each in values):
-        inner = list(dict.fromkeys(key for each in values for key in each))
-    if all(map(_is_name, inner)):
-        inner = ["*"] if all(isinstance(each, list) for each in values) else inner
-        if inner and all(bounds.values_at(facts, f"{path}.{key}") for key in inner):
-            for key in inner:
-                yield from _leaves(facts, f"{path}.{key}")
-            return
-    yield path, list({json.dumps(each): each for each in values}.values())
-
-
-def _is_name(key: str) -> bool:
-    return bool(key) and key == key.strip() and key.isprintable() and not set(key) & set("*[.")
-
-
 def exactly(facts: dict[str, Any]) -> When:
     """Bounds that allow these values and no others."""
-    names = [key for key in facts if all(map(_is_name, key.split("."))) and bounds.values_at(facts, key)]
-    leaves = (leaf for key in names for leaf in _leaves(facts, key))
-    return {path: {"one_of": values} if values[1:] else {"equals": values[0]} for path, values in leaves}
+    return {path: bounds.exactly(values) for path, values in bounds.leaves(facts).items()}
 
 
 def suggestions(facts: dict[str, Any]) -> list[Row]:
@@ -91,6 +71,10 @@ def suggestions(facts: dict[str, Any]) -> list[Row]:
         if all(map(bounds.is_number, values := bounds.values_at(facts, path))):
             when[path] = {"max": max(values)}
     return rows(when)
+
+
+def on_price(most: Decimal) -> Row:
+    return {"path": ledger.PRICE, "test": "max", "value": f"{most.normalize():f}"}
 
 
 def _bound(test: str, text: str) -> Any:

@@ -18,6 +18,12 @@ from marketplace.web.forms import Form
 from marketplace.web.inbox import conditions, items
 from marketplace.web.typed_fields import DayField, NumberField
 
+_NOTE_HELP = {
+    "question": "The asker gets it with your answer.",
+    "approval": "If you reject the call, the caller sees this.",
+    "claim": "The other side sees this, whatever you decide.",
+}
+
 
 def _note_field(label: str) -> forms.CharField:
     return forms.CharField(label=label, required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
@@ -36,6 +42,7 @@ class CardForm(Form):
     note = _note_field("Note")
     remember = forms.BooleanField(label="Always answer this way", required=False)
     cover = forms.BooleanField(required=False)
+    accept_change = forms.BooleanField(required=False)
     when = conditions.ConditionsField(label="Only when")
     until = LastDayField()
     any_wording = forms.BooleanField(
@@ -52,9 +59,7 @@ class CardForm(Form):
         self.do = data.get("do", "") if data else ""
         approved = conditions.rows(conditions.exactly(spec.facts)) if question.gate else []
         if question.price:
-            approved.append(
-                {"path": ledger.PRICE, "test": "max", "value": f"{Decimal(question.price['amount']).normalize():f}"}
-            )
+            approved.append(conditions.on_price(Decimal(question.price["amount"])))
         super().__init__(data, auto_id=f"q{question.pk}-%s", initial={"when": approved})
         self.fields["to"] = forms.ChoiceField(
             label="Colleague",
@@ -64,9 +69,7 @@ class CardForm(Form):
                 *((each, each + " (away, so their deputy gets it too)" * (each in away)) for each in colleagues),
             ],
         )
-        self.fields["note"].help_text = (
-            "If you reject the call, the caller sees this." if question.gate else "The asker gets it with your answer."
-        )
+        self.fields["note"].help_text = _NOTE_HELP[question.kind]
         self.over_limit = question.over_limit if question.is_open else None
         self.allowances = ledger.allowances(self.over_limit) if self.over_limit else []
         for index, each in enumerate(self.allowances):
@@ -80,7 +83,7 @@ class CardForm(Form):
                 least=0,
                 whole=not each.path,
             )
-        self.parts = [] if question.gate else items.add_to(self, spec, usual=usual)
+        self.parts = [] if question.gate else items.add_to(self, spec, usual=usual, default=question.default)
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data

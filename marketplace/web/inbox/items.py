@@ -23,7 +23,12 @@ class Part:
 
 
 def add_to(
-    form: forms.Form, spec: QuestionSpec, *, usual: Answers | None = None, initial: Answers | None = None
+    form: forms.Form,
+    spec: QuestionSpec,
+    *,
+    usual: Answers | None = None,
+    initial: Answers | None = None,
+    default: Answers | None = None,
 ) -> list[Part]:
     parts = []
     for n, item in enumerate(spec.items):
@@ -38,8 +43,8 @@ def add_to(
             required=False,
         )
         form.fields[f"other{n}"] = forms.CharField(label=label, initial=given.get("other"), required=False)
-        default, habit = (spec.default or {}).get(item.id, {}), (usual or {}).get(item.id, {})
-        parts.append(Part(item, form[f"choice{n}"], form[f"other{n}"], default, habit))
+        unanswered, habit = (default or {}).get(item.id, {}), (usual or {}).get(item.id, {})
+        parts.append(Part(item, form[f"choice{n}"], form[f"other{n}"], unanswered, habit))
     return parts
 
 

@@ -31,6 +31,8 @@ _DONE = {"answer": "Answered", "decline": "Declined", "approve": "Approved", "re
 def _likeness(card: Card) -> str:
     """Questions are alike if they have the same asker, topic and options. With no topic, also the same words."""
     question = card.question
+    if card.row.is_claim:
+        return question["id"]  # A claim is always decided on its own card.
     if card.is_approval:
         return "approvals" + "-test" * question["test"]
     asked = [
@@ -55,9 +57,11 @@ class Group(Form):
         self.ticked = (
             set(data.getlist("question"))
             if data
-            else {each.question["id"] for each in members if not each.row.is_over_budget}
+            else {each.question["id"] for each in members if not each.row.objections}
         )
-        self.parts = [] if self.first.is_approval else items.add_to(self, self.first.row.spec)
+        self.parts = (
+            [] if self.first.is_approval else items.add_to(self, self.first.row.spec, default=self.first.row.default)
+        )
 
     def chosen(self) -> list[Card]:
         return [each for each in self.cards if each.question["id"] in self.ticked]
@@ -107,8 +111,9 @@ def _decide(request: HttpRequest, actor: Principal, group: Group) -> None:
             answering.answer(actor, card.row.pk, answer)
             done += 1
             # The order that takes a budget over is asked about again, and the second press has answered that.
-            for again in access.inbox(actor).filter(call=card.row.call_id, is_over_budget=True) if may_go_over else ():
-                if again.price == card.row.price:
+            for again in access.inbox(actor).filter(call=card.row.call_id, is_claim=False) if may_go_over else ():
+                same = (again.price, again.reworded_digest) == (card.row.price, card.row.reworded_digest)
+                if again.is_over_budget and same:
                     answering.answer(actor, again.pk, answer)
         except Refusal as refusal:
             reasons.append(refusal.detail)

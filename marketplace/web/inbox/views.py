@@ -1,5 +1,6 @@
 """The inbox, and the routes behind a question card wherever it is shown."""
 
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
@@ -9,6 +10,7 @@ from delegation import access
 from delegation.actions import connections
 from delegation.engine import answering
 from delegation.reports import habits
+from drivethru.actions import changes
 from drivethru.protocol.parts import files_of
 from marketplace.lib.errors import Refusal
 from marketplace.web import files, repeats, session
@@ -45,6 +47,13 @@ def download(request: HttpRequest, actor: Principal, question_id: str, index: in
     return files.download(files_of(access.question(actor, question_id).spec.parts), index)
 
 
+def _accept_wording(card: cards.Card) -> bool:
+    """Accepts just the terms that the card showed. If they have changed again, this refuses the whole form."""
+    if card.binding:
+        changes.accept_changes(card.reader, card.binding, {card.row.call.capability: card.row.reworded_digest})
+    return bool(card.binding)
+
+
 @require_POST
 @session.member
 def decide(request: HttpRequest, actor: Principal, question_id: str) -> HttpResponse:
@@ -52,13 +61,15 @@ def decide(request: HttpRequest, actor: Principal, question_id: str) -> HttpResp
     if before.row.is_open and not before.may_answer:
         raise Refusal("forbidden", "This question has not reached you, so it is not yours to answer.")
     before.posted = request.POST
-    form, cover = before.form, None
+    form, cover, accepted = before.form, None, False
     try:
         if form.is_valid() and form.do == "forward":
             answering.forward(actor, question_id, form.forward_request())
         elif form.is_valid():
             cover = before.cover if form.do == "approve" and form.cleaned_data["cover"] else None
-            answering.answer(actor, question_id, form.answer_request())
+            with transaction.atomic():
+                answering.answer(actor, question_id, form.answer_request())
+                accepted = form.do == "approve" and form.cleaned_data["accept_change"] and _accept_wording(before)
             if cover:
                 connections.add_cover(actor, *cover)
     except Refusal as refusal:
@@ -76,6 +87,7 @@ def decide(request: HttpRequest, actor: Principal, question_id: str) -> HttpResp
         "too_late": too_late,
         "saved_on": saved and saved[0],
         "covered": cover and not form.errors,
+        "accepted_change": accepted,
     }
     template = "inbox/card_body.html" if session.is_htmx(request) else "inbox/question.html"
     return render(request, template, context, status=409 if too_late else form.status)

@@ -86,15 +86,18 @@ def _reason(question: QuestionJSON, hop: Hop, away: Collection[str]) -> str:
         return "a colleague forwarded it" if hop.cause == "forwarded" else "it has had no answer for a day"
     telling = [entry for entry in question["path"] if entry["outcome"] in _BECAUSE]
     if not telling:
-        return "you made the call" if hop.kind == Hop.PERSON else f"you answer for {hop.name}"
+        reasons = {Hop.PERSON: "you made the call", Hop.MANAGERS: "you are an owner or admin"}
+        return reasons.get(hop.kind, f"you answer for {hop.name}")
     return _BECAUSE[str(telling[-1]["outcome"])].format(telling[-1]["holder"]["name"])
 
 
 def outcome(reader: Principal, question: QuestionJSON, call: CallJSON | None) -> dict[str, str]:
-    by, is_approval = question["answered_by"], question["kind"] == "approval"
+    by, is_approval, is_claim = question["answered_by"], question["kind"] != "question", question["kind"] == "claim"
     if question["status"] == "expired":
         then = "it counts as rejected" if is_approval else "the default applied" if by else "the call failed"
         return {"tone": "amber", "icon": "clock", "text": f"Nobody answered in time, so {then}"}
+    if by is None and is_claim:
+        return {"tone": "plain", "icon": "ban", "text": "This claim was withdrawn or replaced"}
     if by is None:
         because = call and (call.get("stopped_because") or (call["error"] and call["error"]["message"]))
         return {
@@ -106,7 +109,7 @@ def outcome(reader: Principal, question: QuestionJSON, call: CallJSON | None) ->
     who = name(reader, by)
     if question["answers"] is None or (is_approval and question["answers"] != APPROVE):
         return {"tone": "plain", "icon": "circle-x", "text": f"{'Rejected' if is_approval else 'Declined'} by {who}"}
-    said = f"{'Approved' if is_approval else 'Answered'} by {who}"
+    said = f"{'Accepted' if is_claim else 'Approved' if is_approval else 'Answered'} by {who}"
     if question.get("withheld") == "waiting":
         return {
             "tone": "amber",

@@ -17,6 +17,7 @@ from marketplace.web.inbox.forms import LastDayField
 from marketplace.web.typed_fields import NumberField
 
 _PATHS = "Reach inside with dots, and every element of a list with a star, as in lines.*.quantity."
+_OURS = "$price is what the order would then cost, and $number1 is the first {number} in the wording."
 _PARTY = "An agent, such as northwind/orders, or a whole organization, such as northwind."
 
 
@@ -61,7 +62,9 @@ class AnswerRuleForm(EditForm):
         strip=False,
         widget=forms.Textarea({"rows": 2}),
     )
-    when = conditions.ConditionsField(label="Only when", help_text=f"Conditions on the question's facts. {_PATHS}")
+    when = conditions.ConditionsField(
+        label="Only when", help_text=f"Conditions on the question's facts. {_PATHS} {_OURS}"
+    )
     until = LastDayField()
 
     def __init__(self, data: QueryDict | None, rule: StandingAnswer, example: Question | None) -> None:

@@ -14,7 +14,7 @@ from delegation.actions import consequences
 from delegation.models import StandingAnswer, StandingApproval
 from delegation.money import ledger
 from delegation.reports import habits
-from delegation.rules import checking, writing
+from delegation.rules import checking, seen_amounts, writing
 from marketplace.lib.errors import Refusal, invalid, not_found
 from marketplace.web import session
 from marketplace.web.confirming import confirm
@@ -62,6 +62,7 @@ def _answer_form(request: HttpRequest, rule: StandingAnswer) -> AnswerRuleForm:
     if like := request.GET.get("like"):
         rule.asked_by, question = habits.question_to(rule.agent, like)
         rule.topic, rule.wording = habits.subject(question)
+        rule.when = seen_amounts.bounds_for(question.spec, rule.wording, question.answers or {}, question.call.price)
         return AnswerRuleForm(posted(request), rule, question)
     return AnswerRuleForm(posted(request), rule, None)
 

@@ -24,7 +24,7 @@ from marketplace.web.agents import charts
 from marketplace.web.calls import tree
 
 _MOST_UNSETTLED = 25
-UNSETTLED = access.with_status(Status.FAILED) & Q(error_code="outcome_unknown", settlement=None, test=False)
+UNSETTLED = access.with_status(Status.FAILED) & Q(error_code="outcome_unknown", order__settlement=None, test=False)
 
 
 def _share(part: Decimal, whole: Decimal) -> str:

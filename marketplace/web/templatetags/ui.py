@@ -19,6 +19,7 @@ from drivethru.models import Upstream
 from drivethru.protocol import money
 from marketplace.lib import markdown as markdown_
 from marketplace.lib import visible as visible_
+from marketplace.web import word_diff
 
 register = template.Library()
 
@@ -32,6 +33,9 @@ _STATUSES = {
     "outcome_unknown": ("amber", "triangle-alert", "May have gone through"),
     "placed": ("green", "circle-check", "Settled: placed"),
     "not_placed": ("muted", "circle-x", "Settled: not placed"),
+    "claim_open": ("amber", "hand", "Claim open"),
+    "disputed": ("red", "scale", "Disputed"),
+    "amount_needed": ("amber", "clock", "Amount not stated"),
     "needs_answer": ("amber", "message-circle-question-mark", "Needs your answer"),
     "needs_approval": ("amber", "shield-alert", "Needs your approval"),
     "input_required": ("muted", "clock", "Waiting for an answer"),
@@ -60,6 +64,7 @@ def status(code: str, label: str = "") -> dict[str, str]:
 
 
 register.inclusion_tag("parts/pill.html", name="effect")(status)
+register.simple_tag(word_diff.mark, name="word_difference")
 
 
 @register.simple_tag

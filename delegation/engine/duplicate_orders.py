@@ -1,4 +1,6 @@
-"""Telling a model's retry from its next order.
+"""Telling a repeated request from a new order, when the caller gave no idempotency key.
+
+An identical request with the same order number is the same order for 30 days.
 
 A model whose client timed out simply calls the tool again. So an identical order is the same order until
 its outcome has reached the caller, or for ten minutes after it has ended.
@@ -12,13 +14,53 @@ from django.utils import timezone
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.models import OPEN, Call, Receipt
+from delegation.models import OPEN, Call, Receipt, Status
 from marketplace.lib import jsonio
+from marketplace.lib.errors import Refusal
 from marketplace.lib.ids import made_at
 
 _REMEMBERED = timedelta(minutes=10)
 _CROSSING = timedelta(seconds=5)
 """A cancel that comes this soon after the reply has crossed it on the way, so the reply was thrown away."""
+
+
+_ORDER_NUMBER_HOLDS_FOR = timedelta(days=30)
+
+
+def with_same_reference(caller: Principal, call: Call) -> Call | None:
+    """The organization's earlier, identical order with this order number, unless nothing came of it."""
+    same = Call.objects.filter(
+        reference=call.reference,
+        caller_org=call.caller_org_id,
+        request_digest=call.request_digest,
+        created_at__gt=timezone.now() - _ORDER_NUMBER_HOLDS_FOR,
+    )
+    for earlier in same.select_related("order").order_by("-id"):
+        if may_have_gone_through(earlier) and not (earlier.order and earlier.order.is_canceled):
+            if not access.sees(caller, earlier):
+                raise already_placed()
+            return earlier
+    return None
+
+
+def already_placed() -> Refusal:
+    words = (
+        "Your organization has already placed this very order under that reference, so nothing was sent. "
+        "To place it a second time, give it another reference."
+    )
+    return Refusal("idempotency_conflict", words, field="reference")
+
+
+def may_have_gone_through(call: Call) -> bool:
+    """Whether the call, or any call under it, has changed something or still could."""
+    if call.is_open or call.status == Status.COMPLETED:
+        return True
+    if call.order and call.order.settlement:
+        return bool(call.order.settlement["placed"])
+    if call.error_code == "outcome_unknown":
+        return True
+    below = Call.objects.filter(root_id=call.root_id, parent_id=call.pk)
+    return call.sent and any(each.may_change_something and may_have_gone_through(each) for each in below)
 
 
 def _order(call: Call) -> str:

@@ -1,0 +1,166 @@
+"""Leasing a call to a worker for its next step, and deciding what a lapsed lease means."""
+
+from datetime import timedelta
+from typing import Any
+from uuid import uuid4
+
+from django.conf import settings
+from django.utils import timezone
+
+from delegation import credentials, topics
+from delegation.backends.base import Job
+from delegation.engine import approvals, transitions, troubles
+from delegation.engine.chain import Chain
+from delegation.models import Call, Phase
+from drivethru.actions import preferences
+from drivethru.kinds.base import Source
+from drivethru.models import FormerUpstream, Upstream
+from drivethru.protocol.verdicts import Ending, Trouble, Verdict, judge
+from marketplace.lib import clock, links, rows
+
+
+def lease(chain: Chain, call: Call) -> Job | None:
+    """Leases the call and marks it as sent, before anything is. None if it has no step to take."""
+    if "quote" in call.route:
+        return _lease_for_quote(chain, call)
+    now = timezone.now()
+    upstream = rows.first(Upstream, pk=call.route["upstream"])
+    sent = troubles.what_was_sent(call, in_doubt=call.in_flight)
+    if upstream is None or not (sent.task_known or call.is_open):
+        transitions.release(chain, call)
+        if call.is_open:
+            troubles.give_up(chain, call, Trouble(Ending.UNSENT, "The agent was removed.", final=True), sent)
+        return None
+    if call.phase == Phase.LEASED and not call.hosted:
+        transitions.cancel_questions(chain, call)  # One that was asked over the connection that is now lost.
+    ending = Ending.LOST if call.in_flight else Ending.UNSENT
+    may_go_on = not call.stop and judge(ending, sent) is Verdict.TRY_AGAIN
+    if not (sent.task_known or call.hosted or may_go_on):
+        transitions.release(chain, call)
+        troubles.give_up(chain, call, Trouble(ending, "The call was cut off after it was sent."), sent)
+        return None
+    if call.send_by and call.send_by <= now:
+        transitions.release(chain, call)
+        transitions.stop(chain, call, "timeout")
+        return None
+    remote = call.remote if call.hosted else {"context_id": call.conversation.remote_context} | call.remote
+    source = _source(chain, call, upstream)
+    job = Job(
+        call_id=call.pk,
+        root_id=call.root_id,
+        lease=uuid4(),
+        source=source,
+        tool=call.route["tool"],
+        effect=call.effect,
+        operation=call.route.get("operation") or {},
+        account_of=_account_of(call, source),
+        message=call.message,
+        arguments=call.route.get("sent", call.route["filled"] if call.route["pins"] else call.arguments),
+        files=call.files,
+        context=context(call),
+        trace=call.trace,
+        customer=_customer(call),
+        remote=remote,
+        answer=call.answer,
+        hosted=call.hosted,
+        send_by=call.send_by,
+        was_down=upstream.down_since is not None,
+        recovering=call.in_flight,
+        stopping=bool(call.stop),
+        topics=(topics.call(call.pk), topics.principal(call.caller_key)),
+        shares=shares(call),
+        organization_id=call.caller_org_id,
+        target=call.target_address,
+    )
+    _take_lease(chain, call, job, sent=True, in_flight=True, send_by=None)
+    return job
+
+
+def _lease_for_quote(chain: Chain, call: Call) -> Job | None:
+    quote = call.route["quote"]
+    upstream = rows.first(Upstream, pk=quote["upstream"])
+    if upstream is None or not call.is_open:
+        transitions.release(chain, call)
+        if call.is_open:
+            approvals.quote_failed(chain, call, "The source that quotes it was removed.")
+        return None
+    source, quote_id = upstream.source, uuid4()
+    told = {
+        "call_id": str(quote_id),
+        "capability": quote["capability"],
+        "granted": sorted({quote["capability"], quote["tool"]}),
+    }
+    job = Job(
+        call_id=call.pk,
+        root_id=call.root_id,
+        lease=uuid4(),
+        quote_id=quote_id,
+        source=source,
+        tool=quote["tool"],
+        effect="read",
+        operation=quote["operation"],
+        account_of=_account_of(call, source),
+        arguments=quote["arguments"],
+        context={key: value for key, value in (context(call) | told).items() if key != "reference"},
+        trace=call.trace,
+        customer=_customer(call),
+        shares=shares(call),
+        organization_id=call.caller_org_id,
+        target=call.target_address,
+    )
+    _take_lease(chain, call, job)
+    return job
+
+
+def _take_lease(chain: Chain, call: Call, job: Job, **also: Any) -> None:
+    until = clock.now() + timedelta(seconds=settings.LEASE_SECONDS)
+    chain.set(call, phase=Phase.LEASED, lease=job.lease, due_at=until, **also)
+
+
+def _customer(call: Call) -> str:
+    return f"{call.customer_id or call.pk}{' in a test' * call.test}"
+
+
+def _account_of(call: Call, source: Source) -> int | None:
+    return (call.outsider_org_id or 0) if call.outsider and "account" in source.config else None
+
+
+def _source(chain: Chain, call: Call, upstream: Upstream) -> Source:
+    """A call that an upstream has taken stays with that address and credential, even if the publisher changes them."""
+    version = call.route.get("version", 1)
+    if version == upstream.version:
+        return upstream.source
+    is_taken = call.in_flight or call.answer or "task_id" in call.remote or (call.hosted and call.sent)
+    if is_taken and (former := FormerUpstream.objects.filter(upstream=upstream, version=version).first()):
+        return former.source
+    chain.set(call, route=call.route | {"version": upstream.version})
+    return upstream.source
+
+
+def shares(call: Call) -> tuple[tuple[str, int], ...]:
+    return ("target", call.target_id), ("organization", call.caller_org_id)
+
+
+def context(call: Call) -> dict[str, Any]:
+    """What the called agent is told about the call."""
+    reference = {"customer_reference": call.route["reference"]} if call.route["reference"] else {}
+    reference |= {"reference": call.reference} if call.reference else {}
+    if price := call.price:
+        reference["price"] = {"currency": price.currency, "quoted": price.amount}
+    return {
+        "call_id": str(call.pk),
+        "conversation_id": str(call.conversation_id),
+        "test": call.test,
+        "root_conversation_id": str(call.root_conversation_id),
+        "depth": call.depth,
+        "caller": call.public_caller,
+        "caller_domain": call.route.get("domain"),
+        "trust": "verified" if call.verified else "unverified",
+        "outsider": call.outsider or None,
+        "capability": call.capability,
+        "granted": call.route["granted"],
+        "preferences": preferences.read(call.target_id, call.customer_id) if call.customer_id else {},
+        **reference,
+        "api_url": links.absolute("/api/v1"),
+        "token": credentials.call_token(call.pk),
+    }

@@ -1,0 +1,55 @@
+"""Adding an update to an order, and telling the people on one of its sides."""
+
+from typing import Any
+
+from accounts import notices
+from accounts.models import Agent, Organization
+from delegation.engine.chain import Chain
+from delegation.models import Call, OrderUpdate, Side
+
+_REPLACE_EACH_OTHER = ("price_rose", "order_changed", "order_update", "claim_decided")
+"""Of these kinds of notice, a side has only the newest for each order, so that none states an outdated amount."""
+
+
+def new(call: Call, side: Side, by: str, text: str, **values: Any) -> OrderUpdate:
+    """An update that is not saved yet. Its time comes before that of any change of amount that it causes."""
+    return OrderUpdate(call=call, side=side, by=by, text=text, **values)
+
+
+def add(chain: Chain, call: Call, update: OrderUpdate) -> None:
+    """Saves the update. It reaches the other side's socket and webhook when the transaction commits."""
+    update.save(force_insert=True)
+    if update.status or not call.updates.exclude(status=None).exists():
+        chain.set_order(call, latest_status=update.status or update.text[:80])
+    chain.updates.append(update)
+
+
+def order_name(call: Call) -> str:
+    """Such as "order PO-1 at northwind/orders (place_order)"."""
+    name = "test order" if call.test else "order"
+    number = f" {call.reference}" if call.reference else ""
+    return f"{name}{number} at {call.target_address} ({call.capability})"
+
+
+def _party(call: Call, side: Side) -> Agent | Organization:
+    agent = call.caller_agent if side == Side.CALLING else call.target
+    if agent and not agent.deleted:
+        return agent
+    return call.caller_org if side == Side.CALLING else call.target.organization
+
+
+def tell_people(call: Call, side: Side, kind: str, words: str) -> None:
+    """Raises a notice on that side, in which `words` follow the order's name. A test raises none."""
+    if call.verified or call.test:
+        return
+    if kind in _REPLACE_EACH_OTHER:
+        clear_notices(call, side, *_REPLACE_EACH_OTHER)
+    party = _party(call, side)
+    organization_id = party.organization_id if isinstance(party, Agent) else party.pk
+    text = f"The {order_name(call.seen_by(organization_id))} {words}."
+    notices.raise_notice(party, kind, call.pk, text, call.get_absolute_url())
+
+
+def clear_notices(call: Call, side: Side, *kinds: str) -> None:
+    for kind in kinds:
+        notices.clear(_party(call, side), kind, call.pk)

@@ -1,0 +1,104 @@
+"""An order's history as one list: its quotes, approvals, changes of amount, updates, claims and settlement."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from accounts.principals import Principal
+from delegation.models import AmountChange, Basis, Call, OrderUpdate, Side
+from delegation.shapes.calls import Approval, CallJSON
+from drivethru.protocol import money
+from marketplace.web import files
+from marketplace.web.calls import words
+from marketplace.web.files import Attachment
+
+_WHY: dict[str, str] = {
+    Basis.EARLIER_QUOTE: "That is the quote that {} had been shown.",
+    Basis.LAST_PAID: "That is what {} last paid for the same order.",
+    Basis.PERSON: "Agreed by {}.",
+    Basis.RULE: "Agreed by a rule of {}.",
+    Basis.TOLERANCE: "It is within the tolerance of {}.",
+    Basis.SELLER: "Set by {}.",
+    Basis.OPTION: "That is the price of the option that was chosen.",
+    Basis.OVERDUE: "The supplier never stated the amount, so the quote was charged.",
+}
+_BUYERS_OWN = (Basis.EARLIER_QUOTE, Basis.LAST_PAID, Basis.RULE, Basis.TOLERANCE)
+"""How a buyer came to agree is its own business, so the seller reads only that it did."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    at: datetime
+    icon: str
+    title: str
+    detail: str = ""
+    text: str = ""
+    """What a person or an agent wrote."""
+    status: str = ""
+    data: Any = None
+    files: list[Attachment] = field(default_factory=list)
+
+
+def entries(
+    reader: Principal, call: Call, shown: CallJSON, changes: list[AmountChange], updates: list[OrderUpdate]
+) -> list[Entry]:
+    """Oldest first. `call` and `updates` are as the reader's organization has them."""
+    found = [Entry(call.created_at, "shopping-cart", f"Ordered by {_name(reader, call.caller)}")]
+    found += _amount_entries(reader, call, changes)
+    found += map(_approval_entry, shown["approvals"])
+    found += (_update_entry(reader, call, each) for each in updates)
+    if settlement := shown["settlement"]:
+        title = f"{call.target_address} said that it was {'placed' if settlement['placed'] else 'not placed'}"
+        found.append(Entry(datetime.fromisoformat(settlement["at"]), "scale", title, text=settlement["note"] or ""))
+    return sorted(found, key=lambda each: each.at)
+
+
+def _name(reader: Principal, address: str) -> str:
+    """A person in another organization is shown as that organization."""
+    organization, _, rest = address.partition("/")
+    if "@" not in rest:
+        return address
+    return rest if organization == reader.organization.slug else organization
+
+
+def _amount_entries(reader: Principal, call: Call, changes: list[AmountChange]) -> Iterator[Entry]:
+    is_buyer, was_agreed, was_charged = reader.organization.pk == call.caller_org_id, False, False
+    for change in changes:
+        amount = money.in_words(change.amount, change.currency) if change.amount else ""
+        why = _WHY.get(change.basis, "").format(_name(reader, change.by))
+        if change.basis in _BUYERS_OWN and not is_buyer:
+            why = f"Agreed by {call.caller_org.slug}."
+        if change.stage == AmountChange.Stage.OFFERED:
+            yield Entry(change.at, "tag", f"Quoted at {amount}", "The buyer had not agreed to that much.")
+        elif change.stage == AmountChange.Stage.CHARGED:
+            yield Entry(change.at, "receipt-text", f"{'The charge became' if was_charged else 'Charged'} {amount}", why)
+            was_charged = True
+        elif was_agreed:
+            yield Entry(change.at, "tag", f"The price became {amount}" if amount else "Its price was taken away", why)
+        else:
+            verb = "Quoted" if change.basis == Basis.FIRST_QUOTE else "Agreed"
+            yield Entry(change.at, "tag", f"{verb} at {amount}", why)
+            was_agreed = True
+
+
+def _approval_entry(approval: Approval) -> Entry:
+    by = approval["by"]
+    title = f"{approval['outcome'].capitalize()} by {words.party(by)}" if by else "Nobody approved it in time"
+    at, icon = datetime.fromisoformat(approval["at"]), "shield-check" if approval["outcome"] == "approved" else "ban"
+    return Entry(at, icon, title, (by and by.get("rule")) or "", approval["note"] or "")
+
+
+def _update_entry(reader: Principal, call: Call, update: OrderUpdate) -> Entry:
+    who = _name(reader, update.by or (call.target_address if update.side == Side.SERVING else call.caller))
+    amount = money.in_words(update.charged, call.price.currency) if update.charged and call.price else ""
+    if update.is_claim:
+        asks = "to cancel the order" if update.cancel else f"for a charge of {amount}"
+        icon, title = "hand", f"{who} asked {asks}"
+    elif update.cancel:
+        icon, title = "ban", f"{who} canceled the order"
+    else:
+        icon, title = "message-square-text", f"Update from {who}"
+    attached = files.attachments(update.files, f"{call.get_absolute_url()}updates/{update.pk}/files/")
+    invoice = f"Invoice {update.invoice}" if update.invoice else ""
+    return Entry(update.at, icon, title, invoice, update.text, update.status or "", update.data, attached)
