@@ -126,6 +126,39 @@ def test_the_upgrade_keeps_spending_and_secrets_and_says_what_changed(new_site):
     assert all(f"fictional-{each}" in read for each in ("query-secret", "argument-secret", "bearer-token"))
 
 
+def test_the_orders_of_release_0_2_go_on_under_the_rules_for_both_sides(new_site):
+    site, then = restored(new_site, ROOT / "tests/stored/0.2")
+    site.command("migrate")
+    site.start()
+    buyer, seller, bot = (Client(site, then[each]) for each in ("key", "seller_key", "agent_key"))
+    orders = {each["reference"]: each for each in buyer.all("/calls")}
+
+    def spent():
+        return buyer.all("/organizations/buyer-second/budgets")[0]["spent"]
+
+    def post(client, reference, **keys):
+        client.ok("POST", f"/calls/{orders[reference]['id']}/updates", {"text": "About this order.", **keys})
+        return client.read(orders[reference])
+
+    assert post(seller, "PO-1", charged="150")["claim"]["side"] == "serving"
+    assert (post(buyer, "PO-2", charged="56")["price"]["charged"], spent()) == ("440.00", "1005.25")
+    assert (post(seller, "PO-2", charged="56")["claim"], spent()) == (None, "621.25")
+    seller.ok("POST", f"/calls/{orders['PO-4']['id']}/settle", {"placed": False})
+    assert spent() == "421.25"
+    again = {"target": "seller-second/priced", "capability": "order", "reference": "PO-1"}
+    assert bot.ok("POST", "/calls", again | {"arguments": orders["PO-1"]["arguments"]})["id"] == orders["PO-1"]["id"]
+    assert bot.refused("POST", "/calls", again | {"capability": "look"}) == "capability_disabled"
+
+    told = [
+        each["text"]
+        for side, slug in ((seller, "seller-second"), (buyer, "buyer-second"))
+        for each in side.all(f"/organizations/{slug}/notices")
+    ]
+    assert [words for words in ("does not take quantity", "any number") if words not in str(told)] == []
+    pages = site.signed_in("owner@buyer-second.example")
+    assert {pages.get(f"/calls/{each['id']}/").status_code for each in orders.values()} == {200}
+
+
 @pytest.mark.once
 @pytest.mark.django_db
 def test_no_migration_is_missing(capsys, settings):

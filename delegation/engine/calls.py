@@ -15,7 +15,7 @@ from django.utils import timezone
 from accounts import audit
 from accounts.principals import Principal, unauthenticated
 from delegation import access, policy
-from delegation.engine import approvals, duplicate_orders, refusals, routes, transitions
+from delegation.engine import approvals, duplicate_orders, pricing, refusals, routes, transitions
 from delegation.engine.arguments import ArgumentCheck, NeedsLonger
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
@@ -150,6 +150,8 @@ def _accept(
         chain.add(call)
         if request.max_price:
             chain.set_order(call, max_price=_max_price(request))
+        elif capability.price:
+            pricing.hold_shown_quote(chain, call, granted)
         if unsendable:
             transitions.fail(chain, call, unsendable.code, unsendable.detail)
         else:

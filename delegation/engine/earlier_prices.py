@@ -52,14 +52,17 @@ def keep_shown_quote(call: Call) -> None:
 
 def find(call: Call, quote: Price) -> tuple[Price, Basis] | None:
     """The earlier price with which the order's first quote is compared, if there is one."""
-    if shown := _shown_quote(call):
-        return shown, Basis.EARLIER_QUOTE
+    if call.order and call.order.shown_quote:
+        return Price(**call.order.shown_quote), Basis.EARLIER_QUOTE
     paid = None if budgets.is_covered(call, quote.currency) else _last_paid(call)
     return (paid, Basis.LAST_PAID) if paid else None
 
 
-def _shown_quote(call: Call) -> Price | None:
-    """It goes by the arguments that the quote took when it was shown, so changing its schema evades nothing."""
+def shown_quote(call: Call) -> Price | None:
+    """The newest quote that the caller was shown for this order in the past hour.
+
+    It goes by the arguments that the quote took when it was shown, so changing its schema evades nothing.
+    """
     recent = ShownQuote.objects.filter(
         subject=_subject(call, call.capability), at__gt=timezone.now() - _QUOTE_HOLDS_FOR
     )

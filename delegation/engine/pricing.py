@@ -35,6 +35,13 @@ def why_too_high(call: Call, price: Price | None) -> str:
     return f"its price, {price}, is higher" if money.is_dearer(price, most) else ""
 
 
+def hold_shown_quote(chain: Chain, call: Call, granted: policy.Grant) -> None:
+    """Keeps the quote that the caller of a new order has just seen, however long the order's own quote then takes."""
+    is_agreed = call.verified or granted.has_accepted_fixed_price(call.capability)
+    if not is_agreed and (shown := earlier_prices.shown_quote(call)):
+        chain.set_order(call, shown_quote=shown.model_dump())
+
+
 def take_quote(chain: Chain, call: Call, granted: policy.Grant, price: Price | None) -> None:
     """Makes this the order's price, unless it is a rise that somebody on the buyer's side has yet to agree to."""
     if price == call.price:

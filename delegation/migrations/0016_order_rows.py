@@ -143,6 +143,7 @@ class Migration(migrations.Migration):
                 ),
                 ("digest", models.CharField(blank=True, max_length=64)),
                 ("max_price", marketplace.lib.fields.JSONText(null=True)),
+                ("shown_quote", marketplace.lib.fields.JSONText(null=True)),
                 ("currency", models.CharField(blank=True, max_length=3)),
                 ("quoted", marketplace.lib.fields.Text(null=True)),
                 ("charged", marketplace.lib.fields.Text(null=True)),

@@ -36,6 +36,8 @@ class Order(Erasable):
     digest = models.CharField(max_length=64, blank=True)
     # The `amount` and `currency` above which the call fails unsent. The serving side never sees it.
     max_price = JSONText(null=True)
+    # The `amount` and `currency` of the quote that the caller had been shown when it placed the order.
+    shown_quote = JSONText(null=True)
 
     # `quoted` is the amount that the calling side last agreed to. All three are empty if there is no price.
     currency = models.CharField(max_length=3, blank=True)

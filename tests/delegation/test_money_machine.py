@@ -167,13 +167,14 @@ class Money(RuleBasedStateMachine):
     def the_money_adds_up_and_no_budget_is_passed_without_a_person(self):
         """What each call should hold is worked out from the call itself, and never from the ledger."""
         charged, reserved = {}, {}
-        for call in Call.objects.exclude(price=None).filter(test=False):
-            at_gate = call.questions.filter(status="open", gate="caller", withholds=None).exists()
-            if call.price["charged"]:
-                charged[call.pk] = Decimal(call.price["charged"])
-            elif (call.is_open and not at_gate) or call.awaits_settling:
-                reserved[call.pk] = Decimal(call.price["quoted"])
-            assert (call.pk in charged) == bool(call.status == "completed" or (call.settlement or {}).get("placed"))
+        for call in Call.objects.filter(test=False, order__quoted__isnull=False):
+            order, at_gate = call.order, call.questions.filter(status="open", gate="caller", withholds=None).exists()
+            if order.charged:
+                charged[call.pk] = Decimal(order.charged)
+            elif (call.is_open and not at_gate) or call.awaits_settling or order.awaits_amount:
+                reserved[call.pk] = Decimal(order.quoted)
+            was_placed = call.status == "completed" or (order.settlement or {}).get("placed")
+            assert (call.pk in charged or order.awaits_amount) == bool(was_placed)
             assert call.effect == "read" or self.sent[call.pk] <= 1
         [total], budget = spent(self.buyer), Budget.objects.get()
         assert total == sum(charged.values()) + sum(reserved.values())

@@ -24,10 +24,6 @@ def priced(world, upstreams):
     return Priced(world, upstreams)
 
 
-def approval(client):
-    return until(lambda: next((each for each in client.all("/questions") if each["kind"] == "approval"), None))
-
-
 @pytest.mark.parametrize("connected", [False, True])
 def test_an_order_within_the_budget_is_quoted_and_goes_unasked(world, upstreams, connected):
     priced = Priced(world, upstreams, connected=connected)
@@ -50,7 +46,7 @@ def test_an_order_within_the_budget_is_quoted_and_goes_unasked(world, upstreams,
 def test_past_the_budget_only_a_person_decides_and_the_seller_sees_only_the_quote(world, priced):
     world.change(world.purchasing, standing_approvals=[{"capability": "order", "target": priced.address}])
     call = priced.order("1250", wait=0)
-    question = approval(world.buying)
+    question = priced.approval()
     assert (question["price"], priced.spent()) == ({"amount": "1250.00", "currency": "EUR"}, "0.00")
     assert "over the limit of 500.00 EUR a call" in question["reason"]
     assert (world.selling.all("/calls"), len(priced.quoted)) == ([], 1)
@@ -60,7 +56,7 @@ def test_past_the_budget_only_a_person_decides_and_the_seller_sees_only_the_quot
     assert (world.bot.ended(call)["price"]["charged"], priced.spent(), len(priced.quoted)) == ("1250.00", "1250.00", 2)
     priced.budget(amount="1300")
     call = priced.order("50.01", wait=0)
-    assert "more than the 50.00 EUR" in approval(world.buying)["reason"]
+    assert "more than the 50.00 EUR" in priced.approval()["reason"]
     world.bot.ok("POST", f"/calls/{call['id']}/cancel")
     assert (priced.order("50")["status"], priced.spent()) == ("completed", "1300.00")
 
@@ -68,8 +64,8 @@ def test_past_the_budget_only_a_person_decides_and_the_seller_sees_only_the_quot
 def test_a_price_that_rose_while_it_waited_passes_the_gate_again(world, priced):
     priced.quotes[:] = ["600", "700", "650"]
     call = priced.order(None, wait=0)
-    world.buying.answer(approval(world.buying), "approve")
-    again = approval(world.buying)
+    world.buying.answer(priced.approval(), "approve")
+    again = priced.approval()
     assert (again["price"]["amount"], "risen from 600.00" in again["reason"], priced.spent()) == (
         "700.00",
         True,
@@ -86,7 +82,7 @@ def test_an_approval_that_was_given_while_there_was_room_does_not_pass_a_budget(
     world.buying.question(2)
     for question in world.buying.all("/questions"):
         world.buying.answer(question, "approve")
-    assert "that the budget work had left" in approval(world.buying)["reason"]
+    assert "that the budget work had left" in priced.approval()["reason"]
     until(lambda: priced.orders)
     assert (len(priced.orders), sorted(world.bot.read(each)["waiting_on"] or "" for each in calls)) == (
         1,
@@ -96,11 +92,11 @@ def test_an_approval_that_was_given_while_there_was_room_does_not_pass_a_budget(
 
 def test_an_approval_past_the_limit_for_a_call_does_not_pass_the_months_budget(world, priced):
     large = priced.order("700", wait=0)
-    first = approval(world.buying)
+    first = priced.approval()
     assert "had left" not in first["reason"]
     assert priced.order("400")["status"] == "completed"
     world.buying.answer(first, "approve")
-    second = approval(world.buying)
+    second = priced.approval()
     assert "600.00 EUR that the budget work had left" in second["reason"]
     assert len(priced.orders) == 1
     world.buying.answer(second, "approve")
@@ -118,7 +114,7 @@ def test_a_standing_approval_bounds_the_quote_and_never_an_argument(world, price
     assert priced.order("0.30")["status"] == "completed"
     for total, words in (("0.31", ""), ("0.21", "0.30 is spent")):
         call = priced.order(total, wait=0)
-        assert words in (approval(world.buying)["reason"] or "")
+        assert words in (priced.approval()["reason"] or "")
         world.bot.ok("POST", f"/calls/{call['id']}/cancel")
     loose = {
         "capability": "echo",
@@ -152,21 +148,21 @@ def test_a_cancel_during_the_quote_sends_nothing(world, priced):
     call = priced.order("hold", wait=0)
     until(lambda: priced.quoted)
     assert world.bot.ok("POST", f"/calls/{call['id']}/cancel")["status"] == "canceled"
-    priced.quotes.append("1")
+    priced.held_quote = "1"
     assert (priced.order("1")["status"], len(priced.orders), priced.spent()) == ("completed", 1, "1.00")
 
 
 def test_what_no_budget_can_count_needs_the_gate(world, priced):
     assert world.bot.call(priced.address, "look")["status"] == "completed"
     call = world.bot.call(priced.address, "free", wait=0)
-    assert "has no price" in approval(world.buying)["reason"]
-    world.buying.answer(approval(world.buying), "approve", remember={"when": {}})
+    assert "has no price" in priced.approval()["reason"]
+    world.buying.answer(priced.approval(), "approve", remember={"when": {}})
     assert world.bot.ended(call)["status"] == world.bot.call(priced.address, "free")["status"] == "completed"
     world.change(priced.address, capabilities={"look": {"price": {"fixed": 120, "currency": "jpy"}}})
     assert "from none to 120 JPY a call" in priced.notices()["paused"]
     world.accept_changes(priced.address)
     call = world.bot.call(priced.address, "look", wait=0)
-    assert "is in JPY" in approval(world.buying)["reason"]
+    assert "is in JPY" in priced.approval()["reason"]
     priced.budget("yen", amount="1000", currency="JPY", per="day", agents=["purchasing"])
     assert world.bot.call(priced.address, "look")["price"] == {"currency": "JPY", "quoted": "120", "charged": "120"}
     world.change(priced.address, capabilities={"look": {"price": {"fixed": "1.25", "currency": "KWD"}}})
@@ -183,11 +179,11 @@ def test_a_dearer_option_passes_the_budget_before_its_answer_goes_down(world, pr
         return call
 
     call = choose("450 EUR")
-    world.buying.answer(approval(world.buying), "approve")
+    world.buying.answer(priced.approval(), "approve")
     assert world.bot.ended(call)["price"] == {"currency": "EUR", "quoted": "450.00", "charged": "450.00"}
     for offer in ("540 EUR", "1 USD"):
         call = choose(offer)
-        question = approval(world.buying)
+        question = priced.approval()
         assert ("changes the price from 400.00 EUR" in question["reason"], priced.spent()) == (True, "850.00")
         world.buying.answer(question, "reject")
         assert (world.bot.ended(call)["error"]["message"], len(priced.orders), priced.spent()) == (
@@ -196,7 +192,7 @@ def test_a_dearer_option_passes_the_budget_before_its_answer_goes_down(world, pr
             "450.00",
         )
     call = choose("540 EUR")
-    world.buying.answer(approval(world.buying), "approve")
+    world.buying.answer(priced.approval(), "approve")
     assert (world.bot.ended(call)["price"]["charged"], priced.orders[-1][1], priced.spent()) == (
         "540.00",
         "dearer",

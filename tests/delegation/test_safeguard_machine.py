@@ -20,7 +20,8 @@ from delegation.engine.requests import CallRequest
 from delegation.models import Phase
 from delegation.rules import writing
 from delegation.runner import syncs
-from drivethru.actions import bindings, customers, listings, upstreams
+from drivethru import grants
+from drivethru.actions import bindings, changes, customers, listings, upstreams
 from drivethru.kinds.offers import CHAT_OFFER, Found, Offer
 from drivethru.models import Binding, Capability
 from marketplace.lib.errors import Refusal

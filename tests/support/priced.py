@@ -4,10 +4,14 @@ import asyncio
 from datetime import UTC, datetime
 
 from drivethru.sdk import Agent, CallContext, CallFailed, Declined, Price
+from tests.support.services import until
 
 
 class Priced:
     """`quotes` has what each next quote says, and its last one stands from then on."""
+
+    held_quote = None
+    """A quote for the total "hold" waits until this is set, and then gives it."""
 
     def __init__(self, world, upstreams, *, connected=False, **budget):
         self.world, self.address, self.quotes, self.quoted, self.orders = world, f"{world.seller}/priced", [], [], []
@@ -21,9 +25,9 @@ class Priced:
                 raise CallFailed("We cannot price that.")
             if total == "ask":
                 await call.ask("Which?")
-            while total == "hold" and not self.quotes:
+            while total == "hold" and self.held_quote is None:
                 await asyncio.sleep(0.02)
-            return {"order": {"total": total}}
+            return {"order": {"total": self.held_quote if total == "hold" else total}}
 
         @agent.capability(effect="irreversible")
         async def order(
@@ -63,8 +67,29 @@ class Priced:
     def budget(self, name="work", **keys):
         self.world.site.apply({"slug": self.world.buyer, "budgets": [{"name": name, **keys}]})
 
-    def order(self, total, *, wait=30, reference=None, **arguments):
-        return self.world.bot.call(self.address, "order", {"total": total, **arguments}, wait=wait, reference=reference)
+    def offer_quote(self):
+        """The buyer may then call the quoting capability itself."""
+        names = ["order", "free", "look", "quote"]
+        self.world.change(self.address, drive_thru={"capabilities": names})
+        self.world.change(self.world.purchasing, bindings=[{"drive_thru": self.address, "capabilities": names}])
+
+    def order(self, total, *, wait=30, reference=None, max_price=None, **arguments):
+        options = {"wait": wait, "reference": reference, "max_price": max_price}
+        return self.world.bot.call(self.address, "order", {"total": total, **arguments}, **options)
+
+    def approval(self):
+        """The first approval in the buyer's inbox, once there is one."""
+        inbox = self.world.buying
+        return until(lambda: next((each for each in inbox.all("/questions") if each["kind"] == "approval"), None))
+
+    def update(self, client, call, **keys):
+        return client.ok("POST", f"/calls/{call['id']}/updates", {"text": "About this order.", **keys})
+
+    def amount_after(self, call, charged):
+        """The seller posts that amount. Returns what the order is charged then, and what any claim asks for."""
+        self.update(self.world.selling, call, charged=charged)
+        now = self.world.bot.read(call)
+        return now["price"]["charged"], now["claim"] and now["claim"]["charged"]
 
     def spent(self):
         return self.world.buying.all(f"/organizations/{self.world.buyer}/budgets")[0]["spent"]
