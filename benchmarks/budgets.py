@@ -28,12 +28,13 @@ async def measure(echo: Gateway, *, on_postgres: bool) -> str:
     """All the lines are one agent's, in this month, so that the budget covers each of them."""
     price = {"slug": "echo", "capabilities": {"echo": {"price": {"fixed": "0.01", "currency": "EUR"}}}}
     budget = {"name": "all", "amount": "1000000", "currency": "EUR", "per": "month"}
-    both = [{"slug": "seller", "agents": [price]}, {"slug": "bench", "budgets": [budget]}]
+    bot = {"slug": "bot", "bindings": [{"drive_thru": "seller/echo"}]}
+    both = [{"slug": "seller", "agents": [price]}, {"slug": "bench", "agents": [bot], "budgets": [budget]}]
     async with callers.session() as http:
         with group() as site:
             gateway, manifest = gateways.ours(site, echo, on_postgres=on_postgres), site.folder / "budgets.yaml"
             manifest.write_text(json.dumps({"organizations": both}))
-            gateways.command(gateway, "apply", str(manifest))
+            gateways.command(gateway, "apply", str(manifest), "--accept-changes")
             body = {"target": "seller/echo", "capability": "echo", "arguments": {"text": "a"}, "wait": 30}
             call, taken = partial(Caller(http, gateway).rest, "/calls", body, status="completed"), []
             await timed(call, 10)

@@ -74,7 +74,8 @@ model = Binding.objects.get()
 names = (f"buyer{n}" for n in range(1000))
 buyers = [Agent(organization=model.agent.organization, slug=n, name=n, address=f"bench/{n}") for n in names]
 Agent.objects.bulk_create(buyers)
-Binding.objects.bulk_create(Binding(agent=each, target=model.target, toggles=model.toggles) for each in buyers)
+same = {"target": model.target, "toggles": model.toggles, "listing_terms": model.listing_terms}
+Binding.objects.bulk_create(Binding(agent=each, **same) for each in buyers)
 """
 _DELIVERIES = """
 from accounts.models import Webhook

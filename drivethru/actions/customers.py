@@ -115,15 +115,15 @@ def set_customer(
 
 def _tell_of_mode(actor: Principal, agent: Agent, organization: Organization, mode: str) -> None:
     audit.record(actor, "customer.mode_set", f"{agent} {organization}", to=mode)
-    if Binding.objects.filter(target=agent, agent__organization=organization).exists():
-        return  # The mode is one of a binding's terms, so `buyers.tell` says what it means for each.
+    is_bound = Binding.objects.filter(target=agent, agent__organization=organization).exists()
+    calls = "calls by your people and by agents that are not bound" if is_bound else "your calls"
     if (menu := grants.menu(agent, organization.pk)) and menu.is_admitted:
         now = (
             "tests, which place no real order"
             if mode == Mode.TEST
             else "live, so your orders are real unless you send them as tests"
         )
-        text = f"From now on, your calls to {agent} are {now}."
+        text = f"From now on, at {agent}, {calls} are {now}."
         notices.raise_notice(organization, "mode_changed", agent, text, agent.get_absolute_url())
 
 

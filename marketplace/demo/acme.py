@@ -13,6 +13,7 @@ _EXAMPLES = [
     "Order 40 steel-toe boots",
     "Order 60 safety goggles",
     "Give us quotes in euros from now on",
+    "Order 2 work gloves",
     "What do we owe Northwind?",
 ]
 _HELP = (

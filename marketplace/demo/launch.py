@@ -25,7 +25,7 @@ def services() -> Iterator["subprocess.Popen[str]"]:
 def load(child: "subprocess.Popen[str]", site_url: str) -> dict[str, str]:
     """Applies the demo's manifest, as anyone would apply their own. Returns a sign-in path for each person."""
     from accounts.actions import keys
-    from accounts.models import Agent, User
+    from accounts.models import Agent, Membership, User
     from accounts.principals import Principal
     from marketplace.manifest import files, validate
     from marketplace.manifest.apply import apply
@@ -37,6 +37,8 @@ def load(child: "subprocess.Popen[str]", site_url: str) -> dict[str, str]:
     document = files.Document(Path(__file__).with_name("manifest.yaml"), {"AGENTS": url, "TOKEN": token})
     apply(validate.validate(document.data, document.problems, peers=True), Options(hidden=document.hidden))
     desk = Agent.objects.get(address="northwind/orders")
-    _, key = keys.create_key(Principal.command_line(desk.organization), desk, name="Shipping updates")
-    print(json.dumps({"url": site_url, "key": key}), file=child.stdin, flush=True)
+    actor, owner = Principal.command_line(desk.organization), Membership.objects.get(organization=desk.organization)
+    _, key = keys.create_key(actor, desk, name="Shipping updates")
+    _, owner_key = keys.create_key(actor, owner, name="Syncing after a deploy")
+    print(json.dumps({"url": site_url, "key": key, "owner_key": owner_key}), file=child.stdin, flush=True)
     return {who: keys.create_login_link(User.objects.get(email=email)) for email, who in PEOPLE.items()}

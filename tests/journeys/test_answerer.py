@@ -123,20 +123,19 @@ def test_the_answerers_day_on_a_phone(new_site, shop, new_page):
 
     cards.last.get_by_label("Backorder the rest").check()
     cards.last.get_by_label("Always answer this way").check()
-    rule = (
-        f"When {world.desk} asks about stock-shortage “We are {{number}} short. How should we go on?”, answer Backorder"
-    )
+    wording = "“We are {short_by} short. How should we go on?”"
+    rule = f"When {world.desk} asks about stock-shortage {wording} and short_by is at most 40, answer Backorder"
     expect(cards.last).to_contain_text(rule)
     press(cards.last, "Send answer")
     assert answers(world, missed) == [BACKORDER]
-    assert answers(world, ask(world, SHORTAGE | {"facts": {"short_by": 9000}})) == [BACKORDER]
+    assert answers(world, ask(world, SHORTAGE)) == [BACKORDER]
 
     cards.last.get_by_role("link", name="standing answer").click()
     expect(page.locator(".rules")).to_contain_text("Used once")
     page.get_by_role("link", name="Edit").click()
     expect(page.get_by_label("Backorder the rest")).to_be_checked()
-    press(page, "Add a condition on Short by")
-    page.get_by_label("Value").fill("100")
+    expect(page.get_by_label("Value").first).to_have_value("40")
+    page.get_by_label("Value").first.fill("100")
     audit(page)
     press(page, "Save rule")
     expect(page.locator(".rules")).to_contain_text("short_by is at most 100, answer Backorder the rest")

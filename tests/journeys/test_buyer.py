@@ -141,10 +141,10 @@ def accept_change(page, site, bot):
     assert bot.refused("POST", "/calls", {"target": DESK, "capability": "echo"}) == "capability_disabled"
     page.goto(f"{site.url}/agents/acme/purchasing/")
     follow(page, "Review change")
-    expect(page.locator(".before-after .pill")).to_have_text(["Reads only", "Makes changes"])
+    expect(page.locator("main").locator("del, ins")).to_have_text(["Reads only", "Makes changes"])
     audit(page)
     press(page, "Accept change")
-    says(page, "The change to echo is accepted.")
+    says(page, "The change is accepted")
     assert bot.call(DESK, "echo", {})["status"] == "completed"
 
 

@@ -296,7 +296,7 @@ def test_the_overview_follows_a_drive_thru_that_changes_and_goes(world, site, ne
     says(seller, "The capabilities are saved.")
     page = new_page(site.login_url(f"member@{world.buyer}.example"))
     page.goto(f"{site.url}/agents/{world.purchasing}/")
-    checked(page, f"{world.desk} changed echo.")
+    checked(page, f"{world.desk} changed echo for Shop.")
 
     follow(seller, "Publishing")
     follow(seller, "Withdraw listing")

@@ -138,6 +138,67 @@ def test_two_people_play_it_through_without_a_reload(demo, new_page):
     audit(seller)
 
 
+def test_a_deal_needs_both_sides(demo, new_page):
+    links = printed_links(demo)
+    buyer, phone = new_page(links[0]), new_page(links[1], viewport={"width": 390, "height": 844})
+    home = buyer.url
+
+    def has_spent(words):
+        page = buyer.context.new_page()
+        page.goto(f"{home}spending/")
+        expect(page.locator("main")).to_contain_text(f"{words} of 5,000.00 EUR")
+        page.close()
+
+    buyer.goto(f"{home}agents/acme/concierge/playground")
+    buyer.get_by_label("Message").fill("Order 30 safety vests")
+    buyer.get_by_label("Message").press("Enter")
+    expect(last_turn(buyer)).to_contain_text("Total EUR 375.00")
+
+    phone.get_by_text("Follow the story").click()
+    phone.get_by_role("link", name="sell gloves by the box").click()
+    phone.get_by_role("button", name="Send call").click()
+    expect(last_turn(phone)).to_contain_text("Gloves now count in boxes")
+
+    buyer.get_by_label("Message").fill("Order 2 work gloves")
+    buyer.get_by_label("Message").press("Enter")
+    expect(last_turn(buyer).locator("ins")).to_have_text("boxes of 10")
+    audit(buyer)
+    buyer.get_by_label("accept").check()
+    buyer.get_by_role("button", name="Approve").click()
+    expect(last_turn(buyer)).to_contain_text("2 boxes of work gloves ship now. Total EUR 95.00")
+
+    buyer.goto(f"{home}inbox/")
+    claim = buyer.get_by_role("article").filter(has_text="Pay 140.00 EUR in all")
+    expect(claim).to_contain_text("adds EUR 45.00 of freight")
+    audit(buyer)
+    has_spent("470.00 EUR")
+    claim.get_by_role("button", name="Accept").click()
+    expect(buyer.locator("#inbox-count")).to_be_hidden()
+    has_spent("515.00 EUR")
+
+    buyer.goto(f"{home}spending/orders/")
+    buyer.get_by_role("link", name="PO-7001").click()
+    buyer.get_by_role("link", name="Report a problem").click()
+    buyer.get_by_label("What is wrong").fill("Ten vests arrived torn.")
+    buyer.get_by_label("The total that you should pay").fill("250")
+    audit(buyer)
+    buyer.get_by_role("button", name="Send to the supplier").click()
+    expect(buyer.locator("main")).to_contain_text("Your claim is sent")
+    stay(buyer)
+
+    phone.goto(f"{home}inbox/")
+    expect(phone.get_by_role("article")).to_contain_text("Ten vests arrived torn.")
+    audit(phone)
+    phone.get_by_role("button", name="Accept").click()
+    expect(buyer.get_by_role("list", name="History")).to_contain_text("250.00 EUR")
+    expect(buyer.get_by_role("button", name="Withdraw the claim")).to_be_hidden()
+    assert has_stayed(buyer)
+    audit(buyer)
+    for page, words in ((buyer, "Bought from Northwind"), (phone, "Sold to Acme")):
+        page.goto(f"{home}spending/statements/")
+        expect(page.get_by_role("row", name=words)).to_contain_text("390.00 EUR")
+
+
 def test_one_person_plays_both_parts_through_the_switcher(demo, new_page):
     page = new_page(printed_links(demo)[0], viewport={"width": 390, "height": 844})
     playground = f"{page.url}agents/acme/concierge/playground"

@@ -22,11 +22,11 @@ from delegation.hosted import knowledge, setup
 from delegation.models import Call, Memory
 from delegation.reports import finding
 from delegation.rules import writing
-from drivethru import kinds
-from drivethru.actions import bindings, customers, listings, narrowing, preferences, prices, upstreams
+from drivethru import grants, kinds
+from drivethru.actions import bindings, changes, customers, listings, narrowing, preferences, prices, upstreams
 from drivethru.kinds.base import Source
 from drivethru.kinds.offers import CHAT_OFFER, Found, Offer
-from drivethru.models import Upstream
+from drivethru.models import Binding, Upstream
 from drivethru.protocol.questions import QuestionSpec
 from marketplace.manifest import export
 from marketplace.manifest.apply import apply_as
@@ -123,10 +123,13 @@ def grow(acme, desk, root, thread, n):
     budgets.save_budget(acme, f"b{n}", amount="100", currency="EUR", per="month", per_call="1", agents=[desk.slug])
     for price in ("1", "2"):  # The second is past the budget.
         prices.set_price(other, theirs, "chat", {"fixed": price, "currency": "EUR"})
-        order = start(Principal.of_agent(Agent.objects.get(pk=desk.pk)), theirs, reference=f"PO-{n}")
+        binding = Binding.objects.get(agent=desk, target=theirs)
+        changes.accept_changes(acme, binding, grants.menu(theirs, acme.organization.pk).digests(binding.toggles))
+        order = start(Principal.of_agent(Agent.objects.get(pk=desk.pk)), theirs, reference=f"PO-{n}-{price}")
         if price == "1":
             change(order, transitions.complete, [])
-            orders.post_update(other, order.pk, UpdateRequest(text="Sent."), None)
+            orders.post_update(other, order.pk, UpdateRequest(text="Sent.", charged="9"), None)
+    prices.set_price(acme, desk, "order", {"fixed": str(n + 1), "currency": "EUR"})
     narrowing.define(acme, desk, f"narrow{n}", broad="order")
     operated = Principal(acme.organization, colleague, acme.user)
     change(start(operated, desk), questions.ask, QuestionSpec.model_validate(SHORTAGE))

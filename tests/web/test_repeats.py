@@ -100,6 +100,23 @@ def test_every_creating_form_makes_one_thing_through_a_double_click_a_reload_and
             assert (done[0], rows(table)) == (before + 1, done), (mishap, path)
 
 
+def test_what_is_said_about_an_order_is_posted_once(world):
+    world.set_price("echo", "100")
+    call = world.bot.call(world.desk, "echo")
+    seller, buyer = (world.site.signed_in(f"owner@{each}.example") for each in (world.seller, world.buyer))
+    sent = [
+        (seller, "update", {}),
+        (seller, "amount", {"charged": "120"}),
+        (buyer, "problem", {"charged": "80"}),
+        (buyer, "cancel-order", {}),
+    ]
+    for number, (pages, form, typed) in enumerate(sent, 1):
+        data = pages.hidden(path := f"/calls/{call['id']}/{form}/") | {"text": "About it.", **typed}
+        send_and_hang_up(pages, path, data)
+        assert [pages.post(path, data=data).status_code for _ in range(2)] == [302, 302]
+        assert len(world.bot.all(f"/calls/{call['id']}/updates")) == number
+
+
 def test_an_invitation_is_accepted_once_and_its_repeat_leads_on(world):
     guest = f"owner@{world.seller}.example"
     invited = world.site.signed_in(f"owner@{world.buyer}.example")

@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from accounts.principals import Principal
 from delegation import access
+from delegation.actions.consequences import Consequence
 from delegation.engine import order_updates, orders
 from delegation.engine.requests import SettleRequest, UpdateRequest
 from delegation.models import Call, ClaimStatus, Side
@@ -58,6 +59,9 @@ class OrderForm(Form):
     def explanation(self) -> str:
         return "They see it at once."
 
+    def is_confirmed(self) -> bool:
+        return True
+
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data
         read_amounts(self, self.call.price.currency if self.call.price else "")
@@ -97,6 +101,16 @@ class AmountForm(OrderForm):
 
     def explanation(self) -> str:
         return "A lower total applies at once. A higher one counts only once the buyer has agreed to it."
+
+    def is_confirmed(self) -> bool:
+        """The seller cannot undo a lower total alone, so it is shown first in case it is a slip."""
+        before, amount = self.call.price, self.cleaned_data["charged"]
+        if before is None or Decimal(amount) >= Decimal(before.amount):
+            return True
+        lower = money.in_words(amount, before.currency)
+        words = f"The order goes from {before} to {lower}. Only the buyer can agree to raise it again."
+        self.consequences, self.acceptance = [Consequence("loosens", words)], fingerprint([words])
+        return self.data.get("accepted") == self.acceptance
 
 
 class ProblemForm(OrderForm):
@@ -180,7 +194,7 @@ def _post(request: HttpRequest, actor: Principal, call_id: str, kind: type[Order
     if not form.is_bound and (obstacle := form.obstacle()):
         messages.warning(request, obstacle)
         return redirect(call)
-    if form.is_valid():
+    if form.is_valid() and form.is_confirmed():
         with form.refusals(files="uploads", status="word"):
             update, _ = orders.post_update(actor, call.pk, form.update_request(), None)
             messages.success(request, _outcome(side, update.is_claim, update.cancel, update.charged, call))
