@@ -16,6 +16,7 @@ from marketplace.lib.errors import not_found
 
 _SUBJECTS = {
     "outcome_unknown": "Check whether a call went through",
+    "gone_through": "A call was cut short after something had gone through",
     "access_requested": "An organization asks for access",
     "paused": "Calls are held up until you accept a supplier's change",
     "terms_changed": "A supplier has changed its terms",

@@ -103,6 +103,11 @@ def serves(reader: Principal, call: Call) -> bool:
     return call.sent and reader.agent.pk == call.target_id and reader.scope in (None, call.conversation_id)
 
 
+def may_settle(reader: Principal, call: Call) -> bool:
+    """The seller says whether an order was placed. After a restore, the buyer does so for one that no seller sees."""
+    return serves(reader, call) or (call.target_org_id is None and reader.manages and sees(reader, call))
+
+
 def side_of(reader: Principal, call: Call) -> Side | None:
     """The side of an order for which the reader speaks. Within one organization, an owner speaks for the seller."""
     if serves(reader, call):

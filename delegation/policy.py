@@ -10,12 +10,13 @@ from django.conf import settings
 from accounts import access
 from accounts.models import Agent, Discovery, Membership, Organization
 from accounts.principals import Principal
-from delegation.errands import Errand, limited
-from delegation.models import OPEN, UNKNOWN, Call, Connection
+from delegation.models import OPEN, UNKNOWN, Budget, Call, Connection
+from delegation.outsider_rights import OutsiderRights, limited
 from drivethru import grants, terms
 from drivethru.grants import Menu
-from drivethru.models import Binding, Capability, Customer, Mode
+from drivethru.models import Binding, Capability, Mode
 from drivethru.pins import Pins
+from drivethru.protocol.money import Price
 from drivethru.terms import Change
 from marketplace.lib import links, rows, versions
 from marketplace.lib.errors import Refusal
@@ -64,8 +65,7 @@ class Grant:
         return change.accepted_schema if change else self.pins.schema(capability)
 
     def has_accepted_fixed_price(self, name: str) -> bool:
-        change = self.change(name)
-        return bool(self.binding) and "fixed" in (change.accepted.price if change else self.everything[name].price)
+        return bool(self.binding) and "fixed" in self.everything[name].price
 
     @property
     def is_in_test_mode(self) -> bool:
@@ -116,7 +116,8 @@ class Grant:
             for name, each in self.capabilities.items()
             if (names is None or name in names) and pins.of(each) is not None
         }
-        return replace(self, capabilities=kept, pins=pins)
+        changes = {name: each for name, each in self.changes.items() if names is None or name in names}
+        return replace(self, capabilities=kept, pins=pins, changes=changes)
 
 
 class Unreachable(Refusal):
@@ -187,9 +188,9 @@ def grant(caller: Principal, address: str) -> Grant:
     """What the caller may use at that address. Unreachable and missing targets are refused alike."""
     with versions.checked_at_once((caller.key, address)):
         found = _plain_grant(caller, address)
-    if caller.agent is None or found.target.organization_id != caller.organization.pk:
+    if caller.agent is None or not (caller.call_id or found.target.organization_id == caller.organization.pk):
         return found
-    return _on_errand(found, _errand_of(caller))
+    return _or_unreachable(_for_outsider(found, caller.organization.pk, _outsider_rights(caller)))
 
 
 def grant_or_past(caller: Principal, address: str) -> Grant:
@@ -209,25 +210,45 @@ def regrant(call: Call, parent: Call | None) -> Grant:
     if parent and call.uses_own_tool:
         return own_tools(parent)
     found = _plain_grant(caller_of(call), call.target_address)
-    return _on_errand(found, Errand.of(parent)) if call.verified and call.acting_for else found
+    rights = OutsiderRights.of(parent) if call.acting_for else None
+    return _or_unreachable(_for_outsider(found, call.caller_org_id, rights))
 
 
-def _errand_of(caller: Principal) -> Errand | None:
+def _or_unreachable(granted: Grant | None) -> Grant:
+    if granted is None:
+        raise Unreachable
+    return granted
+
+
+def _outsider_rights(caller: Principal) -> OutsiderRights | None:
     serving = rows.one(Call, pk=caller.call_id) if caller.call_id else None
-    return Errand.of(serving) if acting_for(caller, serving)[0] else None
+    return OutsiderRights.of(serving) if acting_for(caller, serving)[0] else None
 
 
-def _on_errand(granted: Grant, errand: Errand | None) -> Grant:
-    """A colleague that is called for an outsider has that outsider's pins, and gives a model only what is allowed."""
-    if errand is None:
+def _for_outsider(granted: Grant, organization_id: int, rights: OutsiderRights | None) -> Grant | None:
+    """What is left of a grant while its holder works for an outsider. None if it must not even see the target.
+
+    A colleague is called with that outsider's pins. A hosted model gets only what was opened to outsiders by name, or
+    what the outsider was granted itself.
+    """
+    if rights is None:
         return granted
-    is_by_model = errand.serving and errand.serving.hosted
-    return granted.only(_for_a_model(granted, errand) if is_by_model else None, errand.pins(granted.target))
+    is_colleague = granted.target.organization_id == organization_id
+    pins = rights.pins(granted.target) if is_colleague else granted.pins
+    if not rights.is_for_model:
+        return granted.only(None, pins) if is_colleague else granted
+    if granted.via == "discovery":
+        return None
+    if granted.binding:
+        names = rights.allowed_by_binding(granted.binding, granted.target)
+        names = _without_priced(names, granted) if is_colleague else names
+        return replace(granted.only(names, pins), guidance="") if names else None
+    return granted.only(_without_priced(rights.allowed(granted.target), granted), pins)
 
 
-def _for_a_model(granted: Grant, errand: Errand) -> set[str]:
-    """A model's use of a priced capability for an outsider would go round that outsider's budgets."""
-    return errand.allowed(granted.target) - {name for name, each in granted.capabilities.items() if each.price}
+def _without_priced(names: set[str], granted: Grant) -> set[str]:
+    """A model's use of its organization's own priced capability would go round the outsider's budgets."""
+    return names - {name for name, each in granted.capabilities.items() if each.price}
 
 
 def targets(caller: Principal) -> list[Grant]:
@@ -244,10 +265,9 @@ def targets(caller: Principal) -> list[Grant]:
         _decide(caller, each, connections.get(each.pk), bindings.get(each.pk), menus.get(each.pk), everything[each.pk])
         for each in candidates
     )
-    errand = _errand_of(caller) if agent else None
-    return [
-        _on_errand(each, errand) if each.target.organization_id == organization.pk else each for each in decided if each
-    ]
+    rights = _outsider_rights(caller) if agent else None
+    found = (_for_outsider(each, organization.pk, rights) for each in decided if each)
+    return [each for each in found if each and (each.capabilities or not (rights and rights.is_for_model))]
 
 
 def own_tools(serving: Call) -> Grant:
@@ -260,9 +280,9 @@ def own_tools(serving: Call) -> Grant:
     own = Grant(Principal.of_agent(agent).key, agent, "own", tools, everything)
     if not serving.outsider:
         return own
-    errand = Errand.of(serving)
+    rights = OutsiderRights.of(serving)
     own = replace(own, menu=grants.menu(agent, serving.outsider_org_id))
-    return own.only(_for_a_model(own, errand), errand.pins(agent))
+    return own.only(_without_priced(rights.allowed(agent), own), rights.pins(agent))
 
 
 def may_use(serving: Call, tool: str) -> bool:
@@ -291,22 +311,11 @@ def acting_for(caller: Principal, parent: Call | None) -> tuple[str, int | None]
         return parent.outsider, parent.outsider_org_id
     if caller.acts_for is not None:
         return caller.acts_for, None
-    if caller.agent and caller.agent.runtime:
+    if caller.agent and caller.agent.has_upstreams:
         serving = Call.objects.filter(OPEN, target=caller.agent, outsider__gt="", sent=True)
         if serving.exists():
             return UNKNOWN, None
     return "", None
-
-
-def is_in_test_mode(granted: Grant, parent: Call | None) -> bool:
-    """Whether the target has put the caller's organization in test mode, or the outsider for whom it acts."""
-    if granted.menu and not granted.menu.is_own:
-        return granted.is_in_test_mode
-    if parent is None or parent.outsider_org_id is None or parent.target_org_id != granted.target.organization_id:
-        return False
-    return Customer.objects.filter(
-        listing=granted.target.pk, organization=parent.outsider_org_id, mode=Mode.TEST
-    ).exists()
 
 
 def is_coverable(call: Call, granted: Grant, capability: Capability) -> bool:
@@ -315,18 +324,43 @@ def is_coverable(call: Call, granted: Grant, capability: Capability) -> bool:
     return granted.via == "connection" and capability.approval == "outsiders" and not is_limited
 
 
-def gates(call: Call, granted: Grant, capability: Capability) -> list[str]:
-    """The approvals that the call needs, in order. A standing approval with a limit brings its gate with it."""
-    risky_errand = capability.effect == "irreversible" and not call.verified and bool(call.acting_for)
+def gates(call: Call, granted: Grant, capability: Capability, price: Price | None) -> dict[str, str]:
+    """The approvals that the call needs. Each comes with the reason, unless somebody's own setting asks for it.
+
+    A standing approval with a limit brings its gate with it.
+    """
     asked = [*granted.confirm, *limited(call.caller_agent, call.acting_for or call.caller, call.target_address)]
     watched = limited(granted.target, call.outsider or call.caller, "")
-    needed = {
-        "caller": risky_errand or any(granted.could_lead_to(capability, name) for name in asked),
-        "callee": capability.approval == "always"
-        or (capability.approval == "outsiders" and bool(call.outsider))
-        or any(granted.could_lead_to(capability, name) for name in watched),
-    }
-    return [gate for gate, applies in needed.items() if applies]
+    found = {}
+    if capability.approval == "always" or (capability.approval == "outsiders" and call.outsider):
+        found["callee"] = ""
+    if any(granted.could_lead_to(capability, name) for name in watched):
+        found["callee"] = ""
+    if any(granted.could_lead_to(capability, name) for name in asked):
+        found["caller"] = ""
+    is_decided_here_anyway = call.verified and "callee" in found
+    if not is_decided_here_anyway and (why := _why_caller_is_not_trusted(call, granted, capability, price)):
+        found["caller"] = why
+    return found
+
+
+def _why_caller_is_not_trusted(call: Call, granted: Grant, capability: Capability, price: Price | None) -> str:
+    """Why this caller's own word is not enough for this call. It is empty if it is enough."""
+    is_irreversible = capability.effect == "irreversible"
+    if is_irreversible and call.acting_for:
+        return f"This cannot be undone, and it is done on behalf of an outside caller, {call.acting_for}."
+    is_unbound = granted.via == "discovery" and (is_irreversible or price)
+    if not (is_unbound or (is_irreversible and call.outside_source)):
+        return ""
+    budgets = Budget.counting(call.caller_org_id, call.caller_agent_id, price.currency) if price else []
+    if is_unbound and not any(each.agents is not None for each in budgets):
+        what = "cannot be undone" if is_irreversible else "costs money"
+        return f"This {what}, and {call.caller} found {call.target_address} by itself, with no binding to it."
+    if is_irreversible and call.outside_source and not (granted.binding and budgets):
+        return (
+            f"This cannot be undone, and {call.caller} has read words from {call.outside_source} that could steer it."
+        )
+    return ""
 
 
 def check_chain(call: Call, ancestors: list[Call]) -> None:

@@ -97,6 +97,16 @@ def required(target: str, upstream_id: int, organization_id: int | None) -> Refu
     return Refusal("account_required", detail, extra={"connect_url": url})
 
 
+def needs_binding(target: str, caller: str, listing: Agent) -> Refusal:
+    """The refusal of a call by an agent that found the listing by open discovery."""
+    url = links.absolute(f"{listing.get_absolute_url()}bind/")
+    detail = (
+        f"{target} serves each customer with that customer's own login, which an agent gets only through a binding. "
+        f"An owner or admin can bind {caller} ({url})."
+    )
+    return Refusal("account_required", detail, extra={"connect_url": url})
+
+
 def check(capability: Capability, target: str, organization_id: int | None) -> None:
     """Refuses an outsider's call unless that organization has the login that it needs."""
     mine = Account.objects.filter(upstream=capability.upstream_id, organization=organization_id or 0)

@@ -28,6 +28,11 @@ class Pins:
         """Why the capability is closed to every outsider, in words for its publisher. Empty if it is not."""
         if lost := self.lost(capability):
             return f"It no longer takes the pinned {', '.join(lost)}, so a customer could name any account."
+        if capability.lost_arguments:
+            lost_here = ", ".join(capability.lost_arguments)
+            return f"What it is made from no longer takes {lost_here}, so that would be dropped. Edit what it sends."
+        if unsent := self._required_and_not_sent(capability):
+            return f"What it is made from now needs {', '.join(unsent)}. Edit what it sends."
         needed = self.reserved & capability.argument_names
         behind = [capability.template["schema"]] if capability.template else []
         if needed and not all(pinning.can_fill(each, needed) for each in (capability.input_schema, *behind)):
@@ -35,6 +40,12 @@ class Pins:
         if unpinned := sorted(capability.pinned_slots - self.reserved):
             return f"It needs a pin for {', '.join(unpinned)}, which no customer has."
         return ""
+
+    def _required_and_not_sent(self, capability: Capability) -> list[str]:
+        template = capability.template or {"schema": None, "arguments": {}}
+        return sorted(
+            schemas.required(template["schema"]) - {*template["arguments"], *self.reserved, *capability.pinned}
+        )
 
     def lost(self, capability: Capability) -> list[str]:
         return sorted(self.reserved.intersection(capability.pinned) - capability.argument_names)
@@ -78,6 +89,8 @@ class Pins:
         pins = self.of(capability)
         if not capability.template:
             return self.fill(capability, arguments) if pins else arguments
+        if capability.lost_arguments or self._required_and_not_sent(capability):
+            raise Refusal("capability_disabled", f"{capability} is closed. {self.trouble(capability)}")
         if pins is None:
             words = (
                 f"{capability} is filled in from a customer's reference or pins, so only such a customer can call it."

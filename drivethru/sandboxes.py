@@ -1,40 +1,36 @@
-"""What serves a test call. A test never reaches a live system that changes something."""
+"""Decides what serves a test call. A test never reaches a live system that changes something."""
 
 from django.db.models import prefetch_related_objects
 
 from accounts.models import Agent
-from drivethru import grants, kinds
+from drivethru import destinations, grants, kinds
 from drivethru.models import Capability
 from drivethru.protocol import results
 from marketplace.lib.errors import Refusal
 
 
-def stand_in(agent: Agent, capability: Capability) -> Capability:
-    """The capability that takes the test calls for this one, which may be that very one."""
-    if agent.sandbox and not agent.is_own_sandbox:
-        there = grants.capabilities(agent.sandbox)
-        if not (why := "Its sandbox was deleted" if agent.sandbox.deleted else _why_not(capability, there)):
-            return there[_name_there(capability)]
-    elif _is_harmless(agent, capability):
-        return capability
-    else:
-        why = "A REST API cannot be told that a call is a test" if agent.sandbox else "It has no sandbox"
-    raise Refusal("no_sandbox", f"{agent} cannot take a test call to {capability}, so nothing was sent. {why}.")
+def stand_in(agent: Agent, capability: Capability, customer_id: int | None) -> Capability:
+    """The capability that takes the test calls for this one, which may be that very one.
+
+    `customer_id` is the outside organization for which the call is made, if there is one.
+    """
+    there = _in_sandbox(agent)
+    if why := _why_refused(agent, capability, there, customer_id):
+        raise Refusal("no_sandbox", f"{agent} cannot take a test call to {capability}, so nothing was sent. {why}.")
+    return capability if there is None else there[_name_there(capability)]
 
 
-def gaps(agent: Agent) -> list[str]:
-    """The names of the capabilities whose test calls are refused."""
-    sandbox = None if agent.is_own_sandbox else agent.sandbox
-    ours, there = grants.capabilities(agent).values(), grants.capabilities(sandbox) if sandbox else {}
-    if sandbox is None:
-        return [each.name for each in ours if not _is_harmless(agent, each)]
-    prefetch_related_objects([*ours, *there.values()], "upstream", "broad")
-    return [each.name for each in ours if _why_not(each, there)]
+def gaps(agent: Agent) -> dict[str, str]:
+    """The names of the capabilities whose test calls are refused, each with the reason."""
+    ours, there = grants.capabilities(agent).values(), _in_sandbox(agent)
+    prefetch_related_objects([*ours, *(there or {}).values()], "upstream", "broad")
+    reasons = {each.name: _why_refused(agent, each, there, 0 if each.needs_account else None) for each in ours}
+    return {name: why for name, why in reasons.items() if why}
 
 
 def drifted(agent: Agent) -> list[str]:
     """The names of the capabilities whose results have other fields in the sandbox."""
-    there = grants.capabilities(agent.sandbox) if agent.sandbox and not agent.is_own_sandbox else {}
+    there = _in_sandbox(agent)
     pairs = ((each, there[name]) for name, each in grants.capabilities(agent).items() if name in there) if there else ()
     return [
         live.name
@@ -46,9 +42,9 @@ def drifted(agent: Agent) -> list[str]:
     ]
 
 
-def _is_harmless(agent: Agent, capability: Capability) -> bool:
-    is_hosted = capability.is_chat and kinds.of(agent.runtime).is_hosted  # Its tool uses are tests too.
-    return capability.effect == "read" or is_hosted or (agent.is_own_sandbox and not capability.operation)
+def _in_sandbox(agent: Agent) -> dict[str, Capability] | None:
+    """The capabilities of its separate sandbox. None if it has no such sandbox."""
+    return grants.capabilities(agent.sandbox) if agent.sandbox and not agent.is_own_sandbox else None
 
 
 def _name_there(capability: Capability) -> str:
@@ -56,16 +52,30 @@ def _name_there(capability: Capability) -> str:
     return capability.broad.name if capability.broad else capability.name
 
 
-def _why_not(capability: Capability, there: dict[str, Capability]) -> str:
+def _why_refused(
+    agent: Agent, capability: Capability, there: dict[str, Capability] | None, customer_id: int | None
+) -> str:
+    """It is empty if a test call may be sent."""
+    if there is None:
+        return _why_not_by_itself(agent, capability)
+    if agent.sandbox and agent.sandbox.deleted:
+        return "Its sandbox was deleted"
     found = there.get(_name_there(capability))
     if found is None or found.template:
         return f"Its sandbox lacks {_name_there(capability)}"
-    if capability.effect != "read" and _is_the_live_system(capability, found):
+    if capability.effect != "read" and destinations.reach_same_system(capability, found, customer_id):
         return "Its sandbox has the live system's own address and credential"
     return ""
 
 
-def _is_the_live_system(live: Capability, other: Capability) -> bool:
-    one, two = live.upstream.source, other.upstream.source
-    is_dialed = not (one.kind.dials_in or one.kind.is_hosted or other.needs_account)
-    return is_dialed and (one.address, one.secrets) == (two.address, two.secrets)
+def _why_not_by_itself(agent: Agent, capability: Capability) -> str:
+    is_hosted = capability.is_chat and kinds.of(agent.runtime).is_hosted  # Its tool uses are tests too.
+    if capability.effect == "read" or is_hosted:
+        return ""
+    if not agent.is_own_sandbox:
+        return "It has no sandbox"
+    if capability.operation or capability.upstream.facts.get("serves_api"):
+        return "A REST API cannot be told that a call is a test"
+    return (
+        "" if agent.honours_tests else "Its publisher has not said that it tells tests from live calls (honours_tests)"
+    )

@@ -185,10 +185,10 @@ def _schema_pairs(whole: str, part: str, *versions: dict[str, Any] | None) -> It
 
 
 def _needs_acceptance(before: dict[str, Any], after: dict[str, Any]) -> bool:
-    """A lower fixed price needs none. Nor does a fixed price in place of quotes, which is treated as a quote."""
-    if before.get("currency") != after.get("currency"):
+    """Of all changes to a price, only a lower fixed one needs none."""
+    if before.get("currency") != after.get("currency") or before.keys() != after.keys():
         return True
-    return "fixed" in before and ("fixed" not in after or Decimal(after["fixed"]) > Decimal(before["fixed"]))
+    return "fixed" in before and Decimal(after["fixed"]) > Decimal(before["fixed"])
 
 
 def _price_in_words(price: dict[str, Any]) -> str:
@@ -277,9 +277,9 @@ class PendingChanges:
         said = [f"{name} is paused, because {self.capabilities[name].pause_reason}." for name in self.paused]
         said += [f"Each call to {name} waits for a person, because it was reworded." for name in self.need_person]
         if self.refuses_live_calls:
-            said.append("It now takes only tests from you, so live calls are refused.")
+            said.append("The publisher now takes only tests from you, so live calls are refused.")
         elif self.accepted_mode != self.offered_mode:
-            said.append("It now takes real orders from you, but this agent's calls stay tests.")
+            said.append("The publisher now takes real orders from you, but this agent's calls stay tests.")
         for name, change in self.capabilities.items():
             if not change.pause_reason and change.accepted.price != change.offered.price:
                 said.append(f"{name} now costs {_price_in_words(change.offered.price)}.")

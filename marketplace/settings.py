@@ -1,4 +1,4 @@
-"""The only place that reads the environment. `docs/running.md` lists every setting."""
+"""Reads the site's settings from the environment. `docs/running.md` lists every setting."""
 
 import os
 import secrets
@@ -10,8 +10,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import environ
-import platformdirs
 from django.core.exceptions import ImproperlyConfigured
+
+from marketplace.data_folder import data_folder
 
 _HERE = Path(__file__).parent
 
@@ -77,7 +78,7 @@ def _stored_secret() -> str:
 
 # Where it runs.
 
-DATA_DIR = Path(_text("DRIVETHRU_DATA_DIR") or platformdirs.user_data_dir("drivethru")).expanduser().absolute()
+DATA_DIR = data_folder()
 PUBLIC_URL = _url("DRIVETHRU_PUBLIC_URL", "https://agents.example.com", "http", "https").rstrip("/").lower()
 if PUBLIC_URL and (urlsplit(PUBLIC_URL).path or not urlsplit(PUBLIC_URL).hostname):
     raise ImproperlyConfigured("DRIVETHRU_PUBLIC_URL must be a host with no path, like https://agents.example.com.")

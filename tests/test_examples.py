@@ -151,7 +151,9 @@ def test_a_real_model_speaks_the_same_wire_format(world):
 
 def test_the_basket_remembers_each_conversation(site):
     site.command("apply", EXAMPLES / "supplier/manifest.yaml")
-    site.apply({"slug": "pallets", "agents": [{"slug": "basket", "connected": True, "sandbox": "self"}]})
+    site.apply(
+        {"slug": "pallets", "agents": [{"slug": "basket", "connected": True, "sandbox": "self", "honours_tests": True}]}
+    )
     owner = site.client("pallets/owner@pallets.example")
     with connected(site, "basket/basket.py", "pallets/basket", "chat"):
         first = owner.call("pallets/basket", message="nails")

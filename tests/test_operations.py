@@ -160,7 +160,6 @@ def test_compose_passes_on_every_setting_and_outlasts_a_drain():
     named = set(re.findall(r'(?:_number\("|_choice\("|"DRIVETHRU_)([A-Z_]+)"', source))
     assert named - {each.removeprefix("DRIVETHRU_") for each in site["environment"]} == {
         "DEMO",
-        "DATA_DIR",
         "LOCAL_URL",
         "KEY_IS_LOST",
     }

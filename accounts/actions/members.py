@@ -2,10 +2,11 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 from django.dispatch import Signal
+from django.utils import timezone
 
 from accounts import access, audit, invitations, notices, revoking
 from accounts.actions import agents, clients, people
-from accounts.models import Agent, ApiKey, Invitation, Membership, Organization, Role, User
+from accounts.models import MANAGERS, Agent, ApiKey, Invitation, Membership, Organization, Role, User
 from accounts.names import clean_email
 from accounts.principals import Principal
 from marketplace.lib.errors import Refusal, invalid
@@ -71,6 +72,8 @@ def set_role(actor: Principal, membership: Membership, *, role: str) -> None:
     audit.record(actor, "member.role_changed", membership.user.email, role=role, was=was)
     text = f"Your role in {actor.organization.name} was {was}, and is now {role}."
     notices.tell_person(actor, membership.user, f"Your role in {actor.organization.name} has changed", text)
+    if was in MANAGERS and role not in MANAGERS:
+        _tell_of_keys_left(membership, f"no longer an {was}")
     invitations.end_beyond_rights(membership)
     clients.revoke_dead(membership.organization)
 
@@ -81,16 +84,29 @@ def operated_only_by(membership: Membership) -> list[Agent]:
 
 def agent_keys_made_by(membership: Membership) -> QuerySet[ApiKey]:
     made = ApiKey.objects.filter(organization=membership.organization_id, made_by=membership.user, revoked=False)
-    return made.exclude(agent=None).select_related("agent").order_by("created")
+    working = made.filter(agent__deleted=False).exclude(expiry_date__lte=timezone.now())
+    return working.select_related("agent").order_by("created")
+
+
+def _tell_of_keys_left(membership: Membership, now: str) -> None:
+    if keys := ", ".join(f"{key.name} of {key.agent}" for key in agent_keys_made_by(membership)):
+        email = membership.user.email
+        text = f"{email} is {now}, and keys that they made still work: {keys}."
+        notices.raise_notice(membership.organization, "keys_left", email, text, "/settings/keys/")
 
 
 @transaction.atomic
 def remove_member(
-    actor: Principal, membership: Membership, *, revoke_agent_keys: bool = False, successor: Membership | None = None
+    actor: Principal,
+    membership: Membership,
+    *,
+    revoke_agent_keys: bool | None = None,
+    successor: Membership | None = None,
 ) -> None:
     """Anyone may leave. Their personal keys, OAuth clients and invitations go with them.
 
     An agent that only they operated passes to the `successor`. With none, nobody operates it.
+    If they made agent keys that still work, `revoke_agent_keys` must say what becomes of those.
     """
     is_leaving = not actor.agent and (membership.user, membership.organization_id) == (
         actor.user,
@@ -100,7 +116,14 @@ def remove_member(
         actor.must_manage(membership.organization_id)
         _may_give(actor, membership.role)
     _keep_an_owner(membership)
-    email = membership.user.email
+    email, keys = membership.user.email, list(agent_keys_made_by(membership))
+    if keys and revoke_agent_keys is None:
+        named = ", ".join(f"{key.name} of {key.agent}" for key in keys)
+        words = (
+            f"{email} made keys that would go on working: {named}. Say whether to revoke or keep them: remove the "
+            "member under Settings, or over REST with revoke_agent_keys as true or false."
+        )
+        raise invalid(words, "revoke_agent_keys")
     for agent in operated_only_by(membership):
         if successor:
             agents.update_agent(actor, agent, operators=[successor.user.email])
@@ -108,15 +131,11 @@ def remove_member(
             Agent.objects.filter(pk=agent.pk).update(operators_have_left=True)
             text = f"Nobody operates {agent} since {email} left. Choose who may act as it."
             notices.raise_notice(agent, "no_operator", "", text, f"{agent.get_absolute_url()}settings/people/")
-    keys = list(agent_keys_made_by(membership))
-    if keys and revoke_agent_keys:
+    if revoke_agent_keys:
         ApiKey.objects.filter(pk__in=[key.pk for key in keys]).update(revoked=True)
         for key in keys:
             audit.record(actor, "key.revoked", f"{key.name} of {key.agent}", prefix=key.prefix)
-    elif keys:
-        text = f"{email} is no longer a member, and keys that they made still work: "
-        text += ", ".join(f"{key.name} of {key.agent}" for key in keys)
-        notices.raise_notice(actor.organization, "keys_left", email, f"{text}.", "/settings/keys/")
+    _tell_of_keys_left(membership, "no longer a member")
     audit.record(actor, "member.removed", email)
     text = f"You are no longer a member of {actor.organization.name}. Your keys and clients for it have stopped."
     notices.tell_person(actor, membership.user, f"You were removed from {actor.organization.name}", text)

@@ -19,6 +19,15 @@ def disown(user: User) -> None:
     revoking.end_pending_links(user)
 
 
+def end_password(user: User) -> bool:
+    """A password would outlast their account at the sign-on service. Returns whether they had one."""
+    if had_one := user.has_usable_password():
+        user.set_unusable_password()
+        user.save(update_fields=["password"])
+        revoking.end_sessions(user)
+    return had_one
+
+
 def disown_if_unproven(user: User) -> None:
     is_verified = EmailAddress.objects.filter(user=user, email=user.email, verified=True).exists()
     if user.has_usable_password() and (user.address_is_unproven or not is_verified):

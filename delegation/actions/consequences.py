@@ -42,6 +42,8 @@ class _Picture:
     confirms: dict[str, list[str]]
     """For each target that it is bound to, what it must ask before."""
     tolerances: dict[str, float]
+    chat_tools: dict[str, list[str]]
+    """For each target that it is bound to, what its model may use for outsiders."""
     budgets: dict[int, Budget]
     """Those that cover it."""
     logins: set[tuple[int, str]]
@@ -59,14 +61,16 @@ def _picture(agent: Agent) -> _Picture:
     listing.agent, everything = agent, grants.capabilities(agent)
     entries = Customer.objects.filter(listing=agent.pk).select_related("organization")
     wired = Connection.objects.filter(agent=agent).values_list("target__address", "covered_by")
+    bound = Binding.objects.filter(agent=agent).select_related("target")
     picture = _Picture(
         agent,
         listing,
         {each.pk: each for each in everything.values()},
         {each.organization.slug: each for each in entries},
         list(StandingApproval.objects.filter(agent=agent)),
-        dict(Binding.objects.filter(agent=agent).values_list("target__address", "confirm")),
-        dict(Binding.objects.filter(agent=agent).values_list("target__address", "tolerance_percent")),
+        {each.target.address: each.confirm for each in bound},
+        {each.target.address: each.tolerance_percent for each in bound},
+        {each.target.address: each.chat_tools for each in bound},
         {each.pk: each for each in Budget.objects.filter(organization=agent.organization_id) if each.covers(agent.pk)},
         set(Account.objects.filter(upstream__agent=agent).values_list("upstream", "organization__slug")),
         {(address, name) for address, names in wired for name in names},
@@ -74,8 +78,8 @@ def _picture(agent: Agent) -> _Picture:
     for binding in Binding.objects.filter(target=agent).select_related("agent__organization"):
         buyer = binding.agent.organization
         menu = grants.Menu(listing, picture.customers.get(buyer.slug), everything, buyer.pk == agent.organization_id)
-        bound = menu.bound(binding) if menu.is_admitted else {}
-        picture.usable[binding.agent.address] = {each.pk: name for name, each in bound.items()}
+        usable = menu.bound(binding) if menu.is_admitted else {}
+        picture.usable[binding.agent.address] = {each.pk: name for name, each in usable.items()}
         if menu.is_admitted:
             picture.pending[binding.agent.address] = menu.pending_changes(binding)
     for address in Connection.objects.filter(target=agent).values_list("agent__address", flat=True):
@@ -145,6 +149,8 @@ def _changed_modes(old: _Picture, new: _Picture) -> Iterator[Consequence]:
         before, now = (grants.Menu(each.listing, each.customers.get(slug), {}) for each in (old, new))
         if before.is_in_test_mode and not now.is_in_test_mode and (now.customer or now.is_admitted):
             text = f"{slug} leaves test mode at {new.agent}, so its orders are real."
+            if slug in bound:
+                text += " A bound agent's calls stay tests until they accept that."
             yield Consequence("loosens", text, now.customer is None)
         elif (
             now.is_in_test_mode
@@ -222,7 +228,7 @@ def _goes_unchecked(lost: StandingApproval, new: _Picture) -> bool:
 def _looser_bindings(old: _Picture, new: _Picture) -> Iterator[Consequence]:
     for target, before in old.confirms.items():
         if target not in new.confirms and new.agent.open_discovery:
-            text = f"{new.agent} has open discovery, so without its binding it can call {target} without asking you."
+            text = f"{new.agent} has open discovery, so without its binding it can still call {target}, on any terms."
             yield Consequence("loosens", text, bool(before))
         elif dropped := [name for name in before if name not in new.confirms.get(target, before)]:
             yield Consequence("loosens", f"{new.agent} no longer asks you before {', '.join(dropped)} at {target}.")
@@ -264,7 +270,25 @@ def _wider_tolerances(old: _Picture, new: _Picture) -> Iterator[Consequence]:
             yield Consequence("loosens", text)
 
 
+def _more_for_outsiders(old: _Picture, new: _Picture) -> Iterator[Consequence]:
+    for target, tools in new.chat_tools.items():
+        if opened := ", ".join(name for name in tools if name not in old.chat_tools.get(target, ())):
+            yield Consequence(
+                "loosens", f"Any outsider can have {new.agent} use {opened} at {target}, on your account."
+            )
+
+
+def _changed_sandbox(old: _Picture, new: _Picture) -> Iterator[Consequence]:
+    sandbox = new.agent.sandbox if new.agent.sandbox_id != old.agent.sandbox_id else None
+    wired = (model.objects.filter(agent=sandbox).exists() for model in (Binding, Connection))
+    if sandbox and sandbox != new.agent and (sandbox.open_discovery or any(wired)):
+        text = f"{sandbox} becomes a sandbox, so every call that it makes with its own key is a test from now on."
+        yield Consequence("cuts_off", text)
+
+
 _CHECKS = (
+    _more_for_outsiders,
+    _changed_sandbox,
     _held_up_by_rewording,
     _wider_tolerances,
     _weaker_approvals,

@@ -11,7 +11,7 @@ from accounts.actions import members
 from accounts.models import Agent, Membership, Organization, User
 from delegation.engine import approvals, people, transitions
 from delegation.engine.locking import locked
-from delegation.models import OPEN, SUBAGENTS, Call, Connection, Hop, Spend, StandingApproval
+from delegation.models import OPEN, SUBAGENTS, Call, Connection, Hop, Spend, StandingApproval, Starter
 from drivethru import grants, signals
 from drivethru.models import Binding, Capability
 
@@ -79,6 +79,7 @@ def _follow_names(agent: Agent, names: dict[str, str], **_: Any) -> None:
     for connection in Connection.objects.filter(agent=agent):
         connection.covered_by = [names.get(each, each) for each in connection.covered_by]
         connection.save(update_fields=["covered_by"])
+    _follow_names_in_automations(agent, names)
     about_it = Q(agent=agent, target="") | Q(target=agent.address)
     naming: list[QuerySet[Any]] = [StandingApproval.objects.filter(about_it), Spend.objects.filter(about_it)]
     for rows in (*naming, Call.objects.filter(OPEN, target=agent, sent=False)):
@@ -89,6 +90,16 @@ def _follow_names(agent: Agent, names: dict[str, str], **_: Any) -> None:
     for rule in wide:
         rule.pk, rule.capability = None, names[rule.capability]
         rule.save(force_insert=True)
+
+
+def _follow_names_in_automations(agent: Agent, names: dict[str, str]) -> None:
+    calling = Starter.objects.filter(Q(agent=agent, target="") | Q(target=agent.address), capability__in=names)
+    for pk, name in list(calling.values_list("pk", "capability")):
+        Starter.objects.filter(pk=pk).update(capability=names[name])
+    full_names = {f"{agent}:{old}": f"{agent}:{new}" for old, new in names.items()}
+    for pk, tools in Starter.objects.exclude(chat_tools=[]).values_list("pk", "chat_tools"):
+        if full_names.keys() & tools:
+            Starter.objects.filter(pk=pk).update(chat_tools=[full_names.get(each, each) for each in tools])
 
 
 @receiver(members.left)

@@ -1,6 +1,7 @@
 from typing import Any
 
 from accounts.principals import Principal
+from delegation import outside_words
 from delegation.models import Call
 from drivethru.actions import preferences
 from marketplace.lib.errors import Refusal
@@ -17,4 +18,5 @@ def record_preference(actor: Principal, key: str, value: Any) -> None:
     if call.customer_id is None:
         raise Refusal("forbidden", "This call was made for an unknown outsider, who has no preferences.")
     if not call.test:
-        preferences.store(call.target_id, call.customer_id, key, value)
+        source = outside_words.read_by(call) if call.hosted and not call.outsider else ""
+        preferences.store(call.target_id, call.customer_id, key, value, outside_source=source)

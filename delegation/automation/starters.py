@@ -16,6 +16,7 @@ from accounts.principals import Principal
 from delegation import policy
 from delegation.automation import slots
 from delegation.models import SCHEDULE, TRIGGER, UNKNOWN, Firing, Starter
+from drivethru import grants
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
 from drivethru.protocol import violations
@@ -51,6 +52,9 @@ class ScheduleSpec(_StarterSpec):
 class TriggerSpec(_StarterSpec):
     secret: Annotated[str, Field(max_length=1000)] | None = None
     scheme: Annotated[str, one_of(SCHEMES)] | None = None
+    chat_tools: list[str] | None = Field(
+        default=None, description="What a hosted model may use under its message, each as org/agent:capability."
+    )
 
 
 SPECS: dict[str, type[_StarterSpec]] = {SCHEDULE: ScheduleSpec, TRIGGER: TriggerSpec}
@@ -92,6 +96,9 @@ def save(actor: Principal, agent: Agent, kind: str, **values: Any) -> str:
         address = target if "/" in target else f"{agent.organization.slug}/{target}"
         given["target"] = "" if address == agent.address else address
     _check_request(*(given.get(key, getattr(starter, key)) for key in ("capability", "message")))
+    if "chat_tools" in given:
+        served_by = given.get("target", starter.target) or agent.address
+        given["chat_tools"] = _full_names(served_by, agent, given["chat_tools"], starter.chat_tools)
     made = _settle_secret(starter, given) if kind == TRIGGER else ""
     if kind == SCHEDULE:
         given.setdefault("timezone", starter.timezone or "UTC")
@@ -108,6 +115,31 @@ def _check_request(capability: str, message: str) -> None:
         raise invalid(f"Give either a capability or a message{', and not both' * bool(message)}.", "capability")
     if capability == CHAT:
         raise invalid("To chat, give a message and no capability.", "capability")
+
+
+def possible_chat_tools(agent: Agent) -> dict[str, Capability]:
+    """By full name, what the agent has itself, and what it is connected or bound to."""
+    itself = Principal(agent.organization, agent, acts_for="")
+    own = {name: each for name, each in grants.capabilities(agent).items() if not each.is_chat}
+    by_target = {agent.address: own} | {each.target.address: each.capabilities for each in policy.targets(itself)}
+    return {f"{address}:{name}": each for address, granted in by_target.items() for name, each in granted.items()}
+
+
+def _full_names(served_by: str, agent: Agent, given: list[str], stored: list[str]) -> list[str]:
+    """A name may leave out the organization, or the whole address, while that leaves one capability."""
+    colleagues = Agent.objects.filter(organization=agent.organization_id, deleted=False)
+    serving = colleagues.filter(address=served_by).select_related("organization").first() or agent
+    known, found = [*possible_chat_tools(serving), *stored], []
+    for name in map(str.strip, given):
+        exact = [each for each in (name, f"{agent.organization.slug}/{name}", f"{serving}:{name}") if each in known]
+        alike = exact[:1] or sorted({each for each in known if each.partition(":")[2] == name})
+        if not alike:
+            advice = validation.suggestion(name, known) or " Bind or connect it first."
+            raise invalid(f"{serving} cannot use '{name[:100]}'.{advice}", "chat_tools")
+        if alike[1:]:
+            raise invalid(f"'{name}' could mean {' or '.join(alike[:5])}. Write it in full.", "chat_tools")
+        found += alike
+    return list(dict.fromkeys(found))
 
 
 def _settle_secret(starter: Starter, given: dict[str, Any]) -> str:

@@ -18,6 +18,7 @@ from delegation.backends.base import (
     Link,
     Outcome,
     failure,
+    taken_as_test,
     unconfirmed,
 )
 from drivethru.effects import EFFECTS
@@ -172,7 +173,7 @@ class _Exchange:
         said = in_words(task.status)
         match task.state:
             case "completed":
-                return Done(task.reply())
+                return taken_as_test(self.job, is_test=task.is_test) or Done(task.reply())
             case "canceled":
                 return Canceled()
             case "input-required":

@@ -1,7 +1,6 @@
 """REST APIs' operations."""
 
 import asyncio
-from urllib.parse import quote
 
 import httpx
 from django.conf import settings
@@ -9,6 +8,7 @@ from django.conf import settings
 from delegation.backends import auth
 from delegation.backends.api_import import inspect
 from delegation.backends.base import Done, Failed, Job, Link, Outcome
+from drivethru.kinds.api import server_url
 from drivethru.protocol.cards import origin
 from drivethru.protocol.openapi import replies, requests
 from drivethru.protocol.openapi.styles import BadValue, escaped
@@ -61,7 +61,6 @@ async def run(job: Job, link: Link, *, retried: bool = False) -> Outcome:
 def _request(job: Job, credentials: dict[str, str]) -> httpx.Request:
     source, plan, keys = job.source, job.operation, job.source.secrets.get("query", {})
     written = requests.write(plan, job.arguments or {}, job.files, keys)
-    server = source.config.get("server") or origin(source.config["url"]) + quote(plan.get("base", ""), safe="/%:@")
     query = "&".join([*written.query, *(f"{escaped(name)}={escaped(value)}" for name, value in keys.items())])
     headers = httpx.Headers({"Accept": "application/json, */*;q=0.8", "User-Agent": "drivethru"} | job.trace)
     for given in (written.headers, credentials):
@@ -72,7 +71,7 @@ def _request(job: Job, credentials: dict[str, str]) -> httpx.Request:
         headers["Idempotency-Key"] = job.request_id
     return httpx.Request(
         plan["method"],
-        server.rstrip("/") + written.path + (query and f"?{query}"),
+        server_url(source, plan) + written.path + (query and f"?{query}"),
         headers=headers,
         content=written.content,
         extensions={outbound.ONCE: True} if changes or job.must_confirm else {},

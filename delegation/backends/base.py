@@ -45,6 +45,7 @@ class Job:
     stopping: bool = False
     """The step is only to tell the upstream to stop."""
     hosted: bool = False
+    is_at_another_site: bool = False
     send_by: datetime | None = None
     topics: tuple[str, ...] = ()
     shares: tuple[tuple[str, int], ...] = ()
@@ -83,6 +84,8 @@ class Failed:
     """Other calls will fail too, so the publisher should be told."""
     abandoned: bool = False
     """The remote task is still open."""
+    parts: list[Part] = field(default_factory=list)
+    """The upstream's reply, if it gave its failure as a result."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,13 @@ class Link(Protocol):
 
 def unconfirmed() -> Trouble:
     return Trouble(Ending.LOST, "The agent did not confirm that it had stopped.", final=True)
+
+
+def taken_as_test(job: Job, *, is_test: bool) -> Failed | None:
+    """The failure of a live order that another Drive-Thru site has carried out as a test."""
+    if job.is_at_another_site and is_test and job.effect != "read" and not job.context["test"]:
+        return Failed("The other site took this as a test, so nothing real was done. Its key there makes only tests.")
+    return None
 
 
 def failure(message: str, code: object = None, cause: object = None) -> Failed:

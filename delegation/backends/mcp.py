@@ -2,6 +2,8 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import httpx
@@ -9,7 +11,7 @@ import httpx2
 from django.conf import settings
 from mcp import MCPError, types
 
-from delegation.backends import auth, elicitation, mcp_sessions
+from delegation.backends import auth, elicitation, mcp_sessions, other_site
 from delegation.backends.base import Done, Failed, Job, Link, Outcome
 from delegation.backends.mcp_sessions import Session
 from drivethru.kinds.base import Source
@@ -84,7 +86,18 @@ async def run(job: Job, link: Link) -> Outcome:
             return following[0]
         if link.remote.get("is_prerequisite") and "answers" not in answer:
             return Failed("The tool needs a visit to its link first, which was declined.")
+    if job.is_at_another_site and other_site.starts_a_call(job):
+        return await other_site.run(job, link, partial(_use_tool, job, link))
     return await _in_session(job, link)
+
+
+async def recall(job: Job, link: Link) -> Outcome:
+    """Only a call at another Drive-Thru site has an id by which it can be canceled."""
+    return await other_site.recall(job, link, partial(_use_tool, job, link))
+
+
+async def _use_tool(job: Job, link: Link, tool: str, arguments: dict[str, Any]) -> Outcome:
+    return await _in_session(replace(job, tool=tool, arguments=arguments), link)
 
 
 async def _in_session(job: Job, link: Link, *, retried: bool = False) -> Outcome:
@@ -180,7 +193,7 @@ async def _rounds(session: Session, job: Job, link: Link) -> Outcome:
             raise
         if isinstance(result, types.CallToolResult):
             parts = mcp_client.parts(result)
-            return Failed(in_words(parts) or "The tool failed.") if result.is_error else Done(parts)
+            return Failed(in_words(parts) or "The tool failed.", parts=parts) if result.is_error else Done(parts)
         given, state = {}, result.request_state
         if requests := result.model_dump(by_alias=True, mode="json").get("inputRequests"):
             forms = {key: each.get("params") for key, each in requests.items()}

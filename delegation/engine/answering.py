@@ -151,10 +151,14 @@ def _remember(actor: Principal, question: Question, hops: list[Hop], answers: An
         raise invalid("Only a person can approve a call that is past a budget. Raise the budget instead.", "remember")
     if question.reworded_digest:
         raise invalid("No standing approval covers a reworded capability. Accept the change instead.", "remember")
+    if Question.UNSETTLED in question.objections:
+        raise invalid("No standing approval covers what could be a second order. Settle the first.", "remember")
     if (limited := question.over_limit) or how.raise_limit:
         if limited is None or how.raise_limit is None:
             words = 'This call is over a limit. To change that, give the new limit as "raise_limit".'
             raise invalid(words if limited else "This call is over no limit that could be raised.", "remember")
+        if how.raise_limit.is_below(limited.limit):
+            raise invalid(f"That would lower the limit, so nothing was saved. The rule is now: {limited}.", "remember")
         same = {key: getattr(limited, key) for key in ("capability", "caller", "target", "when")}
         writing.save_approval(actor, agent, rule=limited, **same, limit=how.raise_limit.model_dump())
         return

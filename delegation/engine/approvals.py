@@ -22,6 +22,7 @@ from marketplace.lib.errors import Refusal
 _MAY_DO_MORE = (
     "This agent could use any of its skills in answer to this call, so it needs the approvals that they need."
 )
+_MAY_BE_SECOND = "An identical order was cut off and may have gone through, so this one could be a second."
 
 
 def advance(
@@ -48,8 +49,8 @@ def advance(
         _fail_as_too_high(chain, call, price, why)
         return
     pricing.take_quote(chain, call, granted, price)
-    gates = policy.gates(call, granted, capability)
-    has_passed = _passes_calling_side(chain, call, granted, capability, price, is_gated="caller" in gates)
+    gates = policy.gates(call, granted, capability, price)
+    has_passed = _passes_calling_side(chain, call, granted, capability, price, gates.get("caller"))
     if call.order:
         chain.set_order(call, is_reserved=has_passed and bool(price))
     if not has_passed:
@@ -72,20 +73,26 @@ def _fail_as_too_high(chain: Chain, call: Call, price: Price | None, why: str) -
 
 
 def _passes_calling_side(
-    chain: Chain, call: Call, granted: policy.Grant, capability: Capability, price: Price | None, *, is_gated: bool
+    chain: Chain, call: Call, granted: policy.Grant, capability: Capability, price: Price | None, why_gated: str | None
 ) -> bool:
-    """An approval covers only the price, the limits of a budget and the wording that its question named."""
+    """`why_gated` is None if the policy has no gate here.
+
+    An approval covers only the price, the limits of a budget and the wording that its question named.
+    """
     is_rise = bool(price and amounts.is_rise(call, price))
     change = granted.change(capability.name)
     rewording = (capability, change) if change and change.needs_person else None
     objection = budgets.objection(call, price)
-    if not (is_gated or is_rise or rewording or objection):
+    if not (why_gated is not None or is_rise or rewording or objection or call.unsettled_order_id):
         return True
     objections = {*(objection.limits if objection else ()), *([_wording_objection(capability)] if rewording else ())}
     if "caller" in call.gates_passed and not is_rise and objections <= _approved_objections(call):
         return True
     _reopen(chain, call, "caller")
-    reason = f"The price has risen from {call.price}." if is_rise else _why_gated(capability) if is_gated else ""
+    if is_rise:
+        reason = f"The price has risen from {call.price}."
+    else:
+        reason = "" if why_gated is None else why_gated or _why_gated(capability)
     return not ask_buyer(chain, call, price, reason, rewording=rewording).is_open
 
 
@@ -115,7 +122,7 @@ def _reopen(chain: Chain, call: Call, gate: str) -> None:
 def _ask_for_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> None:
     """Makes the quote the call's next step."""
     try:
-        chain.set(call, route=call.route | {"quote": routes.of_quote(call, granted, name)}, attempts=0)
+        chain.set(call, route=call.route | {"quote": routes.of_quote(chain, call, granted, name)}, attempts=0)
     except Refusal as refusal:
         quote_failed(chain, call, refusal.detail)
     else:
@@ -146,6 +153,9 @@ def ask_buyer(
         approval.objections.append(_wording_objection(capability))
         approval.wording_changes = [asdict(each) for each in change.differences]
         reasons.append(f"{call.target_address} has reworded {capability}, and {call.caller} has read the old words.")
+    if call.unsettled_order_id and not call.sent:
+        approval.objections.append(Question.UNSETTLED)
+        reasons.append(_MAY_BE_SECOND)
     if objection:
         approval.objections += sorted(objection.limits)
         reasons.append(objection.reason)
@@ -215,7 +225,7 @@ def recheck(chain: Chain, call: Call) -> tuple[policy.Grant, Capability] | None:
         granted = policy.regrant(call, chain.parent(call))
         capability = granted.capability(call.capability)
         granted.pins.check(call.arguments)
-        routes.check_sendable(call, granted, capability)
+        routes.check_sendable(chain, call, granted, capability)
     except Refusal as refusal:
         gone = f"{call.target_address} is no longer available to this caller, so the call was not sent."
         transitions.fail(chain, call, refusal.code, gone if refusal.code == "not_found" else refusal.detail)

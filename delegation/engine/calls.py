@@ -14,8 +14,8 @@ from django.utils import timezone
 
 from accounts import audit
 from accounts.principals import Principal, unauthenticated
-from delegation import access, policy
-from delegation.engine import approvals, duplicate_orders, pricing, refusals, routes, transitions
+from delegation import access, outside_words, policy
+from delegation.engine import approvals, duplicate_orders, live_or_test, pricing, refusals, routes, transitions
 from delegation.engine.arguments import ArgumentCheck, NeedsLonger
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
@@ -26,7 +26,7 @@ from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
 from drivethru.protocol import coercion, pinning, violations
 from drivethru.protocol.money import Price
-from marketplace.lib import jsonio, rates, rows, statements, versions
+from marketplace.lib import rates, rows, statements, versions
 from marketplace.lib.errors import Refusal, invalid, not_found
 from marketplace.lib.ids import new_id, parse_id
 
@@ -87,7 +87,7 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
     try:
         rates.spend(f"calls:{caller.key}", per_minute=settings.CALLS_PER_MINUTE, what="new calls")
     except Refusal:
-        if earlier := _earlier(call, request):
+        if earlier := _with_same_key(call, request):
             return earlier, False
         raise
     check = ArgumentCheck()
@@ -102,69 +102,94 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
 
 
 def _identify(call: Call, caller: Principal, arrival: Arrival, *, test: bool) -> None:
-    """A test is never taken for a repeat of a live call, nor a live call for a repeat of a test."""
-    call.test, call.idempotency_key = test, _scoped(caller, arrival.idempotency_key, test=test)
-    call.request_digest = _digest(call)
+    call.test, call.idempotency_key = test, duplicate_orders.scoped_key(caller, arrival.idempotency_key, test=test)
+    call.request_digest = duplicate_orders.request_digest(call)
 
 
 def _accept(
     caller: Principal, request: CallRequest, arrival: Arrival, call: Call, check: ArgumentCheck
 ) -> tuple[Call, bool]:
-    address, name = call.target_address, call.capability
     root_id = caller.call_id and Call.objects.values_list("root_id", flat=True).get(pk=caller.call_id)
     with locked(root_id or call) as chain:
         parent = chain.call(caller.call_id) if caller.call_id else None
         if parent and (not parent.is_open or parent.stop):
             raise unauthenticated()
         _take_turns(caller, call.reference)
-        if earlier := _earlier(call, request):
+        if earlier := _with_same_key(call, request):  # A retry gets its call even if the grant has gone since.
             return earlier, False
-        own = parent and parent.hosted and address == parent.target_address
-        granted = policy.own_tools(parent) if parent and own else _grant(caller, address, arrival)
-        if not call.test and policy.is_in_test_mode(granted, parent):
-            granted.check_test_mode_is_accepted()
+        granted = _grant(caller, call.target_address, arrival, parent)
+        if not call.test and live_or_test.must_be_test(caller, granted, parent):
             _identify(call, caller, arrival, test=True)
-            if earlier := _earlier(call, request):
+            if earlier := _with_same_key(call, request):
                 return earlier, False
-        capability = granted.capability(name)
-        if arrival.from_model and call.arguments:
-            call.arguments = coercion.as_meant(granted.schema(capability), call.arguments)
-            call.request_digest = call.request_digest if call.idempotency_key else _digest(call)
-        _check_request(call, granted, capability, check)
-        has_key = call.idempotency_key and arrival.has_chosen_key
-        goes_by_reference = call.reference and not has_key and capability.effect != "read"
-        if goes_by_reference and (earlier := duplicate_orders.with_same_reference(caller, call)):
-            return earlier, False
-        may_be_repeated = arrival.from_model and not call.idempotency_key and capability.effect == "irreversible"
-        if may_be_repeated and (earlier := duplicate_orders.unheard_twin(caller, call)):
-            return earlier, False
+        capability = granted.capability(call.capability)
+        _check_request(call, arrival, granted, capability, check)
+        if capability.effect != "read":
+            if earlier := _find_repeat(caller, call, request, arrival):
+                return earlier, False
+            if arrival.from_model:
+                call.unsettled_order_id = duplicate_orders.check_is_no_blind_retry(
+                    call, parent, request.conversation_id
+                )
+            if request.test is None and not call.test:
+                live_or_test.check_is_surely_live(caller)
         _place(chain, call, caller, granted, parent)
-        unsendable = _check_sendable(chain, call, granted, capability)
-        _join_conversation(call, request, arrival)
-        _check_load(caller)
-        quotas.spend(call, granted.menu)
-        now = timezone.now()
-        call.root_conversation_id = parent.root_conversation_id if parent else call.conversation_id
-        call.deadline = now + timedelta(seconds=settings.CALL_TIMEOUT_SECONDS)
-        call.send_by = now + timedelta(seconds=request.expires_in) if request.expires_in else None
-        chain.add(call)
-        if request.max_price:
-            chain.set_order(call, max_price=_max_price(request))
-        elif capability.price:
-            pricing.hold_shown_quote(chain, call, granted)
-        if unsendable:
-            transitions.fail(chain, call, unsendable.code, unsendable.detail)
-        else:
-            approvals.advance(chain, call, granted, capability)
-        if may_be_repeated and arrival.mcp_request:
-            duplicate_orders.expect(call, arrival.mcp_request)  # The foreign key is checked at the commit.
+        _add(chain, call, caller, request, arrival, granted)
     return call, True
+
+
+def _with_same_key(call: Call, request: CallRequest) -> Call | None:
+    return duplicate_orders.with_same_key(call, request.conversation_id, _max_price(request))
+
+
+def _find_repeat(caller: Principal, call: Call, request: CallRequest, arrival: Arrival) -> Call | None:
+    """For a call that changes something. A new idempotency key that the caller chose asks for a new order."""
+    if call.idempotency_key and arrival.has_chosen_key:
+        return None
+    if call.reference and (earlier := duplicate_orders.with_same_reference(caller, call)):
+        return earlier
+    return duplicate_orders.with_unheard_outcome(caller, call, request.conversation_id) if arrival.from_model else None
+
+
+def _add(
+    chain: Chain, call: Call, caller: Principal, request: CallRequest, arrival: Arrival, granted: policy.Grant
+) -> None:
+    """Adds the call to its chain, if the limits have room for it, and takes it to its gates."""
+    capability, parent = granted.capability(call.capability), chain.parent(call)
+    unsendable = _check_sendable(chain, call, granted, capability)
+    _join_conversation(call, request, arrival)
+    _check_load(caller)
+    quotas.spend(call, granted.menu)
+    call.root_conversation_id = parent.root_conversation_id if parent else call.conversation_id
+    _set_timers(call, parent, request.expires_in, capability)
+    chain.add(call)
+    if max_price := _max_price(request):
+        chain.set_order(call, max_price=max_price.model_dump())
+    elif capability.price:
+        pricing.hold_shown_quote(chain, call, granted)
+    if unsendable:
+        transitions.fail(chain, call, unsendable.code, unsendable.detail)
+    else:
+        approvals.advance(chain, call, granted, capability)
+    if arrival.mcp_request and capability.effect != "read" and not call.idempotency_key:
+        # The foreign key is checked at the commit.
+        duplicate_orders.expect_to_be_heard(call, arrival.mcp_request, named_session=bool(request.conversation_id))
+
+
+def _set_timers(call: Call, parent: Call | None, expires_in: float | None, capability: Capability) -> None:
+    """An order expires with the call above it in its own organization, so that a late one joins no later run's."""
+    now = timezone.now()
+    own = now + timedelta(seconds=expires_in) if expires_in else None
+    inherited = parent.expires_at if parent and parent.verified else None
+    call.expires_at = min(filter(None, [own, inherited]), default=None)
+    call.send_by = own if capability.effect == "read" else call.expires_at
+    call.deadline = now + timedelta(seconds=settings.CALL_TIMEOUT_SECONDS)
 
 
 def _check_sendable(chain: Chain, call: Call, granted: policy.Grant, capability: Capability) -> Refusal | None:
     """An eval must see what its agent tried, so there a test with no sandbox is returned, to become a failed call."""
     try:
-        routes.check_sendable(call, granted, capability)
+        routes.check_sendable(chain, call, granted, capability)
     except Refusal as refusal:
         if refusal.code != "no_sandbox" or not call.parent_id or chain.call(call.root_id).conversation.channel != EVAL:
             raise
@@ -173,33 +198,17 @@ def _check_sendable(chain: Chain, call: Call, granted: policy.Grant, capability:
     return None
 
 
-def _grant(caller: Principal, address: str, arrival: Arrival) -> policy.Grant:
+def _grant(caller: Principal, address: str, arrival: Arrival, parent: Call | None) -> policy.Grant:
     """The edge's grant saves reading it again, but only if it is this caller's for this target, and needs no care."""
+    if parent and parent.hosted and address == parent.target_address:
+        return policy.own_tools(parent)
     given = arrival.granted
     is_theirs = given and (given.caller_key, given.target.address) == (caller.key, address)
     # Inside an organization, a grant depends on whom the caller is serving at this very moment.
     is_steady = given and (
-        given.target.organization_id != caller.organization.pk or not (caller.agent and caller.agent.runtime)
+        given.target.organization_id != caller.organization.pk or not (caller.agent and caller.agent.has_upstreams)
     )
     return given if given and is_theirs and is_steady else policy.grant(caller, address)
-
-
-def _digest(call: Call) -> str:
-    asked = [call.target_address, call.capability, call.message, call.arguments or {}, call.files]
-    return jsonio.digest([*asked, *filter(None, [call.reference, call.test])])
-
-
-def _scoped(caller: Principal, key: str | None, *, test: bool) -> str | None:
-    return jsonio.digest([caller.key, caller.scope, key, *["test"] * test]) if key else None
-
-
-def started_with(caller: Principal, key: str) -> Call | None:
-    scoped = (_scoped(caller, key, test=test) for test in (False, True))
-    return next((call for each in scoped for call in rows.every(Call, idempotency_key=each)), None)
-
-
-def was_started_with(call: Call, caller: Principal, key: str | None) -> bool:
-    return bool(key) and call.idempotency_key == _scoped(caller, key, test=call.test)
 
 
 def _take_turns(caller: Principal, reference: str | None) -> None:
@@ -212,23 +221,17 @@ def _take_turns(caller: Principal, reference: str | None) -> None:
         statements.run(db, "SELECT pg_advisory_xact_lock(?)", [zlib.crc32(name.encode())])
 
 
-def _max_price(request: CallRequest) -> dict[str, str] | None:
-    return Price(**request.max_price.model_dump()).model_dump() if request.max_price else None
+def _max_price(request: CallRequest) -> Price | None:
+    return Price(**request.max_price.model_dump()) if request.max_price else None
 
 
-def _earlier(call: Call, request: CallRequest) -> Call | None:
-    if not call.idempotency_key:
-        return None
-    for earlier in rows.every(Call, idempotency_key=call.idempotency_key):
-        same_thread = not request.conversation_id or request.conversation_id == str(earlier.conversation_id)
-        same_limit = _max_price(request) == (earlier.order and earlier.order.max_price)
-        if earlier.request_digest == call.request_digest and same_thread and same_limit:
-            return earlier
-        raise Refusal("idempotency_conflict", "That key was used for a different request. Use a new key.")
-    return None
-
-
-def _check_request(call: Call, granted: policy.Grant, capability: Capability, check: ArgumentCheck) -> None:
+def _check_request(
+    call: Call, arrival: Arrival, granted: policy.Grant, capability: Capability, check: ArgumentCheck
+) -> None:
+    if arrival.from_model and call.arguments:
+        call.arguments = coercion.as_meant(granted.schema(capability), call.arguments)
+        if not call.idempotency_key:
+            call.request_digest = duplicate_orders.request_digest(call)
     if capability.is_chat and not ((call.message or "").strip() or call.arguments or call.files):
         raise invalid("Give a message, or name a capability.", "message")
     granted.pins.check(call.arguments, may_repeat=granted.target.organization_id == call.caller_org_id)
@@ -263,6 +266,8 @@ def _place(chain: Chain, call: Call, caller: Principal, granted: policy.Grant, p
     call.lineage = [*parent.lineage, str(parent.pk)]
     call.depth = parent.depth + (not call.uses_own_tool)
     call.trace = parent.trace or call.trace
+    if parent.hosted:
+        call.outside_source = outside_words.read_by(parent)
     policy.check_chain(call, chain.ancestors(call))
     same = Call.objects.filter(root_id=call.root_id, caller_key=call.caller_key, request_digest=call.request_digest)
     for reason in same.filter(error_code="approval_denied").values_list("error_message", flat=True):

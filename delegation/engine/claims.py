@@ -115,7 +115,7 @@ def _ask(chain: Chain, call: Call, parts: list[Part], expires_at: datetime) -> N
     seen, objection = call.seen_by(organization_id), budgets.objection(call, price) if is_rise else None
     name = order_updates.order_name(seen)
     if is_rise:
-        text = f"Pay {price} in all for the {name}?"
+        text = f"Pay {price} in all for the {'canceled ' if order.is_canceled else ''}{name}?"
     else:
         text = (
             f"Cancel the {name}, and charge nothing?" if order.claim_cancels else f"Charge only {price} for the {name}?"

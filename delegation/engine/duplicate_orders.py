@@ -1,30 +1,67 @@
-"""Telling a repeated request from a new order, when the caller gave no idempotency key.
+"""Decides whether a request only repeats an earlier call, so that no order is placed twice.
 
-An identical request with the same order number is the same order for 30 days.
+A request is a repeat, and gets the earlier call, in three cases:
 
-A model whose client timed out simply calls the tool again. So an identical order is the same order until
-its outcome has reached the caller, or for ten minutes after it has ended.
+1. It has the same idempotency key.
+2. It is identical to one from the past 30 days, and has the same order number.
+3. A model sent it, it is identical to that model's earlier call, and the model has not heard how that one ended.
+   A model whose client timed out simply calls the tool again.
+
+Nor does a model place an identical order while nobody knows whether the first one went through.
 """
 
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.models import OPEN, Call, Receipt, Status
-from marketplace.lib import jsonio
+from delegation.engine import gone_through
+from delegation.models import OPEN, Call, Receipt
+from drivethru.kinds.offers import CHAT
+from drivethru.protocol.money import Price
+from marketplace.lib import jsonio, links, rows
 from marketplace.lib.errors import Refusal
-from marketplace.lib.ids import made_at
-
-_REMEMBERED = timedelta(minutes=10)
-_CROSSING = timedelta(seconds=5)
-"""A cancel that comes this soon after the reply has crossed it on the way, so the reply was thrown away."""
-
+from marketplace.lib.ids import made_at, parse_id
 
 _ORDER_NUMBER_HOLDS_FOR = timedelta(days=30)
+_UNHEARD_OUTCOME_HOLDS_FOR = timedelta(minutes=10)
+_CANCEL_CROSSES_REPLY_WITHIN = timedelta(seconds=5)
+"""A cancel that comes this soon after the reply has crossed it on the way, so the reply was thrown away."""
+_SLOW_REPLY = timedelta(seconds=5)
+"""Some clients give up on a request without hanging up or canceling it, so a slower reply may have reached nobody."""
+
+
+def request_digest(call: Call) -> str:
+    """It is the same for identical requests. A test is never taken for a live call, nor a live call for a test."""
+    asked = [call.target_address, call.capability, call.message, call.arguments or {}, call.files]
+    return jsonio.digest([*asked, *filter(None, [call.reference, call.test])])
+
+
+def scoped_key(caller: Principal, key: str | None, *, test: bool) -> str | None:
+    """An idempotency key as it is stored. Each caller has its own keys, and so have its tests."""
+    return jsonio.digest([caller.key, caller.scope, key, *(["test"] if test else [])]) if key else None
+
+
+def started_with(caller: Principal, key: str) -> Call | None:
+    scoped = (scoped_key(caller, key, test=test) for test in (False, True))
+    return next((call for each in scoped for call in rows.every(Call, idempotency_key=each)), None)
+
+
+def was_started_with(call: Call, caller: Principal, key: str | None) -> bool:
+    return bool(key) and call.idempotency_key == scoped_key(caller, key, test=call.test)
+
+
+def with_same_key(call: Call, conversation_id: str | None, max_price: Price | None) -> Call | None:
+    for earlier in rows.every(Call, idempotency_key=call.idempotency_key) if call.idempotency_key else ():
+        same_thread = not conversation_id or conversation_id == str(earlier.conversation_id)
+        same_limit = (max_price and max_price.model_dump()) == (earlier.order and earlier.order.max_price)
+        if earlier.request_digest == call.request_digest and same_thread and same_limit:
+            return earlier
+        raise Refusal("idempotency_conflict", "That key was used for a different request. Use a new key.")
+    return None
 
 
 def with_same_reference(caller: Principal, call: Call) -> Call | None:
@@ -36,7 +73,7 @@ def with_same_reference(caller: Principal, call: Call) -> Call | None:
         created_at__gt=timezone.now() - _ORDER_NUMBER_HOLDS_FOR,
     )
     for earlier in same.select_related("order").order_by("-id"):
-        if may_have_gone_through(earlier) and not (earlier.order and earlier.order.is_canceled):
+        if gone_through.may_have(earlier) and not (earlier.order and earlier.order.is_canceled):
             if not access.sees(caller, earlier):
                 raise already_placed()
             return earlier
@@ -51,49 +88,86 @@ def already_placed() -> Refusal:
     return Refusal("idempotency_conflict", words, field="reference")
 
 
-def may_have_gone_through(call: Call) -> bool:
-    """Whether the call, or any call under it, has changed something or still could."""
-    if call.is_open or call.status == Status.COMPLETED:
-        return True
-    if call.order and call.order.settlement:
-        return bool(call.order.settlement["placed"])
-    if call.error_code == "outcome_unknown":
-        return True
-    below = Call.objects.filter(root_id=call.root_id, parent_id=call.pk)
-    return call.sent and any(each.may_change_something and may_have_gone_through(each) for each in below)
+def with_unheard_outcome(caller: Principal, call: Call, conversation_id: str | None) -> Call | None:
+    """The model's identical call, if that is still open or its outcome has not reached the model.
+
+    A request that names a conversation can only repeat the latest call there.
+    """
+    still_open = access.own_calls(caller).filter(OPEN, request_digest=call.request_digest, scope=call.scope)
+    receipts = Receipt.objects.filter(order=_order_digest(call)).select_related("call").order_by("-call")
+    if conversation_id:
+        thread = parse_id(conversation_id, "conversation")
+        latest = Call.objects.filter(conversation=thread).order_by("-id").values("pk")[:1]
+        still_open, receipts = still_open.filter(conversation=thread), receipts.filter(call=latest)
+    if found := still_open.first():
+        return found
+    is_recent = Q(call__finished_at=None) | Q(call__finished_at__gte=timezone.now() - _UNHEARD_OUTCOME_HOLDS_FOR)
+    # The request may have waited for the database while the outcome was sent.
+    is_unheard = Q(heard_at=None) | Q(heard_at__gt=made_at(call.pk)) | Q(was_slow=True)
+    receipt = receipts.filter(is_recent, is_unheard).first()
+    if receipt is None:
+        return None
+    # Only the reply could have told it the session, so the reply did reach it, and this is the next turn of the chat.
+    has_learned_session = conversation_id and not receipt.named_session and call.capability == CHAT
+    return None if receipt.was_slow and has_learned_session else receipt.call
 
 
-def _order(call: Call) -> str:
+def with_unknown_outcome(call: Call) -> QuerySet[Call]:
+    """The organization's identical orders of which nobody has yet said whether they went through."""
+    same = Call.objects.filter(error_code="outcome_unknown", request_digest=call.request_digest)
+    return same.filter(caller_org=call.caller_org_id, order__settlement=None).order_by("id")
+
+
+def check_is_no_blind_retry(call: Call, parent: Call | None, conversation_id: str | None) -> UUID | None:
+    """Refuses a model that has seen such an order end so. For any other, it gives that order, and a person is asked."""
+    earlier = list(with_unknown_outcome(call).only("conversation", "root_conversation_id"))
+    for each in earlier:
+        is_same_chat = parent and each.root_conversation_id == parent.root_conversation_id
+        if is_same_chat or str(each.conversation_id) == conversation_id:
+            words = (
+                "Nobody knows yet whether your identical order went through, so this one was not sent. Do not try "
+                f"again until a person has settled that one ({links.absolute(each.get_absolute_url())})."
+            )
+            raise Refusal("idempotency_conflict", words)
+    return earlier[-1].pk if earlier else None
+
+
+def _order_digest(call: Call) -> str:
     return jsonio.digest([call.caller_key, call.scope, call.request_digest])
 
 
 def request_name(caller: Principal, request_id: object) -> str:
+    """Names one MCP request of one caller."""
     return jsonio.digest([caller.key, caller.scope, caller.user and caller.user.pk, request_id])
 
 
-def unheard_twin(caller: Principal, call: Call) -> Call | None:
-    """The caller's earlier call that this one only repeats."""
-    same = access.own_calls(caller).filter(OPEN, request_digest=call.request_digest, scope=call.scope)
-    recent = Q(call__finished_at__gte=timezone.now() - _REMEMBERED)
-    not_yet = Q(heard_at=None) | Q(heard_at__gt=made_at(call.pk))  # The request may have waited for the database.
-    unheard = Receipt.objects.filter(recent, not_yet, order=_order(call)).select_related("call")
-    return same.first() or next((each.call for each in unheard.order_by("-call")[:1]), None)
+def expect_to_be_heard(call: Call, request: str, *, named_session: bool) -> None:
+    """That MCP request has started the call, and waits for its outcome."""
+    Receipt.objects.create(call_id=call.pk, order=_order_digest(call), request=request, named_session=named_session)
 
 
-def expect(call: Call, request: str) -> None:
-    Receipt.objects.create(call_id=call.pk, order=_order(call), request=request)
+def note_answer_in_words(call: Call, text: str, files: list[dict[str, str]], request: str) -> None:
+    """A chat message has answered the call's question. If it comes again unheard, it must not start a new turn."""
+    as_chat = {"target_address": call.target_address, "capability": CHAT, "message": text, "files": files}
+    message = Call(**as_chat, caller_key=call.caller_key, scope=call.scope, test=call.test)
+    message.request_digest = request_digest(message)
+    values = {"order": _order_digest(message), "request": request, "named_session": True}
+    Receipt.objects.update_or_create(call_id=call.pk, defaults=values)
 
 
-def awaited(call_id: UUID, request: str) -> bool:
-    """Notes which request now waits for the outcome. Returns whether the outcome has yet to be heard."""
-    return bool(Receipt.objects.filter(call=call_id, heard_at=None).update(request=request))
+def note_waiting_request(call_id: UUID, request: str) -> bool:
+    """Notes which request now waits for the outcome. Returns whether the outcome may not have been heard yet."""
+    unheard = Receipt.objects.filter(Q(heard_at=None) | Q(was_slow=True), call=call_id)
+    return bool(unheard.update(request=request, heard_at=None, was_slow=False))
 
 
-def heard(call_id: UUID, request: str, at: datetime) -> None:
-    """The outcome was sent then, in reply to that request. It does not count if the request has been cancelled."""
-    Receipt.objects.filter(call=call_id, request=request).update(heard_at=at)
+def note_reply(call_id: UUID, request: str, asked_at: datetime, sent_at: datetime) -> None:
+    """The outcome was sent in reply to that request. It does not count if the request has been canceled."""
+    was_slow = sent_at - asked_at > _SLOW_REPLY
+    was_slow = was_slow and gone_through.is_or_made_irreversible_call(rows.one(Call, pk=call_id))
+    Receipt.objects.filter(call=call_id, request=request).update(heard_at=sent_at, was_slow=was_slow)
 
 
-def cancelled(request: str) -> None:
-    fresh = Q(heard_at=None) | Q(heard_at__gte=timezone.now() - _CROSSING)
-    Receipt.objects.filter(fresh, request=request).update(request="", heard_at=None)
+def note_canceled_request(request: str) -> None:
+    fresh = Q(heard_at=None) | Q(heard_at__gte=timezone.now() - _CANCEL_CROSSES_REPLY_WITHIN)
+    Receipt.objects.filter(fresh, request=request).update(request="", heard_at=None, was_slow=False)

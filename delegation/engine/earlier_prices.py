@@ -7,8 +7,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from delegation.models import Basis, Call, Order, ShownQuote
-from delegation.money import budgets
+from delegation.models import Basis, Budget, Call, Order, ShownQuote
 from drivethru.models import Capability
 from drivethru.protocol import money, schemas
 from drivethru.protocol.money import Price
@@ -54,7 +53,7 @@ def find(call: Call, quote: Price) -> tuple[Price, Basis] | None:
     """The earlier price with which the order's first quote is compared, if there is one."""
     if call.order and call.order.shown_quote:
         return Price(**call.order.shown_quote), Basis.EARLIER_QUOTE
-    paid = None if budgets.is_covered(call, quote.currency) else _last_paid(call)
+    paid = None if Budget.counting(call.caller_org_id, call.caller_agent_id, quote.currency) else _last_paid(call)
     return (paid, Basis.LAST_PAID) if paid else None
 
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from delegation import credentials, topics
 from delegation.backends.base import Job
-from delegation.engine import approvals, transitions, troubles
+from delegation.engine import approvals, routes, transitions, troubles
 from delegation.engine.chain import Chain
 from delegation.models import Call, Phase
 from drivethru.actions import preferences
@@ -23,6 +23,8 @@ def lease(chain: Chain, call: Call) -> Job | None:
     """Leases the call and marks it as sent, before anything is. None if it has no step to take."""
     if "quote" in call.route:
         return _lease_for_quote(chain, call)
+    if call.test and call.is_open and not call.sent and not _may_still_be_tested(chain, call):
+        return None
     now = timezone.now()
     upstream = rows.first(Upstream, pk=call.route["upstream"])
     sent = troubles.what_was_sent(call, in_doubt=call.in_flight)
@@ -63,6 +65,7 @@ def lease(chain: Chain, call: Call) -> Job | None:
         remote=remote,
         answer=call.answer,
         hosted=call.hosted,
+        is_at_another_site="another_site" in call.route,
         send_by=call.send_by,
         was_down=upstream.down_since is not None,
         recovering=call.in_flight,
@@ -74,6 +77,22 @@ def lease(chain: Chain, call: Call) -> Job | None:
     )
     _take_lease(chain, call, job, sent=True, in_flight=True, send_by=None)
     return job
+
+
+def _may_still_be_tested(chain: Chain, call: Call) -> bool:
+    """While a test was queued, an edit or a sync may have pointed its sandbox at the live system. It then fails."""
+    if call.effect == "read":
+        return True
+    if (checked := approvals.recheck(chain, call)) is None:
+        transitions.release(chain, call)
+        return False
+    route = routes.of(call, *checked)
+    kept = {key: value for key, value in call.route.items() if key not in ("sandbox", "operation")}
+    chain.set(
+        call, route=kept | {key: route[key] for key in ("upstream", "tool", "sandbox", "operation") if key in route}
+    )
+    chain.set(call, hosted=routes.is_hosted(route, *checked))
+    return True
 
 
 def _lease_for_quote(chain: Chain, call: Call) -> Job | None:

@@ -31,7 +31,8 @@ def order_name(call: Call) -> str:
     return f"{name}{number} at {call.target_address} ({call.capability})"
 
 
-def _party(call: Call, side: Side) -> Agent | Organization:
+def party(call: Call, side: Side) -> Agent | Organization:
+    """The agent on that side of the call, or its organization if a person called or the agent was deleted."""
     agent = call.caller_agent if side == Side.CALLING else call.target
     if agent and not agent.deleted:
         return agent
@@ -44,12 +45,12 @@ def tell_people(call: Call, side: Side, kind: str, words: str) -> None:
         return
     if kind in _REPLACE_EACH_OTHER:
         clear_notices(call, side, *_REPLACE_EACH_OTHER)
-    party = _party(call, side)
-    organization_id = party.organization_id if isinstance(party, Agent) else party.pk
+    told = party(call, side)
+    organization_id = told.organization_id if isinstance(told, Agent) else told.pk
     text = f"The {order_name(call.seen_by(organization_id))} {words}."
-    notices.raise_notice(party, kind, call.pk, text, call.get_absolute_url())
+    notices.raise_notice(told, kind, call.pk, text, call.get_absolute_url())
 
 
 def clear_notices(call: Call, side: Side, *kinds: str) -> None:
     for kind in kinds:
-        notices.clear(_party(call, side), kind, call.pk)
+        notices.clear(party(call, side), kind, call.pk)

@@ -6,11 +6,10 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from accounts import audit, notices
-from accounts.models import Agent
+from accounts import audit
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import claims, order_updates, pricing
+from delegation.engine import claims, gone_through, order_updates, pricing
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
 from delegation.engine.requests import SettleRequest, UpdateRequest
@@ -26,10 +25,10 @@ MAX_UPDATES_WITH_FILES = 10
 MAX_DATA_BYTES = 64_000
 
 
-def served(actor: Principal, call_id: str | UUID) -> Call:
+def to_settle(actor: Principal, call_id: str | UUID) -> Call:
     actor.must_not_only_read()
     call = access.order(actor, call_id)
-    if not access.serves(actor, call):
+    if not access.may_settle(actor, call):
         raise Refusal("forbidden", "Only the serving agent, or an owner or admin of its organization, can do that.")
     return call
 
@@ -139,7 +138,7 @@ def _change_amount(chain: Chain, actor: Principal, call: Call, update: OrderUpda
 
 def settle(actor: Principal, call_id: str | UUID, request: SettleRequest, key: str | None = None) -> Call:
     """Says, once, whether an order with an unknown outcome was placed. `key` is an idempotency key."""
-    found, note = served(actor, call_id), (request.note or "").strip()
+    found, note = to_settle(actor, call_id), (request.note or "").strip()
     scoped = key and jsonio.digest([actor.key, key, request.placed, note])
     with locked(found.root_id) as chain:
         call = chain.call(found.pk)
@@ -151,14 +150,21 @@ def settle(actor: Principal, call_id: str | UUID, request: SettleRequest, key: s
         if not call.awaits_settling:
             raise invalid("Only a call that ended as outcome_unknown can be settled.")
         settlement = {"placed": request.placed, "note": note or None, "at": moment(timezone.now()), "key": scoped}
+        is_by_seller = call.target_org_id is not None
         chain.set_order(call, settlement=settlement, is_reserved=False)
+        if request.placed:
+            chain.set(call, sent=True, target_org_id=call.target.organization_id)
         if call.price and request.placed:
             pricing.charge_as_agreed(chain, call)
         audit.record(actor, "order.settled", call, call=str(call.pk), placed=request.placed)
-        for agent in Agent.objects.filter(pk__in=[call.target_id, call.caller_agent_id or 0]):
-            notices.clear(agent, "outcome_unknown", call.pk)
+        for side in Side:
+            order_updates.clear_notices(call, side, "outcome_unknown")
+        gone_through.note(chain, call)
         how = "was placed" if request.placed else "was not placed, so it is safe to send again"
-        order_updates.tell_people(call, Side.CALLING, "settled", f"{how}. Their note: “{note}”" if note else how)
+        if is_by_seller:
+            order_updates.tell_people(call, Side.CALLING, "settled", f"{how}. Their note: “{note}”" if note else how)
+        elif request.placed:
+            order_updates.tell_people(call, Side.SERVING, "settled", "was placed, as its buyer has found out")
     return call
 
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from delegation import policy
+from delegation import outsider_rights, policy
+from delegation.engine.chain import Chain
 from delegation.models import Call
 from drivethru import kinds, logins, quotes, sandboxes
 from drivethru.models import Capability
@@ -10,7 +11,8 @@ from marketplace.lib.errors import invalid
 
 
 def _serving(call: Call, granted: policy.Grant, capability: Capability) -> Capability:
-    return sandboxes.stand_in(granted.target, capability) if call.test else capability
+    customer_id = (call.outsider_org_id or 0) if call.outsider else None
+    return sandboxes.stand_in(granted.target, capability, customer_id) if call.test else capability
 
 
 def is_hosted(route: dict[str, Any], granted: policy.Grant, capability: Capability) -> bool:
@@ -33,6 +35,8 @@ def of(call: Call, granted: policy.Grant, capability: Capability) -> dict[str, A
         route["domain"] = call.caller_org.domain
     if capability.quotes_for and not call.verified:
         route["quotes_for"] = capability.quotes_for
+    if serving.is_at_another_site:
+        route["another_site"] = True
     if serving.operation:
         route["operation"] = serving.operation
     if serving.agent_id != capability.agent_id:
@@ -43,28 +47,29 @@ def of(call: Call, granted: policy.Grant, capability: Capability) -> dict[str, A
     return route
 
 
-def of_quote(call: Call, granted: policy.Grant, name: str) -> dict[str, Any]:
+def of_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> dict[str, Any]:
     """The request for the call's quote, which gets those of its arguments that its own schema has."""
     quoting = granted.everything.get(name)
     if quoting is None or quoting.effect != "read" or granted.pins.of(quoting) is None:
         raise invalid("The capability that quotes it is gone, is closed to this customer, or no longer only reads.")
     serving = _serving(call, granted, quoting)
-    if call.outsider:
-        logins.check(serving, call.target_address, call.outsider_org_id)
-    ordering = granted.everything[call.capability]
-    if missed := ", ".join(quotes.missed_arguments(ordering, quoting, call.arguments)[:10]):
+    _check_login(chain, call, serving)
+    ordering, arguments = granted.everything[call.capability], call.arguments
+    if ordering.inherits_price:  # The quote was written for the broad capability, so it gets what that is sent.
+        arguments = granted.pins.to_send(ordering, arguments)
+    if missed := ", ".join(quotes.missed_arguments(ordering, quoting, arguments)[:10]):
         raise invalid(f"The capability that quotes it does not take {missed}, so its quote could be wrong.")
     return {
         "capability": name,
         "upstream": serving.upstream_id,
         "tool": serving.source_name,
         "operation": serving.operation or {},
-        "arguments": granted.pins.to_send(quoting, quotes.arguments_for(quoting, call.arguments)),
+        "arguments": granted.pins.to_send(quoting, quotes.arguments_for(quoting, arguments)),
         "currency": ordering.price["currency"],
     }
 
 
-def check_sendable(call: Call, granted: policy.Grant, capability: Capability) -> None:
+def check_sendable(chain: Chain, call: Call, granted: policy.Grant, capability: Capability) -> None:
     """Refuses a call that could not be sent, so that nobody is asked to approve it."""
     serving = _serving(call, granted, capability)
     for file in call.files:
@@ -73,5 +78,14 @@ def check_sendable(call: Call, granted: policy.Grant, capability: Capability) ->
     arguments = granted.pins.to_send(capability, call.arguments)
     if serving.operation:
         kinds.of(serving.operation["kind"]).check_request(serving.operation, arguments or {}, call.files)
-    if call.outsider and serving.needs_account:
-        logins.check(serving, call.target_address, call.outsider_org_id)
+    _check_login(chain, call, serving)
+
+
+def _check_login(chain: Chain, call: Call, serving: Capability) -> None:
+    """A customer's stored login serves its people and its bound agents, also when a colleague passes their work on."""
+    if not (call.outsider and serving.needs_account):
+        return
+    entry = next((each for each in (call, *reversed(chain.ancestors(call))) if not each.verified), None)
+    if entry and outsider_rights.is_unbound(entry):
+        raise logins.needs_binding(call.target_address, entry.caller, entry.target)
+    logins.check(serving, call.target_address, call.outsider_org_id)

@@ -23,7 +23,7 @@ def start(chain: Chain, parent: Call, subagent: dict[str, Any], message: str) ->
     call = rows.new(
         Call,
         id=new_id(),
-        **{name: getattr(parent, name) for name in (*shared, "trace", "revision")},
+        **{name: getattr(parent, name) for name in (*shared, "trace", "revision", "expires_at")},
         scope=parent.conversation_id,
         parent_id=parent.pk,
         parent_org_id=parent.caller_org_id,

@@ -6,11 +6,10 @@ from typing import Any
 from django.utils import timezone
 
 from accounts import notices
-from accounts.models import Agent
 from delegation import topics
-from delegation.engine import decisions, earlier_prices, holds, pricing
+from delegation.engine import decisions, earlier_prices, gone_through, holds, order_updates, pricing
 from delegation.engine.chain import Chain
-from delegation.models import OPEN, Call, Phase, Question, Status
+from delegation.models import OPEN, Call, Phase, Question, Side, Status
 from drivethru.protocol.parts import Part
 from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
 from marketplace.lib import bus, clock
@@ -40,19 +39,27 @@ def fail(chain: Chain, call: Call, code: str, message: str, *, private: str = ""
     """With `recall`, the upstream still has the call and is told to stop."""
     if code == "outcome_unknown":
         message = f"{message.removesuffix(MAY_HAVE_GONE_THROUGH).strip()[:7900]} {MAY_HAVE_GONE_THROUGH}"
-        text = f"The call from {call.public_caller} to {call.target_address} ({call.capability}) was cut off. "
-        for agent in () if call.test else Agent.objects.filter(pk__in=[call.target_id, call.caller_agent_id or 0]):
-            advice = _please_settle(call) if agent.pk == call.target_id and not call.verified else MAY_HAVE_GONE_THROUGH
-            notices.raise_notice(agent, code, call.pk, text + advice, call.get_absolute_url())
+        _tell_of_unknown_outcome(call)
     _end(chain, call, Status.FAILED, error_code=code, error_message=message[:8000], error_private=private)
     if recall:
         _recall(chain, call, code)
 
 
-def _please_settle(call: Call) -> str:
+def _tell_of_unknown_outcome(call: Call) -> None:
+    """The seller is asked to settle it, or the buyer if the seller cannot see the call."""
+    text = f"The call from {call.public_caller} to {call.target_address} ({call.capability}) was cut off. "
+    settling = Side.SERVING if call.target_org_id else Side.CALLING
+    told = {order_updates.party(call, side): side for side in dict.fromkeys([Side.CALLING, settling])}
+    for party, side in () if call.test else told.items():
+        advice = _please_settle(call, side) if side == settling and not call.verified else MAY_HAVE_GONE_THROUGH
+        notices.raise_notice(party, "outcome_unknown", call.pk, text + advice, call.get_absolute_url())
+
+
+def _please_settle(call: Call, side: Side) -> str:
     order = f"order {call.reference}" if call.reference else "it"
     cost = f" ({call.price})" if call.price else ""
-    return f"Look in your own system, and say whether {order}{cost} was placed."
+    where = "Look in your own system" if side == Side.SERVING else "Ask the supplier"
+    return f"{where}, and say whether {order}{cost} was placed."
 
 
 def stop(chain: Chain, call: Call, reason: str, *, below: bool = True, why: str = "") -> None:
@@ -112,6 +119,8 @@ def _end(chain: Chain, call: Call, status: str, *, below: bool = True, **values:
         pricing.close(chain, call)
     if status == Status.COMPLETED and "quotes_for" in call.route:
         earlier_prices.keep_shown_quote(call)
+    if call.sent and (call.stop or status != Status.COMPLETED):
+        gone_through.note(chain, call)
 
 
 def _cancel_inside(chain: Chain, call: Call, *, below: bool) -> None:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from accounts.models import Agent
 from accounts.principals import Principal
-from delegation import policy
+from delegation import outside_words, policy
 from delegation.engine import questions
 from delegation.engine.locking import locked
 from delegation.engine.requests import Words
@@ -43,30 +43,36 @@ def remember(use: Use, given: Remember) -> dict[str, Any]:
         return {"key": key, "remembered": False, "note": "This call is a test, so nothing is kept."}
     if mine.exclude(key=key).count() >= _MAX_MEMORIES:
         raise invalid(f"You keep {_MAX_MEMORIES} memories already. Replace one by using its key.")
-    mine.update_or_create(agent=use.actor.agent, key=key, defaults={"text": given.text})
+    values = {"text": given.text, "outside_source": outside_words.read_by(_serving(use))}
+    mine.update_or_create(agent=use.actor.agent, key=key, defaults=values)
     return {"key": key, "remembered": True}
 
 
 def recall(use: Use, given: Recall) -> dict[str, Any]:
     """Look in your private memory. Do this before you pass a question up."""
     words = set(re.findall(r"\w+", given.query.casefold()))
-    newest = Memory.objects.filter(agent=use.actor.agent).order_by("-updated_at").values("key", "text")
-    ranked = sorted(newest, key=lambda each: -sum(word in f"{each['key']} {each['text']}".casefold() for word in words))
-    return {"memories": ranked[:20]}
+    newest = Memory.objects.filter(agent=use.actor.agent).order_by("-updated_at")
+    found = sorted(newest, key=lambda each: -sum(word in f"{each.key} {each.text}".casefold() for word in words))[:20]
+    outside_words.note(_serving(use), next((each.outside_source for each in found if each.outside_source), ""))
+    return {"memories": [{"key": each.key, "text": each.text} for each in found]}
+
+
+def _serving(use: Use) -> Call:
+    return Call.objects.get(pk=use.actor.call_id or use.call_id)
 
 
 def ask_question(use: Use, given: QuestionSpec) -> dict[str, Any]:
     """When you are blocked, ask a multiple-choice question and wait for its answer. It goes to your caller, or with
     audience `contacts` to your own organization's people. Give a stable topic and the facts, so that a standing
     answer can settle it."""
-    serving = Call.objects.get(pk=use.actor.call_id or use.call_id)
+    serving = _serving(use)
     with locked(serving.root_id) as chain:
         return {"question_id": questions.ask(chain, chain.call(serving.pk), given).pk}
 
 
 _ASK = tool("ask_question", QuestionSpec, ask_question, hidden=["parts"])
 _MEMORY = [tool("remember", Remember, remember), tool("recall", Recall, recall, effect="read")]
-_RESERVED = {"search_directory", "remember", "recall"}
+_NOT_FOR_OUTSIDERS = {"search_directory", "remember", "recall"}
 _FOR_QUESTIONS = ("ask_question", "answer_question", "escalate_question")
 """A subagent always has these."""
 BUILT_IN = {
@@ -86,9 +92,10 @@ BUILT_IN = {
 
 
 def tools_for(actor: Principal, call: Call, briefing: Briefing) -> list[Tool]:
-    """Memory is closed while it serves an outsider, and its own capabilities are only those that the policy allows."""
-    fixed = [*lists.platform(actor), _ASK, *([] if call.outsider else _MEMORY), *knowing.tools_for(call, briefing)]
-    own = lists.typed(policy.own_tools(call), {each.name for each in fixed} | _RESERVED)
+    """For an outsider it has no memory and no directory, and of its own capabilities only what the policy allows."""
+    fixed = [*lists.platform(actor), _ASK, *_MEMORY, *knowing.tools_for(call, briefing)]
+    fixed = [each for each in fixed if not (call.outsider and each.name in _NOT_FOR_OUTSIDERS)]
+    own = lists.typed(policy.own_tools(call), {each.name for each in fixed} | _NOT_FOR_OUTSIDERS)
     return [*(each for each in fixed if each.name in _FOR_QUESTIONS or policy.may_use(call, each.name)), *own]
 
 

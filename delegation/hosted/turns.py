@@ -1,13 +1,14 @@
 """Moving a hosted agent's turn on. A tool changes only our own rows, in the transaction that notes it."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from django.db import transaction
 
 from accounts.principals import Principal
-from delegation import credentials, policy
+from delegation import credentials, outside_words, policy
 from delegation.backends.base import Job
 from delegation.backends.dialogue import ModelFailure, Prompt, Said, token_count
 from delegation.engine import questions, refusals, transitions
@@ -18,7 +19,7 @@ from delegation.models import SUBAGENTS, Call, Entry, Hop, Question, Status, Too
 from delegation.shapes.calls import call_json
 from delegation.shapes.questions import question_json
 from delegation.tools.base import Followed, Tool, Use, as_text, call_result, with_updates
-from drivethru.actions import upstreams
+from drivethru.actions import preferences, upstreams
 from drivethru.models import Upstream
 from drivethru.protocol.parts import in_words
 from marketplace.lib import jsonio
@@ -50,6 +51,8 @@ def _refuse(use: ToolUse, refusal: Refusal) -> None:
 
 def _save(chain: Chain, call: Call, use: ToolUse) -> None:
     use.save()
+    if use.name == "search_directory" and use.result and use.result.get("results"):
+        outside_words.note(call, outside_words.DIRECTORY)
     if any((found := briefing.consulted_in(use)).values()):
         before = call.route.get("consulted", {})
         after = {key: list(dict.fromkeys([*before.get(key, []), *names])) for key, names in found.items()}
@@ -93,6 +96,7 @@ class _Turn:
             if use.name in prompts.STARTING and isinstance(given := use.arguments, dict):
                 name = given.get("name") or given.get("capability") or "chat"
                 refusals.note(self.actor, str(given.get("target")), str(name), refusal)  # The first was taken back.
+                self._note_words_in_refusal(str(given.get("target")))
             _refuse(use, refusal)
             return False
         for hop in (self.chain.holder(each) for each in held if not each.is_open):
@@ -109,6 +113,12 @@ class _Turn:
             use.result = result
         return True
 
+    def _note_words_in_refusal(self, address: str) -> None:
+        """A refusal can quote the target's names and schemas, which nobody has accepted if it has no binding."""
+        with suppress(Refusal):
+            if (granted := policy.grant(self.actor, address)).via == "discovery":
+                outside_words.note(self.call, granted.target.address)
+
     def _tool(self, use: ToolUse) -> Tool:
         tool = next((each for each in self.tools if each.name == use.name), None)
         if tool is None:
@@ -118,6 +128,7 @@ class _Turn:
     def _shown(self, child: Call, notice: str = "") -> dict[str, Any]:
         if self.call.outsider and child.acting_for != self.call.outsider:  # An earlier turn made it, for someone else.
             return {"code": "not_found", "detail": not_found("call").detail}
+        outside_words.note(self.call, outside_words.in_reply_to(child))
         if child.is_subagent and not child.is_open:
             self.heard.add(str(child.pk))
             said = {"reply": in_words(child.result)} if child.result else {"error": child.error_message}
@@ -143,6 +154,8 @@ class _Turn:
         ended = [each for each in self.children() if not each.is_open and str(each.pk) not in self.heard]
         asked = [each for each in self.held() if str(each.pk) not in self.heard]
         self.heard |= {str(each.pk) for each in asked}
+        for question in asked:
+            outside_words.note(self.call, outside_words.in_reply_to(self.chain.holder(question).via))
         guides = "playbook, instructions" if self.briefing.playbook else "instructions"
         quoted = [prompts.clipped(as_text(self._shown(each))) for each in ended]
         return [
@@ -166,6 +179,8 @@ def advance(job: Job) -> Prompt | Searches | None:
         turn = _Turn(chain, call)
         if call.revision is None and turn.briefing.agent == call.target:
             chain.set(call, revision=turn.briefing.revision)
+        if not call.outsider:
+            outside_words.note(call, preferences.outside_source(call.target_id, call.caller_org_id))
         last = call.entries.order_by("id").last() or call.entries.create(kind=Entry.TOLD, text=prompts.opening(call))
         has_spoken = last.kind == Entry.REPLY and not last.tool_uses.exists()
         if has_spoken:

@@ -29,6 +29,9 @@ class Starter(models.Model):
     timezone = Text(blank=True)
     next_at = models.DateTimeField(null=True)
 
+    # What a hosted model may use under a trigger's message, although a stranger may have written the body.
+    # Each is `org/agent:capability`.
+    chat_tools = JSONText(default=list)
     scheme = models.CharField(max_length=8, blank=True)
     secret = EncryptedTextField(null=True)
 

@@ -25,6 +25,8 @@ class Conversation(models.Model):
     # The A2A context ids on either side: the upstream's, and one that the caller made up.
     remote_context = Text(blank=True)
     client_context = Text(null=True)
+    # The other organization whose words its hosted model has been shown. See `delegation.outside_words`.
+    outside_source = Text(blank=True)
 
     class Meta:
         constraints = [
@@ -108,7 +110,13 @@ class Call(Erasable):
     trace = JSONText(default=dict)
     # It has A2A push configs, which spares other calls the look-up.
     pushes = models.BooleanField(default=False)
+    # It fails if it is still unsent at `send_by`. So do the orders under it at `expires_at`, even once it is sent.
     send_by = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    # If a hosted model made it: the other organization whose words that model may have read by then.
+    outside_source = Text(blank=True)
+    # If a model made it: an identical order of which nobody knew then whether it had gone through.
+    unsettled_order_id = models.UUIDField(null=True)
 
     # What the grant said when it was last checked.
     effect = models.CharField(max_length=16)
@@ -117,7 +125,7 @@ class Call(Erasable):
     # `upstream`, `tool`, `granted`, `reference`, `pins`, and the arguments with those `filled` in. It may also have an
     # API's `operation`, what a narrow capability has `sent`, the path of the `amount`, the `quote` to ask for,
     # the address of the `sandbox` that serves it, the `subagent` that it runs, what its model has `consulted`,
-    # and the `domain` that its caller has proved.
+    # the `domain` that its caller has proved, and whether its upstream is `another_site`.
     route = JSONText(default=dict)
     # `caller` and `callee`.
     gates_passed = JSONText(default=list)
@@ -137,6 +145,8 @@ class Call(Erasable):
     error_private = Text(blank=True)
     # Who or what canceled it, in words that both sides may read.
     stopped_because = Text(blank=True)
+    # If it was cut short: what had already gone through, in words that both sides may read.
+    gone_through = Text(blank=True)
     input_tokens = models.BigIntegerField(default=0)
     output_tokens = models.BigIntegerField(default=0)
     # The number of the hosted agent's revision when it began.
@@ -187,6 +197,7 @@ class Call(Erasable):
             models.Index(fields=["caller_org", "id"], condition=Q(is_order=True), name="order_by_buyer"),
             models.Index(fields=["target_org", "id"], condition=Q(is_order=True), name="order_by_seller"),
             models.Index(fields=["reference"], condition=Q(reference__isnull=False), name="call_by_reference"),
+            models.Index(fields=["request_digest"], condition=Q(error_code="outcome_unknown"), name="call_unknown"),
             models.Index(fields=["scope"], condition=Q(scope__isnull=False), name="call_by_scope"),
             models.Index(fields=["caller_key", "open_questions"], condition=OPEN, name="open_by_caller"),
             models.Index(fields=["target", "outsider"], condition=OPEN, name="open_by_target"),
@@ -250,6 +261,11 @@ class Call(Erasable):
         return self.effect != "read" or self.is_subagent
 
     @property
+    def leaves_organization(self) -> bool:
+        """It goes to another organization, on this site or behind a colleague that stands for another site's agent."""
+        return not self.verified or "another_site" in self.route
+
+    @property
     def customer_id(self) -> int | None:
         """The organization whose preferences apply."""
         return self.outsider_org_id if self.outsider else self.caller_org_id
@@ -301,6 +317,10 @@ class Receipt(models.Model):
     # A digest of the MCP request that last waited for the outcome. It is blank once that request is cancelled.
     request = models.CharField(max_length=64, blank=True, db_index=True)
     heard_at = models.DateTimeField(null=True)
+    # The reply took so long that the client may have stopped listening.
+    was_slow = models.BooleanField(default=False)
+    # The request named its conversation.
+    named_session = models.BooleanField(default=False)
 
 
 class CallWord(models.Model):

@@ -110,6 +110,8 @@ class Memory(models.Model):
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
     key = Text()
     text = Text()
+    # The other organization whose words the model had read when it saved this. See `delegation.outside_words`.
+    outside_source = Text(blank=True)
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:

@@ -51,6 +51,15 @@ class Budget(models.Model):
         each = f", and {money.in_words(self.per_call, self.currency)} a call" if self.per_call else ""
         return f"{self.name} ({money.in_words(self.amount, self.currency)} a {self.per}{each})"
 
+    @classmethod
+    def counting(cls, organization_id: int, agent_id: int | None, currency: str) -> list["Budget"]:
+        """The budgets that count what this agent orders in that currency."""
+        return [
+            each
+            for each in cls.objects.filter(organization=organization_id, currency=currency)
+            if each.covers(agent_id)
+        ]
+
     def covers(self, agent_id: int | None) -> bool:
         return bool(agent_id) and (self.agents is None or agent_id in self.agents)
 

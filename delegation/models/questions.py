@@ -18,6 +18,8 @@ class Question(Erasable):
 
     WORDING = "wording:"
     """An objection to a rewording is this, followed by the digest of the new terms."""
+    UNSETTLED = "unsettled"
+    """The objection that an identical order may have gone through."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
     call = models.ForeignKey(Call, models.CASCADE, related_name="questions")
@@ -87,7 +89,7 @@ class Question(Erasable):
 
     @property
     def is_over_budget(self) -> bool:
-        return any(not each.startswith(self.WORDING) for each in self.objections)
+        return any(not each.startswith((self.WORDING, self.UNSETTLED)) for each in self.objections)
 
     @property
     def reworded_digest(self) -> str:

@@ -66,7 +66,7 @@ def objection(call: Call, price: Price | None) -> Objection | None:
 
     The answer holds until the transaction ends, so the price can then be reserved.
     """
-    if call.verified or not call.caller_agent_id or not call.caller_org.has_budgets:
+    if not (call.leaves_organization and call.caller_agent_id and call.caller_org.has_budgets):
         return None
     if price is None:
         budgets = Budget.objects.filter(organization=call.caller_org_id) if call.effect == "irreversible" else []
@@ -90,12 +90,6 @@ def has_new_objection(call: Call, price: Price, known: Collection[str]) -> bool:
     """Whether the price is past a limit that is not among those of which the person who approved it was told."""
     found = objection(call, price)
     return bool(found and found.limits.difference(known))
-
-
-def is_covered(call: Call, currency: str) -> bool:
-    """Whether any budget counts this call's price."""
-    budgets = Budget.objects.filter(organization=call.caller_org_id, currency=currency)
-    return any(each.covers(call.caller_agent_id) for each in budgets)
 
 
 def _why_over(standing: Standing, price: Price, held: Decimal) -> Iterator[tuple[str, str]]:

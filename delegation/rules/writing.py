@@ -36,6 +36,13 @@ class Limit(BaseModel):
             raise ValueError("A total cannot be negative")
         return self
 
+    def is_below(self, stored: dict[str, Any]) -> bool:
+        """Whether it allows less than the stored limit, in a number that both have."""
+        ours = {"": self.calls, **(self.sum or {})}
+        theirs = {"": stored.get("calls"), **stored.get("sum", {})}
+        shared = [path for path, most in theirs.items() if most is not None and ours.get(path) is not None]
+        return self.per == stored["per"] and any(ours[path] < theirs[path] for path in shared)
+
 
 def may_write_answers(actor: Principal, agent: Agent) -> bool:
     if actor.agent or agent.organization_id != actor.organization.pk:

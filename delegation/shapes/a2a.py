@@ -53,6 +53,8 @@ def status(call: CallJSON, context: str, version: str) -> dict[str, Any]:
         parts = [{"text": call["error"]["message"]}, {"data": {ERROR: call["error"]}}]
     elif call["waiting_on"]:
         parts = [{"text": "Waiting for approval." if call["waiting_on"] == "approval" else "Waiting for an answer."}]
+    if "gone_through" in call and call["status"] != "completed":
+        parts.insert(0, {"text": call["gone_through"]})
     said = {"message": message(id, "agent", parts, call["id"], context, version)} if parts else {}
     return {"state": state(STATES[call["status"]], version), **said, "timestamp": at}
 

@@ -85,6 +85,7 @@ class CallJSON(TypedDict):
     finished_at: str | None
     erased: NotRequired[bool]
     stopped_because: NotRequired[str]
+    gone_through: NotRequired[str]
     latest_status: NotRequired[str]
     invoice: NotRequired[str]
     covered_by: NotRequired[str]
@@ -183,6 +184,8 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) ->
         shown["erased"] = True
     if call.stopped_because and call.status != Status.COMPLETED:
         shown["stopped_because"] = call.stopped_because
+    if call.gone_through:
+        shown["gone_through"] = call.gone_through
     if call.covered_by and is_caller:
         shown["covered_by"] = str(call.covered_by)
     if call.order:

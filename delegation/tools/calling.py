@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from delegation import access, policy
 from delegation.actions import preferences
 from delegation.backends.base import GRACE_SECONDS
-from delegation.engine import answering, calls, duplicate_orders
+from delegation.engine import answering, calls, duplicate_orders, gone_through
 from delegation.engine.calls import Arrival
 from delegation.engine.requests import (
     MAX_PRICE_HELP,
@@ -31,8 +31,8 @@ from marketplace.lib.errors import not_found
 from marketplace.lib.ids import parse_id
 
 _EARLIER_ORDER = (
-    "This is your earlier, identical order. No new order was placed. "
-    "To place a second one as well, give it a new reference, or a new idempotency_key."
+    "This is your earlier, identical order or message. No new order was placed, and nothing was sent again. "
+    "To send a second one as well, give it a new reference, or a new idempotency_key."
 )
 
 
@@ -50,7 +50,7 @@ class _Starting(Request):
     files: list[File] = Field(default_factory=list)
     reference: Reference | None = Field(default=None, description="Your organization's own number for this order.")
     max_price: MaxPrice | None = Field(default=None, description=MAX_PRICE_HELP)
-    test: bool = Field(default=False, description="A test goes to a sandbox, and places no real order.")
+    test: bool | None = Field(default=None, description="A test goes to a sandbox, and places no real order.")
     expires_in: float | None = Field(default=None, gt=0, description="Seconds after which it fails if still unsent.")
     idempotency_key: str | None = Field(default=None, description="Repeating a key gives the first call again.")
 
@@ -106,7 +106,7 @@ class Preference(Request):
 def start(use: Use, given: _Starting, wait: float, **request: Any) -> Followed:
     request |= {"target": given.target, "conversation_id": given.sessionId or None}
     request |= {"files": given.files, "expires_in": given.expires_in, "reference": given.reference}
-    request |= {"test": given.test or use.test, "max_price": given.max_price}
+    request |= {"test": given.test if use.test is None else given.test or use.test, "max_price": given.max_price}
     arrival = Arrival(
         use.channel,
         given.idempotency_key or None,
@@ -136,9 +136,11 @@ def ask(use: Use, given: Ask) -> Followed:
     On a session that is `input_required`, the message is your answer in plain text."""
     last = _latest(use, given.sessionId, given.target) if given.sessionId else None
     is_asking = last and last.status == Status.INPUT_REQUIRED
-    if last and is_asking and not calls.was_started_with(last, use.actor, given.idempotency_key):
-        files = [{"file": each.model_dump(exclude_none=True)} for each in given.files]
-        answering.answer_in_words(use.actor, last, given.message, parts=files)
+    if last and is_asking and not duplicate_orders.was_started_with(last, use.actor, given.idempotency_key):
+        files = [each.model_dump(exclude_none=True) for each in given.files]
+        answering.answer_in_words(use.actor, last, given.message, parts=[{"file": each} for each in files])
+        if use.mcp_request:
+            duplicate_orders.note_answer_in_words(last, given.message, files, use.mcp_request)
         return Followed(last.pk, given.wait)
     return start(use, given, given.wait, message=given.message)
 
@@ -185,7 +187,7 @@ def cancel(use: Use, given: Cancel) -> Followed:
 
 
 def _too_late_to_cancel(call: Call) -> str:
-    is_placed = not call.is_open and call.effect != "read" and duplicate_orders.may_have_gone_through(call)
+    is_placed = not call.is_open and call.effect != "read" and gone_through.may_have(call)
     if not is_placed or (call.order and call.order.is_canceled):
         return ""
     request = '{"text": "why", "cancel": true}' if call.price else '{"text": "why"}'

@@ -77,7 +77,7 @@ def _typed(grant: Grant, capability: Capability, alias: str) -> Tool:
         # The other tools take these. Passed on as arguments, they would make a live call, or tell the seller the limit.
         own = schemas.properties(schema)
         options = {name: arguments[name] for name in ("test", "max_price") if name in arguments and name not in own}
-        options = {name: value for name, value in options.items() if name != "test" or value is True}
+        options = {name: value for name, value in options.items() if name != "test" or isinstance(value, bool)}
         arguments = {name: value for name, value in arguments.items() if name not in options}
         named = {"target": grant.target.address, "name": capability.name}
         given = validation.parse(fixed.CallTool, named | options, "invalid_arguments")

@@ -26,6 +26,7 @@ def bind(
     *,
     capabilities: list[str] | None = None,
     confirm: list[str] | None = None,
+    chat_tools: list[str] | None = None,
     guidance: str | None = None,
     tolerance_percent: float | None = None,
 ) -> Binding:
@@ -52,7 +53,12 @@ def bind(
     accepted = binding.toggles | menu.store_terms(name for name in names if name not in binding.toggles)
     if confirm is not None:
         confirm = listings.check_names(confirm, [*known, *binding.confirm], target, "confirm")
+    if chat_tools is not None:
+        chat_tools = listings.check_names(chat_tools, [*known, *binding.chat_tools], target, "chat_tools")
+        if off := ", ".join(name for name in chat_tools if name not in names):
+            raise invalid(f"Switch {off} on in the binding too, or it cannot be used for outsiders.", "chat_tools")
     values = {
+        "chat_tools": [name for name in binding.chat_tools if name in names] if chat_tools is None else chat_tools,
         "toggles": {name: accepted[name] for name in names},
         "confirm": confirm,
         "guidance": guidance and guidance.strip(),

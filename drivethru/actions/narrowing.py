@@ -48,6 +48,7 @@ def define(
     _check_schema(schema or _NO_ARGUMENTS, template, reserved)
     if not row.template or (source.pk, template) != (row.broad_id, row.template["arguments"]):
         _check_template(template, source, reserved)
+        Capability.objects.filter(pk=row.pk).update(lost_arguments=[])  # Its publisher has looked at it again.
     if source.pk != row.broad_id:  # What was decided about the effect held only for the capability before.
         row.overrides = {key: value for key, value in row.overrides.items() if key in ("approval", "price")}
         row.broad, row.upstream, row.output_text = source, source.upstream, source.output_text

@@ -20,8 +20,14 @@ def read(agent_id: int, customer_id: int) -> dict[str, Any]:
     return dict(sorted((each.key, each.value) for each in rows.every(Preference, agent=agent_id, customer=customer_id)))
 
 
+def outside_source(agent_id: int, customer_id: int) -> str:
+    """The other organization whose words may have gone into these preferences, if there is one."""
+    kept = rows.every(Preference, agent=agent_id, customer=customer_id)
+    return next((each.outside_source for each in kept if each.outside_source), "")
+
+
 @transaction.atomic
-def store(agent_id: int, customer_id: int, key: str, value: Any) -> None:
+def store(agent_id: int, customer_id: int, key: str, value: Any, *, outside_source: str = "") -> None:
     """Saves it, or deletes it if `value` is None. The caller has checked who may."""
     key, kept = key.strip(), Preference.objects.filter(agent=agent_id, customer=customer_id)
     if value is None:
@@ -34,7 +40,8 @@ def store(agent_id: int, customer_id: int, key: str, value: Any) -> None:
     Agent.objects.select_for_update(no_key=True).get(pk=agent_id)
     if kept.exclude(key=key).count() >= MAX_PER_CUSTOMER:
         raise invalid(f"An agent keeps at most {MAX_PER_CUSTOMER} preferences per organization. Delete one first.")
-    kept.update_or_create(agent_id=agent_id, customer_id=customer_id, key=key, defaults={"value": value})
+    values = {"value": value, "outside_source": outside_source}
+    kept.update_or_create(agent_id=agent_id, customer_id=customer_id, key=key, defaults=values)
 
 
 @transaction.atomic

@@ -40,11 +40,11 @@ def set_price(actor: Principal, agent: Agent, name: str, price: dict[str, Any]) 
     check(price := {key: value for key, value in price.items() if value})
     if "fixed" in price:
         price["fixed"] = money.written(Decimal(price["fixed"]), price["currency"])
-    if price == capability.price:
+    if price == capability.price and (price or not capability.template or "price" in capability.overrides):
         return
-    capability.overrides = {
-        key: value for key, value in (capability.overrides | {"price": price}).items() if value != {}
-    }
+    capability.overrides = capability.overrides | {"price": price}
+    if not (price or capability.template):  # A narrow capability keeps an empty price, or it would inherit one.
+        del capability.overrides["price"]
     if "quote" in price:
         _check_quote(capability, price["quote"])
     capability.save(update_fields=["overrides"])

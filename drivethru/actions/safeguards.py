@@ -12,7 +12,7 @@ from drivethru import effects, quotes, signals, terms
 from drivethru.kinds.offers import Offer
 from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Listing, Standing, Upstream
 from drivethru.pins import Pins
-from drivethru.protocol.templates import BadSlot
+from drivethru.protocol import templates
 
 
 def imported_effect(row: Capability, offer: Offer) -> dict[str, object]:
@@ -40,6 +40,9 @@ def renew(agent: Agent) -> None:
     """Works out each capability's least effect and approval, its pins and its digest, and says what needs a look."""
     rows = list(Capability.objects.filter(agent=agent))
     sources = {each.pk: each.source for each in Upstream.objects.filter(agent=agent)}
+    agent.has_upstreams = bool(sources)
+    if (outdated := Agent.objects.filter(pk=agent.pk, has_upstreams=not sources)).exists():
+        outdated.update(has_upstreams=agent.has_upstreams)
     pins, by_id = reserved(agent), {each.pk: each for each in rows}
     for row in rows:
         if row.broad_id:
@@ -50,20 +53,29 @@ def renew(agent: Agent) -> None:
     quoted_by: dict[str, list[str]] = {}
     for row in quoted:
         quoted_by.setdefault(row.price["quote"], []).append(row.name)
+    tools = {pk: {each.source_name for each in rows if each.upstream_id == pk} for pk in sources}
+    sites = {pk for pk, source in sources.items() if source.kind.is_another_site(source, tools[pk])}
     for row in rows:
         source = sources[row.upstream_id]
+        _set(row, is_at_another_site=row.upstream_id in sites)
         effect, approval = least[source.id] if source.kind.may_do_anything(source, row.source_name) else ("", "")
         pinned = sorted(pins.reserved & {*row.pinned, *row.argument_names}) if pins.reserved else []
         _set(row, least_effect=effect, least_approval=approval, pinned=pinned, needs_account=bool(source.account))
         _set(row, terms_digest=terms.digest_of(row, hidden), quotes_for=quoted_by.get(row.name, []))
     present = [row for row in rows if not row.gone]
-    closed = [row.name for row in present if pins.trouble(row) and (row.published or pins.lost(row))]
+    closed = [
+        row.name for row in present if pins.trouble(row) and (row.published or pins.lost(row) or row.lost_arguments)
+    ]
     weaker = [row.name for row in present if row.offered_effect and "effect" not in row.overrides]
-    _tell(agent, "closed", closed, "{} of {} is closed to outsiders, because a pinned argument cannot be filled in.")
+    _tell(agent, "closed", closed, "{} of {} is closed to outsiders, because a pin or a template no longer fits it.")
     words = "{} of {} fails for a customer whose reference or pin is more than letters, digits and single -, _ or ."
     _tell(agent, "unfit", _unfit(agent, [row for row in present if row.template], pins), words)
     by_name = {row.name: row for row in present}
-    faults = ((row, quotes.fault(row, by_name.get(row.price["quote"]))) for row in quoted if not row.gone)
+    faults = (
+        (row, quotes.fault(row, by_name.get(row.price["quote"])))
+        for row in quoted
+        if not (row.gone or row.inherits_price)
+    )
     unquoted = [f"{row} ({fault})" for row, fault in faults if fault]
     _tell(agent, "unquoted", unquoted, "At {1}, orders fail because they cannot be quoted: {0}.")
     _tell(agent, "weaker", weaker, "The source of {1} now gives {0} a weaker effect. It keeps its own until you agree.")
@@ -77,12 +89,18 @@ def _set(row: Capability, **values: object) -> None:
 
 def _follow_broad(row: Capability, broad: Capability) -> None:
     """A narrow capability goes where its broad one does. Its effect grows with that one's, and never shrinks."""
+    unknown_before, unknown_now = (
+        templates.unknown_paths(row.template["arguments"], each)
+        for each in (row.template["schema"], broad.input_schema)
+    )
     _set(
         row,
         **{name: getattr(broad, name) for name in ("source_name", "operation", "gone")},
         source_effect=effects.strongest(row.source_effect, broad.own_effect) if broad.source_effect else "",
         source_idempotent=broad.source_idempotent,
         template=row.template | {"schema": broad.input_schema},
+        inherited={key: broad.overrides[key] for key in ("approval", "price") if broad.overrides.get(key)},
+        lost_arguments=sorted(unknown_now.intersection(row.lost_arguments) | (unknown_now - unknown_before)),
     )
 
 
@@ -92,7 +110,7 @@ def _unfit(agent: Agent, narrow: list[Capability], pins: Pins) -> list[str]:
     for customer, row in product(accepted.order_by("id") if narrow else (), narrow):
         try:
             Pins(pins.reserved, customer.arguments, customer.reference).example(row)
-        except BadSlot:
+        except templates.BadSlot:
             found.append(f"{row} (for {customer.organization})")
     return found
 
@@ -130,7 +148,9 @@ def rename(agent: Agent, names: dict[str, str]) -> None:
         Capability.objects.filter(pk=row.pk).update(name=f"\n{row.pk}")
     for row in rows:
         Capability.objects.filter(pk=row.pk).update(name=names[row.name])
-    for row in (each for each in Capability.objects.filter(agent=agent) if each.price.get("quote") in names):
+    for row in (
+        each for each in Capability.objects.filter(agent=agent) if each.overrides.get("price", {}).get("quote") in names
+    ):
         _set(row, overrides=row.overrides | {"price": row.price | {"quote": names[row.price["quote"]]}})
     for listing in Listing.objects.filter(pk=agent.pk):
         Listing.objects.filter(pk=listing.pk).update(chat_tools=following(listing.chat_tools))
@@ -143,8 +163,8 @@ def rename(agent: Agent, names: dict[str, str]) -> None:
     for binding in Binding.objects.filter(target=agent).select_related("agent"):
         used = ", ".join(f"{old} is now {names[old]}" for old in binding.toggles if old in names)
         binding.toggles = {names.get(name, name): terms for name, terms in binding.toggles.items()}
-        binding.confirm = following(binding.confirm)
-        binding.save(update_fields=["toggles", "confirm"])
+        binding.confirm, binding.chat_tools = following(binding.confirm), following(binding.chat_tools)
+        binding.save(update_fields=["toggles", "confirm", "chat_tools"])
         if used:
             text = f"At {agent}, {used}. The toggles and approvals of {binding.agent} follow, but its code may not."
             notices.raise_notice(binding.agent, "renamed", agent, text, binding.agent.get_absolute_url())

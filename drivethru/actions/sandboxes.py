@@ -1,5 +1,6 @@
 """Choosing what serves an agent's test calls."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from django.db import transaction
@@ -19,6 +20,15 @@ def name_of(agent: Agent) -> str:
     if agent.sandbox is None or agent.sandbox.deleted:
         return ""
     return SELF if agent.is_own_sandbox else agent.sandbox.address if agent.sandbox.slug == SELF else agent.sandbox.slug
+
+
+@transaction.atomic
+def set_honours_tests(actor: Principal, agent: Agent, honours_tests: bool) -> None:
+    """The publisher says whether the agent's own code reads `test` in a call's context, and then changes nothing."""
+    actor.must_manage(agent.organization_id)
+    if audit.change(actor, "agent.changed", agent, agent, honours_tests=honours_tests):
+        notices.clear(agent, "upgrade", "honours_tests")
+        signals.narrowed.send(None, target=agent)
 
 
 @transaction.atomic
@@ -59,10 +69,11 @@ def tell_of_deletion(sandbox: Agent) -> None:
 
 
 def warnings(agent: Agent) -> Iterator[str]:
-    if agent.sandbox and (names := sandboxes.gaps(agent)):
-        listed = ", ".join(names[:20]) + " and more" * (len(names) > 20)
-        why = f"{agent.sandbox} has nothing of that name, or has the live system's own address and credential"
-        why = "A REST API cannot be told that a call is a test" if agent.is_own_sandbox else why
+    by_reason = defaultdict(list)
+    for name, why in sandboxes.gaps(agent).items() if agent.sandbox else ():
+        by_reason["Its sandbox has nothing of that name" if why.startswith("Its sandbox lacks") else why].append(name)
+    for why, names in by_reason.items():
+        listed = ", ".join(names[:20]) + (" and more" if len(names) > 20 else "")
         yield f"Test calls to {listed} at {agent} are refused. {why}."
     if drifted := ", ".join(sandboxes.drifted(agent)[:20]):
         yield f"{agent.sandbox} describes other results for {drifted} than {agent} does, so a test may mislead."

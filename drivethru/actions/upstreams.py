@@ -39,7 +39,7 @@ class News:
             "Changed": self.changed,
             "Gone": self.gone,
             "Bound buyers are told that results have lost": self.lost,
-            "Held up until they accept it": self.paused,
+            "Buyers who were asked to accept it before they order": self.paused,
         }
         said = (
             f"{words}: {', '.join(names[:15])}{' and more' * (len(names) > 15)}."

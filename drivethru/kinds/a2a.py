@@ -1,12 +1,16 @@
 """A remote agent that speaks A2A."""
 
+import re
+from collections.abc import Collection
 from typing import Any
 
-from drivethru.kinds.base import Kind, Source
+from drivethru.kinds.base import Kind, Plan, Source
 from drivethru.kinds.offers import CHAT
 from drivethru.kinds.signin import SECRETS, SignInSpec, check_account
 from marketplace.lib.errors import invalid
 from marketplace.lib.specs import OptionalUrl, Url
+
+_ENDPOINT_ON_A_SITE = re.compile(r"/agents/[^/]+/[^/]+/a2a/?$")
 
 
 class A2ASpec(SignInSpec):
@@ -29,6 +33,12 @@ class A2A(Kind):
         if not config.get("url"):
             raise invalid("Give its url.", "url")
         check_account(config, config.get("endpoint"))
+
+    def is_another_site(self, source: Source, names: Collection[str]) -> bool:
+        return bool(source.facts.get("knows_us") and _ENDPOINT_ON_A_SITE.search(source.facts["endpoint"]))
+
+    def called_urls(self, source: Source, operation: Plan | None) -> list[str]:
+        return [url] if (url := source.facts.get("endpoint") or source.config.get("url")) else []
 
     def may_do_anything(self, source: Source, name: str) -> bool:
         """A stock agent ignores `skillId`. One with our extension keeps to the named skill, except in chat."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Self
+from urllib.parse import quote
 
 from pydantic import Field, StringConstraints, model_validator
 
@@ -30,6 +31,12 @@ class APISpec(ServerSpec):
         return self
 
 
+def server_url(source: Source, operation: Plan) -> str:
+    """The URL to which an operation's path is added."""
+    in_document = quote(operation.get("base", ""), safe="/%:@")
+    return str(source.config.get("server") or origin(source.config["url"]) + in_document).rstrip("/")
+
+
 class API(Kind):
     name = usual_name = "api"
     key = "apis"
@@ -50,6 +57,12 @@ class API(Kind):
         if "?" in str(config.get("server")):
             raise invalid("Leave the query out of the server's URL. A key for the URL goes under query.", "server")
         check_account(config, config.get("server"))
+
+    def called_urls(self, source: Source, operation: Plan | None) -> list[str]:
+        """Two documents can split one URL into a server and a path in different places."""
+        if source.is_lost or operation is None:
+            return []
+        return [server := server_url(source, operation), server + operation["path"]]
 
     def origins(self, config: dict[str, Any]) -> list[str]:
         server = config.get("server") or config.get("url", "")

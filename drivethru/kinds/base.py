@@ -1,7 +1,7 @@
 """What every kind of upstream states about itself, and one upstream's settings as plain values."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from typing import Any
@@ -65,6 +65,14 @@ class Kind:
     def may_do_anything(self, source: "Source", name: str) -> bool:
         """Whether a call to this capability could lead to anything that the upstream can do."""
         return False
+
+    def is_another_site(self, source: "Source", names: Collection[str]) -> bool:
+        """Whether this upstream, whose capabilities have these names, is really an agent on a Drive-Thru site."""
+        return False
+
+    def called_urls(self, source: "Source", operation: Plan | None) -> list[str]:
+        """Where a call is really sent. It is empty if we dial no address that tells one system from another."""
+        return []
 
     def check(self, config: dict[str, Any]) -> None:
         """Refuses settings that lack something it needs."""

@@ -1,6 +1,6 @@
 """An MCP server, reached by URL or run as a program."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -10,6 +10,8 @@ from drivethru.kinds.servers import ServerSpec
 from drivethru.kinds.signin import SECRETS, check_account
 from marketplace.lib.errors import invalid
 from marketplace.lib.specs import Scalar, Url
+
+_TOOLS_OF_A_SITE = frozenset({"check", "answer_question", "escalate_question"})
 
 
 class MCPServerSpec(ServerSpec):
@@ -44,6 +46,12 @@ class MCP(Kind):
         if config.get("command") and config.get("account") not in (None, {"kind": "none"}):
             raise invalid("A program gets no customer's credential, so account goes only with url.", "account")
         check_account(config, config.get("url"), may_discover=True)
+
+    def is_another_site(self, source: Source, names: Collection[str]) -> bool:
+        return "url" in source.config and _TOOLS_OF_A_SITE.issubset(names)
+
+    def called_urls(self, source: Source, operation: Plan | None) -> list[str]:
+        return [source.config["url"]] if "url" in source.config else []
 
     def origins(self, config: dict[str, Any]) -> list[str]:
         return [*super().origins(config), config.get("command", "")]

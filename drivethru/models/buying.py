@@ -20,6 +20,8 @@ class Binding(models.Model):
     # The listing's `name`, `publisher`, `description` and `tags`, and the customer's `mode`, as they were accepted.
     listing_terms = JSONText(default=dict)
     confirm = JSONText(default=list)
+    # What the agent's hosted model may use of the target while it serves an outsider.
+    chat_tools = JSONText(default=list)
     # The buyer agrees in advance to rises of up to this share of an order's first quote.
     tolerance_percent = models.FloatField(default=0)
 
@@ -52,6 +54,8 @@ class Preference(models.Model):
     customer = models.ForeignKey(Organization, models.CASCADE, related_name="+")
     key = Text()
     value: Any = JSONText()
+    # The other organization whose words a hosted model had read when it recorded this about its own organization.
+    outside_source = Text(blank=True)
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:

@@ -103,6 +103,12 @@ class Capability(models.Model):
     # and a copy of the broad one's `schema`.
     broad = models.ForeignKey("self", models.CASCADE, null=True, related_name="narrow")
     template = JSONText(null=True)
+    # The broad one's `approval` and `price`, which hold for the narrow one until its publisher states others.
+    inherited = JSONText(default=dict)
+    # The dotted paths of the template's arguments that the broad one has stopped taking.
+    lost_arguments = JSONText(default=list)
+    # Its upstream is an agent on another Drive-Thru site, so a call to it leaves the organization.
+    is_at_another_site = models.BooleanField(default=False)
     # An outsider's call is sent with that organization's own login.
     needs_account = models.BooleanField(default=False)
     # The effect that was imported, which is blank until then. A sync can only make it stronger:
@@ -156,7 +162,7 @@ class Capability(models.Model):
 
     @property
     def own_approval(self) -> str:
-        return effects.approval_for(self.own_effect, self.overrides.get("approval", "never"))
+        return effects.approval_for(self.own_effect, (self.inherited | self.overrides).get("approval", "never"))
 
     @property
     def effect(self) -> str:
@@ -196,7 +202,11 @@ class Capability(models.Model):
 
         A quoted price may list under `ignores` the order's arguments that its quote does not need.
         """
-        return dict(self.overrides.get("price") or {})
+        return dict((self.inherited | self.overrides).get("price") or {})
+
+    @property
+    def inherits_price(self) -> bool:
+        return "price" in self.inherited and "price" not in self.overrides
 
     @property
     def public_price(self) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import regex
 
+from drivethru.protocol import schemas
+
 REFERENCE = "customer_reference"
 _SLOT = regex.compile(r"\{(\{[\p{L}_][\w.-]*\})\}|\{([\p{L}_][\w.-]*)\}")
 """`{name}` is a slot, and `{{name}}` is the text `{name}`. Any other brace is just text."""
@@ -29,6 +31,22 @@ def _texts(template: Any) -> Iterator[str]:
 
 def slots(template: Any) -> set[str]:
     return {match[2] for text in _texts(template) for match in _SLOT.finditer(text) if match[2]}
+
+
+def unknown_paths(template: dict[str, Any], root: schemas.Schema | None) -> set[str]:
+    """The dotted path of each argument in the template, at any depth, that the schema does not describe."""
+
+    def unknown(value: Any, node: Any, under: str) -> Iterator[str]:
+        node = schemas.without_null(root or {}, node)
+        if isinstance(value, list):
+            for each in value:
+                yield from unknown(each, node.get("items", {}), under)
+        elif isinstance(value, dict):
+            known = schemas.properties(root, node)
+            for name, each in value.items():
+                yield from unknown(each, known[name], f"{under}{name}.") if name in known else [under + name]
+
+    return set(unknown(template, root or {}, ""))
 
 
 def has_broken_slot(template: Any, name: str) -> bool:

@@ -82,7 +82,7 @@ class Dialer:
         keys = ("name", "description", "effect", "idempotent", "input_schema", "output_schema", "examples")
         capabilities = [{key: getattr(each, key) for key in keys} for each in self._agent._handlers.values()]
         about = {"instance": self._instance, "capabilities": capabilities, "draining": self._is_draining}
-        await socket.send(json.dumps({"type": "register", **about}))
+        await socket.send(json.dumps({"type": "register", **about, "serves_api": self._agent._serves_api}))
         self._outbox = asyncio.Queue()  # What was lost with the last socket, the site asks for again.
         writer, self._is_connected = asyncio.create_task(write()), True
         try:

@@ -29,6 +29,7 @@ class Host(Protocol):
     _on_question: Callable[..., Any] | None
     _runs: "set[Run]"
     _is_draining: bool
+    _serves_api: bool
 
     def _http(self) -> httpx.AsyncClient: ...
 

@@ -45,6 +45,8 @@ class Agent:
         self._connection: asyncio.Task[None] | None = None
         self._dialer: Dialer | None = None
         self._is_draining = False
+        self._serves_api = False
+        """`drivethru connect` sets this for a REST API, which cannot be told that a call is a test."""
 
     def _http(self) -> httpx.AsyncClient:
         self._client = self._client or httpx.AsyncClient(limits=httpx.Limits(max_connections=None))

@@ -91,7 +91,7 @@ class RemoteAgent:
         files: Iterable[File] = (),
         message_id: str | None = None,
         wait: float | None = None,
-        test: bool = False,
+        test: bool | None = None,
         reference: str | None = None,
         max_price: Price | None = None,
     ) -> Reply:
@@ -112,7 +112,7 @@ class RemoteAgent:
         files: Iterable[File] = (),
         message_id: str | None = None,
         wait: float | None = None,
-        test: bool = False,
+        test: bool | None = None,
         reference: str | None = None,
         max_price: Price | None = None,
     ) -> Reply:
@@ -127,7 +127,7 @@ class RemoteAgent:
         session_id: str | None = None,
         files: Iterable[File] = (),
         message_id: str | None = None,
-        test: bool = False,
+        test: bool | None = None,
         reference: str | None = None,
         max_price: Price | None = None,
     ) -> AsyncIterator[StreamEvent]:
@@ -140,7 +140,7 @@ class RemoteAgent:
         skill: str,
         files: Iterable[File],
         id: str | None,
-        test: bool,
+        test: bool | None,
         reference: str | None,
         max_price: Price | None,
     ) -> Outgoing:
@@ -150,8 +150,8 @@ class RemoteAgent:
         if max_price and not self.card.takes_max_price:
             words = f"{self.card.name} would not hold the call to a max_price, so nothing was sent."
             raise Refused(words, code="invalid_request")
-        given = {TEST: bool(test), REFERENCE: reference, MAX_PRICE: max_price and max_price.model_dump()}
-        metadata = {key: value for key, value in given.items() if value}
+        given = {TEST: test, REFERENCE: reference or None, MAX_PRICE: max_price and max_price.model_dump()}
+        metadata = {key: value for key, value in given.items() if value is not None}
         return Outgoing(id or str(uuid4()), [*parts, *(file._part() for file in files)], skill, metadata)
 
     async def _within(self, seconds: float | None, task: TaskView, outgoing: Outgoing) -> Reply:

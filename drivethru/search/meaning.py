@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import threading
 import time
 from pathlib import Path
@@ -19,10 +20,11 @@ _RETRY_SECONDS = 600
 
 class Model:
     def __init__(self, weights: Path, tokenizer: Path) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It reports to its maker as it is imported, unless this is set.
         import onnxruntime
         import tokenizers
 
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # On Windows, only this does it.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
         self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])

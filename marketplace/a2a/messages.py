@@ -60,6 +60,7 @@ def _start(session: Session, sent: params.Send, parts: list[Part], new_id: UUID,
     for name, value in (pair for each in data for pair in each.items()):
         if arguments.setdefault(name, value) != value:
             raise invalid(f"Two data parts give '{name[:100]}' different values. Send it once.")
+    stated_in_message = (sent.message.metadata or {}).get(TEST)
     request = {
         "target": session.grant.target.address,
         "capability": (sent.message.metadata or {}).get("skillId") or (sent.metadata or {}).get("skillId"),
@@ -67,7 +68,7 @@ def _start(session: Session, sent: params.Send, parts: list[Part], new_id: UUID,
         "arguments": arguments if data else None,
         "files": files_of(parts),
         "reference": (sent.metadata or {}).get(REFERENCE),
-        "test": (sent.message.metadata or {}).get(TEST) or (sent.metadata or {}).get(TEST),
+        "test": stated_in_message or (sent.metadata or {}).get(TEST, stated_in_message),
         "max_price": (sent.metadata or {}).get(MAX_PRICE) or (sent.message.metadata or {}).get(MAX_PRICE),
         "expires_in": (sent.metadata or {}).get("drivethru/expires_in"),
     }

@@ -100,10 +100,14 @@ class Member(OrganizationView):
 
     @documented("remove_member", query={"revoke_agent_keys": bool, "successor": str})
     def delete(self, request: Request, org: str, email: str) -> None:
-        """An agent that only they operated passes to the `successor`, or else nobody operates it."""
+        """An agent that only they operated passes to the `successor`, or else nobody operates it.
+
+        If they made agent keys that still work, `revoke_agent_keys` must say whether to revoke those.
+        """
         named = request.query_params.get("successor")
         successor = access.member(self.actor, named, "successor") if named else None
-        leaving, revoke = access.member(self.actor, email), self.flag("revoke_agent_keys")
+        leaving = access.member(self.actor, email)
+        revoke = self.flag("revoke_agent_keys") if request.query_params.get("revoke_agent_keys") else None
         members.remove_member(self.actor, leaving, revoke_agent_keys=revoke, successor=successor)
 
 

@@ -195,6 +195,7 @@ async def serve(site: str, key: str, source: Source) -> None:
     try:
         site = links.clean_url(site).rstrip("/")
         found = await _inspect(source, backend)
+        agent._serves_api = any(each.operation for each in found.offers)
         for note in found.notes:
             click.echo(f"Warning: {note}", err=True)
         full = {f"{prefix}_{each.name}" if prefix else each.name: each for each in found.offers}

@@ -91,7 +91,7 @@ async def _stream(events: "AsyncIterator[StreamEvent]") -> "tuple[Reply, str]":
 async def _turn(agent: "RemoteAgent", message: str, session: str | None, test: bool) -> "Reply":
     from drivethru.protocol.parts import in_words
 
-    reply, shown = await _stream(agent.send_stream(message, session_id=session, test=test))
+    reply, shown = await _stream(agent.send_stream(message, session_id=session, test=test or None))
     while reply.questions:
         question = reply.questions[0]
         answers = {id: answer for item in question.items for id, answer in _choose(question, item).items()}

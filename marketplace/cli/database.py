@@ -11,7 +11,7 @@ from marketplace.cli import setup
 @click.command()
 def migrate() -> None:
     """Bring the database up to date."""
-    with setup.site(migrate=True):
+    with setup.site(migrate=True, may_create=True):
         click.echo("The database is up to date.")
 
 
@@ -37,6 +37,7 @@ def backup(file: Path, without_key: bool) -> None:
             draft.touch(mode=0o600)
             with closing(sqlite3.connect(draft)) as copy:
                 connection.connection.backup(copy)
+                copy.execute(f"PRAGMA user_version = {setup.BACKUP_MARK}")
             draft.replace(file)
         except (OSError, sqlite3.Error) as error:
             raise click.ClickException(f"{file} cannot be written: {getattr(error, 'strerror', error)}.") from None
@@ -52,6 +53,13 @@ def _save_key(path: Path, key: str) -> None:
         path.write_text(key)
     elif path.read_bytes().strip() != key.encode():
         raise click.ClickException(f"{path} is another site's key. Choose another folder, or use --without-key.")
+
+
+@click.command("after-restore")
+def after_restore() -> None:
+    """Run this once on a restored database, before the site starts. A copy that `backup` made does it by itself."""
+    with setup.site(), setup.only_server():
+        setup.end_calls_of_backup()
 
 
 @click.command("rotate-key")
@@ -84,10 +92,13 @@ def forget_secrets() -> None:
 @click.argument("file", type=click.Path(path_type=Path, exists=True, dir_okay=False))
 def load_sqlite(file: Path) -> None:
     """Copy a stopped site's SQLite database into the empty PostgreSQL database at DATABASE_URL."""
-    with setup.site(migrate=True):
+    with setup.site(migrate=True, may_create=True):
         from marketplace.cli import transfer
 
         click.echo(f"Copied {transfer.load_sqlite(file):,} rows.")
+        with closing(sqlite3.connect(file)) as source:
+            if setup.is_backup(source):
+                setup.end_calls_of_backup()
 
 
-COMMANDS = [migrate, backup, rotate_key, forget_secrets, load_sqlite]
+COMMANDS = [migrate, backup, after_restore, rotate_key, forget_secrets, load_sqlite]

@@ -94,7 +94,7 @@ def dev(folder: Path, port: int) -> None:
     """Serve a folder of agents, and apply it again whenever a file is saved."""
     listener, local = daphne.listen("127.0.0.1", port)
     stop, printed = threading.Event(), set[int]()
-    with setup.site(), setup.only_server():
+    with setup.site(may_create=True), setup.only_server():
         from django.conf import settings
 
         saves, url = _saves(folder, stop), settings.PUBLIC_URL or local

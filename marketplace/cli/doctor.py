@@ -13,6 +13,7 @@ _LEAST_FREE_BYTES = 100 * 2**20
 
 
 def _settings() -> str:
+    setup.check_site_exists()
     setup.load_django()
     from django.conf import settings
 

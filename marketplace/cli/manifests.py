@@ -84,11 +84,11 @@ def validate(path: Path) -> None:
 @click.option("--prune", is_flag=True, help="Also remove what the file's organizations no longer list.")
 @click.option("--dry-run", is_flag=True, help="Print what would be added, changed and removed, and change nothing.")
 @click.option(
-    "--accept-changes", is_flag=True, help="Resume paused capabilities, lift blocks, and drop pins or limits."
+    "--accept-changes", is_flag=True, help="Accept suppliers' changed terms, lift blocks, and drop pins or limits."
 )
 def apply(path: Path, prune: bool, dry_run: bool, accept_changes: bool) -> None:
     """Add and update what a manifest or a folder of agents describes, all or nothing."""
-    with setup.site(), opened(path, peers=prune) as (manifest, document):
+    with setup.site(may_create=True), opened(path, peers=prune) as (manifest, document):
         from drivethru import grants
         from marketplace.manifest.apply import apply
         from marketplace.manifest.plans import Options

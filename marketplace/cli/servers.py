@@ -1,12 +1,11 @@
 import os
 import shlex
 import shutil
-from pathlib import Path
 
 import click
-import platformdirs
 
 from marketplace.cli import daphne, setup
+from marketplace.data_folder import data_folder
 
 PORT = click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
 
@@ -17,7 +16,7 @@ PORT = click.option("--port", default=8000, show_default=True, type=click.IntRan
 def serve(host: str, port: int) -> None:
     """Serve the site, its API and its sockets."""
     listener, url = daphne.listen(host, port)
-    with setup.site(), setup.only_server():
+    with setup.site(may_create=True), setup.only_server():
         from django.conf import settings
 
         from marketplace.lib import links
@@ -34,15 +33,14 @@ def serve(host: str, port: int) -> None:
 def demo(port: int) -> None:
     """Start the site with demo organizations and their live agents."""
     listener, url = daphne.listen("127.0.0.1", port)
-    home = Path(os.environ.get("DRIVETHRU_DATA_DIR") or platformdirs.user_data_dir("drivethru")).expanduser()
-    folder = home / f"demo-{listener.getsockname()[1]}"
+    folder = data_folder() / f"demo-{listener.getsockname()[1]}"
     shutil.rmtree(folder, ignore_errors=True)
     for name in ("DATABASE_URL", "REDIS_URL", "DRIVETHRU_PUBLIC_URL", "DRIVETHRU_OUTBOUND_PROXY"):
         os.environ.pop(name, None)
     os.environ.update(DRIVETHRU_DATA_DIR=str(folder), DRIVETHRU_DEMO="on", EMAIL_URL="dummymail://")
     from marketplace.demo import launch
 
-    with launch.services() as services, setup.site(), setup.only_server():
+    with launch.services() as services, setup.site(may_create=True), setup.only_server():
         links = launch.load(services, url)
 
         def ready() -> None:

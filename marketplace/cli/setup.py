@@ -8,8 +8,12 @@ from contextlib import closing, contextmanager
 
 import click
 
+from marketplace.data_folder import data_folder
+
 _CANARY = "drivethru"
 _APPS = ("accounts", "drivethru", "delegation")
+BACKUP_MARK = 1
+"""A copy that `backup` has made has this as its SQLite `user_version`, until a site is run from it."""
 
 
 def load_django() -> None:
@@ -34,8 +38,10 @@ def unusable(error: Exception) -> click.ClickException:
 
 
 @contextmanager
-def site(*, migrate: bool = False, key_is_lost: bool = False) -> Iterator[None]:
-    """Django, with a database that is ready for it."""
+def site(*, may_create: bool = False, migrate: bool = False, key_is_lost: bool = False) -> Iterator[None]:
+    """Django, with a database that is ready for it. Only a command that is meant to start a site `may_create` one."""
+    if not may_create:
+        check_site_exists()
     load_django()
     from django.db import DatabaseError, OperationalError, connection
 
@@ -53,6 +59,29 @@ def site(*, migrate: bool = False, key_is_lost: bool = False) -> Iterator[None]:
         raise unusable(error) from None
     finally:
         connection.close()
+
+
+def check_site_exists() -> None:
+    """Under cron, for one, the variable that names the site's folder is easily missing."""
+    if not (os.environ.get("DATABASE_URL", "").strip() or (data_folder() / "db.sqlite3").exists()):
+        raise click.ClickException(
+            f"There is no site in {data_folder()}. Set DRIVETHRU_DATA_DIR to the site's folder, or DATABASE_URL. "
+            "To start a new site there, run: drivethru migrate"
+        )
+
+
+def is_backup(database: sqlite3.Connection) -> bool:
+    return bool(database.execute("PRAGMA user_version").fetchone()[0] == BACKUP_MARK)
+
+
+def end_calls_of_backup() -> None:
+    from delegation.runner import restoring
+
+    count = restoring.after_restore()
+    words = (
+        f"{count:,} call(s) were open in it and may have gone through since. They wait to be settled, under Spending."
+    )
+    click.echo(f"This database is a restored backup. {words if count else 'No order was open in it.'}", err=True)
 
 
 def is_behind() -> bool:
@@ -106,6 +135,9 @@ def _prepare(may_migrate: bool, key_is_lost: bool) -> None:
             if is_used and connection.vendor == "sqlite":
                 connection.connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")  # Old secrets go too.
         Canary.objects.get_or_create(pk=1, defaults={"value": _CANARY})
+        if connection.vendor == "sqlite" and is_backup(connection.connection):
+            end_calls_of_backup()
+            connection.connection.execute("PRAGMA user_version = 0")
 
 
 def _create_if_new() -> None:

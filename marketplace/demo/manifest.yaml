@@ -7,6 +7,7 @@ organizations:
     agents:
       - slug: orders
         sandbox: self
+        honours_tests: true
         name: Order desk
         description: >-
           Stock, quotes and orders for workwear: safety vests, hard hats, gloves, boots and goggles.
@@ -46,6 +47,7 @@ organizations:
     agents:
       - slug: concierge
         sandbox: self
+        honours_tests: true
         name: Concierge
         description: Acme's front desk. It hands buying to Purchasing. A rule-based demo agent.
         a2a: {url: "${AGENTS}/concierge/", token: "${TOKEN}"}
@@ -53,6 +55,7 @@ organizations:
           - {agent: purchasing, guidance: When someone needs stock ordered or priced.}
       - slug: purchasing
         sandbox: self
+        honours_tests: true
         name: Purchasing
         description: Buys what Acme's warehouse needs. A rule-based demo agent.
         a2a: {url: "${AGENTS}/purchasing/", token: "${TOKEN}"}

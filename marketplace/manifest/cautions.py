@@ -48,7 +48,7 @@ def _capabilities(agent: Agent) -> Iterator[str]:
         if each.offered_effect and "effect" not in each.overrides:
             yield f"The source of {agent} now calls {each} {each.offered_effect}. State that effect to accept it."
         quoting = next((one for one in found if one.name == each.price.get("quote")), None)
-        if "quote" in each.price and (fault := quotes.fault(each, quoting)):
+        if "quote" in each.price and not each.inherits_price and (fault := quotes.fault(each, quoting)):
             yield f"{each} of {agent} cannot be quoted: {fault}."
         if each.published and (trouble := pins.trouble(each)):
             yield f"{each} of {agent} is closed to outsiders. {trouble}"

@@ -146,6 +146,7 @@ def _agent(reader: Principal, agent: Agent, rows: dict[Any, list[Any]]) -> dict[
             if each.overrides or each.template
         },
         sandbox=sandboxes.name_of(agent),
+        honours_tests=agent.honours_tests or None,
         contacts=sorted(each.user.email for each in agent.contacts.all()),
         operators=sorted(each.user.email for each in agent.operators.all()),
         hold_seconds=_plain(agent.hold_seconds),
@@ -160,7 +161,10 @@ def _agent(reader: Principal, agent: Agent, rows: dict[Any, list[Any]]) -> dict[
         bindings=[
             {"drive_thru": each.target.address, "capabilities": list(each.toggles)}
             | _filled(
-                confirm=each.confirm, guidance=each.guidance, tolerance_percent=_plain(each.tolerance_percent) or None
+                confirm=each.confirm,
+                chat_tools=each.chat_tools,
+                guidance=each.guidance,
+                tolerance_percent=_plain(each.tolerance_percent) or None,
             )
             for each in bindings
         ],
@@ -193,7 +197,7 @@ def _overrides(capability: Capability) -> dict[str, Any]:
 
 
 def starter(row: Starter) -> dict[str, Any]:
-    keys = ("name", "cron", "timezone", "scheme", "target", "capability", "message", "arguments")
+    keys = ("name", "cron", "timezone", "scheme", "target", "capability", "message", "arguments", "chat_tools")
     return _filled(**{key: getattr(row, key) for key in keys}, paused=row.paused or None)
 
 

@@ -150,6 +150,7 @@ class BindingSpec(Spec):
     drive_thru: Annotated[str, checked(_address)]
     capabilities: list[str] | None = None
     confirm: list[str] | None = None
+    chat_tools: list[str] | None = Field(default=None, description="What a hosted model may use for an outsider.")
     tolerance_percent: Percent | None = Field(default=None, description="Rises up to this share of a quote are agreed.")
     guidance: str | None = None
 
@@ -241,6 +242,7 @@ class AgentChanges(create_model("_Sources", __base__=_About, **_source_keys())):
     subagents: list[setup.Subagent] | None = None
     capabilities: dict[str, CapabilitySpec] | None = None
     sandbox: str | None = Field(default=None, description="A colleague, `self`, or empty for none.")
+    honours_tests: bool | None = Field(default=None, description="Its code changes nothing live in a test call.")
     contacts: list[Email] | None = None
     operators: list[Email] | None = None
     hold_seconds: float | None = Field(default=None, ge=0, le=MAX_HOLD_SECONDS)

@@ -188,7 +188,7 @@ class Writer:
                 f"{spec.drive_thru} is no longer available, so {agent} keeps its binding as it is."
             )
             return
-        given = spec.given("capabilities", "confirm", "guidance", "tolerance_percent")
+        given = spec.given("capabilities", "confirm", "chat_tools", "guidance", "tolerance_percent")
         binding = bindings.bind(actor, agent, spec.drive_thru, **given)
         if menu and self.options.accept_changes and (pending := menu.pending_changes(binding)):
             changes.accept_changes(actor, binding, pending.digests)
@@ -199,6 +199,8 @@ class Writer:
         spec, agent, at = plan.spec, plan.agent, plan.at
         if agent is None:
             return
+        if spec.honours_tests is not None:
+            sandboxes.set_honours_tests(actor, agent, spec.honours_tests)
         if spec.sandbox is not None:
             with self.at(*at, "sandbox"):
                 sandboxes.set_sandbox(actor, agent, spec.sandbox)

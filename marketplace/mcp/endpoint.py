@@ -65,7 +65,7 @@ async def serve(exchange: Exchange, address: str | None) -> None:
         request = jsonio.loads(body)
         match request:
             case {"method": "notifications/cancelled", "params": {"requestId": request_id}}:
-                await db.run(duplicate_orders.cancelled, duplicate_orders.request_name(actor, request_id))
+                await db.run(duplicate_orders.note_canceled_request, duplicate_orders.request_name(actor, request_id))
     except Exception as error:
         refusal = as_refusal(error)
         headers = refusal.headers | ({"Allow": "POST"} if refusal.status == 405 else {})

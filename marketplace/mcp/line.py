@@ -1,5 +1,6 @@
 import asyncio
 from collections.abc import MutableMapping
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -15,8 +16,8 @@ class Line:
 
     def __init__(self, exchange: Exchange, body: bytes) -> None:
         self.exchange, self._unread, self._is_open = exchange, [body], True
-        self.outcome_of: tuple[UUID, str] | None = None
-        """The order whose outcome is in the reply that comes next, and the request that asked for it."""
+        self.outcome_of: tuple[UUID, str, datetime] | None = None
+        """The order whose outcome is in the next reply, the request that asked for it, and when that came."""
 
     async def receive(self) -> MutableMapping[str, Any]:
         if self._unread:
@@ -36,4 +37,4 @@ class Line:
         await self.exchange.send(message)
         if self.outcome_of and is_heard:
             told, self.outcome_of = self.outcome_of, None
-            await asyncio.shield(db.run(duplicate_orders.heard, *told, now))
+            await asyncio.shield(db.run(duplicate_orders.note_reply, *told, now))

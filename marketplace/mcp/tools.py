@@ -21,6 +21,7 @@ from drivethru.protocol.parts import TEST, file_name, files_of, text_of
 from marketplace.lib import bus, db, links, traces
 from marketplace.lib.errors import Refusal
 from marketplace.lib.http import as_refusal
+from marketplace.lib.ids import made_at
 from marketplace.mcp import elicitation
 from marketplace.mcp.line import Line
 
@@ -142,8 +143,9 @@ async def _run(
         if not isinstance(result, Followed):
             return result
         row = result.started or access.call(use.actor, result.call_id)
-        is_own_order = row.effect == "irreversible" and access.made(use.actor, row)
-        is_unheard = is_own_order and (row.pk == use.call_id or duplicate_orders.awaited(row.pk, use.mcp_request))
+        is_own_order = row.effect != "read" and access.made(use.actor, row)
+        is_new = row.pk == use.call_id
+        is_unheard = is_own_order and (is_new or duplicate_orders.note_waiting_request(row.pk, use.mcp_request))
         return result, call_json(use.actor, row), is_unheard
 
     with bus.listen(topics.call(use.call_id)) as hints:
@@ -160,7 +162,7 @@ async def _run(
     if "form" in modes and call["questions"] and all(is_new(each["id"]) for each in call["questions"]):
         return elicitation.form(use.actor, call, call["questions"][0])
     if is_unheard and call["finished_at"]:
-        line.outcome_of = followed.call_id, use.mcp_request
+        line.outcome_of = followed.call_id, use.mcp_request, made_at(use.call_id)
     shown = call_result(call, followed.notice)
     if resumed and resumed.notice:
         shown["notice"] = resumed.notice

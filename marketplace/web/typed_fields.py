@@ -67,8 +67,9 @@ def read_amounts(form: forms.Form, currency: str) -> None:
         if text := form.cleaned_data.get(name):
             try:
                 is_as_shown = text == form.initial.get(name)
+                bare = text.upper().removeprefix(currency).removesuffix(currency)  # People often type its code too.
                 form.cleaned_data[name] = (
-                    text if is_as_shown else f"{amount(text, decimals=money.decimals(currency)):f}"
+                    text if is_as_shown else f"{amount(bare, decimals=money.decimals(currency)):f}"
                 )
             except ValidationError as error:
                 form.add_error(name, error)

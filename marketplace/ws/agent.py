@@ -41,6 +41,7 @@ class _Register(BaseModel):
     instance: str = Field(pattern=r"^[A-Za-z0-9_-]{8,64}$")
     capabilities: list[_Capability]
     draining: bool = False
+    serves_api: bool = False
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -165,7 +166,8 @@ class AgentSocket(Socket):
             offers = tuple(Offer(**each.model_dump()) for each in registration.capabilities)
             self._offered, self._is_draining = {each.name for each in offers}, registration.draining
             if not self._is_draining:  # What its successor offers must stand.
-                await db.run(upstreams.record_sync, self._upstream, Found(offers, facts={"registered": True}))
+                facts = {"registered": True, "serves_api": registration.serves_api}
+                await db.run(upstreams.record_sync, self._upstream, Found(offers, facts=facts))
             self._instance = registration.instance
             self._registered.set()
             return

@@ -152,6 +152,7 @@ class Run:
             "drive_thru": {"capabilities": NAMES},
             "standing_approvals": [{"capability": "order", "caller": "buyer"}],
             "sandbox": "self",
+            "honours_tests": True,
         }
         assert self.seller.rest("patch", "/api/v1/organizations/seller/agents/desk?accept_changes=true", desk)
         self.inventor = moves.Inventor(self.random, self.vocabulary(), self.word)

@@ -170,7 +170,7 @@ def test_a_rule_for_an_organization_that_does_not_exist_sleeps_until_it_is_appli
     globex = f"globex-{world.tag}"
     rule = {"standing_approvals": [{"capability": "order", "caller": globex}]}
     world.change(world.desk, **rule)
-    world.change(f"{globex}/bot", open_discovery=True)
+    world.change(f"{globex}/bot", bindings=[{"drive_thru": world.desk, "capabilities": ["order"]}])
     export = world.site.folder / f"{globex}.yaml"
     export.write_text(world.site.command("export", world.seller))
     world.site.command("apply", export)

@@ -230,7 +230,7 @@ def test_an_mcp_servers_metadata_says_where_customers_sign_in(world, upstreams):
     ):
         upstreams.app.router.routes.insert(0, Route(f"/.well-known/{name}{httpx.URL(url).path}", JSONResponse(said)))
     world.change(world.desk, **entry, drive_thru={"capabilities": ["m_look"]})
-    buyers = [world.stranger(open_discovery=True) for _ in range(2)]
+    buyers = [world.stranger(bindings=[{"drive_thru": world.desk, "capabilities": ["m_look"]}]) for _ in range(2)]
     for bot in buyers:
         refusal = world.as_(bot).post("/calls", json={"target": world.desk, "capability": "m_look"}).json()
         sign_in(world, server, bot.partition("/")[0], refusal["connect_url"])

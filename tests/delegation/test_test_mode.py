@@ -65,7 +65,7 @@ async def test_every_edge_sends_a_test_to_the_sandbox(world, sandbox):
 def test_false_undoes_no_test_key_customer_or_chain(world, sandbox):
     assert key_for_tests(world, world.purchasing).call(world.desk, "order", ONE, test=False)["test"]
     relay = {"target": world.desk, "capability": "order", "arguments": ONE, "test": False}
-    world.change(world.purchasing, sandbox="self")
+    world.change(world.purchasing, sandbox="self", honours_tests=True)
     assert world.buying.call(world.purchasing, "echo", {"relay": relay}, test=True)["status"] == "completed"
     set_mode(world, "test")
     assert world.bot.refused("POST", "/calls", order(world, test=False)) == "capability_disabled"
@@ -133,7 +133,7 @@ def test_a_sandbox_that_cannot_serve_never_falls_back(world, upstreams):
     assert ("was deleted" in why("echo"), "was deleted" in notices(world, world.seller)) == (True, True)
 
     api = Api(upstreams)
-    apply("desk", sandbox="self", apis=[{"name": "erp", "url": api.url}])
+    apply("desk", sandbox="self", honours_tests=True, apis=[{"name": "erp", "url": api.url}])
     body = {"target": world.desk, "capability": "erp_place_order", "arguments": {"customer_id": "c", "sku": "s"}}
     assert world.selling.refused("POST", "/calls", body | {"test": True}) == "no_sandbox"
     assert ([each.skill for each in world.shop.received], api.seen) == (["echo"], [])
@@ -159,7 +159,11 @@ def test_a_test_counts_in_no_budget_quota_limit_or_statement(world, upstreams):
     priced = Priced(world, upstreams)
     limit = {"capability": "order", "caller": world.buyer, "limit": {"per": "day", "calls": 1}}
     world.change(
-        priced.address, sandbox="self", standing_approvals=[limit], drive_thru={"quota": {"calls": 1, "per": "day"}}
+        priced.address,
+        sandbox="self",
+        honours_tests=True,
+        standing_approvals=[limit],
+        drive_thru={"quota": {"calls": 1, "per": "day"}},
     )
     for then in ("", "", "lose"):
         call = world.bot.call(priced.address, "order", {"total": "400", "final": "450", "then": then}, test=True)

@@ -325,7 +325,7 @@ def test_a_colleague_with_no_sandbox_is_named_to_its_publisher_alone(world, upst
         return await call.delegate(erp, capability="order", arguments={"quantity": 1})
 
     world.change(erp, **world.runtime)
-    keys = {"connected": True, "sandbox": "self", "connections": [{"agent": "erp"}]}
+    keys = {"connected": True, "sandbox": "self", "honours_tests": True, "connections": [{"agent": "erp"}]}
     world.change(front := f"{world.seller}/front", **keys, drive_thru={"capabilities": ["take"]})
     upstreams.run(agent.connect(world.site.url, world.as_(front).key))
     call = world.buying.call(front, "take", test=True)

@@ -38,7 +38,8 @@ class Real:
 
         url = upstreams.mount(agent.asgi(token="hush-hush")) + "/"
         rule = {"capability": "order", "caller": world.buyer, "when": {"quantity": {"max": 10}}}
-        keys = {"a2a": {"url": url, "token": "hush-hush"}, "sandbox": "self", "standing_approvals": [rule]}
+        keys = {"a2a": {"url": url, "token": "hush-hush"}, "standing_approvals": [rule]}
+        keys |= {"sandbox": "self", "honours_tests": True}
         world.change(self.address, drive_thru={"capabilities": ["order"]}, **keys)
         world.change(world.purchasing, bindings=[{"drive_thru": self.address, "capabilities": ["order"]}])
         self.url = f"{world.site.url}/agents/{self.address}/"

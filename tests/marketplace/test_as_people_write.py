@@ -61,7 +61,7 @@ def test_each_slip_gets_a_message_that_names_the_fix(world):
     ],
 )
 def test_an_eval_cannot_pass_on_a_slip(world, case, words):
-    world.change(world.front, sandbox="self")
+    world.change(world.front, sandbox="self", honours_tests=True)
     (path := world.site.folder / f"{world.tag}.yaml").write_text(
         f"agent: {world.front}\ncases:\n  - {{name: A, message: Hi, {case}}}"
     )

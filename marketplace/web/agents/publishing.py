@@ -63,6 +63,7 @@ def _summary(agent: Agent) -> dict[str, Any]:
         "access": _ACCESS[listing.access],
         "published": [each for each in grants.capabilities(agent).values() if each.published],
         "warnings": listings.warnings(agent),
+        "suppliers": Binding.objects.filter(agent=agent, target__deleted=False).select_related("target").order_by("id"),
         "colleagues": Connection.objects.filter(agent=agent, target__deleted=False)
         .select_related("target")
         .order_by("id"),

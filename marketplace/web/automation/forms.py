@@ -10,7 +10,10 @@ from django.utils import timezone
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import policy
+from delegation.automation import starters
 from delegation.models import Starter
+from drivethru import kinds
+from drivethru.effects import EFFECTS
 from drivethru.kinds.offers import CHAT
 from marketplace.lib import jsonio, typed
 from marketplace.lib.errors import Refusal
@@ -144,6 +147,13 @@ class TriggerForm(StarterForm):
         widget=forms.PasswordInput({"autocomplete": "off"}, render_value=True),
     )
     renew = forms.BooleanField(label="Make a new secret", required=False)
+    chat_tools = forms.MultipleChoiceField(
+        label="What the model may use under this trigger's message",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="A stranger may have written the body, so it gets only this and what is open to any outsider. "
+        "Ticking something here opens it to nobody else.",
+    )
 
     def __init__(self, data: QueryDict | None, agent: Agent, stored: Starter | None) -> None:
         super().__init__(data, agent, stored)
@@ -151,14 +161,32 @@ class TriggerForm(StarterForm):
         self.fields[
             "message"
         ].help_text = "The body goes beside it as data, and the agent treats the call as an outsider's."
+        self._offer_chat_tools(agent, stored)
         if not stored:
             del self.fields["renew"]
         else:
             self.fields["secret"].help_text = "Leave it empty to keep the one that is stored."
 
+    def _offer_chat_tools(self, agent: Agent, stored: Starter | None) -> None:
+        """They are those of the hosted agent that gets the message, which for a new trigger is taken to be its own."""
+        colleagues = Agent.objects.filter(organization=agent.organization_id, deleted=False)
+        serving = colleagues.filter(address=stored.target).first() if stored and stored.target else agent
+        possible = starters.possible_chat_tools(serving) if serving and kinds.of(serving.runtime).is_hosted else {}
+        choices = {
+            name: (
+                " at ".join(name.split(":", 1)[::-1]),
+                EFFECTS[possible[name].effect] if name in possible else "Gone",
+            )
+            for name in (*possible, *(stored.chat_tools if stored else ()))
+        }
+        self.fields["chat_tools"].choices = pages.described(choices)  # type: ignore[attr-defined]
+        if not choices:
+            del self.fields["chat_tools"]
+
     def values(self) -> dict[str, Any]:
         given = self.cleaned_data
         return super().values() | {
+            "chat_tools": given.get("chat_tools"),
             "scheme": given["scheme"],
             "secret": given["secret"] or ("" if given.get("renew") else None),
         }

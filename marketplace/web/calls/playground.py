@@ -61,7 +61,7 @@ def _conversation(request: HttpRequest, actor: Principal, grant: policy.Grant) -
 
 def _is_test(request: HttpRequest, grant: policy.Grant, shown: Conversation | None) -> bool:
     """A conversation keeps the mode that it began in."""
-    return shown.test if shown else request.GET.get("conversation") == _NEW_TEST or policy.is_in_test_mode(grant, None)
+    return shown.test if shown else request.GET.get("conversation") == _NEW_TEST or grant.is_in_test_mode
 
 
 def _thread(request: HttpRequest, actor: Principal, grant: policy.Grant, shown: Conversation | None) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def _thread(request: HttpRequest, actor: Principal, grant: policy.Grant, shown: 
     is_test = _is_test(request, grant, shown)
     return {
         "is_test": is_test,
-        "is_in_test_mode": policy.is_in_test_mode(grant, None),
+        "is_in_test_mode": grant.is_in_test_mode,
         "fresh": _NEW_TEST if is_test else _NEW,
         "agent": grant.target,
         "here": f"/agents/{grant.target.address}/playground",

@@ -5,7 +5,7 @@ from uuid import uuid4
 from django.utils.html import format_html
 
 from accounts.principals import Principal
-from delegation.engine import answering, calls
+from delegation.engine import answering, calls, duplicate_orders
 from delegation.models import OPEN, Call, Conversation, Question
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.web.calls.composer import Composer
@@ -15,7 +15,7 @@ _DIFFERS = "Your first call did go, and is shown above. This one differs from it
 
 def first_use(actor: Principal, form: Composer, conversation: Conversation | None) -> Call | None:
     """The call that this very form has already made, or has already answered in."""
-    if found := calls.started_with(actor, form.next_key):
+    if found := duplicate_orders.started_with(actor, form.next_key):
         return found
     if conversation is None or conversation.caller_key != actor.key or not form.capability.is_chat:
         return None
@@ -26,7 +26,7 @@ def first_use(actor: Principal, form: Composer, conversation: Conversation | Non
 
 def send(actor: Principal, form: Composer, conversation: Conversation | None, first: Call | None) -> Call | None:
     """Returns the call to show, or None with the reason on the form."""
-    if first and not calls.was_started_with(first, actor, form.next_key):
+    if first and not duplicate_orders.was_started_with(first, actor, form.next_key):
         return first
     if form.is_ready():
         with form.refusals(files="uploads"):
@@ -44,7 +44,7 @@ def _start(actor: Principal, form: Composer, conversation: Conversation | None) 
     try:
         arrival = calls.Arrival("web", idempotency_key=form.next_key, is_task=False, has_chosen_key=False)
         call, _ = calls.start(actor, request, arrival)
-        if not calls.was_started_with(call, actor, form.next_key):
+        if not duplicate_orders.was_started_with(call, actor, form.next_key):
             words = 'This very order <a href="{}">was already placed</a> under that number, so nothing was sent.'
             raise invalid(format_html(words, call.get_absolute_url()), "reference")
         return call

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from accounts.principals import Principal
@@ -47,9 +48,9 @@ def entries(
     found = [Entry(call.created_at, "shopping-cart", f"Ordered by {_name(reader, call.caller)}")]
     found += _amount_entries(reader, call, changes)
     found += map(_approval_entry, shown["approvals"])
-    found += (_update_entry(reader, call, each) for each in updates)
+    found += (_update_entry(reader, call, *each) for each in _with_effect_on_claims(updates))
     if settlement := shown["settlement"]:
-        title = f"{call.target_address} said that it was {'placed' if settlement['placed'] else 'not placed'}"
+        title = f"It was settled as {'placed' if settlement['placed'] else 'not placed'}"
         found.append(Entry(datetime.fromisoformat(settlement["at"]), "scale", title, text=settlement["note"] or ""))
     return sorted(found, key=lambda each: each.at)
 
@@ -89,7 +90,19 @@ def _approval_entry(approval: Approval) -> Entry:
     return Entry(at, icon, title, (by and by.get("rule")) or "", approval["note"] or "")
 
 
-def _update_entry(reader: Principal, call: Call, update: OrderUpdate) -> Entry:
+def _with_effect_on_claims(updates: list[OrderUpdate]) -> Iterator[tuple[OrderUpdate, str]]:
+    """Each update, with a sentence if it ended an earlier claim that had not been accepted."""
+    claim: OrderUpdate | None = None
+    for update in updates:
+        ends_it = claim and update.charged and (update.is_claim or update.side == claim.side)
+        verb = "replaced" if update.is_claim else "withdrew"
+        yield update, f"This {verb} the earlier claim." if ends_it else ""
+        is_met = claim and update.charged and Decimal(update.charged) <= Decimal(claim.charged or 0)
+        if update.is_claim or ends_it or is_met:
+            claim = update if update.is_claim else None
+
+
+def _update_entry(reader: Principal, call: Call, update: OrderUpdate, effect: str) -> Entry:
     who = _name(reader, update.by or (call.target_address if update.side == Side.SERVING else call.caller))
     amount = money.in_words(update.charged, call.price.currency) if update.charged and call.price else ""
     if update.is_claim:
@@ -100,5 +113,5 @@ def _update_entry(reader: Principal, call: Call, update: OrderUpdate) -> Entry:
     else:
         icon, title = "message-square-text", f"Update from {who}"
     attached = files.attachments(update.files, f"{call.get_absolute_url()}updates/{update.pk}/files/")
-    invoice = f"Invoice {update.invoice}" if update.invoice else ""
-    return Entry(update.at, icon, title, invoice, update.text, update.status or "", update.data, attached)
+    detail = f"{effect} Invoice {update.invoice}".strip() if update.invoice else effect
+    return Entry(update.at, icon, title, detail, update.text, update.status or "", update.data, attached)

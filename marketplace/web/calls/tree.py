@@ -100,6 +100,10 @@ class Node:
     def may_update(self) -> bool:
         return self.row.sent and access.serves(self.reader, self.row)
 
+    @property
+    def may_settle(self) -> bool:
+        return self.row.awaits_settling and access.may_settle(self.reader, self.row)
+
     @cached_property
     def side(self) -> Side | None:
         """The side of its order for which the reader speaks."""

@@ -28,8 +28,19 @@ def party(who: Party) -> str:
 
 
 def ending(call: CallJSON, took: str) -> str:
+    return f"{_how_it_ended(call, took)} {call.get('gone_through', '')}".strip()
+
+
+def _how_it_ended(call: CallJSON, took: str) -> str:
+    if call["order_canceled"]:
+        return f"This order at {call['target']} was placed, and has been canceled since."
+    if call["claim"]:
+        how = "has a claim that waits for an answer" if call["claim"]["status"] == "open" else "is disputed"
+        return f"This order at {call['target']} {how}."
     if settlement := call["settlement"]:
-        return f"{call['target']} says that this order was {'placed' if settlement['placed'] else 'not placed'}."
+        return (
+            f"This order at {call['target']} is settled: it was {'placed' if settlement['placed'] else 'not placed'}."
+        )
     if call["error"]:
         return _FAILURES.get(call["error"]["code"], "The call to {} failed.").format(call["target"])
     if call["status"] == "canceled":
@@ -55,7 +66,13 @@ def claim(call: CallJSON, *, is_served_here: bool) -> str:
         )
         return f"{who} {asked}. Nothing changes until {decides}."
     who, refuser = ("You", other) if is_ours else (other.capitalize(), "your side")
-    return f"{who} asked {asked}, and {refuser} did not accept. It stays disputed until the claim is met or withdrawn."
+    if is_ours:
+        advice = "It stays disputed until they agree to it, or you withdraw it."
+    elif is_served_here:
+        advice = "To agree after all, change the amount or cancel the order."
+    else:
+        advice = "To agree after all, ask the supplier to send the claim again."
+    return f"{who} asked {asked}, and {refuser} did not accept. {advice}"
 
 
 def waiting(call: CallJSON, question: QuestionJSON, is_mine: bool) -> str:

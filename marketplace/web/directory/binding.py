@@ -59,6 +59,7 @@ def _save(actor: Principal, form: BindingForm) -> Agent:
         form.menu.listing.agent.address,
         capabilities=data["capabilities"],
         confirm=data["confirm"],
+        chat_tools=data.get("chat_tools"),
         guidance=data["guidance"].replace("\r\n", "\n"),
         tolerance_percent=data["tolerance_percent"] or 0,
     )

@@ -8,6 +8,7 @@ from django.http import QueryDict
 from django.utils.text import get_text_list
 
 from accounts.models import Agent
+from drivethru import kinds
 from drivethru.effects import EFFECTS
 from drivethru.grants import Menu
 from drivethru.models import Binding
@@ -41,6 +42,13 @@ class BindingForm(EditForm):
         },
     )
     confirm = forms.MultipleChoiceField(label="Ask us first", required=False)
+    chat_tools = forms.MultipleChoiceField(
+        label="What its model may use here for outsiders",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="While it serves a customer, it has only what you tick, on your account. "
+        "Tick only what any outsider may cause.",
+    )
     seen = forms.JSONField(widget=forms.HiddenInput, required=False)
     tolerance_percent = NumberField(
         label="Rises that you agree to in advance, in percent (optional)",
@@ -63,7 +71,7 @@ class BindingForm(EditForm):
         """`free` are the agents that could be bound, when there is no `binding` to edit."""
         if binding:
             initial = {"capabilities": list(binding.toggles), "confirm": binding.confirm, "guidance": binding.guidance}
-            initial["tolerance_percent"] = binding.tolerance_percent or None
+            initial |= {"tolerance_percent": binding.tolerance_percent or None, "chat_tools": binding.chat_tools}
         # Switching a capability on accepts its terms, so they too must be as the person saw them.
         self.digests = menu.digests(menu.shown)
         super().__init__(data, initial=initial | {"seen": self.digests}, state=[initial if binding else None])
@@ -82,6 +90,10 @@ class BindingForm(EditForm):
         ]
         if binding:
             del fields["agent"], fields["new_agent"]
+        if binding and kinds.of(binding.agent.runtime).is_hosted:
+            fields["chat_tools"].choices = [(name, name) for name in self.names]
+        else:
+            del fields["chat_tools"]
 
     def clean(self) -> dict[str, Any]:
         if self.cleaned_data.get("agent") == NEW and self.cleaned_data.get("new_agent") == "":

@@ -92,14 +92,11 @@ class Card:
         )
 
     def budget_lines(self) -> list[dict[str, Any]]:
-        """How each budget stands without this order, and how it would stand with it."""
+        """How each budget stands now, and how it would stand once this is approved."""
         lines = []
         for each in self.budgets:
             after = Decimal(each.budget.amount) - each.spent - self.cost
-            left = after + Decimal(self.row.price["amount"])
-            lines.append(
-                {"budget": each.budget, "left": max(left, Decimal()), "after": abs(after), "is_over": after < 0}
-            )
+            lines.append({"budget": each.budget, "left": each.left, "after": abs(after), "is_over": after < 0})
         return lines
 
     def suggestions(self) -> list[conditions.Row]:

@@ -14,7 +14,7 @@ from delegation.money import ledger
 from delegation.rules.writing import Limit
 from drivethru.protocol.questions import Answers, takes_text
 from marketplace.lib.errors import Refusal
-from marketplace.web.forms import Form
+from marketplace.web.forms import Form, fingerprint
 from marketplace.web.inbox import conditions, items
 from marketplace.web.typed_fields import DayField, NumberField
 
@@ -23,6 +23,10 @@ _NOTE_HELP = {
     "approval": "If you reject the call, the caller sees this.",
     "claim": "The other side sees this, whatever you decide.",
 }
+_RULE_CHANGED = (
+    "The rule behind this card was changed or deleted after the card was drawn, so nothing was saved or answered. "
+    "Read the card again."
+)
 
 
 def _note_field(label: str) -> forms.CharField:
@@ -51,6 +55,8 @@ class CardForm(Form):
         required=False,
     )
     forward_note = _note_field("Note for them")
+    limited_rule = forms.CharField(widget=forms.HiddenInput, required=False)
+    """A fingerprint of the rule whose limit the card offered to raise. It is empty if the card offered none."""
 
     def __init__(
         self, question: Question, colleagues: list[str], away: set[str], usual: Answers, data: QueryDict | None
@@ -71,6 +77,8 @@ class CardForm(Form):
         )
         self.fields["note"].help_text = _NOTE_HELP[question.kind]
         self.over_limit = question.over_limit if question.is_open else None
+        rule = self.over_limit
+        self.fields["limited_rule"].initial = fingerprint([rule.pk, str(rule)]) if rule else ""
         self.allowances = ledger.allowances(self.over_limit) if self.over_limit else []
         for index, each in enumerate(self.allowances):
             needed = max(
@@ -90,6 +98,8 @@ class CardForm(Form):
         self.saves_rule = self.do != "forward" and given["remember"]
         for name in () if self.saves_rule else ("when", "until", *(each.name for each in self.limits())):
             self.errors.pop(name, None)
+        if self.saves_rule and given["limited_rule"] != self.fields["limited_rule"].initial:
+            self._refuse_changed_rule()
         if self.do == "forward" and given.get("to") == "":
             self.add_error("to", "Choose a colleague.")
         if self.do not in (("approve", "reject") if self.is_approval else ("answer", "decline")) + ("forward",):
@@ -97,6 +107,14 @@ class CardForm(Form):
         decision: Answers = {"decision": {"selected": [self.do]}}
         self.answers = items.answers(self, self.parts) if self.do == "answer" else decision
         return given
+
+    def _refuse_changed_rule(self) -> None:
+        """The card is drawn again for the rule as it is now, with nothing ticked."""
+        fresh = {each.name: each.initial for each in (self["limited_rule"], *self.limits())}
+        for name in fresh:
+            self.errors.pop(name, None)
+        self.redraw_with(**fresh, remember="")
+        self.add_error(None, _RULE_CHANGED)
 
     def rule(self) -> Remember:
         given = self.cleaned_data

@@ -25,7 +25,7 @@ class Pasted(Form):
         label="Manifest",
         strip=False,
         help_text="Write values out: ${NAME} and command work only from a terminal. New members get an invitation.",
-        widget=forms.Textarea({"class": "mono", "rows": 14, "spellcheck": "false"}),
+        widget=forms.Textarea({"class": "mono", "rows": 14, "spellcheck": "false", "data-secret": ""}),
     )
     prune = forms.BooleanField(
         label="Also remove what it does not list",
@@ -35,7 +35,7 @@ class Pasted(Form):
     accept_changes = forms.BooleanField(
         label="Accept what it loosens",
         required=False,
-        help_text="It may then lift a block, drop a pin or a limit, and resume a paused capability.",
+        help_text="It may then lift a block, drop a pin or a limit, and accept a supplier's changed terms.",
     )
 
 

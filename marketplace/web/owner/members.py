@@ -45,10 +45,13 @@ class Removal(Form):
     def __init__(self, request: HttpRequest, actor: Principal, member: Membership) -> None:
         super().__init__(posted(request))
         if keys := ", ".join(f"{key.name} of {key.agent}" for key in members.agent_keys_made_by(member)):
-            self.fields["revoke_agent_keys"] = forms.BooleanField(
-                label="Also revoke the agent keys that they made",
-                help_text=f"Otherwise these go on working, for whoever has a copy: {keys}.",
-                required=False,
+            self.fields["revoke_agent_keys"] = forms.TypedChoiceField(
+                label="The agent keys that they made",
+                help_text=f"They may still have a copy of these: {keys}.",
+                error_messages={"required": "Say whether to revoke or keep these keys."},
+                widget=forms.RadioSelect,
+                choices=[("yes", "Revoke them, so that whatever uses them stops"), ("no", "Keep them working")],
+                coerce=lambda chosen: chosen == "yes",
             )
         if actor.manages and (agents := ", ".join(each.slug for each in members.operated_only_by(member))):
             others = (

@@ -27,7 +27,9 @@ class WebhookForm(EditForm):
         widget=forms.RadioSelect,
         choices=[(name, format_html("{}<small>{}</small>", *words)) for name, words in _FORMATS.items()],
     )
-    url = forms.CharField(label="URL", required=False, widget=forms.URLInput({"autocomplete": "off"}))
+    url = forms.CharField(
+        label="URL", required=False, widget=forms.URLInput({"autocomplete": "off", "data-secret": ""})
+    )
     secret = forms.CharField(
         label="Your own secret",
         required=False,

@@ -45,7 +45,7 @@ def _may_sign_up(email: str) -> bool:
 
 
 @transaction.atomic
-def _account(addresses: list[Any]) -> User:
+def _account(request: HttpRequest, addresses: list[Any]) -> User:
     if not (addresses and addresses[0].verified):
         words = "The sign-in service has not verified your email address, so it cannot sign you in here."
         raise Refusal("forbidden", f"{words} Verify it there, or use a password.")
@@ -56,6 +56,8 @@ def _account(addresses: list[Any]) -> User:
     user = user or User.objects.create_user(email)
     people.disown_if_unproven(user)
     people.prove_address(user)
+    if people.end_password(user):
+        messages.info(request, "You now sign in through single sign-on, so your password no longer works.")
     return user
 
 
@@ -63,10 +65,10 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> NoReturn:
         onward = sociallogin.get_redirect_url(request) or ""
         try:
-            user = _account(sociallogin.email_addresses)
+            user = _account(request, sociallogin.email_addresses)
         except Refusal as refusal:
             raise ImmediateHttpResponse(_turned_away(request, refusal.detail, onward)) from None
-        if request.user.is_authenticated and request.user != user:
+        if request.user.is_authenticated and (request.user != user or request.user.password != user.password):
             logout(request)
         raise ImmediateHttpResponse(sign_in(request, user, onward or "/"))
 

@@ -12,7 +12,7 @@ from marketplace.web.templatetags.ui import sentence
 
 _PLAIN = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
 # A secret is never sent back, so htmx carries the browser's own input over to the redrawn form.
-_SECRET = _PLAIN | {"hx-preserve": "true"}
+_SECRET = _PLAIN | {"hx-preserve": "true", "data-secret": ""}
 
 
 class SecretLines(forms.Textarea):

@@ -116,7 +116,7 @@ class AmountForm(OrderForm):
 class ProblemForm(OrderForm):
     title, submit = "Report a problem", "Send to the supplier"
     text = _text_field("What is wrong")
-    charged = AmountField(required=False, help_text="For the whole order. Leave it empty to ask for no other charge.")
+    charged = AmountField(required=False, help_text="For the whole order. Leave it empty if the amount is right.")
     uploads = _uploads_field("Such as a photo of the damage.")
 
     def __init__(self, request: HttpRequest, call: Call, side: Side) -> None:
@@ -153,18 +153,16 @@ class CancelForm(OrderForm):
 
 class SettleForm(Form):
     placed = forms.ChoiceField(
-        label="What your own system says",
+        label="What the supplier's own system says",
         error_messages={"required": "Choose one of the two."},
         widget=forms.RadioSelect,
         choices=pages.described(_OUTCOMES),
     )
-    note = forms.CharField(
-        label="Note for the buyer (optional)", required=False, max_length=2000, widget=forms.Textarea({"rows": 2})
-    )
+    note = forms.CharField(label="Note (optional)", required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
 
 
 def _page(request: HttpRequest, call: Call, form: Form, **words: str) -> HttpResponse:
-    context = {"form": form, "cancel": call.get_absolute_url(), "back": "The order", **words}
+    context = {"form": form, "cancel": call.get_absolute_url(), "back": "The order", "leave": "Go back", **words}
     return render(request, "spending/form.html", context, status=form.status)
 
 
@@ -213,7 +211,9 @@ def _outcome(side: Side, is_claim: bool, cancels: bool, charged: str | None, cal
         return "The order is canceled."
     if charged and call.price:
         is_same = call.order and call.order.charged and Decimal(charged) == Decimal(call.price.amount)
-        return f"The order {'stays' if is_same else 'is now'} charged {money.in_words(charged, call.price.currency)}."
+        withdrawn = "Your claim is withdrawn. " if call.order and call.order.claim_side == side else ""
+        amount = money.in_words(charged, call.price.currency)
+        return f"{withdrawn}The order {'stays' if is_same else 'is now'} charged {amount}."
     return "The update is posted."
 
 
@@ -253,14 +253,16 @@ def withdraw_claim(request: HttpRequest, actor: Principal, call_id: str) -> Http
 
 @session.manager
 def settle(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
-    call, form = orders.served(actor, call_id), SettleForm(posted(request))
+    call, form = orders.to_settle(actor, call_id), SettleForm(posted(request))
     if not (form.is_bound or call.awaits_settling):
         return redirect(call)
     if form.is_valid():
         with form.refusals():
             given = form.cleaned_data
             orders.settle(actor, call.pk, SettleRequest(placed=given["placed"] == "yes", note=given["note"]))
-            messages.success(request, "It is settled, and the buyer is told.")
+            messages.success(
+                request, "It is settled, and the buyer is told." if call.target_org_id else "It is settled."
+            )
             return redirect(call)
     cost = f" It was quoted at {call.price}." if call.price else ""
     name = order_updates.order_name(call)

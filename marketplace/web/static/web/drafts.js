@@ -1,6 +1,6 @@
 /* Keeps what was typed and attached in each form, until the server says that it is saved.
  *
- * A draft lives in its own tab, and never holds a password. It comes back after Back, a reload, a sign-in or a reply
+ * A draft lives in its own tab, and never holds a secret. Signing out ends it. It comes back after Back, a reload, a sign-in or a reply
  * that never came, but not when the page is opened afresh. Its `once` tells the server a repeat from a new request.
  * A form is sent "draft:restoring" first, to add the rows that the draft needs. Cancelling that takes the job over.
  */
@@ -32,6 +32,9 @@
     return `${PREFIX}${body.dataset.organization} ${action.pathname}${action.search} ${twins.indexOf(form)}`;
   }
   const controls = (form) => [...form.elements].filter((each) => each.name && !NOT_KEPT.includes(each.name) && each.matches("input, select, textarea"));
+
+  // The server marks each field that is meant for a secret. A URL in any field can carry a key or a password too.
+  const isSecret = (control) => control.type === "password" || "secret" in control.dataset || /:\/\/\S*[?@]/.test(control.matches("input") ? control.value : "");
 
   // Files. IndexedDB carries them over a reload, and this map over a redraw.
 
@@ -81,7 +84,7 @@
   function keep(form, more = {}) {
     const random = [...crypto.getRandomValues(new Uint32Array(4))].join("");
     const entries = controls(form)
-      .filter((each) => !["password", "file"].includes(each.type) && (each.checked || !["checkbox", "radio"].includes(each.type)))
+      .filter((each) => each.type !== "file" && !isSecret(each) && (each.checked || !["checkbox", "radio"].includes(each.type)))
       .map((each) => [each.name, each.value]);
     const draft = { once: `${Date.now()}-${random}`, ...read(keyOf(form)), entries, ...more };
     write(keyOf(form), draft);
@@ -98,6 +101,20 @@
     const saved = document.cookie.match(/(?:^|; )saved=(\w+)/)?.[1];
     for (const key of drafts()) if (!key.startsWith(PREFIX) || (saved && read(key).once.endsWith(saved))) forget(key);
   }
+
+  const signOuts = new BroadcastChannel("sign-outs"); // Each tab has drafts of its own.
+  function forgetAll() {
+    for (const key of drafts()) sessionStorage.removeItem(key);
+    return store((kept) => kept.clear());
+  }
+  signOuts.onmessage = forgetAll;
+  body.addEventListener("submit", async (event) => {
+    if (event.target.getAttribute("action") !== "/accounts/logout/") return;
+    event.preventDefault();
+    signOuts.postMessage("");
+    await forgetAll();
+    event.target.submit();
+  });
 
   body.addEventListener("input", ({ target }) => isKept(target.closest("form")) && keep(target.closest("form"), { isTyped: true }));
   body.addEventListener("change", ({ target }) => {

@@ -1,10 +1,10 @@
-"""What an outsider's rights come to inside the organization that serves them, however deep their request travels."""
+"""Limits what our agents may use while they work for an outside caller, however deep the request travels."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from accounts.models import Agent, Discovery
-from delegation.models import UNKNOWN, Call, Connection, StandingApproval
+from delegation.models import TRIGGER, UNKNOWN, Call, Connection, Firing, StandingApproval, Starter
 from drivethru import grants
 from drivethru.models import Binding, Customer, Listing, Standing
 from drivethru.pins import Pins
@@ -24,15 +24,15 @@ def _may_be(rule: StandingApproval, asked_by: str, target: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Errand:
-    """An agent's work on an outsider's behalf."""
+class OutsiderRights:
+    """What one agent may use while it works on an outsider's behalf."""
 
     serving: Call | None
     """The call that it is serving. None if it used its own key, so that nobody knows which outsider it is."""
 
     @classmethod
-    def of(cls, serving: Call | None) -> "Errand":
-        """A subagent is on its parent's errand."""
+    def of(cls, serving: Call | None) -> "OutsiderRights":
+        """A subagent has its parent's."""
         return cls(Call.objects.get(pk=serving.ancestor_ids[-1]) if serving and serving.is_subagent else serving)
 
     @cached_property
@@ -47,6 +47,28 @@ class Errand:
     @property
     def _entry(self) -> Call | None:
         return next((each for each in self._inside[:1] if not each.verified), None)
+
+    @property
+    def is_for_model(self) -> bool:
+        """Code follows its author, but a model may do whatever the outsider writes."""
+        return bool(self.serving and self.serving.hosted)
+
+    @cached_property
+    def _trigger_tools(self) -> list[str]:
+        """The `chat_tools` of the trigger that started the chain, if one did."""
+        if not self._inside or self._entry or (root := self._inside[0]).outsider != UNKNOWN:
+            return []
+        triggers = {"agent": root.caller_agent_id or 0, "kind": TRIGGER}
+        fired = Firing.objects.filter(**triggers, outcome="", call=root.pk).values("name")
+        return Starter.objects.filter(**triggers, name__in=fired).values_list("chat_tools", flat=True).first() or []
+
+    def _listed_by_trigger(self, target: Agent) -> set[str]:
+        named = (each.partition(":") for each in self._trigger_tools)
+        return {name for address, _, name in named if address == target.address}
+
+    def allowed_by_binding(self, binding: Binding, target: Agent) -> set[str]:
+        """What the hosted agent that is serving may use of a drive-thru to which it is bound."""
+        return {*binding.chat_tools, *self._listed_by_trigger(target)}
 
     def pins(self, target: Agent) -> Pins:
         """The outsider's pins at every agent on the way, and at the target. The nearest value counts."""
@@ -68,7 +90,7 @@ class Errand:
         listed = Connection.objects.filter(agent=caller or 0, target=target).values_list("chat_tools", flat=True)
         allowed = {*(listed.first() or ()), *(menu.listing.chat_tools if menu and is_itself else ())}
         if entry is None or menu is None:
-            return allowed
+            return allowed | self._listed_by_trigger(target)
         if menu.standing == Standing.BLOCKED:
             return set()
         buyer = entry.caller_agent
@@ -88,4 +110,12 @@ class Errand:
             *(binding.confirm if binding else ()),
             *limited(buyer, entry.acting_for or entry.caller, target.address),
         }
+        if is_unbound(entry):
+            asked |= {name for name, each in menu.all.items() if each.effect == "irreversible"}
         return allowed - asked
+
+
+def is_unbound(call: Call) -> bool:
+    """Whether an agent of another organization made this call by open discovery."""
+    bindings = Binding.objects.filter(agent=call.caller_agent_id or 0, target=call.target_id)
+    return bool(call.caller_agent_id) and not call.verified and not bindings.exists()
