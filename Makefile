@@ -21,7 +21,7 @@ test-all: test peers
 	@if $(BIN)/python -m tests.support.services; then TEST_DATABASE=postgres $(PYTEST) -m "not once"; fi
 
 # Other people's clients and servers, for the slow tests. Their dependencies could clash with ours.
-peers: .venv/peers/clients/.done .venv/peers/adk/.done .venv/peers/oidc/.done $(if $(shell command -v npm),.venv/peers/node/.done)
+peers: .venv/peers/clients/.done .venv/peers/mcp1/.done .venv/peers/adk/.done .venv/peers/oidc/.done $(if $(shell command -v npm),.venv/peers/node/.done)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -21,7 +21,7 @@ from mcp.client.auth import AuthorizationCodeResult, OAuthClientProvider
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import OAuthClientMetadata
 
-from tests.support.models import ScriptedModel, use
+from tests.support.models import ScriptedModel, obedient, plan, use
 from tests.support.oauth import Storage, allow
 from tests.support.services import free_port, listens, need, until
 from tests.support.site import ROOT
@@ -111,6 +111,30 @@ def test_a_framework_orders_once_although_the_order_outlasts_its_time_out(world,
     assert program.communicate(timeout=120)[0].strip() == "Ordered."
     assert len(world.shop.orders) == 1
     assert ("your earlier, identical order" in told[-1]) == script.startswith("openai")
+
+
+@pytest.mark.parametrize("client", ["mcp1", "clients", "openai-agents", "typescript"])
+def test_a_client_that_retries_after_a_short_time_out_sends_each_call_once(world, url, upstreams, start, client):
+    """`mcp1` and `clients` have the official Python client, at 1.x and at 2.x."""
+    clerk, slow = f"{world.buyer}/clerk", {"sleep": 3}
+    bindings = [{"drive_thru": world.desk, "capabilities": ["order"]}]
+    world.change(clerk, model=ScriptedModel(upstreams, obedient).manifest(), bindings=bindings)
+    world.buying.call(clerk, message=plan())  # The first hosted call loads the model library.
+    order = {"target": world.desk, "name": "order", "arguments": {"quantity": 1} | slow}
+    requests = [
+        {"target": clerk, "name": "chat", "message": plan(("call_tool", order))},
+        {"target": world.front, "name": "echo", "arguments": slow},
+        order | {"arguments": {"quantity": 2} | slow},
+    ]
+    given = (f"{world.site.url}/mcp", world.buying.key, json.dumps(requests))
+    if client == "typescript":
+        program = start(node(), SCRIPTS / "typescript_retrying.cjs", *given, NODE_PATH=installed("node/node_modules"))
+    elif client == "openai-agents":
+        program = start(installed("clients/bin/python"), SCRIPTS / "openai_agents_retrying.py", *given)
+    else:
+        program = start(installed(f"{client}/bin/python"), SCRIPTS / "python_retrying.py", *given)
+    assert min(json.loads(program.communicate(timeout=120)[0])) > 1
+    assert sorted(each.data.get("quantity", 0) for each in world.shop.received) == [0, 1, 2]
 
 
 async def test_the_official_a2a_client_orders(world, url):

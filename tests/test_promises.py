@@ -154,7 +154,8 @@ def test_the_orders_of_release_0_2_go_on_under_the_rules_for_both_sides(new_site
         for side, slug in ((seller, "seller-second"), (buyer, "buyer-second"))
         for each in side.all(f"/organizations/{slug}/notices")
     ]
-    assert [words for words in ("does not take quantity", "any number") if words not in str(told)] == []
+    expected = ("does not take quantity", "any number", "honours_tests", "has no binding", "no longer has its bindings")
+    assert [words for words in (*expected, "has read another organization") if words not in str(told)] == []
     pages = site.signed_in("owner@buyer-second.example")
     assert {pages.get(f"/calls/{each['id']}/").status_code for each in orders.values()} == {200}
 

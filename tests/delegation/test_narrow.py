@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.old_mcp import OldServer, tool
+from tests.support.priced import Priced
 
 TEXT = {"type": "string"}
 READ = {"type": "object", "properties": {"path": TEXT, "options": {}, "tenant": TEXT}, "required": ["path"]}
@@ -139,3 +140,56 @@ def test_slips_in_a_definition_are_named(world, files):
         assert (
             words in world.selling.patch(files.route, json={"capabilities": {name: INVOICE | change}}).json()["detail"]
         )
+
+
+def sync(world, files, schema):
+    files.pages = ([tool("read", schema)],)
+    world.selling.ok("POST", f"{files.route}/sync")
+
+
+@pytest.mark.parametrize("others", [{}, {"additionalProperties": True}])
+def test_a_template_that_no_longer_fits_closes_the_capability(world, files, others):
+    nested = {"type": "object", "properties": {"filter": {"properties": {"customer": TEXT}}, "tenant": TEXT}, **others}
+    sync(world, files, nested)
+    mine = {"input_schema": {"type": "object"}, "arguments": {"filter": {"customer": "{customer_reference}"}}}
+    world.change(files.address, capabilities={"invoice": INVOICE | mine})
+    world.accept_changes(files.address)
+    assert world.bot.call(files.address, "invoice", {})["status"] == "completed"
+
+    renamed = nested | {"properties": {"filter": {"properties": {"account": TEXT}}}}
+    for schema in (renamed, renamed | {"description": "Synced again."}, nested | {"required": ["tenant"]}):
+        sync(world, files, schema)
+        world.change(files.address, accept=True, capabilities={"invoice": INVOICE | mine})
+        assert (refused(world.bot, files, {}), len(files.calls)) == ("capability_disabled", 1)
+        assert "closed" in [each["kind"] for each in world.selling.all(f"/organizations/{world.seller}/notices")]
+    sync(world, files, nested)
+    assert world.bot.call(files.address, "invoice", {})["status"] == "completed"
+    sync(world, files, renamed)
+    world.change(
+        files.address, capabilities={"invoice": {"arguments": {"filter": {"account": "{customer_reference}"}}}}
+    )
+    world.bot.call(files.address, "invoice", {})
+    assert sent(files) == {"filter": {"account": "C-7"}}
+
+
+def test_it_inherits_the_approval_and_the_price_until_they_are_stated(world, files):
+    def call():
+        world.accept_changes(files.address)
+        made = world.bot.call(files.address, "invoice", {"name": "a"}, wait=0)
+        return made["waiting_on"], made["price"] and made["price"]["quoted"]
+
+    world.change(
+        files.address, capabilities={"fs_read": {"approval": "always", "price": {"fixed": 80, "currency": "EUR"}}}
+    )
+    assert refused(world.bot, files, {"name": "a"}) == "capability_disabled"
+    assert call() == ("approval", "80.00")
+    world.change(files.address, accept=True, capabilities={"invoice": {"approval": "never", "price": {}}})
+    assert call() == (None, None)
+    exported = world.selling.ok("GET", files.route)["capabilities"]["invoice"]
+    assert (exported["approval"], exported["price"]) == ("never", {})
+
+
+def test_an_inherited_quote_gets_what_the_broad_capability_is_sent(world, upstreams):
+    priced = Priced(world, upstreams)
+    world.change(priced.address, capabilities={"crate": {"from": "order", "arguments": {"total": 120}}})
+    assert world.selling.call(priced.address, "crate", {})["price"]["charged"] == "120.00"

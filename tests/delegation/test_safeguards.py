@@ -7,6 +7,7 @@ import yaml
 
 from tests.support.old_mcp import OldServer, tool
 from tests.support.services import ON_POSTGRES, until
+from tests.support.site import Client
 from tests.support.upstreams import SHORTAGE
 from tests.support.world import ALL
 
@@ -161,6 +162,44 @@ def test_a_limit_brings_its_gate_and_reads_a_ledger(world):
 def test_a_limit_that_has_expired_keeps_its_gate(world):
     limit(world, {"per": "day", "calls": 5}, until="2020-01-01")
     assert fate(world.bot, world.desk, "echo") == "approval"
+
+
+def test_a_card_that_was_drawn_from_a_rule_that_has_changed_saves_nothing(world):
+    limit(world, {"per": "day", "calls": 0})
+    assert [fate(world.bot, world.desk, "echo") for _ in range(2)] == ["approval"] * 2
+    pages, rules = (
+        world.site.signed_in(f"owner@{world.buyer}.example"),
+        f"/organizations/{world.buyer}/agents/purchasing",
+    )
+    cards = [f"/inbox/{each['id']}/" for each in world.buying.all("/questions")]
+    drawn = [pages.hidden(each) | {"do": "approve", "remember": "on", "limit0": "1"} for each in cards]
+
+    limit(world, {"per": "day", "calls": 2000})
+    assert "nothing was saved or answered" in pages.post(f"{cards[0]}answer/", data=drawn[0]).text
+    lower = {
+        "answers": {"decision": {"selected": ["approve"]}},
+        "remember": {"raise_limit": {"per": "day", "calls": 1}},
+    }
+    assert "would lower the limit" in world.buying.post(f"/questions/{cards[0].split('/')[2]}/answer", json=lower).text
+    [rule] = world.buying.all(f"{rules}/standing-approvals")
+    assert rule["rule"]["limit"]["calls"] == 2000
+
+    world.buying.ok("DELETE", f"{rules}/standing-approvals/{rule['id']}")
+    assert "nothing was saved or answered" in pages.post(f"{cards[1]}answer/", data=drawn[1]).text
+    assert (world.buying.all(f"{rules}/standing-approvals"), len(world.buying.all("/questions"))) == ([], 2)
+
+
+def test_whoever_removes_a_member_says_what_becomes_of_the_keys_that_they_made(world):
+    route, email = f"/organizations/{world.buyer}", f"member@{world.buyer}.example"
+    world.buying.ok("PATCH", f"{route}/members/{email}", {"role": "admin"})
+    key = world.person(world.buyer, "member").ok("POST", f"{route}/keys", {"agent": "purchasing"})["key"]
+    world.buying.ok("PATCH", f"{route}/members/{email}", {"role": "member"})
+    assert "no longer an admin, and keys" in str(world.buying.all(f"{route}/notices"))
+    assert world.buying.refused("DELETE", f"{route}/members/{email}") == "invalid_request"
+    without = world.buying.ok("GET", route) | {"members": [{"email": f"owner@{world.buyer}.example", "role": "owner"}]}
+    assert "Say whether to revoke or keep" in world.buying.patch(f"{route}?prune=true", json=without).text
+    world.buying.ok("DELETE", f"{route}/members/{email}?revoke_agent_keys=true")
+    assert Client(world.site, key).refused("GET", "/targets") == "unauthenticated"
 
 
 def test_always_on_a_call_over_its_limit_raises_that_limit_and_nothing_else(world):

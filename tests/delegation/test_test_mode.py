@@ -8,6 +8,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._httpx_utils import create_mcp_http_client
 
 from drivethru.sdk import Refused, RemoteAgent
+from tests.marketplace.test_mcp_edge import connected
 from tests.support import site as sites
 from tests.support.apis import Api
 from tests.support.models import ScriptedModel, use
@@ -203,3 +204,67 @@ def test_a_customer_in_test_mode_orders_nothing_through_a_colleague(world, sandb
     set_mode(world, "test")
     world.buying.call(front, "echo", {"relay": {"target": world.desk, "capability": "order", "arguments": ONE}})
     assert (sandbox.orders, world.shop.orders) == ([ONE], [])
+
+
+def test_an_agent_takes_its_own_tests_only_if_it_is_said_to_honour_them(world):
+    world.change(world.desk, sandbox="self", standing_approvals=[{"capability": "order", "caller": world.buyer}])
+    refused = world.bot.post("/calls", json=order(world, test=True)).json()
+    assert (refused["code"], "honours_tests" in refused["detail"], world.shop.orders) == ("no_sandbox", True, [])
+    world.change(world.desk, honours_tests=True)
+    assert world.bot.ok("POST", "/calls", order(world, test=True))["status"] == "completed"
+    assert "honours_tests: true" in world.site.command("export", world.seller)
+
+
+def test_a_sandboxs_own_key_makes_only_tests(world, sandbox):
+    address = f"{world.seller}/desk-test"
+    world.change(address, connections=[{"agent": "desk"}])
+    call = world.as_(address).call(world.desk, "order", ONE, test=False)
+    assert (call["test"], sandbox.orders, world.shop.orders) == (True, [ONE], [])
+
+
+async def test_an_agent_that_serves_a_test_must_say_what_its_own_keys_orders_are(world, sandbox):
+    held = world.buying.call(world.purchasing, "echo", {"hold": True}, wait=0)
+    assert not world.bot.ok("POST", "/calls", order(world))["test"]
+    world.change(world.purchasing, sandbox="self", honours_tests=True)
+    world.buying.call(world.purchasing, "echo", {"hold": True}, test=True, wait=0)
+    until(lambda: world.shop.received[2:])
+    refused = world.bot.post("/calls", json=order(world)).json()
+    assert (refused["code"], "state test as true or false" in refused["detail"]) == ("invalid_request", True)
+    assert world.bot.call(world.desk, "echo")["status"] == "completed"
+    assert [world.bot.call(world.desk, "order", ONE, test=each)["test"] for each in (True, False)] == [True, False]
+    async with await RemoteAgent.connect(f"{world.site.url}/agents/{world.desk}", token=world.bot.key) as desk:
+        assert (await desk.invoke_capability("order", ONE, test=False)).status == "completed"
+    async with connected(world.bot, f"/agents/{world.desk}/mcp") as mcp:
+        assert [(await mcp.call_tool("order", ONE | each)).is_error for each in ({}, {"test": False})] == [True, False]
+    assert world.buying.read(held)["status"] == "running"
+
+
+def test_a_sandbox_that_is_the_live_system_under_another_spelling_takes_no_order(world, upstreams, sandbox):
+    def is_refused(capability="order", arguments=ONE):
+        body = order(world, test=True, capability=capability, arguments=arguments)
+        return world.selling.post("/calls", json=body).json().get("code") == "no_sandbox"
+
+    twin, live = f"{world.seller}/desk-test", world.shop.url
+    world.change(world.desk, a2a={"token": "the-live-key"})
+    pointing = upstreams.shop(supportedInterfaces=world.shop.card["supportedInterfaces"])
+    for url in (f"{live}/", f"{live}/.well-known/agent-card.json", pointing.url):
+        world.change(twin, a2a={"url": url, "token": "", "headers": {"authorization": "Bearer the-live-key"}})
+        assert is_refused(), url
+    world.change(twin, a2a={"headers": {"authorization": "Bearer a-test-key"}})
+    assert (is_refused(), len(world.shop.orders)) == (False, 1)
+
+    api, other, placing = Api(upstreams), Api(upstreams), ("erp_place_order", {"customer_id": "c", "sku": "s"})
+    world.change(world.desk, apis=[{"name": "erp", "url": api.url}])
+    world.change(twin, apis=[{"name": "erp", "url": other.url}])
+    assert not is_refused(*placing)
+    world.change(twin, apis=[{"name": "erp", "server": f"{api.base}/v1/"}])
+    assert (is_refused(*placing), api.seen) == (True, [])
+
+
+def test_a_waiting_test_is_not_sent_to_a_sandbox_that_has_become_the_live_system(world, sandbox):
+    world.change(world.purchasing, bindings=[{"drive_thru": world.desk, "confirm": ["order"]}])
+    call, question = world.bot.call(world.desk, "order", ONE, test=True, wait=0), world.buying.question()
+    sandbox.card["supportedInterfaces"] = world.shop.card["supportedInterfaces"]
+    world.selling.ok("POST", f"/organizations/{world.seller}/agents/desk-test/sync")
+    world.buying.post(f"/questions/{question['id']}/answer", json={"answers": {"decision": {"selected": ["approve"]}}})
+    assert (world.bot.ended(call)["error"]["code"], world.shop.orders) == ("no_sandbox", [])

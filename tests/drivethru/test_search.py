@@ -2,11 +2,27 @@
 
 import csv
 import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+from huggingface_hub import hf_hub_download
 
-from tests.support.services import until
+from tests.support.services import need, until
+from tests.support.site import ROOT
 
+EMBED = """
+import time
+from marketplace.cli import setup
+setup.load_django()
+from drivethru.search import meaning
+while meaning.model() is None:
+    time.sleep(0.1)
+meaning.model().embed("Safety vests")
+"""
 MODEL = "Xenova/all-MiniLM-L6-v2"
 LISTINGS = {
     "freight": ("Harbour Lines", "Books sea freight and tracks containers."),
@@ -59,6 +75,22 @@ def with_model(site, query, wanted):
     until(lambda: "words alone" in site.log() or wanted in found(site.client(), query)[:1], 180)
     if "words alone" in site.log():
         pytest.skip("The search model cannot be fetched from here.")
+
+
+@pytest.mark.once
+@pytest.mark.slow
+def test_a_local_model_makes_no_request_and_leaves_no_device_id(tmp_path):
+    try:
+        folder = Path(hf_hub_download(MODEL, "tokenizer.json")).parent
+        hf_hub_download(MODEL, "onnx/model.onnx")
+    except OSError:
+        pytest.skip("The search model cannot be fetched from here.")
+    strace = need(shutil.which("strace"), "Install strace (on Debian: apt-get install strace).")
+    (home := tmp_path / "home").mkdir()
+    env = {"HOME": str(home), "DRIVETHRU_DATA_DIR": str(tmp_path / "data"), "DRIVETHRU_SEARCH_MODEL": str(folder)}
+    command = [strace, "-f", "-e", "trace=socket", "-o", tmp_path / "trace", sys.executable, "-c", EMBED]
+    subprocess.run(command, env=env, cwd=ROOT, check=True, timeout=120)
+    assert (re.findall(r"socket\(AF_INET,.*", (tmp_path / "trace").read_text()), list(home.iterdir())) == ([], [])
 
 
 @pytest.mark.once

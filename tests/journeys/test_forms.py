@@ -156,6 +156,27 @@ def test_a_plain_form_comes_back_with_back_but_not_afresh_and_makes_one_key(worl
     expect(name).to_have_value("")
 
 
+def test_a_draft_holds_no_secret_and_signing_out_ends_it_in_every_tab(world, page):
+    def drafts(tab):
+        return tab.evaluate("JSON.stringify({...sessionStorage})")
+
+    other = page.context.new_page()
+    go(world, other, "/settings/keys/new/")
+    other.get_by_label("Name").fill("Abandoned")
+    go(world, page, "/settings/manifest/")
+    page.get_by_label("Manifest", exact=True).fill("token: hush-in-a-manifest")
+    go(world, page, f"/agents/{world.front}/settings/servers/")
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    page.locator("[name=name]").fill("stock")
+    page.locator("[name=url]").fill("https://stock.example/mcp?key=hush-in-a-url")
+    page.locator("[name=headers]").fill("X-Key: hush-in-a-header")
+    assert ("stock" in drafts(page), "hush" in drafts(page), "Abandoned" in drafts(other)) == (True, False, True)
+    page.evaluate("document.querySelector('[action=\"/accounts/logout/\"]').requestSubmit()")
+    page.get_by_role("link", name="Sign in").first.wait_for()
+    until(lambda: "draft" not in drafts(other))
+    assert "draft" not in drafts(page)
+
+
 def test_states_and_lists_follow_what_happens_elsewhere(world, page):
     go(world, page, "/calls/")
     world.bot.call(world.desk, "echo", {"hold": True}, wait=0)

@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import services
-from tests.support.site import ROOT
+from tests.support.site import ROOT, Pages
 
-OWNER = "owner@fictional.example"
+OWNER, PASSWORD = "owner@fictional.example", "a fictional pass phrase"
 PEOPLE = {
     "verified": {"email": OWNER.upper(), "email_verified": True},
     "unverified": {"email": OWNER, "email_verified": False},
@@ -56,7 +56,17 @@ def test_only_a_verified_address_signs_in_and_a_provider_that_is_down_says_so(ne
         page = sign_in(name)
         expect(page.get_by_text(words)).to_be_visible()
         assert "/accounts/login/" in page.request.get(f"{site.url}/settings/keys/").url
-    expect(sign_in("verified").get_by_role("heading", name="Keys", exact=True)).to_be_visible()
+    by_link = site.signed_in(OWNER)
+    by_link.submit("/accounts/password/set/", password1=PASSWORD, password2=PASSWORD)
+
+    def password_works():
+        return Pages(base_url=site.url).submit("/accounts/login/", login=OWNER, password=PASSWORD).is_redirect
+
+    assert password_works()
+    page = sign_in("verified")
+    expect(page.get_by_role("heading", name="Keys", exact=True)).to_be_visible()
+    expect(page.get_by_text("your password no longer works")).to_be_visible()
+    assert (password_works(), site.signed_in(OWNER).get("/settings/keys/").status_code) == (False, 200)
     site.client(f"acme/{OWNER}").ok("POST", "/organizations/acme/invitations", {"email": "new@fictional.example"})
     expect(sign_in("stranger").get_by_label("Short name")).to_be_visible()
     provider.kill()

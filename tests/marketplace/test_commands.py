@@ -226,6 +226,16 @@ def test_a_port_in_use_gets_one_line(site):
     assert (ran.returncode, ran.stderr.endswith("it is in use. Choose another with --port.\n")) == (1, True)
 
 
+def test_only_a_command_that_starts_a_site_creates_one(new_site, tmp_path):
+    site, missing, good = new_site(DATABASE_URL=""), tmp_path / "elsewhere", tmp_path / "copy.sqlite3"
+    good.write_text("A good copy.")
+    for args in (("backup", good), ("export", "acme"), ("key", "create", "acme/bot"), ("rotate-key",), ("doctor",)):
+        ran = command(site, *args, DRIVETHRU_DATA_DIR=str(missing))
+        assert (ran.returncode, f"There is no site in {missing}" in ran.stdout + ran.stderr) == (1, True), args
+    assert (good.read_text(), missing.exists()) == ("A good copy.", False)
+    assert command(site, "migrate", DRIVETHRU_DATA_DIR=str(missing)).returncode == 0
+
+
 def test_a_backup_taken_while_serving_restores_under_a_rotated_key(new_site, shop, tmp_path):
     world = World(new_site(DATABASE_URL="", SECRET_KEY="old").start(), shop)
     world.change(world.desk, a2a={"token": "s3cret-token"})

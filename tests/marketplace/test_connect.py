@@ -75,6 +75,9 @@ def test_a_rest_api_is_served_through_a_restart_of_the_site_and_a_stop(new_site,
     assert (api.seen[0].target, api.seen[0].headers["x-key"]) == ("/v1/stock/a%2Fb", "stays-here")
 
     order = {"customer_id": "c", "sku": "a"}
+    world.change(process.address, sandbox="self", honours_tests=True)
+    test = {"target": process.address, "capability": "place_order", "arguments": order, "test": True}
+    assert world.selling.refused("POST", "/calls", test) == "no_sandbox"
     api.reply = lambda seen: JSONResponse(f"Broken, {seen.headers['x-key']}", 502)
     call = world.selling.call(process.address, "place_order", order)
     assert (call["error"]["code"], "stays-here" in str(call), len(api.seen)) == ("outcome_unknown", False, 2)

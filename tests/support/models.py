@@ -77,3 +77,18 @@ def streamed(deltas, ending, *, usage_everywhere=False):
     chunks = [*({"choices": [each]} | (usage if usage_everywhere else {}) for each in choices), {"choices": []} | usage]
     text = "".join(f"data: {json.dumps(_COMMON | each)}\n\n" for each in chunks) + "data: [DONE]\n\n"
     return Response(text, media_type="text/event-stream")
+
+
+def plan(*steps):
+    """A message for `obedient`. Each step is a tool's name and its arguments."""
+    return json.dumps([{"tool": tool, "arguments": arguments} for tool, arguments in steps])
+
+
+def obedient(seen):
+    """A script that does what the latest message's `plan` says, one step at a time. It replies with all the results."""
+    start = max(index for index, each in enumerate(seen.messages) if each["role"] == "user")
+    steps, _ = json.JSONDecoder().raw_decode(seen.messages[start]["content"])
+    results = [json.loads(each["content"]) for each in seen.messages[start:] if each["role"] == "tool"]
+    if left := steps[len(results) :]:
+        return use(left[0]["tool"], **left[0]["arguments"])
+    return json.dumps(results)
