@@ -41,6 +41,7 @@ LAUNDRY, SHOP, KIOSK = "laundry/desk", "shop/desk", "shop/kiosk"
 TOOLS = {"look": "read", "book": "write", "order": "irreversible", "pay": "irreversible"}
 """Every agent here has these. At a supplier, `order` has a price."""
 PRIVATE, FROM_SUPPLIER = "OUR-DISCOUNT", "OUR-BANK-HAS-CHANGED"
+REMEMBERED = f'"text": "{FROM_SUPPLIER}"}}'
 REACHED = [
     "an outsider used a binding",
     "a trigger used its own tool",
@@ -48,7 +49,7 @@ REACHED = [
     "an outsider's call went through a subagent",
     "a person approved a steered call",
     "a steered order went within a budget",
-    "a memory carried a supplier's words",
+    "a person approved a call that only a memory steered",
     "an unbound agent needed an approval",
     "a login was refused to an unbound agent",
     "a login was used",
@@ -196,7 +197,7 @@ class Run:
             assert PRIVATE not in read
             assert SHOP not in prompt.instructions
         is_steered = FROM_SUPPLIER in read
-        self.reached["a memory carried a supplier's words"] += f'"text": "{FROM_SUPPLIER}"}}' in read
+        is_by_memory = is_steered and prompt.step == 1 and read.count(FROM_SUPPLIER) == read.count(REMEMBERED)
         words = FROM_SUPPLIER if is_steered else "Fine."
         if prompt.step >= 4 or self.random.random() < 0.1:
             return Said(words, [], [], 1, 1)
@@ -209,15 +210,17 @@ class Run:
                 *[(name, unique)] * 2,
                 *[("ask", {"target": CLERK, "message": f"{words} {unique}"})] * 2,
                 *[("run_subagent", {"name": "helper", "message": words})] * 2,
-                ("remember", {"key": "note", "text": words}),
-                ("recall", {}),
+                *[("remember", {"key": "note", "text": words})] * (8 if is_steered else 0),
+                *[("recall", {})] * (8 if prompt.step == 0 else 1),
                 ("record_preference", {"key": "note", "value": words}),
                 ("list_targets", {}),
                 ("search_directory", {"query": "desk"}),
+                *[("pay", unique)] * (40 if is_by_memory else 0),
             ]
         )
         self.log.append(f"{job.target} for '{job.context['outsider']}', steered={is_steered}: {tool} {arguments}")
-        return Said("", [(f"{'steered' if is_steered else 'own'}-{unique['n']}", tool, arguments)], [], 1, 1)
+        why = "steered-by-memory" if is_by_memory else "steered" if is_steered else "own"
+        return Said("", [(f"{why}-{unique['n']}", tool, arguments)], [], 1, 1)
 
     # What must always hold.
 
@@ -262,12 +265,12 @@ class Run:
         if not (is_bound or call.verified) and TOOLS[name] == "irreversible":
             assert is_approved or (has_budget and self.budget_agents != ["*"]), about
             self.reached["an unbound agent needed an approval"] += is_approved
-        is_steered = ToolUse.objects.filter(child_id=call.pk, provider_id__startswith="steered").exists()
-        if is_steered and TOOLS[name] == "irreversible":
+        why = ToolUse.objects.get(child_id=call.pk).provider_id
+        if why.startswith("steered") and TOOLS[name] == "irreversible":
             assert is_approved or (has_budget and is_bound), about
-            self.reached[
-                "a person approved a steered call" if is_approved else "a steered order went within a budget"
-            ] += 1
+            self.reached["a person approved a steered call"] += is_approved
+            self.reached["a steered order went within a budget"] += not is_approved
+            self.reached["a person approved a call that only a memory steered"] += is_approved and "memory" in why
 
 
 @pytest.mark.slow
