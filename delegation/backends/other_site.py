@@ -53,9 +53,8 @@ async def run(job: Job, link: Link, use_tool: UseTool) -> Outcome:
     elif job.answer:
         given = {"answers": job.answer["answers"]} if "answers" in job.answer else {"decline": True}
         reply = await use_tool("answer_question", {"question_id": link.remote["question_id"], "wait": 0, **given})
-        if isinstance(
-            reply, Trouble
-        ):  # After a refusal, such as that it is answered already, the call itself says more.
+        # After a refusal, such as that it is answered already, the call itself says more.
+        if isinstance(reply, Trouble):
             return reply
     return await _follow(job, link, use_tool)
 

@@ -124,9 +124,8 @@ def standing_approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any
         return Ruling(reason=words if covering else "")
     if is_rise and not (approving := [rule for rule in approving if _has_price_ceiling(rule.when)]):
         return Ruling(reason="A standing approval covers this call, but it does not bound the price.")
-    if ledger.PRICE in facts and ledger.has_counted(
-        agent, target, call
-    ):  # It is back with a higher price, and counts once.
+    # A call that is back with a higher price counts only once.
+    if ledger.PRICE in facts and ledger.has_counted(agent, target, call):
         sums_prices = any(ledger.PRICE in (rule.limit or {}).get("sum", {}) for rule in covering)
         words = "The price rose after a standing approval's limit had counted it."
         return Ruling(reason=words) if sums_prices else Ruling(approving[0])

@@ -33,8 +33,7 @@ def _end_as_unknown(call_id: UUID, root_id: UUID) -> bool:
         transitions.release(chain, call)
         if call.target_org_id:  # Its seller settles it, so the serving agent's key must reach it too.
             chain.set(call, sent=True)
-        chain.set_order(
-            call, is_reserved=bool(call.price)
-        )  # An order of its own gives its page the button to settle it.
+        # An order of its own gives its page the button to settle it.
+        chain.set_order(call, is_reserved=bool(call.price))
         transitions.fail(chain, call, "outcome_unknown", _RESTORED)
     return True

@@ -35,9 +35,8 @@ def set_honours_tests(actor: Principal, agent: Agent, honours_tests: bool) -> No
 def set_sandbox(actor: Principal, agent: Agent, name: str) -> None:
     """`name` is a colleague's, `self`, or empty for none."""
     actor.must_manage(agent.organization_id)
-    Organization.objects.select_for_update(no_key=True).get(
-        pk=agent.organization_id
-    )  # Two at once could close a circle.
+    # Two changes at once could close a circle.
+    Organization.objects.select_for_update(no_key=True).get(pk=agent.organization_id)
     name = access.normal(name)
     sandbox = None if not name else agent if name == SELF else _colleague(actor, agent, name)
     if sandbox != agent.sandbox:

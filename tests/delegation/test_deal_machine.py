@@ -228,7 +228,8 @@ class Run:
         self.make(self.deck.pop())
 
     def seller_changes_an_order(self):
-        self.make(self.pick(ABOUT_ORDERS))
+        is_asked = Question.objects.filter(status="open", organization__slug="seller").exists()
+        self.make(self.pick(ABOUT_ORDERS + ["answer_question"] * 4 * is_asked))
 
     def seller_changes_its_terms(self):
         self.make(self.pick(ABOUT_TERMS))
@@ -277,7 +278,8 @@ class Run:
         asked = Asked(QuestionSpec(topic="substitute", items=items, default=default))
         bad = self.pick([Failed("No."), Canceled(), Trouble(Ending.UNREADABLE, "?"), Trouble(Ending.LOST, "Cut.")])
         is_quote = job.quote_id or job.tool == "quote"
-        outcome = self.pick([stated] * 15 + [bad] if is_quote else [stated, stated, Done([]), *[asked] * 3, bad])
+        silent = [Done([])] * (6 if job.answer else 1)
+        outcome = self.pick([stated] * 15 + [bad] if is_quote else [stated, stated, *silent, *[asked] * 3, bad])
         self.log.append(f"  {job.call_id} quote={bool(job.quote_id)} {outcome}")
         self.books.jobs.remove(job)
         with suppress(outcomes.LeaseLost):
@@ -548,7 +550,7 @@ def test_whatever_the_seller_does_the_buyer_owes_and_reads_only_what_it_accepted
         *REACHED,
     }
     least = int(os.environ.get("DEAL_STEPS", "0"))
-    for done in range(STEPS_IN_AN_EPISODE, least + 5000, STEPS_IN_AN_EPISODE):
+    for done in range(STEPS_IN_AN_EPISODE, least + 10_000, STEPS_IN_AN_EPISODE):
         try:
             run.episode(STEPS_IN_AN_EPISODE)
         except Exception:

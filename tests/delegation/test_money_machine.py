@@ -47,6 +47,7 @@ def set_up():
     prices.set_price(seller, desk, "order", {"quote": "look", "amount": "total", "currency": "EUR"})
     prices.set_price(seller, desk, "look", {"fixed": "30", "currency": "EUR"})
     sandboxes.set_sandbox(seller, desk, "self")
+    sandboxes.set_honours_tests(seller, desk, True)
     writing.save_approval(seller, desk, capability="order", caller="buyer")
     bindings.bind(buyer, bot, desk.address, capabilities=BOTH)
     budget_actions.save_budget(buyer, "work", amount="100", currency="EUR", per="month", per_call="100")

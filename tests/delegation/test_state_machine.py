@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Q
 from django.utils import timezone
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -92,9 +92,10 @@ class Engine(RuleBasedStateMachine):
             self.claim_what_is_due()
 
     def claim_what_is_due(self):
-        for id, root in (
-            Call.objects.filter(due_at__lte=timezone.now()).order_by("created_at").values_list("pk", "root_id")
-        ):
+        """A pause before a retry is skipped, so that a run does not depend on the machine's speed."""
+        now = timezone.now()
+        due = Call.objects.filter(Q(due_at__lte=now) | Q(lease=None, due_at__lte=now + timedelta(minutes=10)))
+        for id, root in due.order_by("created_at").values_list("pk", "root_id"):
             with locked(root) as chain:
                 call = chain.call(id)
                 if call.due_at and (job := leasing.lease(chain, call)):

@@ -170,6 +170,7 @@ def turn_on_two_factor(page, site):
     audit(page)
 
     from_menu(page, "Sign out")
+    expect(page.get_by_role("link", name="Sign in")).to_be_visible()
     page.goto(f"{site.url}/settings/")
     page.get_by_label("Email").fill(OLIVE)
     page.get_by_label("Password").fill(PASSWORD)

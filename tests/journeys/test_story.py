@@ -97,7 +97,7 @@ def test_two_people_play_it_through_without_a_reload(demo, new_page):
     expect(last_turn(buyer)).to_contain_text("Send the anti-fog goggles” to northwind/orders, for 540.00 EUR")
     expect(last_turn(buyer)).to_contain_text("only this answer is declined")
     expect(last_turn(buyer)).to_contain_text(
-        "has 800.00 EUR left of 5,000.00 EUR for the month. This order would leave 260.00"
+        "has 368.00 EUR left of 5,000.00 EUR for the month. Another 108.00 EUR would leave 260.00"
     )
     buyer.get_by_role("button", name="Approve").click()
     expect(last_turn(buyer)).to_contain_text("Total EUR 540.00")

@@ -108,12 +108,11 @@
     return store((kept) => kept.clear());
   }
   signOuts.onmessage = forgetAll;
-  body.addEventListener("submit", async (event) => {
+  body.addEventListener("submit", (event) => {
     if (event.target.getAttribute("action") !== "/accounts/logout/") return;
     event.preventDefault();
     signOuts.postMessage("");
-    await forgetAll();
-    event.target.submit();
+    forgetAll().finally(() => event.target.submit());
   });
 
   body.addEventListener("input", ({ target }) => isKept(target.closest("form")) && keep(target.closest("form"), { isTyped: true }));
