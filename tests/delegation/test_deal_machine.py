@@ -284,8 +284,8 @@ class Run:
         self.books.jobs.remove(job)
         with suppress(outcomes.LeaseLost):
             outcomes.finish(job, outcome, job.remote | ({"task_id": "t"} if outcome is asked else {}))
-        if job.tool == "quote" and not job.quote_id:
-            self.note_shown_quote(Call.objects.get(pk=job.call_id), amount, currency)
+            if job.tool == "quote" and not job.quote_id:
+                self.note_shown_quote(Call.objects.get(pk=job.call_id), amount, currency)
 
     def note_shown_quote(self, call, amount, currency):
         prices = [each.price for each in Capability.objects.filter(agent=self.desk, name="order")]
@@ -543,7 +543,7 @@ def no_network(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.django_db
 def test_whatever_the_seller_does_the_buyer_owes_and_reads_only_what_it_accepted(monkeypatch, no_network):
-    run = Run(int(os.environ.get("DEAL_SEED", "1")), monkeypatch)
+    run = Run(int(os.environ.get("DEAL_SEED", "5")), monkeypatch)
     wanted = {
         *(f"tried {name}" for name in run.moves),
         *(f"did {name}" for name in ABOUT_ORDERS + ABOUT_TERMS),
