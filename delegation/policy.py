@@ -96,9 +96,10 @@ class Grant:
             raise Unreachable
         self.check_not_paused(name)
         if self.menu and name in self.menu.shown and name not in self.menu.offered:
-            raise Refusal(
-                "capability_disabled", f"{name} is only for customers whose account the publisher has set up."
-            )
+            if self.menu.pins.trouble(self.menu.shown[name]):
+                raise Refusal("capability_disabled", f"{name} is closed until the publisher has mended its set-up.")
+            detail = f"{name} is only for customers whose account the publisher has set up."
+            raise Refusal("capability_disabled", detail)
         instead = ", ".join(list(self.capabilities)[:30]) or "nothing at present"
         detail = f"You may not use '{name[:100]}' at {self.target.address}. You may use: {instead}."
         raise Refusal("capability_disabled", detail)
@@ -347,6 +348,8 @@ def gates(call: Call, granted: Grant, capability: Capability, price: Price | Non
 def _why_caller_is_not_trusted(call: Call, granted: Grant, capability: Capability, price: Price | None) -> str:
     """Why this caller's own word is not enough for this call. It is empty if it is enough."""
     is_irreversible = capability.effect == "irreversible"
+    if is_irreversible and call.acting_for == UNKNOWN:
+        return "This cannot be undone, and a trigger or an unknown outsider set it off, so no rule can approve it."
     if is_irreversible and call.acting_for:
         return f"This cannot be undone, and it is done on behalf of an outside caller, {call.acting_for}."
     is_unbound = granted.via == "discovery" and (is_irreversible or price)

@@ -15,7 +15,8 @@ from delegation.actions import budgets
 from delegation.models import Budget, Connection, StandingApproval
 from delegation.models.wiring import names
 from drivethru import effects, grants
-from drivethru.models import Account, Binding, Capability, Customer, Listing, Standing
+from drivethru.kinds.base import Source
+from drivethru.models import Account, Binding, Capability, Customer, Listing, Standing, Upstream
 from drivethru.protocol import results
 from drivethru.terms import PendingChanges
 
@@ -50,6 +51,7 @@ class _Picture:
     """Each customer's login, as its upstream and its organization."""
     covers: set[tuple[str, str]]
     """Each colleague, with a capability whose approval covers the calls to it."""
+    sources: list[Source]
     usable: dict[str, dict[int, str]] = field(default_factory=dict)
     """For each agent that is wired to it, the capabilities that work."""
     pending: dict[str, PendingChanges] = field(default_factory=dict)
@@ -74,6 +76,7 @@ def _picture(agent: Agent) -> _Picture:
         {each.pk: each for each in Budget.objects.filter(organization=agent.organization_id) if each.covers(agent.pk)},
         set(Account.objects.filter(upstream__agent=agent).values_list("upstream", "organization__slug")),
         {(address, name) for address, names in wired for name in names},
+        [each.source for each in Upstream.objects.filter(agent=agent)] if agent.is_own_sandbox else [],
     )
     for binding in Binding.objects.filter(target=agent).select_related("agent__organization"):
         buyer = binding.agent.organization
@@ -286,7 +289,22 @@ def _changed_sandbox(old: _Picture, new: _Picture) -> Iterator[Consequence]:
         yield Consequence("cuts_off", text)
 
 
+def _tests_at_new_sources(old: _Picture, new: _Picture) -> Iterator[Consequence]:
+    """A new source ends `honours_tests`. A manifest could state it again by merely being old."""
+    known = [each.address for each in old.sources]
+    added = ", ".join(each.label for each in new.sources if each.address not in known)
+    if not (added and old.agent.is_own_sandbox and old.agent.honours_tests):
+        return
+    if new.agent.honours_tests:
+        text = f"Test orders at {new.agent} also go to its new {added}, where they are real unless it honours tests."
+        yield Consequence("loosens", text, True)
+    else:
+        text = f"{new.agent} takes no test orders until you say that its new {added} honours tests too."
+        yield Consequence("cuts_off", text)
+
+
 _CHECKS = (
+    _tests_at_new_sources,
     _more_for_outsiders,
     _changed_sandbox,
     _held_up_by_rewording,

@@ -10,7 +10,6 @@ from drivethru.kinds.offers import CHAT
 
 _MOST_NAMED = 5
 _TOO_LATE = "The cancel came too late: it had already gone through."
-_ACTED_ON = "Before it ended, the supplier had already acted on it."
 
 
 def may_have(call: Call) -> bool:
@@ -63,13 +62,20 @@ def _was_only_talk(call: Call) -> bool:
 
 def _in_words(call: Call, changes: list[Call]) -> list[str]:
     """Both sides of the call read this, so it names nothing inside another organization."""
-    if not changes or not call.verified:
-        return [_ACTED_ON] if changes else []
+    if changes and not call.verified:
+        return [f"Before it ended, {call.target_address} had already acted on it."]
+    return _naming_each(call, changes)
+
+
+def _naming_each(call: Call, changes: list[Call]) -> list[str]:
+    """For the organization that serves the call. What happened inside a supplier goes by the call to that supplier."""
+    if not changes:
+        return []
     to_suppliers = Call.objects.filter(root_id=call.root_id, verified=False).defer("arguments", "files", "result")
     leaving = to_suppliers.in_bulk()
 
     def name(made: Call) -> str:
-        between = made.ancestor_ids[made.ancestor_ids.index(call.pk) :]
+        between = made.ancestor_ids[made.ancestor_ids.index(call.pk) + 1 :]
         return _name(next((leaving[each] for each in between if each in leaving), made))
 
     sure = [name(each) for each in changes if not each.awaits_settling]
@@ -97,9 +103,11 @@ def _tell(chain: Chain, call: Call, changes: list[Call]) -> None:
         sides.append(Side.SERVING)
     matters = not has_failed or any(each.effect == "irreversible" for each in changes)
     how = "failed" if has_failed else "was canceled"
-    text = f"The call from {call.public_caller} to {call.target_address} {how}. {call.gone_through}"
-    for party in (order_updates.party(call, side) for side in sides):
+    for side in sides:
+        party = order_updates.party(call, side)
         if call.gone_through and matters and not call.test:
+            what = " ".join(_naming_each(call, changes)) if side == Side.SERVING else call.gone_through
+            text = f"The call from {call.public_caller} to {call.target_address} {how}. {what}"
             notices.raise_notice(party, "gone_through", call.pk, text, call.get_absolute_url())
         else:
             notices.clear(party, "gone_through", call.pk)

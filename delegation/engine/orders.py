@@ -28,7 +28,8 @@ MAX_DATA_BYTES = 64_000
 def to_settle(actor: Principal, call_id: str | UUID) -> Call:
     actor.must_not_only_read()
     call = access.order(actor, call_id)
-    if not access.may_settle(actor, call):
+    is_settled = call.order and call.order.settlement  # A buyer that has settled it may send that again.
+    if not (access.may_settle(actor, call) or (is_settled and access.side_of(actor, call))):
         raise Refusal("forbidden", "Only the serving agent, or an owner or admin of its organization, can do that.")
     return call
 

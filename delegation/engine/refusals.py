@@ -12,13 +12,14 @@ from django.utils import timezone
 from accounts import access
 from accounts.models import Agent
 from accounts.principals import Principal
-from delegation.models import RefusedCall
+from delegation.models import Call, RefusedCall
 from delegation.policy import Unreachable
 from drivethru import grants
-from drivethru.models import Standing
+from drivethru.models import Binding, Standing
 from marketplace.lib.errors import Refusal
 
 KEPT = 100
+CLOSED_TO_OUTSIDERS = "closed_to_outsiders"
 _CALLERS_OWN = ("unauthenticated", "forbidden", "cycle", "depth_exceeded", "chain_budget_exceeded")
 """These are about the caller's own chain, which is none of the publisher's business."""
 
@@ -50,6 +51,32 @@ def note(caller: Principal, address: str, capability: str, refusal: Refusal, *, 
         "code": refusal.code,
         "reason": reason[:1000].replace("\0", ""),
     }
+    _count(agent, same)
+
+
+def note_closed_to_outsiders(serving: Call, address: str, capability: str, refusal: Refusal) -> bool:
+    """Notes it at a hosted agent if its model was refused one of its own bindings, because it serves an outsider.
+
+    Returns whether that was the cause. The model is not told, and the supplier has nothing to do with it.
+    """
+    if not (serving.outsider and refusal.code in ("not_found", "capability_disabled") and address.isprintable()):
+        return False
+    binding = Binding.objects.filter(agent=serving.target_id, target__address=access.normal(address)).first()
+    if binding is None or capability not in binding.toggles or capability in binding.chat_tools:
+        return False
+    same = {
+        "agent": serving.target,
+        "caller": serving.outsider,
+        "capability": f"{capability} at {access.normal(address)}"[:300],
+        "test": serving.test,
+        "code": CLOSED_TO_OUTSIDERS,
+        "reason": "This agent's model tried to use it for an outsider or a trigger, and it is not open to those.",
+    }
+    _count(serving.target, same)
+    return True
+
+
+def _count(agent: Agent, same: dict[str, object]) -> None:
     if not RefusedCall.objects.filter(**same).update(times=F("times") + 1, at=timezone.now()):
         RefusedCall.objects.create(**same)
         RefusedCall.objects.filter(pk__in=list(latest(agent).values_list("pk", flat=True)[KEPT:])).delete()

@@ -94,9 +94,10 @@ class _Turn:
                 result = _run(tool, self.actor, use)
         except Refusal as refusal:
             if use.name in prompts.STARTING and isinstance(given := use.arguments, dict):
-                name = given.get("name") or given.get("capability") or "chat"
-                refusals.note(self.actor, str(given.get("target")), str(name), refusal)  # The first was taken back.
-                self._note_words_in_refusal(str(given.get("target")))
+                address, name = str(given.get("target")), str(given.get("name") or given.get("capability") or "chat")
+                if not refusals.note_closed_to_outsiders(self.call, address, name, refusal):
+                    refusals.note(self.actor, address, name, refusal)  # The first was taken back.
+                self._note_words_in_refusal(address)
             _refuse(use, refusal)
             return False
         for hop in (self.chain.holder(each) for each in held if not each.is_open):

@@ -59,8 +59,11 @@ def save_upstream(actor: Principal, agent: Agent, source: Source, found: Found |
     actor.must_manage(agent.organization_id)
     upstream = upstreams(agent).filter(name=source.name).first() or Upstream(agent=agent, name=source.name)
     switched = upstream.kind != source.kind.name
-    if upstream.pk and upstream.source.address != source.address:
+    has_moved = bool(upstream.pk) and upstream.source.address != source.address
+    if has_moved:
         _keep_former(upstream)
+    if has_moved or not upstream.pk:  # What its publisher said about tests was said of other code.
+        audit.change(actor, "agent.changed", agent, agent, honours_tests=False)
     audit.change(
         actor,
         "upstream.saved",

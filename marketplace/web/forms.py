@@ -9,14 +9,15 @@ from django import forms
 from django.db import transaction
 from django.http import HttpRequest, QueryDict
 from django.utils.crypto import salted_hmac
+from django.utils.safestring import SafeString
 
 from accounts.models import Agent
 from delegation.actions import consequences
 from marketplace.lib.errors import Refusal
 
-_CHANGED = (
+_CHANGED = SafeString(
     "Someone else changed this while you were editing, so nothing was saved. "
-    "Reload to see their version, or save again to replace it with yours."
+    '<a href="" target="_blank">Open their version</a>, or save again to replace it with yours.'
 )
 
 

@@ -65,6 +65,11 @@ def test_a_stranger_borrows_no_binding_and_no_discovery(world, hotel):
     *refused, listed = hotel.results(stranger, *steps)
     assert ([each["code"] for each in refused], listed["results"]) == (["not_found"] * 2 + ["invalid_request"], [])
     assert (world.desk in hotel.model.requests[0].system, world.shop.received) == (False, [])
+    ours, theirs = (
+        world.site.signed_in(f"owner@{address.partition('/')[0]}.example").get(f"/agents/{address}/activity/").text
+        for address in (hotel.address, world.desk)
+    )
+    assert (f"echo at {world.desk}" in ours, "is not open to those" in ours, hotel.address in theirs) == (1, 1, 0)
 
     opened = {"slug": "concierge", "bindings": [{"drive_thru": world.desk, "chat_tools": ["echo"]}]}
     manifest = world.site.manifest({"slug": world.buyer, "agents": [opened]})

@@ -215,6 +215,28 @@ def test_an_agent_takes_its_own_tests_only_if_it_is_said_to_honour_them(world):
     assert "honours_tests: true" in world.site.command("export", world.seller)
 
 
+def test_what_was_said_about_tests_does_not_hold_for_a_new_source(world, upstreams):
+    def listing():
+        return world.site.signed_in(f"owner@{world.buyer}.example").get(f"/agents/{world.desk}/").text
+
+    def apply(*flags, **keys):
+        desk = {"slug": "desk", "a2a": {"url": other.url, "enforces_grants": True}, **keys}
+        return world.site.run("apply", world.site.manifest({"slug": world.seller, "agents": [desk]}), *flags)
+
+    approval = {"capability": "order", "caller": world.buyer}
+    world.change(world.desk, sandbox="self", honours_tests=True, standing_approvals=[approval])
+    assert "rehearse" in listing()
+    other = upstreams.shop()
+    assert "real unless it honours tests" in apply(honours_tests=True).err
+    assert world.bot.call(world.desk, "order", ONE, test=True)["status"] == "completed"
+    assert "takes no test orders until" in apply().err
+    assert (world.bot.refused("POST", "/calls", order(world, test=True)), other.orders) == ("no_sandbox", [])
+    assert "rehearse" not in listing()
+    apply(honours_tests=True)
+    world.bot.call(world.desk, "order", ONE, test=True)
+    assert (world.shop.orders, other.orders) == ([ONE], [ONE])
+
+
 def test_a_sandboxs_own_key_makes_only_tests(world, sandbox):
     address = f"{world.seller}/desk-test"
     world.change(address, connections=[{"agent": "desk"}])

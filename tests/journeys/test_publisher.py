@@ -224,7 +224,7 @@ def test_a_hosted_agent_is_written_wired_edited_by_two_and_deleted(world, site, 
     follow(page, "Connect a colleague")
     page.get_by_label("Colleague").select_option("purchasing")
     fill(page, "Guidance", "When stock is needed.")
-    checked(page, "Name the trigger, not the tool")
+    checked(page, "Name the occasion, not the tool")
     press(page, "Connect")
     follow(page, "Change open discovery")
     expect(page.get_by_role("radio", name="Off")).to_be_checked()

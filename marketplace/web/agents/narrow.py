@@ -53,6 +53,7 @@ class NarrowForm(EditForm):
     def __init__(self, data: QueryDict | None, broad: Capability, row: Capability | None = None) -> None:
         self.broad, self.known = broad, schemas.properties(broad.input_schema)
         self.stored: dict[str, Any] = row.template["arguments"] if row else {}
+        self.lost: list[str] = row.lost_arguments if row else []
         initial: dict[str, Any] = {
             f"send-{name}": as_text(value) for name, value in self.stored.items() if name in self.known
         }
@@ -74,8 +75,8 @@ class NarrowForm(EditForm):
 
     def groups(self) -> dict[str, list[forms.BoundField]]:
         sent = [each for each in self if each.name.startswith("send-")]
-        folded = [self["input_schema"], *([self["arguments"]] if self.known else [])]
-        sent += [] if self.known else [self["arguments"]]
+        folded = [self["input_schema"]]
+        (folded if self.known and not self.lost else sent).append(self["arguments"])
         apart = {each.name for each in (*sent, *folded)}
         return {"about": [each for each in self if each.name not in apart], "sent": sent, "folded": folded}
 
@@ -175,7 +176,8 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> Htt
     assert row.broad is not None
     form = NarrowForm(posted(request), row.broad, row)
     if form.is_valid() and form.save(actor, agent, name):
-        return pages.done(request, agent, _TAB, f"{name} is saved.")
+        is_closed = safeguards.reserved(agent).trouble(_narrow(agent, name))
+        return pages.done(request, agent, _TAB, f"{name} is saved{', and is still closed' if is_closed else ''}.")
     return pages.form_page(
         request,
         agent,

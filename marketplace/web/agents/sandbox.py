@@ -28,7 +28,8 @@ class SandboxForm(EditForm):
     honours_tests = forms.BooleanField(
         label="Its own code reads “test” in each call's context, and then changes nothing live",
         required=False,
-        help_text="A stock MCP server or A2A agent does not, so there a test would place a real order.",
+        help_text="A stock MCP server or A2A agent does not, so there a test would place a real order. "
+        "A new source or address clears this. In a manifest it is honours_tests.",
     )
 
     def clean(self) -> dict[str, Any]:

@@ -26,8 +26,8 @@ _REACH: dict[str, tuple[str, str]] = {
     ),
     Discovery.ALL: (
         "Everything",
-        "It may search the directory, and chat, order and change things at any public, open drive-thru, "
-        "including what can't be undone, without asking you first.",
+        "It may search the directory, and chat and change things at any public, open drive-thru. "
+        "It asks you first for what costs money or can't be undone, unless a budget that names it covers the price.",
     ),
 }
 
@@ -36,7 +36,7 @@ def _guidance() -> forms.CharField:
     return forms.CharField(
         label="Guidance",
         required=False,
-        help_text="Name the trigger, not the tool: “When someone needs stock ordered”, rather than “Use purchasing”.",
+        help_text="Name the occasion, not the tool: “When someone needs stock ordered”, rather than “Use purchasing”.",
         widget=forms.Textarea({"rows": 3}),
     )
 

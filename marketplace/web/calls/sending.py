@@ -54,6 +54,9 @@ def _start(actor: Principal, form: Composer, conversation: Conversation | None) 
         if refusal.code == "account_required" and "connect_url" in refusal.extra:
             words = 'This supplier needs your own login. <a href="{}" target="_blank">Connect it</a>, and send again.'
             raise invalid(format_html(words, refusal.extra["connect_url"])) from None
+        if refusal.code == "no_sandbox" and actor.manages and request.target.startswith(f"{actor.organization.slug}/"):
+            words = '{} <a href="/agents/{}/settings/sandbox/" target="_blank">Choose what serves its tests</a>.'
+            raise invalid(format_html(words, refusal.detail, request.target)) from None
         if refusal.code != "conversation_busy" or conversation is None:
             raise
     waiting = conversation.calls.filter(OPEN).first()

@@ -44,7 +44,9 @@ def _how_it_ended(call: CallJSON, took: str) -> str:
     if call["error"]:
         return _FAILURES.get(call["error"]["code"], "The call to {} failed.").format(call["target"])
     if call["status"] == "canceled":
-        return f"The call to {call['target']} was canceled. {call.get('stopped_because', '')}".strip()
+        because = call.get("stopped_because", "")
+        how = because.removeprefix("It ") if because.startswith("It was canceled") else f"was canceled. {because}"
+        return f"The call to {call['target']} {how}".strip()
     return f"{call['target']} replied in {took}."
 
 
@@ -101,7 +103,7 @@ def decision(question: QuestionJSON, is_mine: bool) -> str:
     if status == "expired":
         return "No answer in time." + (f" The default applied: {_answers(question)}" if question["answers"] else "")
     if by is None:
-        return "Withdrawn before anyone answered."
+        return "Withdrawn, with no answer on record."
     if question["kind"] == "approval":
         return f"{'Approved' if question['answers'] == APPROVE else 'Rejected'} by {party(by)}."
     return (

@@ -117,7 +117,7 @@ def unbind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpR
         f"{agent.name} loses what this binding grants: {', '.join(binding.toggles)}.": binding.toggles,
         "Its calls that still wait for approval there end now, unsent.": binding.toggles,
         "The toggles and the guidance are forgotten.": True,
-        "It has open discovery, so it may still find and call a public drive-thru, without asking you first.": (
+        "It has open discovery, so it may still find and call a public drive-thru, on any terms.": (
             agent.open_discovery
         ),
     }

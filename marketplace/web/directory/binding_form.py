@@ -14,6 +14,7 @@ from drivethru.grants import Menu
 from drivethru.models import Binding
 from drivethru.protocol import schemas
 from drivethru.terms import LISTING
+from marketplace.web.agents import pages
 from marketplace.web.arguments import described
 from marketplace.web.forms import EditForm
 from marketplace.web.typed_fields import NumberField
@@ -61,7 +62,7 @@ class BindingForm(EditForm):
     guidance = forms.CharField(
         label="Guidance (optional)",
         required=False,
-        help_text="Name the trigger, not the tool: “When the warehouse runs low on workwear”, not “Call place_order”.",
+        help_text="Name the occasion, not the tool: “When the warehouse runs low on workwear”, not “Call place_order”.",
         widget=forms.Textarea({"rows": 3}),
     )
 
@@ -91,7 +92,8 @@ class BindingForm(EditForm):
         if binding:
             del fields["agent"], fields["new_agent"]
         if binding and kinds.of(binding.agent.runtime).is_hosted:
-            fields["chat_tools"].choices = [(name, name) for name in self.names]
+            effects = {name: EFFECTS[self.shown[name].effect] if name in self.shown else "Gone" for name in self.names}
+            fields["chat_tools"].choices = pages.described({name: (name, each) for name, each in effects.items()})
         else:
             del fields["chat_tools"]
 
@@ -156,8 +158,18 @@ class BindingForm(EditForm):
         sentence = f"At {where}, {who} may use {', and '.join(parts) or 'nothing yet'}."
         if final := _and([name for name in on if name not in paused and self.shown[name].effect == "irreversible"]):
             sentence += f" Calls to {final} can't be undone."
+        if self.chosen and kinds.of(self.chosen.runtime).is_hosted:
+            sentence += self._about_its_model(on, has_irreversible=bool(final))
         waiting = _and([name for name in on if name in paused])
         return f"{sentence} Paused until you accept the change: {waiting}." if waiting else sentence
+
+    def _about_its_model(self, on: list[str], *, has_irreversible: bool) -> str:
+        opened = [name for name in self._ticked("chat_tools") if name in on] if self.binding else []
+        asks = (
+            " Its model still asks you before those if it serves an outsider, or has read another organization's words"
+            " and no budget covers the order."
+        )
+        return f"{asks if has_irreversible else ''} For outsiders it may use {_and(opened) or 'nothing here'}."
 
 
 def _and(names: list[Any]) -> str:

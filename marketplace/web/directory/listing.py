@@ -9,7 +9,7 @@ from django.views.decorators.http import require_safe
 from accounts import access
 from accounts.principals import Principal
 from delegation.reports import reliability
-from drivethru import browsing, grants, logins
+from drivethru import browsing, grants, logins, sandboxes
 from drivethru.actions import customers
 from drivethru.grants import Menu
 from drivethru.models import Access, Visibility
@@ -47,12 +47,17 @@ def _draw(request: HttpRequest, menu: Menu, actor: Principal | None, *, is_previ
             "arguments": described.rows(menu.schema(each)),
             "result": described.result_rows(each.output_schema),
             "is_offered": name in offered,
+            "is_closed": bool(menu.pins.trouble(each)),
             "is_down": each.upstream_id in down,
         }
         for name, each in menu.shown.items()
     ]
+    orders = [name for name, each in offered.items() if each.effect != "read"] if target.sandbox_id else []
+    refused_tests = sandboxes.gaps(target) if orders else {}
     context = {
         "menu": menu,
+        "takes_test_orders": any(name not in refused_tests for name in orders),
+        "untestable": [name for name in orders if name in refused_tests],
         "target": target,
         "base": target.get_absolute_url(),
         "is_preview": is_preview,

@@ -44,10 +44,11 @@ class Removal(Form):
 
     def __init__(self, request: HttpRequest, actor: Principal, member: Membership) -> None:
         super().__init__(posted(request))
-        if keys := ", ".join(f"{key.name} of {key.agent}" for key in members.agent_keys_made_by(member)):
+        they = "You" if member.user == actor.user else "They"
+        if keys := ", ".join(f"“{key.name}” for {key.agent}" for key in members.agent_keys_made_by(member)):
             self.fields["revoke_agent_keys"] = forms.TypedChoiceField(
-                label="The agent keys that they made",
-                help_text=f"They may still have a copy of these: {keys}.",
+                label=f"The agent keys that {they.lower()} made",
+                help_text=f"{they} may still have a copy of these: {keys}.",
                 error_messages={"required": "Say whether to revoke or keep these keys."},
                 widget=forms.RadioSelect,
                 choices=[("yes", "Revoke them, so that whatever uses them stops"), ("no", "Keep them working")],
@@ -62,7 +63,7 @@ class Removal(Form):
             self.fields["successor"] = field = forms.ModelChoiceField(
                 others,
                 label=f"Who operates {agents} from now on?",
-                help_text="They are the only operator. An operator may act as the agent from an MCP client.",
+                help_text=f"{they} are the only operator. An operator may act as the agent from an MCP client.",
                 empty_label="Nobody",
                 required=False,
             )
@@ -139,17 +140,18 @@ def remove(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
             members.remove_member(actor, member, **form.cleaned_data)
             messages.success(request, f"You have left {name}." if leaving else f"{email} is removed.")
             return redirect("/" if leaving else "/settings/")
-    stops = [f"{email} can no longer see its agents, calls or questions."]
+    who, they = ("You", "You") if leaving else (email, "They")
+    stops = [f"{who} can no longer see its agents, calls or questions."]
     if keys := member.keys.filter(revoked=False).count():
         stops.append(f"{keys} personal key{pluralize(keys, ' stops,s stop')} working.")
     if agents := ", ".join(member.answers_for.filter(deleted=False).values_list("slug", flat=True)):
         stops.append(f"Questions for {agents} go to the remaining contacts or, with none, to owners and admins.")
     if held := calls.inbox(Principal.person(member)).count():
         stops.append(
-            f"They hold {held} open question{pluralize(held)}. Any that nobody else has go to the owners and admins."
+            f"{they} hold {held} open question{pluralize(held)}. Any that nobody else has go to the owners and admins."
         )
     if absent := ", ".join(each.user.email for each in Membership.objects.filter(deputy=member) if each.is_away):
-        stops.append(f"They stand in for {absent}, whose questions then go to the owners and admins.")
+        stops.append(f"{they} stand in for {absent}, whose questions then go to the owners and admins.")
     title = f"Leave {name}?" if leaving else f"Remove {email} from {name}?"
     submit = "Leave organization" if leaving else "Remove member"
     return confirm(request, f"/settings/members/{pk}/", form, title=title, stops=stops, submit=submit)

@@ -107,7 +107,10 @@
     for (const key of drafts()) sessionStorage.removeItem(key);
     return store((kept) => kept.clear());
   }
-  signOuts.onmessage = forgetAll;
+  signOuts.onmessage = () => {
+    for (const control of all("form").flatMap(controls).filter(isSecret)) control.value = "";
+    forgetAll();
+  };
   body.addEventListener("submit", (event) => {
     if (event.target.getAttribute("action") !== "/accounts/logout/") return;
     event.preventDefault();
@@ -155,7 +158,8 @@
   }
 
   function offerToDiscard(form) {
-    const note = Object.assign(document.createElement("p"), { className: "meta row", textContent: "What you had typed is back, and is not saved yet." });
+    const secrets = controls(form).some(isSecret) ? " Secrets are never kept, so type any again." : "";
+    const note = Object.assign(document.createElement("p"), { className: "meta row", textContent: `What you had typed is back, and is not saved yet.${secrets}` });
     const button = Object.assign(document.createElement("button"), { type: "button", className: "button small quiet", textContent: "Discard it" });
     button.onclick = () => {
       forget(keyOf(form));
