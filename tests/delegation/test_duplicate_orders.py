@@ -54,9 +54,10 @@ async def test_a_write_and_a_chat_are_repeats_too_but_a_second_yes_is_none(world
         assert (await use(mcp, "ask", message="go", sessionId=other))["id"] != unheard["id"]
         assert (await use(mcp, "ask", message="go", **session))["id"] == unheard["id"]
 
-        asked = await use(mcp, "ask", message="ask")
+        asked = await use(mcp, "ask", message="ask, then hold")
         answer = {"message": "partial", "sessionId": asked["sessionId"]}
-        await use(mcp, "ask", **answer, wait=0)
+        assert (await use(mcp, "ask", **answer, wait=0))["status"] == "running"
+        world.shop.release()
         await asyncio.to_thread(world.bot.ended, asked)
         assert (await use(mcp, "ask", **answer))["id"] == asked["id"]
     assert len(world.shop.orders) == 1
@@ -190,6 +191,7 @@ def test_what_was_open_in_a_restored_backup_is_never_sent_again(new_site, shop, 
     assert buying.refused("POST", f"/calls/{at_seller['id']}/settle", {"placed": False}) == "forbidden"
     assert f"/calls/{at_buyer['id']}/settle/" in site.signed_in(f"owner@{world.buyer}.example").get("/spending/").text
     assert buying.ok("POST", route, {"placed": True})["price"]["charged"] == "25.00"
+    assert buying.refused("POST", route, {"placed": False}) == "already_settled"
     selling.ok("POST", f"/calls/{at_seller['id']}/settle", {"placed": False})
     assert selling.all(f"/organizations/{world.seller}/statements/{datetime.now(UTC):%Y-%m}")[0]["total"] == "25.00"
     [restock] = buying.all(f"/organizations/{world.buyer}/agents/purchasing/schedules")

@@ -162,6 +162,8 @@ def test_a_template_that_no_longer_fits_closes_the_capability(world, files, othe
         world.change(files.address, accept=True, capabilities={"invoice": INVOICE | mine})
         assert (refused(world.bot, files, {}), len(files.calls)) == ("capability_disabled", 1)
         assert "closed" in [each["kind"] for each in world.selling.all(f"/organizations/{world.seller}/notices")]
+        refusal = world.bot.post("/calls", json={"target": files.address, "capability": "invoice"}).json()
+        assert "closed until the publisher has mended" in refusal["detail"]
     sync(world, files, nested)
     assert world.bot.call(files.address, "invoice", {})["status"] == "completed"
     sync(world, files, renamed)

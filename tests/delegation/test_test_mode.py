@@ -229,7 +229,7 @@ def test_what_was_said_about_tests_does_not_hold_for_a_new_source(world, upstrea
     other = upstreams.shop()
     assert "real unless it honours tests" in apply(honours_tests=True).err
     assert world.bot.call(world.desk, "order", ONE, test=True)["status"] == "completed"
-    assert "takes no test orders until" in apply().err
+    assert "takes no test orders until" in apply().out
     assert (world.bot.refused("POST", "/calls", order(world, test=True)), other.orders) == ("no_sandbox", [])
     assert "rehearse" not in listing()
     apply(honours_tests=True)

@@ -37,6 +37,7 @@ SHORTAGE = {
         }
     ],
 }
+CHAT_SCRIPTS = {"ask": {"ask": SHORTAGE}, "ask, then hold": {"ask": SHORTAGE, "hold": True}}
 ORDER_SCHEMA = {
     "type": "object",
     "properties": {"quantity": {"type": "integer", "minimum": 1}},
@@ -94,7 +95,8 @@ class Shop(AgentExecutor):
 
     `sleep` seconds, or `hold` until `release()`; `ask` a question, some text, or a list of them; `chunks` to
     stream; `fail` with that text; `relay` a POST /calls body with its call token, and wait for that call to end.
-    In chat, the message "ask" asks `SHORTAGE`. It replies "done", with the arguments and the answers as data.
+    In chat, the message "ask" asks `SHORTAGE`, and "ask, then hold" also holds. It replies "done", with the arguments
+    and the answers as data.
     """
 
     def __init__(self, upstreams, version="1.0", binding="JSONRPC", streaming=True, cancels=True, **card):
@@ -147,7 +149,7 @@ class Shop(AgentExecutor):
         updater = TaskUpdater(event_queue, context.task_id, context.context_id)
         if context.current_task is None:
             await event_queue.enqueue_event(new_task_from_user_message(context.message))
-            script = data or ({"ask": SHORTAGE} if text == "ask" else {})
+            script = data or CHAT_SCRIPTS.get(text, {})
             asks = script.get("ask", [])
             self._scripts[context.task_id] = script, list(asks) if isinstance(asks, list) else [asks], []
             if skill == "order":

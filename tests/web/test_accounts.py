@@ -87,7 +87,7 @@ def test_removing_a_member_asks_about_their_agent_keys_and_the_agents_only_they_
     _, key = keys.create_key(Principal.person(leaver), desk, name="Nightly")
     client.force_login(acme.user)
     path = f"/settings/members/{leaver.pk}/remove/"
-    assert re.search(r"Nightly of acme/desk.*Who operates desk", client.get(path).text, re.DOTALL)
+    assert re.search(r"“Nightly” for acme/desk.*Who operates desk", client.get(path).text, re.DOTALL)
     assert "Say whether to revoke or keep" in client.post(path, {"successor": heir.pk}).text
     client.post(path, {"revoke_agent_keys": "yes", "successor": heir.pk} if decided else {"revoke_agent_keys": "no"})
     assert (list(access.operated(acme)), list(access.operated(Principal.person(heir)))) == ([], [desk] * decided)
