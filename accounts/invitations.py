@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from accounts import tokens
 from accounts.models import MANAGERS, Invitation, Membership, Role, User
-from marketplace.lib import links
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.text import links
 
 DAYS = 14
 

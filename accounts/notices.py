@@ -11,8 +11,9 @@ from django.utils import timezone
 from accounts import access, audit
 from accounts.models import Agent, AuditEntry, Membership, Notice, Organization, User
 from accounts.principals import Principal
-from marketplace.lib import bus, links
+from marketplace.lib.concurrency import bus
 from marketplace.lib.errors import not_found
+from marketplace.lib.text import links
 
 _SUBJECTS = {
     "outcome_unknown": "Check whether a call went through",
@@ -50,7 +51,7 @@ _SUBJECTS = {
 
 
 MAY_PASS = ("upstream_down", "webhook_down")
-"""Such trouble often ends by itself, so its letter waits a little."""
+"""Such trouble often ends by itself, so its email waits a little."""
 
 
 def _about(about: Agent | Organization) -> dict[str, Any]:
@@ -70,7 +71,7 @@ def raise_notice(
     by_letter: bool = True,
     contacts_of: Iterable[Agent] = (),
 ) -> None:
-    """Tells an organization: a notice on its pages, an entry in its audit log, and a letter to each who must know.
+    """Tells an organization: a notice on its pages, an entry in its audit log, and an email to each who must know.
 
     All three are written in the transaction of the change. Saying the same thing again does nothing, even after
     the notice was dismissed, until `clear` says that the matter is over.
@@ -108,14 +109,14 @@ def alert(about: Agent | Organization, kind: str, subject: object, text: str, pa
 
 @transaction.atomic
 def recover(about: Agent | Organization, kind: str, subject: object, text: str, path: str, **more: Any) -> None:
-    """Ends an alert, if there is one. If its letter has not gone yet, none goes about its end either."""
+    """Ends an alert, if there is one. If its email has not gone yet, none goes about its end either."""
     for notice in Notice.objects.filter(**_about(about), kind=kind, subject=str(subject)).select_for_update():
         notice.delete()
         raise_notice(about, "recovered", f"{kind} {subject}", text, path, by_letter=notice.emailed, **more)
 
 
 def tell_person(actor: Principal, user: User, subject: str, text: str, path: str = "/") -> None:
-    """A letter about their own access, unless they made the change themselves."""
+    """An email about their own access, unless they made the change themselves."""
     if user != actor.user:
         send_mail(subject, f"{text}\n\n{links.absolute(path)}", None, [user.email])
 

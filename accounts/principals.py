@@ -7,7 +7,8 @@ from uuid import UUID
 from django.utils import timezone
 
 from accounts.models import MANAGERS, Agent, ApiKey, Membership, Organization, Role, User
-from marketplace.lib import rows, turns
+from marketplace.lib.concurrency import fair_scheduler
+from marketplace.lib.database import fast_queries
 from marketplace.lib.errors import Refusal
 
 
@@ -99,19 +100,19 @@ def unauthenticated() -> Refusal:
 
 def from_key(text: str) -> Principal:
     prefix = text.partition(".")[0]
-    key = rows.first(ApiKey, prefix=prefix) if prefix.isalnum() else None
+    key = fast_queries.first(ApiKey, prefix=prefix) if prefix.isalnum() else None
     if key is None or key.revoked or not key.is_valid(text):
         raise unauthenticated()
     if key.has_expired:
         raise Refusal("unauthenticated", "This key has expired. Make a new one.")
-    if not (organization := rows.one(Organization, pk=key.organization_id)).is_active:
+    if not (organization := fast_queries.one(Organization, pk=key.organization_id)).is_active:
         raise unauthenticated()
-    turns.belongs_to(organization.pk)
+    fair_scheduler.belongs_to(organization.pk)
     now = timezone.now()
     if key.used_at is None or now - key.used_at > timedelta(minutes=1):
         ApiKey.objects.filter(pk=key.pk).update(used_at=now)
     if key.agent_id:
-        agent = rows.one(Agent, pk=key.agent_id)
+        agent = fast_queries.one(Agent, pk=key.agent_id)
         agent.organization = organization
         return Principal(organization, agent, test=key.test, api_key=key)
     membership = Membership.objects.select_related("user").get(pk=key.membership_id or 0)

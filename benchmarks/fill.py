@@ -7,6 +7,8 @@ from datetime import timedelta
 
 import django
 
+from drivethru.models import ListingState
+
 _NUMBERS = "WITH RECURSIVE numbers(n) AS (SELECT CAST(%s AS bigint) UNION ALL SELECT n + 1 FROM numbers WHERE n < %s)"
 
 
@@ -15,11 +17,11 @@ def fill(calls: int, listings: int) -> None:
 
     from accounts.models import Agent
     from delegation.models import Call, Conversation, Tally
-    from delegation.reports import finding
+    from delegation.reports import call_search
     from drivethru.models import Listing, Passage, Searchable
     from marketplace.lib.ids import first_id_at
 
-    while finding.index_some():
+    while call_search.index_some():
         pass
     known = Call.objects.count() + 1
     # Its copies have the same time as it has, and earlier ids.
@@ -59,7 +61,7 @@ def fill(calls: int, listings: int) -> None:
         agents = Agent.objects.bulk_create(
             Agent(organization=seller, slug=n, name=n, address=f"seller/{n}") for n in names
         )
-        made = Listing.objects.bulk_create(Listing(agent=agent, live=True) for agent in agents)
+        made = Listing.objects.bulk_create(Listing(agent=agent, state=ListingState.LIVE) for agent in agents)
         # Each has 20 words out of 2,000, so ten times the listings means ten times the matches too.
         found = Searchable.objects.bulk_create(Searchable(listing=each) for each in made)
         words = ((each, [f"word{word:04}" for word in chance.sample(range(2000), 20)]) for each in found)

@@ -8,12 +8,13 @@ import django
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "marketplace.settings")
 django.setup()
 
-from django.db import transaction  # noqa: E402
+from django.db import transaction
 
-from accounts import principals  # noqa: E402
-from accounts.models import AuditEntry  # noqa: E402
-from marketplace.lib import db, outbound  # noqa: E402
-from marketplace.lib.http import Exchange  # noqa: E402
+from accounts import principals
+from accounts.models import AuditEntry
+from marketplace.lib.database import async_db
+from marketplace.lib.http import outbound
+from marketplace.lib.http.asgi_routes import Exchange
 
 
 @transaction.atomic
@@ -24,7 +25,7 @@ def _accept(key: str, body: bytes) -> int:
 async def application(scope: Any, receive: Any, send: Any) -> None:
     exchange = Exchange(scope, receive, send)
     body = await exchange.body()
-    row = await db.run(_accept, exchange.headers["authorization"].removeprefix("Bearer "), body)
+    row = await async_db.run(_accept, exchange.headers["authorization"].removeprefix("Bearer "), body)
     reply = await outbound.client().post(os.environ["UPSTREAM"] + "/a2a", content=body)
-    await db.run(AuditEntry.objects.filter(pk=row).update, actor=reply.text)
+    await async_db.run(AuditEntry.objects.filter(pk=row).update, actor=reply.text)
     await exchange.reply_with(reply.content, 200, None)

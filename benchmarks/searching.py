@@ -28,7 +28,7 @@ with transaction.atomic():
         named = {"slug": f"l{n}", "name": f"Listed {n}", "address": f"seller/l{n}"}
         words = " ".join(random.Random(n).sample(%r, 20))
         agent = Agent.objects.create(organization=seller, description=words, **named)
-        Listing.objects.create(agent=agent, live=True)
+        Listing.objects.create(agent=agent, state=ListingState.LIVE)
         reindex(agent)
 """
 _EMBED = """

@@ -8,10 +8,22 @@ from accounts import access as accounts
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import policy
-from delegation.models import ENDED_BADLY, OPEN, Call, Conversation, Hop, OrderUpdate, Question, Side, Status, erased_by
+from delegation.models import (
+    ENDED_BADLY,
+    OPEN,
+    SENT,
+    Call,
+    Conversation,
+    Hop,
+    OrderUpdate,
+    Question,
+    Side,
+    Status,
+    erased_by,
+)
 from drivethru import grants
 from drivethru.models import Preference
-from marketplace.lib import rows
+from marketplace.lib.database import fast_queries
 from marketplace.lib.errors import Refusal, not_found
 from marketplace.lib.ids import parse_id
 
@@ -35,7 +47,7 @@ def calls(reader: Principal) -> QuerySet[Call]:
     if reader.agent is None:
         return _within_reach(reader).filter(Q(caller_org=reader.organization) | Q(target_org=reader.organization))
     if reader.scope:
-        served = Q(conversation=reader.scope, sent=True)
+        served = Q(SENT, conversation=reader.scope)
         return Call.objects.filter(served | Q(scope=reader.scope, caller_key=reader.key))
     return own_calls(reader)
 
@@ -88,7 +100,7 @@ def made(reader: Principal, call: Call) -> bool:
 
 
 def call(reader: Principal, call_id: str | UUID) -> Call:
-    for found in rows.every(Call, pk=parse_id(call_id, "call")):
+    for found in fast_queries.every(Call, pk=parse_id(call_id, "call")):
         if sees(reader, found):
             return found.seen_by(reader.organization.pk)
     raise not_found("call")
@@ -130,7 +142,7 @@ def updates_from_other_side(reader: Principal) -> QuerySet[OrderUpdate]:
 
 def order(reader: Principal, call_id: str | UUID) -> Call:
     """Like `call`, and also for the serving agent's own key, which may add to a call that it may not read."""
-    for found in rows.every(Call, pk=parse_id(call_id, "call")):
+    for found in fast_queries.every(Call, pk=parse_id(call_id, "call")):
         if sees(reader, found) or serves(reader, found):
             return found.seen_by(reader.organization.pk)
     raise not_found("call")
@@ -209,7 +221,7 @@ def may_forward(reader: Principal, holder: Hop) -> bool:
     return holder.kind != Hop.AGENT and holder.organization_id == reader.organization.pk
 
 
-def keeper_of_preferences(reader: Principal, address: str) -> Agent:
+def agent_with_preferences(reader: Principal, address: str) -> Agent:
     """An agent whose preferences about the reader's organization they may read."""
     try:
         return policy.grant(reader, address).target
@@ -218,4 +230,4 @@ def keeper_of_preferences(reader: Principal, address: str) -> Agent:
             raise
     # People keep this right after the grant has gone.
     kept = Preference.objects.filter(customer=reader.organization, agent__address=accounts.normal(address)).first()
-    return kept.agent if kept else grants.visible_menu(address, reader.organization).listing.agent
+    return kept.agent if kept else grants.visible_offer(address, reader.organization).listing.agent

@@ -7,6 +7,7 @@ class Delegation(AppConfig):
     name = "delegation"
 
     def ready(self) -> None:
-        import_module("delegation.actions.following")
-        import_module("delegation.actions.devices")
+        import_module("accounts.parts.registry").register(*import_module("delegation.parts").PARTS)
+        import_module("delegation.actions.signal_handlers")
+        import_module("delegation.actions.push_devices")
         import_module("delegation.hosted.revisions")

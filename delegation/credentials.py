@@ -8,7 +8,7 @@ from django.core import signing
 from accounts import principals
 from accounts.principals import Principal
 from delegation.models import OPEN, Call
-from marketplace.lib import turns
+from marketplace.lib.concurrency import fair_scheduler
 
 _PREFIX = "dtc_"
 
@@ -44,5 +44,5 @@ def authenticate(authorization: str) -> Principal:
         raise principals.unauthenticated() from None
     if call.target.deleted or not call.target.organization.is_active:
         raise principals.unauthenticated()
-    turns.belongs_to(call.target.organization_id)
+    fair_scheduler.belongs_to(call.target.organization_id)
     return serving(call)

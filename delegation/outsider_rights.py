@@ -4,15 +4,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from accounts.models import Agent, Discovery
-from delegation.models import TRIGGER, UNKNOWN, Call, Connection, Firing, StandingApproval, Starter
+from delegation.models import TRIGGER, UNKNOWN, Automation, Call, Connection, Firing, StandingApproval
 from drivethru import grants
 from drivethru.models import Binding, Customer, Listing, Standing
 from drivethru.pins import Pins
+from marketplace.lib.database import raw_sql
+
+_HAS_A_LIMIT = 'SELECT 1 FROM delegation_standingapproval WHERE agent_id = ? AND "limit" IS NOT NULL LIMIT 1'
+"""Every call asks this, and most agents have no limit."""
 
 
 def limited(agent: Agent | None, asked_by: str, target: str) -> list[str]:
     """The capabilities on which the agent has put a limit for such calls. One that has expired still counts."""
-    if agent is None or not agent.has_limits:
+    if agent is None or not raw_sql.run(raw_sql.database(), _HAS_A_LIMIT, [agent.pk]):
         return []
     rules = StandingApproval.objects.filter(agent=agent, limit__isnull=False)
     return [each.capability for each in rules if each.is_about(asked_by, target) or _may_be(each, asked_by, target)]
@@ -60,7 +64,7 @@ class OutsiderRights:
             return []
         triggers = {"agent": root.caller_agent_id or 0, "kind": TRIGGER}
         fired = Firing.objects.filter(**triggers, outcome="", call=root.pk).values("name")
-        return Starter.objects.filter(**triggers, name__in=fired).values_list("chat_tools", flat=True).first() or []
+        return Automation.objects.filter(**triggers, name__in=fired).values_list("chat_tools", flat=True).first() or []
 
     def _listed_by_trigger(self, target: Agent) -> set[str]:
         named = (each.partition(":") for each in self._trigger_tools)
@@ -85,24 +89,24 @@ class OutsiderRights:
         """What the hosted agent that is serving may use of the target, which is itself or a colleague."""
         assert self.serving is not None
         entry, is_itself = self._entry, target.pk == self.serving.target_id
-        menu = grants.menu(target, self.serving.outsider_org_id)
+        offer = grants.offer_to(target, self.serving.outsider_org_id)
         caller = self.serving.caller_agent_id if is_itself else self.serving.target_id
         listed = Connection.objects.filter(agent=caller or 0, target=target).values_list("chat_tools", flat=True)
-        allowed = {*(listed.first() or ()), *(menu.listing.chat_tools if menu and is_itself else ())}
-        if entry is None or menu is None:
+        allowed = {*(listed.first() or ()), *(offer.listing.chat_tools if offer and is_itself else ())}
+        if entry is None or offer is None:
             return allowed | self._listed_by_trigger(target)
-        if menu.standing == Standing.BLOCKED:
+        if offer.standing == Standing.BLOCKED:
             return set()
         buyer = entry.caller_agent
         binding = Binding.objects.filter(agent=entry.caller_agent_id or 0, target=target).first()
-        if menu.is_admitted:
+        if offer.is_admitted:
             reads_only = buyer and not binding and buyer.open_discovery == Discovery.READ_ONLY
-            granted = menu.bound(binding) if binding else menu.offered
+            granted = offer.bound(binding) if binding else offer.offered
             allowed |= {name for name, each in granted.items() if each.effect == "read" or not reads_only}
-        elif is_itself and menu.listing.withdrawn and entry == self.serving:
-            allowed |= menu.offered.keys() & entry.route["granted"]  # A call that was sent goes on as it began.
+        elif is_itself and offer.listing.withdrawn and entry == self.serving:
+            allowed |= offer.offered.keys() & entry.route.granted  # A call that was sent goes on as it began.
         if binding:  # A model's use of a reworded capability would show nobody on the buyer's side the difference.
-            allowed -= {name for name, change in menu.changes(binding).items() if change.needs_person}
+            allowed -= {name for name, change in offer.changes(binding).items() if change.needs_person}
         if "caller" in entry.gates_passed:
             return allowed
         # The buyer wants to be asked before these, and a model's use of one would ask nobody on its side.
@@ -111,7 +115,7 @@ class OutsiderRights:
             *limited(buyer, entry.acting_for or entry.caller, target.address),
         }
         if is_unbound(entry):
-            asked |= {name for name, each in menu.all.items() if each.effect == "irreversible"}
+            asked |= {name for name, each in offer.all.items() if each.effect == "irreversible"}
         return allowed - asked
 
 

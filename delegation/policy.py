@@ -10,16 +10,17 @@ from django.conf import settings
 from accounts import access
 from accounts.models import Agent, Discovery, Membership, Organization
 from accounts.principals import Principal
-from delegation.models import OPEN, UNKNOWN, Budget, Call, Connection
+from delegation.models import OPEN, SENT, UNKNOWN, Budget, Call, Connection
 from delegation.outsider_rights import OutsiderRights, limited
 from drivethru import grants, terms
-from drivethru.grants import Menu
+from drivethru.grants import CustomerOffer
 from drivethru.models import Binding, Capability, Mode
 from drivethru.pins import Pins
 from drivethru.protocol.money import Price
 from drivethru.terms import Change
-from marketplace.lib import links, rows, versions
+from marketplace.lib.database import fast_queries, versions
 from marketplace.lib.errors import Refusal
+from marketplace.lib.text import links
 
 PAST = "past"
 
@@ -34,7 +35,7 @@ class Grant:
     """All that the target can do, granted or not."""
     guidance: str = ""
     confirm: list[str] = field(default_factory=list)
-    menu: Menu | None = None
+    offer: CustomerOffer | None = None
     pins: Pins = field(default_factory=Pins)
     binding: Binding | None = None
     """If it is granted by a binding. The caller then reads the words that this binding accepted."""
@@ -45,7 +46,7 @@ class Grant:
         """The target's `name`, `publisher`, `description` and `tags`, as this caller reads them."""
         if self.binding:
             return dict(self.binding.listing_terms)
-        return self.menu.listing_terms if self.menu else terms.words_of(self.target)
+        return self.offer.listing_terms if self.offer else terms.words_of(self.target)
 
     @property
     def name(self) -> str:
@@ -71,7 +72,7 @@ class Grant:
     def is_in_test_mode(self) -> bool:
         """Once a binding has accepted test mode, its calls stay tests until it accepts live mode."""
         is_accepted = bool(self.binding and self.binding.listing_terms["mode"] == Mode.TEST)
-        return is_accepted or bool(self.menu and self.menu.is_in_test_mode)
+        return is_accepted or bool(self.offer and self.offer.is_in_test_mode)
 
     def check_test_mode_is_accepted(self) -> None:
         """For a call that did not ask for a test, and would become one."""
@@ -95,8 +96,8 @@ class Grant:
         if self.via == PAST:
             raise Unreachable
         self.check_not_paused(name)
-        if self.menu and name in self.menu.shown and name not in self.menu.offered:
-            if self.menu.pins.trouble(self.menu.shown[name]):
+        if self.offer and name in self.offer.shown and name not in self.offer.offered:
+            if self.offer.pins.trouble(self.offer.shown[name]):
                 raise Refusal("capability_disabled", f"{name} is closed until the publisher has mended its set-up.")
             detail = f"{name} is only for customers whose account the publisher has set up."
             raise Refusal("capability_disabled", detail)
@@ -134,53 +135,53 @@ def _decide(
     target: Agent,
     connection: Connection | None,
     binding: Binding | None,
-    menu: Menu | None,
+    offer: CustomerOffer | None,
     everything: dict[str, Capability],
 ) -> Grant | None:
     granting = partial(Grant, caller.key, target, everything=everything)
     if caller.agent is None:
         if target.organization_id == caller.organization.pk:
             return granting("member", everything)
-        may_try = caller.manages and menu and menu.is_admitted
-        return granting("member", menu.offered, menu=menu, pins=menu.pins) if menu and may_try else None
+        may_try = caller.manages and offer and offer.is_admitted
+        return granting("member", offer.offered, offer=offer, pins=offer.pins) if offer and may_try else None
     if caller.acts_for is not None and target.pk == caller.agent.pk:
         return granting("own", everything)
     confirm = binding.confirm if binding else []
     if connection:
         return granting("connection", everything, guidance=connection.guidance, confirm=confirm)
-    if menu is None or not menu.is_admitted or target.pk == caller.agent.pk:
+    if offer is None or not offer.is_admitted or target.pk == caller.agent.pk:
         return None
     if binding:
         wiring: dict[str, Any] = {
             "guidance": binding.guidance,
             "confirm": confirm,
             "binding": binding,
-            "changes": menu.changes(binding),
+            "changes": offer.changes(binding),
         }
-        return granting("binding", menu.bound(binding), menu=menu, pins=menu.pins, **wiring)
-    if caller.agent.open_discovery and menu.is_discoverable:
+        return granting("binding", offer.bound(binding), offer=offer, pins=offer.pins, **wiring)
+    if caller.agent.open_discovery and offer.is_discoverable:
         anything = caller.agent.open_discovery == Discovery.ALL
-        offered = {name: each for name, each in menu.offered.items() if anything or each.effect == "read"}
-        return granting("discovery", offered, menu=menu, pins=menu.pins)
+        offered = {name: each for name, each in offer.offered.items() if anything or each.effect == "read"}
+        return granting("discovery", offered, offer=offer, pins=offer.pins)
     return None
 
 
 def _plain_grant(caller: Principal, address: str) -> Grant:
-    target = rows.first(Agent, address=access.normal(address), deleted=False)
-    organization = rows.first(Organization, pk=target.organization_id, suspended=False) if target else None
+    target = fast_queries.first(Agent, address=access.normal(address), deleted=False)
+    organization = fast_queries.first(Organization, pk=target.organization_id, suspended=False) if target else None
     if target is None or organization is None:
         raise Unreachable
     target.organization = organization
-    connection = binding = menu = None
+    connection = binding = offer = None
     is_colleague = target.organization_id == caller.organization.pk
     if caller.agent:
-        binding = rows.first(Binding, agent=caller.agent.pk, target=target.pk)
+        binding = fast_queries.first(Binding, agent=caller.agent.pk, target=target.pk)
         if is_colleague:
-            connection = rows.first(Connection, agent=caller.agent.pk, target=target.pk)
+            connection = fast_queries.first(Connection, agent=caller.agent.pk, target=target.pk)
     if not (connection or (is_colleague and caller.agent is None)):
-        menu = grants.menu(target, caller.organization.pk)
-    everything = menu.all if menu else grants.capabilities(target) if is_colleague else {}
-    if found := _decide(caller, target, connection, binding, menu, everything):
+        offer = grants.offer_to(target, caller.organization.pk)
+    everything = offer.all if offer else grants.capabilities(target) if is_colleague else {}
+    if found := _decide(caller, target, connection, binding, offer, everything):
         return found
     raise Unreachable
 
@@ -222,7 +223,7 @@ def _or_unreachable(granted: Grant | None) -> Grant:
 
 
 def _outsider_rights(caller: Principal) -> OutsiderRights | None:
-    serving = rows.one(Call, pk=caller.call_id) if caller.call_id else None
+    serving = fast_queries.one(Call, pk=caller.call_id) if caller.call_id else None
     return OutsiderRights.of(serving) if acting_for(caller, serving)[0] else None
 
 
@@ -260,10 +261,10 @@ def targets(caller: Principal) -> list[Grant]:
     wired = access.live_agents().filter(pk__in=[*connections, *bindings]) if agent else access.agents(caller)
     candidates = list(wired.order_by("address"))
     listed = grants.live_listings().filter(pk__in=bindings)
-    menus = {menu.listing.pk: menu for menu in grants.menus(listed, organization.pk)}
+    offers = {offer.listing.pk: offer for offer in grants.offers_to(listed, organization.pk)}
     everything = grants.capabilities_of(each.pk for each in candidates if each.organization_id == organization.pk)
     decided = (
-        _decide(caller, each, connections.get(each.pk), bindings.get(each.pk), menus.get(each.pk), everything[each.pk])
+        _decide(caller, each, connections.get(each.pk), bindings.get(each.pk), offers.get(each.pk), everything[each.pk])
         for each in candidates
     )
     rights = _outsider_rights(caller) if agent else None
@@ -282,13 +283,13 @@ def own_tools(serving: Call) -> Grant:
     if not serving.outsider:
         return own
     rights = OutsiderRights.of(serving)
-    own = replace(own, menu=grants.menu(agent, serving.outsider_org_id))
+    own = replace(own, offer=grants.offer_to(agent, serving.outsider_org_id))
     return own.only(_without_priced(rights.allowed(agent), own), rights.pins(agent))
 
 
 def may_use(serving: Call, tool: str) -> bool:
     """A subagent that lists its tools has no others."""
-    listed = serving.route.get("subagent", {}).get("tools")
+    listed = serving.route.subagent.get("tools")
     return listed is None or tool in listed
 
 
@@ -313,7 +314,7 @@ def acting_for(caller: Principal, parent: Call | None) -> tuple[str, int | None]
     if caller.acts_for is not None:
         return caller.acts_for, None
     if caller.agent and caller.agent.has_upstreams:
-        serving = Call.objects.filter(OPEN, target=caller.agent, outsider__gt="", sent=True)
+        serving = Call.objects.filter(OPEN, SENT, target=caller.agent, outsider__gt="")
         if serving.exists():
             return UNKNOWN, None
     return "", None

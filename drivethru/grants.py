@@ -10,16 +10,20 @@ from django.db.models import Q, QuerySet
 
 from accounts.models import Agent, Organization
 from drivethru import terms
-from drivethru.models import Access, Binding, Capability, Customer, Listing, Mode, Standing, Visibility
+from drivethru.models import Access, Binding, Capability, Customer, Listing, ListingState, Mode, Standing, Visibility
 from drivethru.pins import Pins
 from drivethru.terms import LISTING, Change, PendingChanges, Terms
-from marketplace.lib import jsonio, rows
+from marketplace.lib.database import fast_queries
 from marketplace.lib.errors import not_found
+from marketplace.lib.text import jsonio
 
 
 def capabilities(agent: Agent) -> dict[str, Capability]:
     """All that the agent can do now, published or not."""
-    return {each.name: each for each in sorted(rows.every(Capability, agent=agent.pk, gone=False), key=lambda c: c.pk)}
+    return {
+        each.name: each
+        for each in sorted(fast_queries.every(Capability, agent=agent.pk, gone=False), key=lambda c: c.pk)
+    }
 
 
 def capabilities_of(agent_ids: Iterable[int]) -> dict[int, dict[str, Capability]]:
@@ -30,7 +34,7 @@ def capabilities_of(agent_ids: Iterable[int]) -> dict[int, dict[str, Capability]
 
 
 @dataclass(frozen=True)
-class Menu:
+class CustomerOffer:
     """A listing as one organization, or a visitor, has it."""
 
     listing: Listing
@@ -138,7 +142,7 @@ class Menu:
         }
 
 
-def menus(listings: Iterable[Listing], organization_id: int | None) -> list[Menu]:
+def offers_to(listings: Iterable[Listing], organization_id: int | None) -> list[CustomerOffer]:
     """In two queries, however many there are. Each listing should come with its agent."""
     listings = list(listings)
     ids = [listing.pk for listing in listings]
@@ -148,29 +152,31 @@ def menus(listings: Iterable[Listing], organization_id: int | None) -> list[Menu
     entries = Customer.objects.filter(listing__in=ids, organization=organization_id) if organization_id else []
     customers = {each.listing_id: each for each in entries}
     return [
-        Menu(each, customers.get(each.pk), everything[each.pk], each.agent.organization_id == organization_id)
+        CustomerOffer(each, customers.get(each.pk), everything[each.pk], each.agent.organization_id == organization_id)
         for each in listings
     ]
 
 
-def menu(agent: Agent, organization_id: int | None) -> Menu | None:
+def offer_to(agent: Agent, organization_id: int | None) -> CustomerOffer | None:
     """None if the agent never had a listing. Check `is_visible` before showing it."""
-    if (listing := rows.first(Listing, pk=agent.pk)) is None:
+    if (listing := fast_queries.first(Listing, pk=agent.pk)) is None:
         return None
     listing.agent = agent
-    customer = rows.first(Customer, listing=agent.pk, organization=organization_id)
-    return Menu(listing, customer, capabilities(agent), agent.organization_id == organization_id)
+    customer = fast_queries.first(Customer, listing=agent.pk, organization=organization_id)
+    return CustomerOffer(listing, customer, capabilities(agent), agent.organization_id == organization_id)
 
 
 def live_listings() -> QuerySet[Listing]:
     suspended = Agent.objects.filter(organization__in=Organization.objects.filter(suspended=True)).values("pk")
-    live = Listing.objects.filter(live=True, taken_down=False).exclude(pk__in=suspended)  # A join would cost per row.
+    live = Listing.objects.filter(state=ListingState.LIVE, taken_down=False).exclude(
+        pk__in=suspended
+    )  # A join would cost per row.
     return live.select_related("agent__organization")
 
 
-def visible_menu(address: str, organization: Organization | None) -> Menu:
+def visible_offer(address: str, organization: Organization | None) -> CustomerOffer:
     listing = live_listings().filter(agent__address=address.strip().lower())
-    for found in menus(listing, organization.pk if organization else None):
+    for found in offers_to(listing, organization.pk if organization else None):
         if found.is_visible:
             return found
     raise not_found("drive-thru")

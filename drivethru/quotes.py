@@ -4,7 +4,7 @@ from typing import Any
 
 from drivethru.models import Capability
 from drivethru.protocol import schemas
-from marketplace.lib import bounds
+from marketplace.lib.validation import bounds
 
 _COUNTING_TYPES = {"integer", "number", "array"}
 

@@ -5,7 +5,7 @@ from django.db.models import prefetch_related_objects
 from accounts.models import Agent
 from drivethru import destinations, grants, kinds
 from drivethru.models import Capability
-from drivethru.protocol import results
+from drivethru.protocol import result_schemas
 from marketplace.lib.errors import Refusal
 
 
@@ -38,7 +38,7 @@ def drifted(agent: Agent) -> list[str]:
         if live.output_text
         and test.output_text
         and live.output_text != test.output_text
-        and any(results.lost_fields(a.output_schema, b.output_schema) for a, b in ((live, test), (test, live)))
+        and any(result_schemas.lost_fields(a.output_schema, b.output_schema) for a, b in ((live, test), (test, live)))
     ]
 
 

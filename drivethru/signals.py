@@ -5,14 +5,14 @@ from django.dispatch import Signal
 renamed = Signal()
 """An `agent`'s capabilities have new `names`, given as a map from old to new."""
 
-narrowed = Signal()
+access_narrowed = Signal()
 """Someone may have lost the right to call the `target`."""
 
-cut_off = Signal()
+access_ended = Signal()
 """The `target` is closed to an `organization`, or with None to all others, and their open calls must end."""
 
 unbound = Signal()
 """An `agent` is no longer bound to the `target`."""
 
-set_up = Signal()
+setup_changed = Signal()
 """An `actor` may have changed the `agent`'s instructions or its runtime."""

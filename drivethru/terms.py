@@ -14,9 +14,9 @@ from typing import Any
 from accounts.models import Agent
 from drivethru import effects
 from drivethru.models import AcceptedTerms, Capability, Mode
-from drivethru.protocol import money, pinning, results, schema_text, schemas
+from drivethru.protocol import money, pinning, result_schemas, schema_text, schemas
 from drivethru.protocol.schema_text import loosely
-from marketplace.lib import jsonio
+from marketplace.lib.text import jsonio
 
 LISTING = ""
 """Where terms are listed by the names of capabilities, this name stands for the terms of the listing itself."""
@@ -145,7 +145,7 @@ class Change:
 
     @cached_property
     def lost_result_fields(self) -> list[str]:
-        return results.lost_fields(self.accepted.output_schema, self.offered.output_schema)
+        return result_schemas.lost_fields(self.accepted.output_schema, self.offered.output_schema)
 
     @cached_property
     def differences(self) -> list[Difference]:

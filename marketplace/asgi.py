@@ -15,15 +15,25 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "marketplace.settings")
 _django: Any = get_asgi_application()
 
 
-from delegation.runner.worker import Worker  # noqa: E402
-from marketplace import health  # noqa: E402
-from marketplace.a2a import cards  # noqa: E402
-from marketplace.a2a import endpoint as a2a  # noqa: E402
-from marketplace.api import deliveries, waits  # noqa: E402
-from marketplace.lib import bus, jsonio, turns  # noqa: E402
-from marketplace.lib.http import Exchange, as_refusal  # noqa: E402
-from marketplace.mcp import endpoint as mcp  # noqa: E402
-from marketplace.ws.routing import sockets  # noqa: E402
+from delegation.runner.worker import Worker
+from marketplace import health
+from marketplace.a2a import cards
+from marketplace.a2a import endpoint as a2a
+from marketplace.api import (
+    trigger_deliveries,
+    waiting_routes,
+)
+from marketplace.lib.concurrency import (
+    bus,
+    fair_scheduler,
+)
+from marketplace.lib.http.asgi_routes import (
+    Exchange,
+    as_refusal,
+)
+from marketplace.lib.text import jsonio
+from marketplace.mcp import endpoint as mcp
+from marketplace.ws.routing import sockets
 
 _AGENT = "/agents/{organization}/{slug}"
 _CARDS = [f"{under}/.well-known/{name}.json" for under in ("", "/a2a") for name in ("agent", "agent-card")]
@@ -43,11 +53,11 @@ class _Edge:
 
 
 _ROUTES = [
-    Route("/api/v1/calls", _Edge(waits.start_call), methods=["POST"]),
-    Route("/api/v1/calls/{call_id}", _Edge(waits.await_call), methods=["GET"]),
+    Route("/api/v1/calls", _Edge(waiting_routes.start_call), methods=["POST"]),
+    Route("/api/v1/calls/{call_id}", _Edge(waiting_routes.await_call), methods=["GET"]),
     Route(f"{_AGENT}/a2a", _Edge(a2a.serve)),
     Route(f"{_AGENT}/mcp", _Edge(mcp.serve)),
-    Route(f"{_AGENT}/triggers/{{name}}", _Edge(deliveries.receive), methods=["POST"]),
+    Route(f"{_AGENT}/triggers/{{name}}", _Edge(trigger_deliveries.receive), methods=["POST"]),
     Route("/mcp", _Edge(partial(mcp.serve, address=None))),
     Route(f"{_AGENT}/a2a/v1/card", _Edge(cards.serve_extended), methods=["GET"]),
     *(Route(_AGENT + each, _Edge(cards.serve)) for each in _CARDS),
@@ -64,7 +74,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     start_engine()
     headers = dict(scope.get("headers", ()))
     credential = headers.get(b"authorization") or headers.get(b"cookie", b"").partition(b"sessionid=")[2][:32]
-    share = turns.arrive(credential)
+    share = fair_scheduler.arrive(credential)
     if scope["type"] != "http":
         await sockets(scope, receive, send)
         return

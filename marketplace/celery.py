@@ -1,11 +1,11 @@
-"""Celery, which runs the chores of a scaled-out site."""
+"""Celery, which runs the background jobs of a scaled-out site."""
 
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
 from django.conf import settings
 
-from delegation.runner.chores import CHORES
+from delegation.runner.background_jobs import JOBS
 
 
 def app_for(site: str) -> Celery:
@@ -13,12 +13,12 @@ def app_for(site: str) -> Celery:
     app = Celery("drivethru", include=["delegation.tasks"], fixups=[])
     schedule = {
         name: {
-            "task": "delegation.tasks.chore",
+            "task": "delegation.tasks.run_background_job",
             "args": [name],
             "schedule": each.every,
             "options": {"expires": 30, "soft_time_limit": each.most_seconds, "time_limit": each.most_seconds + 10},
         }
-        for name, each in CHORES.items()
+        for name, each in JOBS.items()
     }
     app.conf.update(
         broker_url=_verified(settings.REDIS_URL),

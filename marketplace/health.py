@@ -5,9 +5,10 @@ import hmac
 from django.conf import settings
 
 from accounts.models import Canary
-from marketplace.lib import db, outages
+from marketplace.lib import outages
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal, not_found
-from marketplace.lib.http import Exchange
+from marketplace.lib.http.asgi_routes import Exchange
 
 
 async def alive(exchange: Exchange) -> None:
@@ -15,7 +16,7 @@ async def alive(exchange: Exchange) -> None:
 
 
 async def ready(exchange: Exchange) -> None:
-    await db.run_at_once(Canary.objects.exists)
+    await async_db.run_at_once(Canary.objects.exists)
     if cause := outages.unwritable():
         raise Refusal("unavailable", f"The database cannot be written: {cause}. Is its disk full?", retry_after=5)
     await exchange.reply({"status": "ready"})
@@ -27,7 +28,9 @@ async def metrics(exchange: Exchange) -> None:
         raise not_found("page")
     from delegation.reports import metrics
 
-    await exchange.reply_with(await db.run_at_once(metrics.exposition), 200, {"Content-Type": metrics.CONTENT_TYPE})
+    await exchange.reply_with(
+        await async_db.run_at_once(metrics.exposition), 200, {"Content-Type": metrics.CONTENT_TYPE}
+    )
 
 
 PROBES = {"/healthz": alive, "/readyz": ready, "/metrics": metrics}

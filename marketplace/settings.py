@@ -148,9 +148,9 @@ _EMAIL_URL = _url("EMAIL_URL", "smtp+tls://user:password@host:587", *environ.Env
 if _EMAIL_URL.startswith("smtps://") and urlsplit(_EMAIL_URL).port == 465:
     _EMAIL_URL = _EMAIL_URL.replace("smtps", "smtp+ssl", 1)  # The library reads smtps as STARTTLS, which 465 is not.
 globals().update(environ.Env.email_url_config(_EMAIL_URL or "consolemail://"))
-# Every letter goes to the outbox, which hands it to the carrier. A public site prints none unless it is told to.
+# Every email goes to the outbox, which hands it to the carrier. A public site prints none unless it is told to.
 MAIL_CARRIER = globals()["EMAIL_BACKEND"] if _EMAIL_URL or not PUBLIC_URL else ""
-EMAIL_BACKEND = "accounts.letters.Outbox"
+EMAIL_BACKEND = "accounts.email_queue.Outbox"
 EMAIL_TIMEOUT = 15
 DEFAULT_FROM_EMAIL = _text(
     "DRIVETHRU_FROM_EMAIL", f"Drive-Thru <no-reply@{urlsplit(PUBLIC_URL).hostname or 'localhost'}>"
@@ -168,6 +168,7 @@ if _DATABASE_URL:
 else:
     DATABASE_THREADS = 1  # SQLite has one writer, and threads that queue for it time out.
     _PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=8000; PRAGMA cache_size=-16000"
+    _PRAGMAS += "; PRAGMA secure_delete=ON"  # Otherwise erased words could stay in the file's free space.
     _SQLITE = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": _PRAGMAS}
     DATABASES = {
         "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "db.sqlite3", "OPTIONS": _SQLITE}
@@ -221,7 +222,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
-    "marketplace.lib.fairness.in_turn",
+    "marketplace.lib.http.fair_middleware.fair_share_middleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -231,7 +232,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "marketplace.web.clocks.own_time_zone",
+    "marketplace.web.time_zone_middleware.own_time_zone",
     "marketplace.web.errors.Refusals",
 ]
 ROOT_URLCONF = "marketplace.urls"
@@ -246,7 +247,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "marketplace.web.shell.context",
+                "marketplace.web.page_frame.context",
             ],
             "builtins": ["django.templatetags.static", "lucide.templatetags.lucide", "marketplace.web.templatetags.ui"],
         },
@@ -358,7 +359,7 @@ LOGGING = {
         # While Redis is away these print a traceback a second, and the relay says so in a line.
         "celery.beat": {"level": "CRITICAL"},
         "celery.worker.consumer": {"level": "CRITICAL"},
-        # It calls a lost acknowledgement critical, but a chore may run twice.
+        # It calls a lost acknowledgement critical, but a background job may run twice.
         "celery.worker.request": {"handlers": ["nowhere"], "propagate": False},
     },
 }

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
+from accounts.parts.problems import Invalid
+from drivethru.protocol.a2a_tasks import TaskView
 from drivethru.protocol.cards import read_card
 from drivethru.protocol.questions import check_answers
-from drivethru.protocol.tasks import TaskView
 from drivethru.protocol.verdicts import Trouble
 from drivethru.sdk import CardError, QuestionSpec
 from marketplace.manifest import files, validate
-from marketplace.manifest.problems import Invalid
 from tests.support.site import ROOT
 from tests.support.upstreams import SHORTAGE
 

@@ -1,7 +1,7 @@
 from django.db import transaction
 
 from accounts import access, audit, notices
-from accounts.actions import clients
+from accounts.actions import oauth_clients
 from accounts.models import Agent, Discovery
 from accounts.names import clean_name, clean_slug
 from accounts.principals import Principal
@@ -62,4 +62,4 @@ def update_agent(
             if relation == "operators":
                 audit.change(actor, "agent.changed", agent, agent, operators_have_left=False)
                 notices.clear(agent, "no_operator", "")
-            clients.revoke_dead(actor.organization)
+            oauth_clients.revoke_dead(actor.organization)

@@ -14,8 +14,9 @@ from django.utils import timezone
 from accounts import audit, notices
 from accounts.models import AuditEntry, Domain, Organization
 from accounts.principals import Principal
-from marketplace.lib import db, rates, txt
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import invalid, one
+from marketplace.lib.http import dns_txt, rate_limits
 
 MISSES = 3
 """The mark goes once its record has been missing on this many days in a row."""
@@ -72,9 +73,9 @@ def withdraw(actor: Principal) -> None:
 def check_now(actor: Principal) -> Domain:
     actor.must_own()
     domain = one(filter(None, [of(actor)]), "domain")
-    rates.spend(f"domain:{actor.organization.pk}", per_minute=20, what="checks of a domain")
-    db.let_go()
-    _note(domain, txt.records(domain.record_name))
+    rate_limits.spend(f"domain:{actor.organization.pk}", per_minute=20, what="checks of a domain")
+    async_db.let_go()
+    _note(domain, dns_txt.records(domain.record_name))
     actor.organization.refresh_from_db(fields=["domain"])
     return one(filter(None, [of(actor)]), "domain")
 
@@ -88,9 +89,9 @@ def _claim_due() -> list[Domain]:
 
 async def check_due() -> None:
     async def check(domain: Domain) -> None:
-        await db.run(_note, domain, await asyncio.to_thread(txt.records, domain.record_name))
+        await async_db.run(_note, domain, await asyncio.to_thread(dns_txt.records, domain.record_name))
 
-    await asyncio.gather(*map(check, await db.run(_claim_due)))
+    await asyncio.gather(*map(check, await async_db.run(_claim_due)))
 
 
 @transaction.atomic

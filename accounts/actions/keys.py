@@ -4,8 +4,8 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from accounts import audit, notices, revoking, tokens
-from accounts.actions import people
+from accounts import audit, notices, revocation, tokens
+from accounts.actions import account_ownership
 from accounts.models import Agent, ApiKey, LoginLink, Membership, User
 from accounts.names import clean_name
 from accounts.principals import Principal
@@ -70,7 +70,7 @@ def revoke_key(actor: Principal, prefix: str) -> None:
     if key.membership:
         text = f"{actor.address} revoked your key {key.name} in {actor.organization.name}."
         notices.tell_person(actor, key.membership.user, "One of your keys was revoked", text, "/settings/keys/")
-    revoking.recheck(actor.organization.pk)
+    revocation.recheck(actor.organization.pk)
 
 
 def create_login_link(user: User) -> str:
@@ -94,6 +94,6 @@ def use_login_link(token: str) -> User:
     link = open_login_link(token)
     user = link.user
     link.delete()
-    people.disown_if_unproven(user)
-    people.prove_address(user)  # Whoever runs the site vouches for the address by making the link.
+    account_ownership.disown_if_unproven(user)
+    account_ownership.prove_address(user)  # Whoever runs the site vouches for the address by making the link.
     return user

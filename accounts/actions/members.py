@@ -4,8 +4,8 @@ from django.db.models import QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from accounts import access, audit, invitations, notices, revoking
-from accounts.actions import agents, clients, people
+from accounts import access, audit, invitations, notices, revocation
+from accounts.actions import account_ownership, agents, oauth_clients
 from accounts.models import MANAGERS, Agent, ApiKey, Invitation, Membership, Organization, Role, User
 from accounts.names import clean_email
 from accounts.principals import Principal
@@ -46,7 +46,7 @@ def add_member(actor: Principal, *, email: str, role: str) -> Membership:
         raise Refusal("forbidden", "Invite them, so that they can accept.")
     email = clean_email(email)
     user = User.objects.filter(email=email).first() or User.objects.create_user(email)
-    people.disown_if_unproven(user)
+    account_ownership.disown_if_unproven(user)
     audit.record(actor, "member.added", email, role=role)
     if settings.PUBLIC_URL:
         text = f"You are now a member of {actor.organization.name} on Drive-Thru."
@@ -75,7 +75,7 @@ def set_role(actor: Principal, membership: Membership, *, role: str) -> None:
     if was in MANAGERS and role not in MANAGERS:
         _tell_of_keys_left(membership, f"no longer an {was}")
     invitations.end_beyond_rights(membership)
-    clients.revoke_dead(membership.organization)
+    oauth_clients.revoke_dead(membership.organization)
 
 
 def operated_only_by(membership: Membership) -> list[Agent]:
@@ -143,7 +143,7 @@ def remove_member(
     user, answered_for = membership.user, list(access.answered_for(Principal.person(membership)))
     membership.delete()
     left.send(None, organization=actor.organization, user=user, agents=answered_for, absent=relied_on_them)
-    revoking.recheck(actor.organization.pk)
+    revocation.recheck(actor.organization.pk)
 
 
 @transaction.atomic

@@ -1,7 +1,7 @@
 from django.conf import settings
 from django.db import transaction
 
-from accounts import access, audit, notices, revoking
+from accounts import access, audit, notices, revocation
 from accounts.models import Membership, Organization, Role, User
 from accounts.names import clean_name, clean_slug
 from accounts.principals import Principal
@@ -50,7 +50,7 @@ def require_two_factor(actor: Principal, required: bool | None) -> None:
         raise invalid(words, "require_two_factor")
     if not audit.change(actor, "organization.changed", organization, organization, require_two_factor=required):
         return
-    revoking.recheck(organization.pk)
+    revocation.recheck(organization.pk)
     text = f"{organization.name} now requires two-factor sign-in. Set it up to open its pages again."
     for each in filter(access.lacks_second_factor, organization.memberships.select_related("user")):
         notices.tell_person(actor, each.user, "Set up two-factor sign-in", text, f"/inbox/?as={organization.slug}")

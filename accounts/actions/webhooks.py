@@ -8,8 +8,9 @@ from accounts import audit, notices
 from accounts.models import Agent, Webhook
 from accounts.principals import Principal
 from drivethru.protocol.cards import origin
-from marketplace.lib import links, masking
+from marketplace.lib import masking
 from marketplace.lib.errors import invalid
+from marketplace.lib.text import links
 
 FORMATS = ("standard", "slack")
 

@@ -1,4 +1,4 @@
 from accounts.models.agents import Agent, Discovery
 from accounts.models.credentials import AccessChange, ApiKey, Canary, ClientGrant, FormReply, LoginLink
-from accounts.models.news import AuditEntry, Letter, Notice, Webhook
+from accounts.models.notifications import AuditEntry, Notice, QueuedEmail, RecordedPermission, Webhook
 from accounts.models.people import MANAGERS, Domain, Invitation, Membership, Organization, Role, User, UserManager

@@ -37,8 +37,6 @@ class Agent(models.Model):
     operators = models.ManyToManyField(Membership, related_name="operates", blank=True)
     # Its last operator left, and nobody has said that the owners and admins should take over.
     operators_have_left = models.BooleanField(default=False)
-    # One of its standing approvals has a limit. It spares the calls of all other agents a look-up.
-    has_limits = models.BooleanField(default=False)
     deleted = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -9,8 +9,8 @@ from django.contrib.auth.models import PermissionsMixin
 from django.db import models
 from django.utils import timezone
 
-from marketplace.lib import zones
 from marketplace.lib.fields import Text
+from marketplace.lib.text import time_zones
 
 
 class UserManager(BaseUserManager["User"]):
@@ -64,8 +64,6 @@ class Organization(models.Model):
     name = Text()
     suspended = models.BooleanField(default=False)
     deleted = models.BooleanField(default=False)
-    # It has a budget, which spares every other organization's calls the look-up.
-    has_budgets = models.BooleanField(default=False)
     # The name of its `Domain`, while that is proved.
     domain = Text(blank=True)
     require_two_factor = models.BooleanField(default=False)
@@ -128,7 +126,7 @@ class Membership(models.Model):
 
     @property
     def is_away(self) -> bool:
-        return self.away_until is not None and self.away_until >= zones.today(self.user.time_zone)
+        return self.away_until is not None and self.away_until >= time_zones.today(self.user.time_zone)
 
 
 class Invitation(models.Model):

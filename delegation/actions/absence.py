@@ -7,10 +7,10 @@ from accounts import audit, notices
 from accounts.models import Membership
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import people
+from delegation.engine import asking_people
 from delegation.engine.locking import locked
-from marketplace.lib import zones
 from marketplace.lib.errors import invalid
+from marketplace.lib.text import time_zones
 
 
 @transaction.atomic
@@ -22,7 +22,7 @@ def set_away(actor: Principal, membership: Membership, *, until: date | None, de
     if until is not None:
         if not deputy:
             raise invalid("Name a deputy.", "deputy")
-        if until < zones.today(actor.user.time_zone if actor.user else None) and not actor.is_command_line:
+        if until < time_zones.today(actor.user.time_zone if actor.user else None) and not actor.is_command_line:
             raise invalid("Give today's date, or a later one.", "until")
         stand_in = accounts.acting_member(actor, deputy, "deputy")
         _check_no_circle(membership, stand_in)
@@ -39,7 +39,7 @@ def set_away(actor: Principal, membership: Membership, *, until: date | None, de
     for hop in hops if stand_in else []:
         with locked(hop.question.root_id) as chain:
             if (question := chain.question(hop.question_id)).is_open:
-                people.stand_in(chain, question, hop, membership)
+                asking_people.stand_in(chain, question, hop, membership)
 
 
 def _check_no_circle(membership: Membership, deputy: Membership) -> None:

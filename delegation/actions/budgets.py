@@ -1,22 +1,21 @@
 """Setting and removing an organization's budgets."""
 
-from decimal import Decimal
-
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts import access, audit, notices
-from accounts.models import Organization
 from accounts.principals import Principal
 from delegation.models import Budget
 from delegation.money import charges
 from drivethru.protocol import money
 from marketplace.lib.errors import invalid
-from marketplace.lib.validation import suggestion
+from marketplace.lib.validation.parsing import suggestion
 
 MAX_BUDGETS = 100
 EVERY_AGENT = "*"
+NO_AGENT = "(none)"
+"""Among a budget's agents, it stands for nobody. A budget whose agents were all deleted is exported with it."""
 
 
 def of(actor: Principal) -> QuerySet[Budget]:
@@ -59,7 +58,6 @@ def save_budget(
     budget.agents = covered
     audit.change(actor, "budget.saved", name, budget, **values)
     Budget.objects.filter(pk=budget.pk).update(look_at=timezone.now())
-    _note_whether_any(actor)
     return budget
 
 
@@ -67,7 +65,7 @@ def _ids(actor: Principal, names: list[str]) -> list[int] | None:
     if not names or EVERY_AGENT in names:
         return None
     known = dict(access.agents(actor).values_list("slug", "pk"))
-    slugs = [access.normal(each).removeprefix(f"{actor.organization.slug}/") for each in names]
+    slugs = [access.normal(each).removeprefix(f"{actor.organization.slug}/") for each in names if each != NO_AGENT]
     for slug in (each for each in slugs if each not in known):
         raise invalid(f"There is no agent '{slug}' in {actor.organization}.{suggestion(slug, list(known))}", "agents")
     return sorted({known[each] for each in slugs})
@@ -80,16 +78,3 @@ def remove_budget(actor: Principal, budget: Budget) -> None:
     audit.record(actor, "budget.removed", budget)
     Budget.objects.filter(pk=budget.pk).delete()
     notices.clear(actor.organization, "budget_low", budget.pk)
-    _note_whether_any(actor)
-
-
-def _note_whether_any(actor: Principal) -> None:
-    Organization.objects.filter(pk=actor.organization.pk).update(has_budgets=of(actor).exists())
-
-
-def is_raised(before: Budget, now: Budget) -> bool:
-    def sizes(budget: Budget) -> tuple[Decimal, Decimal]:
-        return Decimal(budget.amount), Decimal(budget.per_call or budget.amount)
-
-    is_bigger = any(new > old for old, new in zip(sizes(before), sizes(now), strict=True))
-    return is_bigger or (before.per, now.per) == ("month", "day")

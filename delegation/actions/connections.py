@@ -39,7 +39,7 @@ def connect(
         "covered_by": covered_by and listings.own_names(agent, covered_by, "covered_by"),
     }
     if audit.change(actor, "connection.set", f"{agent} to {colleague}", connection, **values):
-        signals.narrowed.send(None, target=colleague)
+        signals.access_narrowed.send(None, target=colleague)
     return connection
 
 
@@ -63,4 +63,4 @@ def disconnect(actor: Principal, connection: Connection) -> None:
     audit.record(actor, "connection.removed", f"{connection.agent} to {connection.target}")
     notices.clear(connection.agent, "unavailable", connection.target)
     connection.delete()
-    signals.narrowed.send(None, target=connection.target)
+    signals.access_narrowed.send(None, target=connection.target)

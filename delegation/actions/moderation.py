@@ -4,15 +4,15 @@ from django.core.mail import send_mail
 from django.db import transaction
 from django.db.models import Q
 
-from accounts import notices, revoking
+from accounts import notices, revocation
 from accounts.models import Organization, User
-from delegation.actions.following import end_calls
+from delegation.actions.signal_handlers import end_calls
 from delegation.models import Call
 from drivethru import signals
-from drivethru.actions import buyers, listings
+from drivethru.actions import buyer_notices, listings
 from drivethru.models import Listing, Report
-from marketplace.lib import links
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.text import links
 
 _MOST_OPEN_REPORTS, _MOST_CHARACTERS = 20, 10_000
 
@@ -70,7 +70,7 @@ def set_taken_down(staff: User, listing: Listing, taken_down: bool) -> bool:
     if taken_down:
         text = f"The site's staff took down the listing of {agent}. Other organizations cannot find or call it."
         notices.raise_notice(agent, "taken_down", agent, text, agent.get_absolute_url())
-        signals.cut_off.send(None, target=agent, organization=None)
+        signals.access_ended.send(None, target=agent, organization=None)
         reports = Report.objects.filter(agent=agent, status=Report.Status.OPEN)
         reports.update(status=Report.Status.TAKEN_DOWN, closed_by=staff.email)
     else:
@@ -89,11 +89,11 @@ def set_suspended(staff: User, organization: Organization, suspended: bool) -> b
     if suspended:
         theirs = Call.objects.filter(Q(caller_org=organization) | Q(target__organization=organization))
         end_calls(theirs, f"{organization} is no longer available.")
-        revoking.recheck(organization.pk)
+        revocation.recheck(organization.pk)
         text = f"The site's staff have suspended {organization.name}. Its people, keys and listings have stopped."
         notices.raise_notice(organization, "suspended", "", text, "/")
     else:
         notices.clear(organization, "suspended", "")
     for agent in organization.agents.filter(deleted=False):
-        buyers.tell(agent)
+        buyer_notices.tell(agent)
     return True

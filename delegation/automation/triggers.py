@@ -12,9 +12,9 @@ from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from accounts import access
 from delegation.automation import firing
-from delegation.models import TRIGGER, Firing, Starter
-from marketplace.lib import jsonio, links
+from delegation.models import TRIGGER, Automation, Firing
 from marketplace.lib.errors import Refusal, invalid, not_found
+from marketplace.lib.text import jsonio, links
 
 MAX_BODY_BYTES = 2**20
 _UNSIGNED = {
@@ -29,18 +29,20 @@ class Delivery:
     body: bytes
 
 
-def url_of(trigger: Starter) -> str:
+def url_of(trigger: Automation) -> str:
     return links.absolute(f"/agents/{trigger.agent.address}/triggers/{trigger.name}")
 
 
-def find(address: str, name: str) -> Starter | None:
+def find(address: str, name: str) -> Automation | None:
     agents = access.live_agents().filter(address=access.normal(address))
     return (
-        Starter.objects.filter(agent__in=agents, kind=TRIGGER, name=access.normal(name)).select_related("agent").first()
+        Automation.objects.filter(agent__in=agents, kind=TRIGGER, name=access.normal(name))
+        .select_related("agent")
+        .first()
     )
 
 
-def check_signature(trigger: Starter | None, delivery: Delivery) -> Starter:
+def check_signature(trigger: Automation | None, delivery: Delivery) -> Automation:
     """It compares in constant time, and parses nothing."""
     if trigger is None:
         raise not_found("trigger")
@@ -55,7 +57,7 @@ def check_signature(trigger: Starter | None, delivery: Delivery) -> Starter:
     raise Refusal("unauthenticated", f"The signature is missing, wrong or stale. {_UNSIGNED[trigger.scheme]}")
 
 
-def deliver(found: Starter, delivery: Delivery) -> UUID | None:
+def deliver(found: Automation, delivery: Delivery) -> UUID | None:
     """Returns the call's id, also for a repeat. GitHub's first ping starts nothing."""
     with transaction.atomic():
         current = find(found.agent.address, found.name)  # It may have been removed and made again.
@@ -68,7 +70,7 @@ def deliver(found: Starter, delivery: Delivery) -> UUID | None:
     return fired.call_id
 
 
-def _fire(trigger: Starter, delivery: Delivery) -> Firing | Refusal:
+def _fire(trigger: Automation, delivery: Delivery) -> Firing | Refusal:
     digest, is_github = hashlib.sha256(delivery.body).hexdigest(), trigger.scheme == "github"
     key = firing.key_of(trigger, digest if is_github else delivery.headers["webhook-id"])
     label = delivery.headers.get("x-github-delivery" if is_github else "webhook-id", "")[:100]

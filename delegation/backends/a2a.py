@@ -23,13 +23,14 @@ from delegation.backends.base import (
 )
 from drivethru.effects import EFFECTS
 from drivethru.kinds.base import Source
-from drivethru.kinds.offers import CHAT, CHAT_OFFER, Found, Offer
+from drivethru.kinds.offers import CHAT, IMPORTED_CHAT, Found, ImportedCapability
 from drivethru.protocol import cards, verdicts
+from drivethru.protocol.a2a_client import Outgoing, Peer
+from drivethru.protocol.a2a_tasks import ENDED, PAUSED, SETTLED, TaskView, Update
 from drivethru.protocol.parts import CONTEXT, ERROR, TEST, Part, in_words, tagged, text_of
-from drivethru.protocol.peer import Outgoing, Peer
-from drivethru.protocol.tasks import ENDED, PAUSED, SETTLED, TaskView, Update
 from drivethru.protocol.verdicts import Ending, Trouble
-from marketplace.lib import fields, outbound
+from marketplace.lib import fields
+from marketplace.lib.http import outbound
 
 HAS_TASKS = True
 
@@ -38,10 +39,10 @@ async def inspect(source: Source) -> Found:
     known = {"only_at": source.facts.get("card_url", ""), "endpoint": source.facts.get("endpoint", "")}
     known["endpoint"] = "" if source.config.get("endpoint") else known["endpoint"]
     card = await cards.fetch_card(outbound.client(), source.config["url"], await auth.headers(source), **known)
-    offers = {CHAT: CHAT_OFFER}
+    offers = {CHAT: IMPORTED_CHAT}
     for skill in card.skills:
         effect = skill.effect if skill.effect in EFFECTS else "write" if skill.id == CHAT else None
-        offers[skill.id] = Offer(
+        offers[skill.id] = ImportedCapability(
             skill.id,
             skill.description,
             effect,
@@ -204,7 +205,7 @@ async def run(job: Job, link: Link, *, retried: bool = False) -> Outcome:
         return ours
 
 
-async def recall(job: Job, link: Link) -> Outcome:
+async def cancel_remote(job: Job, link: Link) -> Outcome:
     """Asks the agent to cancel, and reports only what it confirms."""
     exchange = _Exchange(job, link)
     peer, task, attempts = exchange.peer, exchange.task, 0

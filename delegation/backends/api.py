@@ -14,7 +14,9 @@ from drivethru.protocol.openapi import replies, requests
 from drivethru.protocol.openapi.styles import BadValue, escaped
 from drivethru.protocol.parts import Part
 from drivethru.protocol.verdicts import Ending, Trouble, ending_of, retry_after
-from marketplace.lib import jsonio, outbound, turns
+from marketplace.lib.concurrency import fair_scheduler
+from marketplace.lib.http import outbound
+from marketplace.lib.text import jsonio
 
 __all__ = ["HAS_TASKS", "inspect", "run"]
 
@@ -101,7 +103,7 @@ async def _done(job: Job, response: httpx.Response, unread: Trouble | None) -> O
         return Done([{"text": f"The API carried this out, and points to {_location(job, response)}."}])
     if len(response.content) < _LARGE_BYTES:
         return Done(_parts(response))
-    return Done(await asyncio.to_thread(turns.charge_for, lambda: _parts(response)))
+    return Done(await asyncio.to_thread(fair_scheduler.charge_for, lambda: _parts(response)))
 
 
 def _location(job: Job, response: httpx.Response) -> str:

@@ -7,7 +7,7 @@ import httpx
 
 from delegation.backends import auth
 from drivethru.kinds.base import Source
-from drivethru.kinds.offers import MAX_CAPABILITIES, Choice, Found, Offer
+from drivethru.kinds.offers import MAX_CAPABILITIES, Choice, Found, ImportedCapability
 from drivethru.protocol.cards import origin
 from drivethru.protocol.errors import DriveThruError
 from drivethru.protocol.openapi import documents, operations
@@ -15,8 +15,9 @@ from drivethru.protocol.openapi.documents import BadDocument, Document, Unusable
 from drivethru.protocol.openapi.operations import Operation
 from drivethru.protocol.openapi.plans import Planner
 from drivethru.protocol.verdicts import Ending, Trouble, ending_of
-from marketplace.lib import outbound, turns
-from marketplace.lib.validation import suggestion
+from marketplace.lib.concurrency import fair_scheduler
+from marketplace.lib.http import outbound
+from marketplace.lib.validation.parsing import suggestion
 
 _MOST_NOTES = 100
 _LONGEST_DESCRIPTION = 4000
@@ -24,7 +25,7 @@ _LONGEST_DESCRIPTION = 4000
 
 async def inspect(source: Source) -> Found:
     content = await _fetch(source) if source.document is None else source.document
-    return await asyncio.to_thread(turns.charge_for, lambda: _read(source, Document(content)))
+    return await asyncio.to_thread(fair_scheduler.charge_for, lambda: _read(source, Document(content)))
 
 
 async def _fetch(source: Source, *, retried: bool = False) -> bytes:
@@ -91,7 +92,9 @@ def _unmatched(source: Source, wanted: dict[str, str], everything: list[Operatio
     return [f"The document no longer has the operation '{wanted[each]}'." for each in missing]
 
 
-def _offers(source: Source, document: Document, chosen: list[Operation], notes: list[str]) -> tuple[Offer, ...]:
+def _offers(
+    source: Source, document: Document, chosen: list[Operation], notes: list[str]
+) -> tuple[ImportedCapability, ...]:
     """Adds a note for each operation that is left out."""
     headers = (*source.secrets.get("headers", {}), source.account.get("header", ""))
     ours = [*(("header", name) for name in headers), *(("query", name) for name in source.secrets.get("query", {}))]
@@ -112,7 +115,7 @@ def _offers(source: Source, document: Document, chosen: list[Operation], notes: 
         effect, title = "read" if each.only_reads else "irreversible", each.text("summary")[:200]
         operation = plan | base | {"kind": source.kind.name}
         offers.append(
-            Offer(
+            ImportedCapability(
                 each.name,
                 description,
                 effect,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 
 from drivethru.kinds.base import Source
-from marketplace.lib import jsonio
+from marketplace.lib.text import jsonio
 
 
 @dataclass

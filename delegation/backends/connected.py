@@ -10,13 +10,14 @@ from typing import Any
 
 from django.conf import settings
 
-from delegation import topics
+from delegation import bus_topics
 from delegation.backends.base import GRACE_SECONDS, Asked, Canceled, Done, Job, Link, Outcome, failure, unconfirmed
 from drivethru.kinds.base import Source
-from drivethru.kinds.offers import CHAT_OFFER, Found
+from drivethru.kinds.offers import IMPORTED_CHAT, Found
 from drivethru.protocol.questions import QuestionSpec
 from drivethru.protocol.verdicts import Ending, Trouble
-from marketplace.lib import bus, outages
+from marketplace.lib import outages
+from marketplace.lib.concurrency import bus
 
 HAS_TASKS = True
 _POLL_SECONDS = 1.0
@@ -24,11 +25,11 @@ _POLL_SECONDS = 1.0
 
 async def inspect(source: Source) -> Found:
     """Until the process first connects and says what it can do, it is taken to chat."""
-    return Found((CHAT_OFFER,))
+    return Found((IMPORTED_CHAT,))
 
 
 async def run(job: Job, link: Link) -> Outcome:
-    with bus.listen(topics.reports(job.source.id, job.request_id)) as reports:
+    with bus.listen(bus_topics.reports(job.source.id, job.request_id)) as reports:
         if "task_id" in link.remote:
             answer = job.answer and job.answer | {"turn": link.remote["turn"]}
             return await _follow(job, link, reports, {"type": "call.check", "answer": answer})
@@ -43,8 +44,8 @@ async def run(job: Job, link: Link) -> Outcome:
         return await _follow(job, link, reports, start)
 
 
-async def recall(job: Job, link: Link) -> Outcome:
-    with bus.listen(topics.reports(job.source.id, job.request_id)) as reports:
+async def cancel_remote(job: Job, link: Link) -> Outcome:
+    with bus.listen(bus_topics.reports(job.source.id, job.request_id)) as reports:
         try:
             async with asyncio.timeout(GRACE_SECONDS):
                 return await _follow(job, link, reports, {"type": "call.cancel"})
@@ -61,7 +62,9 @@ async def _choose(job: Job, reports: bus.Listener) -> str | None:
     """One of the copies that answer a roll-call. A process that is stopping leaves the choice to another."""
     began = time.monotonic()
     while _silence(began) < settings.OFFLINE_SECONDS and not bus.is_leaving:
-        bus.publish(topics.processes(job.source.id), {"type": "roll_call", "call_id": job.request_id, "tool": job.tool})
+        bus.publish(
+            bus_topics.processes(job.source.id), {"type": "roll_call", "call_id": job.request_id, "tool": job.tool}
+        )
         present, patience = [], 0.25
         while report := await reports.next(patience):
             if report["type"] == "present":
@@ -81,7 +84,7 @@ async def _follow(job: Job, link: Link, reports: bus.Listener, frame: dict[str, 
     patience, is_answering = settings.OFFLINE_SECONDS, bool(frame.get("answer"))
     while _silence(heard) < patience * (3 if is_answering else 1):
         if quiet:
-            bus.publish(topics.processes(job.source.id, instance), frame | {"call_id": job.request_id})
+            bus.publish(bus_topics.processes(job.source.id, instance), frame | {"call_id": job.request_id})
         report = await reports.next(_POLL_SECONDS)
         quiet = report is None
         if not report or report.get("instance") != instance or report["type"] in ("present", "coming"):

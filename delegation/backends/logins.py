@@ -13,8 +13,9 @@ from delegation.backends import oauth
 from drivethru.kinds.base import Source
 from drivethru.protocol.cards import origin
 from drivethru.protocol.errors import DriveThruError
-from marketplace.lib import links, outbound
 from marketplace.lib.errors import Refusal
+from marketplace.lib.http import outbound
+from marketplace.lib.text import links
 
 
 @dataclass(frozen=True)

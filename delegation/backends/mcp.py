@@ -15,12 +15,12 @@ from delegation.backends import auth, elicitation, mcp_sessions, other_site
 from delegation.backends.base import Done, Failed, Job, Link, Outcome
 from delegation.backends.mcp_sessions import Session
 from drivethru.kinds.base import Source
-from drivethru.kinds.offers import Found, Offer
+from drivethru.kinds.offers import Found, ImportedCapability
 from drivethru.protocol import mcp_client
 from drivethru.protocol.errors import DriveThruError, Unreachable
 from drivethru.protocol.parts import CONTEXT, MESSAGE, in_words
 from drivethru.protocol.verdicts import Ending, Trouble, ending_of, retry_after
-from marketplace.lib import outbound
+from marketplace.lib.http import outbound
 
 HAS_TASKS = False
 _ROUNDS = 20
@@ -40,7 +40,7 @@ async def inspect(source: Source) -> Found:
     finally:
         await asyncio.wait([session.close()], timeout=5)
     offers = tuple(
-        Offer(
+        ImportedCapability(
             tool.name,
             tool.description or "",
             mcp_client.effect(tool),
@@ -91,9 +91,9 @@ async def run(job: Job, link: Link) -> Outcome:
     return await _in_session(job, link)
 
 
-async def recall(job: Job, link: Link) -> Outcome:
+async def cancel_remote(job: Job, link: Link) -> Outcome:
     """Only a call at another Drive-Thru site has an id by which it can be canceled."""
-    return await other_site.recall(job, link, partial(_use_tool, job, link))
+    return await other_site.cancel_remote(job, link, partial(_use_tool, job, link))
 
 
 async def _use_tool(job: Job, link: Link, tool: str, arguments: dict[str, Any]) -> Outcome:

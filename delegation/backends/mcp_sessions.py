@@ -16,9 +16,10 @@ from mcp.client.streamable_http import streamable_http_client
 
 from delegation.backends import auth
 from drivethru.kinds.base import Source
-from drivethru.protocol import jsontext, keeper, mcp_client
+from drivethru.protocol import jsontext, mcp_client, stdio_supervisor
 from drivethru.protocol.verdicts import Ending, Trouble
-from marketplace.lib import jsonio, outbound
+from marketplace.lib.http import outbound
+from marketplace.lib.text import jsonio
 
 Asker = Callable[[types.ElicitRequestParams], Awaitable[types.ElicitResult]]
 
@@ -109,7 +110,7 @@ class Session(mcp_client.Held):
         )
 
     async def _hear(self, params: types.LoggingMessageNotificationParams) -> None:
-        self.said_too_much |= params.data == keeper.TOO_LONG
+        self.said_too_much |= params.data == stdio_supervisor.TOO_LONG
 
     async def _sign(self, request: httpx2.Request) -> None:
         request.headers.update(self.headers)

@@ -12,7 +12,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from delegation.backends import model_errors
-from delegation.backends.dialogue import ATTACHED, ModelFailure, Prompt, Replied, Said, Told, token_count
+from delegation.backends.model_messages import ATTACHED, ModelFailure, Prompt, Replied, Said, Told, token_count
 from delegation.backends.model_providers import model_for
 from drivethru.kinds.base import Source
 from drivethru.protocol import jsontext, verdicts

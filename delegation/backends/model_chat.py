@@ -10,7 +10,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from delegation.backends.dialogue import ATTACHED
+from delegation.backends.model_messages import ATTACHED
 
 _THINKING = ("reasoning", "reasoning_content")
 """Pydantic AI replays these two by itself."""

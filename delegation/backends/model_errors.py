@@ -5,7 +5,7 @@ from typing import Any
 import httpx2
 from pydantic_ai import exceptions
 
-from delegation.backends.dialogue import ModelFailure
+from delegation.backends.model_messages import ModelFailure
 from drivethru.protocol.verdicts import Ending, Sent, Verdict, ending_of, judge
 
 

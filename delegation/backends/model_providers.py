@@ -5,10 +5,10 @@ from typing import Any
 import httpx2
 from pydantic_ai.models import Model
 
-from delegation.backends.dialogue import ModelFailure
+from delegation.backends.model_messages import ModelFailure
 from drivethru.kinds.base import Source
 from drivethru.protocol.cards import origin
-from marketplace.lib import outbound
+from marketplace.lib.http import outbound
 
 _QUIET_SECONDS = 300
 _PROVIDERS = {

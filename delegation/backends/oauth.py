@@ -8,7 +8,7 @@ from authlib.integrations.httpx_client import AsyncOAuth2Client
 
 from drivethru.kinds.base import Source
 from drivethru.protocol.verdicts import Ending, Trouble, ending_of, retry_after
-from marketplace.lib import outbound
+from marketplace.lib.http import outbound
 
 _USUAL_SECONDS, _LONGEST_SECONDS = 3600, 10 * 365 * 86_400
 _METHODS = ("client_secret_basic", "client_secret_post")

@@ -27,7 +27,7 @@ from delegation.backends.base import (
 from drivethru.protocol.parts import data_of
 from drivethru.protocol.questions import QuestionSpec
 from drivethru.protocol.verdicts import Ending, Trouble
-from marketplace.lib import outbound
+from marketplace.lib.http import outbound
 
 UseTool = Callable[[str, dict[str, Any]], Awaitable[Outcome]]
 
@@ -70,7 +70,7 @@ async def _follow(job: Job, link: Link, use_tool: UseTool) -> Outcome:
             return _outcome(job, link, reply, call)
 
 
-async def recall(job: Job, link: Link, use_tool: UseTool) -> Outcome:
+async def cancel_remote(job: Job, link: Link, use_tool: UseTool) -> Outcome:
     """One agent's endpoint has no tool that cancels, so this uses the site's REST route with the same key."""
     url = job.source.config["url"]
     site = url.partition("/agents/")[0] if "/agents/" in url else url.rpartition("/mcp")[0]

@@ -2,13 +2,13 @@ from collections.abc import Callable
 
 from accounts.principals import Principal
 from delegation import policy
-from delegation.engine import refusals
-from marketplace.lib import versions
+from delegation.engine import refusal_log
+from marketplace.lib.database import versions
 
 
 def admit(credential: str, identify: Callable[[], Principal], address: str) -> tuple[Principal, policy.Grant]:
     """Who has come to an agent's own endpoint, and what they may use there."""
     with versions.checked_at_once((hash(credential), address)):
         actor = identify()
-        with refusals.noted(actor, address):
+        with refusal_log.noted(actor, address):
             return actor, policy.grant_or_past(actor, address)

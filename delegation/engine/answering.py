@@ -10,17 +10,17 @@ from accounts import audit
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import people, questions
-from delegation.engine.decisions import APPROVE
+from delegation.engine import asking_people, questions
+from delegation.engine.decision_records import APPROVE
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest, Remember
 from delegation.models import UNKNOWN, Call, Hop, Question
-from delegation.rules import matching, seen_amounts, wording, writing
+from delegation.rules import matching, rule_actions, seen_amounts, wording
 from drivethru.models import Upstream
 from drivethru.protocol.parts import Part, files_of
 from drivethru.protocol.questions import Answers, question_in_words, read_answer
-from marketplace.lib import bounds
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.validation import bounds
 
 
 def _to_act_on(actor: Principal, question_id: str | UUID) -> Question:
@@ -98,7 +98,7 @@ def answer(
 
 
 def _check_parts(asking: Call, parts: Sequence[Part]) -> None:
-    source = Upstream.objects.get(pk=asking.route["upstream"]).source
+    source = Upstream.objects.get(pk=asking.route.upstream).source
     if not source.kind.takes_answer_parts or not all(map(source.takes, files_of(list(parts)))):
         words = "Whoever asked cannot take that file or data with an answer, so nothing was sent. Answer without it."
         raise Refusal("invalid_answer", words)
@@ -124,7 +124,7 @@ def answer_in_words(
     )
 
 
-def keeper(organization_id: int, hops: list[Hop]) -> tuple[Agent, str] | None:
+def agent_for_rule(organization_id: int, hops: list[Hop]) -> tuple[Agent, str] | None:
     """The first agent of the organization that the question came to, and the asker as it knew them."""
     first = next((hop for hop in hops if hop.organization_id == organization_id and hop.agent), None)
     return (first.agent, first.asked_by) if first and first.agent else None
@@ -137,14 +137,14 @@ def _remember(actor: Principal, question: Question, hops: list[Hop], answers: An
         raise invalid("A claim is decided by a person each time, so no rule can be saved from it.", "remember")
     if question.call.test:
         raise invalid("This is about a test call, and a test saves no rule. Answer it without remembering.", "remember")
-    kept = keeper(actor.organization.pk, hops)
+    kept = agent_for_rule(actor.organization.pk, hops)
     if kept is None:
         raise invalid("This question came straight to you, so there is no agent to keep the answer.", "remember")
     if answers is None or (question.gate and answers != APPROVE):
         raise invalid("A refusal cannot be remembered.", "remember")
     agent, asked_by = kept
     if not question.gate:
-        writing.save_answer(actor, agent, **rule_for(question, asked_by, answers, how))
+        rule_actions.save_answer(actor, agent, saved_from=[question], **rule_for(question, asked_by, answers, how))
         return
     actor.must_manage()
     if question.is_over_budget:
@@ -160,13 +160,13 @@ def _remember(actor: Principal, question: Question, hops: list[Hop], answers: An
         if how.raise_limit.is_below(limited.limit):
             raise invalid(f"That would lower the limit, so nothing was saved. The rule is now: {limited}.", "remember")
         same = {key: getattr(limited, key) for key in ("capability", "caller", "target", "when")}
-        writing.save_approval(actor, agent, rule=limited, **same, limit=how.raise_limit.model_dump())
+        rule_actions.save_approval(actor, agent, rule=limited, **same, limit=how.raise_limit.model_dump())
         return
     if how.when is None:
         raise invalid('To remember an approval, state its bounds as "when", or {} for none.', "remember")
     if asked_by == UNKNOWN:
         raise invalid("This call was made for an unknown outsider, whom no standing approval can match.", "remember")
-    writing.save_approval(actor, agent, **rule_for(question, asked_by, answers, how))
+    rule_actions.save_approval(actor, agent, **rule_for(question, asked_by, answers, how))
 
 
 def rule_for(question: Question, asked_by: str, answers: Answers, how: Remember) -> dict[str, Any]:
@@ -210,7 +210,7 @@ def forward(actor: Principal, question_id: str | UUID, request: ForwardRequest) 
             raise invalid("This question is not waiting for a person here, so it cannot be forwarded.", "to")
         holder.outcome = "forwarded"
         holder.save(update_fields=["outcome"])
-        people.beside(
+        asking_people.beside(
             chain, question, hop, "forwarded", colleague, f"{actor.user}: {note}" if note else f"From {actor.user}"
         )
         audit.record(

@@ -1,18 +1,26 @@
 """The two gates that a call passes before it is sent: the calling side's, then the serving side's."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
 
 from delegation import policy
-from delegation.engine import amounts, covering, decisions, people, pricing, routes, transitions
+from delegation.engine import (
+    amounts,
+    asking_people,
+    decision_records,
+    inherited_approvals,
+    pricing,
+    routes,
+    transitions,
+)
 from delegation.engine.amounts import Agreement
 from delegation.engine.chain import Chain
-from delegation.engine.decisions import APPROVE
-from delegation.models import Call, Hop, Question
-from delegation.money import budgets, ledger
+from delegation.engine.decision_records import APPROVE
+from delegation.models import Call, Hop, Question, SendState
+from delegation.money import approval_ledger, budgets
 from delegation.rules import matching
 from drivethru.models import Capability
 from drivethru.protocol.money import Price
@@ -32,7 +40,8 @@ def advance(
     terms, route = pricing.terms(call, capability), routes.of(call, granted, capability)
     chain.set(
         call,
-        route=route | ({"amount": terms["amount"]} if "amount" in terms else {}),
+        route=route,
+        send_state=SendState.UNSENT if call.send_state == SendState.QUOTING else call.send_state,
         effect=capability.effect,
         repeatable=capability.effect == "read" or capability.idempotent,
         hosted=routes.is_hosted(route, granted, capability),
@@ -108,9 +117,9 @@ def _approved_objections(call: Call) -> set[str]:
 def _passes_serving_side(chain: Chain, call: Call, granted: policy.Grant, capability: Capability) -> bool:
     if "callee" in call.gates_passed:
         return True
-    cover = covering.cover(call, chain.parent(call), granted, capability)
+    cover = inherited_approvals.cover(call, chain.parent(call), granted, capability)
     if cover and cover != call.covered_by:
-        decisions.record(chain, call, chain.question(cover))
+        decision_records.record(chain, call, chain.question(cover))
     chain.set(call, covered_by=cover)
     return bool(cover) or not _ask_seller(chain, call, _why_gated(capability)).is_open
 
@@ -122,7 +131,8 @@ def _reopen(chain: Chain, call: Call, gate: str) -> None:
 def _ask_for_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> None:
     """Makes the quote the call's next step."""
     try:
-        chain.set(call, route=call.route | {"quote": routes.of_quote(chain, call, granted, name)}, attempts=0)
+        route = replace(call.route, quote=routes.of_quote(chain, call, granted, name))
+        chain.set(call, route=route, send_state=SendState.QUOTING, attempts=0)
     except Refusal as refusal:
         quote_failed(chain, call, refusal.detail)
     else:
@@ -163,15 +173,15 @@ def ask_buyer(
     is_other_currency = bool(price and call.price and price.currency != call.price.currency)
     ruling = matching.Ruling()
     if not (approval.objections or is_other_currency):
-        bounded = ledger.with_price(facts, approval.price)
+        bounded = approval_ledger.with_price(facts, approval.price)
         ruling = matching.standing_approval(call, "caller", asked_by, bounded, is_rise=is_rise)
     return _raise(chain, call, approval, ruling, reasons)
 
 
 def _ask_seller(chain: Chain, call: Call, reason: str) -> Question:
-    asked_by, facts = call.outsider or call.caller, call.route["filled"] or call.arguments or {}
+    asked_by, facts = call.outsider or call.caller, call.route.pinned_arguments or call.arguments or {}
     approval = _approval(call, "callee", asked_by, facts, call.price, _approval_text(call, asked_by, call.price))
-    ruling = matching.standing_approval(call, "callee", asked_by, ledger.with_price(facts, approval.price))
+    ruling = matching.standing_approval(call, "callee", asked_by, approval_ledger.with_price(facts, approval.price))
     return _raise(chain, call, approval, ruling, [reason])
 
 
@@ -181,7 +191,7 @@ def _approval_text(call: Call, who: str, price: Price | None) -> str:
 
 
 def _approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any], price: Price | None, text: str) -> Question:
-    spec = decisions.approval_spec(call, text, facts)
+    spec = decision_records.approval_spec(call, text, facts)
     return Question(
         call=call,
         root_id=call.root_id,
@@ -199,7 +209,7 @@ def _raise(chain: Chain, call: Call, approval: Question, ruling: matching.Ruling
     approval.reason = "" if ruling.rule else " ".join(filter(None, [*reasons, ruling.reason]))
     transitions.open_question(chain, call, approval)
     if (rule := ruling.rule) is None:
-        people.to_side(chain, approval, call.caller_agent if approval.gate == "caller" else call.target, call)
+        asking_people.to_side(chain, approval, call.caller_agent if approval.gate == "caller" else call.target, call)
         return approval
     holder = {"kind": Hop.AGENT, "name": rule.agent.address, "organization_id": approval.organization_id}
     chain.add_hop(approval, **holder, via=call, asked_by=approval.asked_by)
@@ -250,7 +260,7 @@ def go_on(chain: Chain, call: Call, *, quote: Price | None = None) -> None:
         return
     granted, capability = checked
     route = routes.of(call, granted, capability)
-    if any(route.get(key) != call.route.get(key) for key in ("pins", "sent")):
+    if (route.pins or None, route.template_arguments) != (call.route.pins or None, call.route.template_arguments):
         # An approval covers exact arguments, and these are no longer the ones that the publisher saw.
         _reopen(chain, call, "callee")
         quote = None

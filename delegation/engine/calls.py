@@ -15,8 +15,8 @@ from django.utils import timezone
 from accounts import audit
 from accounts.principals import Principal, unauthenticated
 from delegation import access, outside_words, policy
-from delegation.engine import approvals, duplicate_orders, live_or_test, pricing, refusals, routes, transitions
-from delegation.engine.arguments import ArgumentCheck, NeedsLonger
+from delegation.engine import approvals, duplicate_orders, live_or_test, pricing, refusal_log, routes, transitions
+from delegation.engine.argument_check import ArgumentCheck, NeedsLonger
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
 from delegation.engine.requests import CallRequest
@@ -24,10 +24,11 @@ from delegation.models import Call, Conversation
 from delegation.money import quotas
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
-from drivethru.protocol import coercion, pinning, violations
+from drivethru.protocol import coercion, pinning, schema_validation
 from drivethru.protocol.money import Price
-from marketplace.lib import rates, rows, statements, versions
+from marketplace.lib.database import fast_queries, raw_sql, versions
 from marketplace.lib.errors import Refusal, invalid, not_found
+from marketplace.lib.http import rate_limits
 from marketplace.lib.ids import new_id, parse_id
 
 EVAL = "eval"
@@ -64,7 +65,7 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
     name = (request.capability or CHAT).strip()
     files = [each.model_dump(exclude_none=True) for each in request.files]
     address = request.target.strip().lower()
-    call = rows.new(
+    call = fast_queries.new(
         Call,
         id=arrival.call_id,
         root_id=arrival.call_id,
@@ -85,13 +86,13 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
     )
     _identify(call, caller, arrival, test=caller.test or bool(request.test))
     try:
-        rates.spend(f"calls:{caller.key}", per_minute=settings.CALLS_PER_MINUTE, what="new calls")
+        rate_limits.spend(f"calls:{caller.key}", per_minute=settings.CALLS_PER_MINUTE, what="new calls")
     except Refusal:
         if earlier := _with_same_key(call, request):
             return earlier, False
         raise
     check = ArgumentCheck()
-    with refusals.noted(caller, address, name, test=call.test):
+    with refusal_log.noted(caller, address, name, test=call.test):
         while True:
             try:
                 with versions.checked_at_once(("accept", caller.key, address)):
@@ -159,7 +160,7 @@ def _add(
     unsendable = _check_sendable(chain, call, granted, capability)
     _join_conversation(call, request, arrival)
     _check_load(caller)
-    quotas.spend(call, granted.menu)
+    quotas.spend(call, granted.offer)
     call.root_conversation_id = parent.root_conversation_id if parent else call.conversation_id
     _set_timers(call, parent, request.expires_in, capability)
     chain.add(call)
@@ -217,8 +218,8 @@ def _take_turns(caller: Principal, reference: str | None) -> None:
     So are the requests of one organization that have the same order number.
     """
     names = [f"{caller.organization.pk} {reference}", caller.key] if reference else [caller.key]
-    for name in names if (db := statements.database()).vendor == "postgresql" else ():
-        statements.run(db, "SELECT pg_advisory_xact_lock(?)", [zlib.crc32(name.encode())])
+    for name in names if (db := raw_sql.database()).vendor == "postgresql" else ():
+        raw_sql.run(db, "SELECT pg_advisory_xact_lock(?)", [zlib.crc32(name.encode())])
 
 
 def _max_price(request: CallRequest) -> Price | None:
@@ -246,7 +247,7 @@ def _check_request(
 
 def _problem_in_accepted_words(schema: dict[str, Any] | None, arguments: dict[str, Any]) -> str:
     """A message about the live schema could quote words that the buyer has not accepted."""
-    return violations.violation(schema or {}, arguments, seconds=0.25) or (
+    return schema_validation.violation(schema or {}, arguments, seconds=0.25) or (
         "They fit what your organization accepted, but the publisher has changed its arguments since. "
         "An owner or admin can read the change and accept it"
     )
@@ -310,11 +311,11 @@ def _join_conversation(call: Call, request: CallRequest, arrival: Arrival) -> No
         "client_context": context,
         "test": call.test,
     }
-    call.conversation = found or rows.insert(rows.new(Conversation, **mine, **new))
+    call.conversation = found or fast_queries.insert(fast_queries.new(Conversation, **mine, **new))
 
 
 def _check_load(caller: Principal) -> None:
-    [(still_open, running)] = statements.run(statements.database(), _LOAD, [caller.key])
+    [(still_open, running)] = raw_sql.run(raw_sql.database(), _LOAD, [caller.key])
     for kind, count, most in (
         ("running", running, settings.MAX_RUNNING_CALLS),
         ("open", still_open, settings.MAX_OPEN_CALLS),

@@ -7,7 +7,7 @@ from django.utils import timezone
 from delegation.models import Call, Hop, Order, OrderUpdate, Question
 from delegation.models.questions import holding
 from delegation.money import charges
-from marketplace.lib.rows import insert, one, update
+from marketplace.lib.database.fast_queries import insert, one, update
 
 _VISIBLE = {"status", "waiting_on", "target_org_id"}
 _IN_LEDGER = {"currency", "quoted", "charged", "is_reserved", "claim_status", "invoice"}

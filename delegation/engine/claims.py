@@ -8,10 +8,10 @@ from typing import Any
 
 from django.utils import timezone
 
-from delegation.engine import amounts, decisions, order_updates, people
+from delegation.engine import amounts, asking_people, decision_records, order_updates
 from delegation.engine.amounts import Agreement
 from delegation.engine.chain import Chain
-from delegation.engine.decisions import APPROVE
+from delegation.engine.decision_records import APPROVE
 from delegation.models import Basis, Call, ClaimStatus, OrderUpdate, Question, Side
 from delegation.money import budgets
 from drivethru.protocol.money import Price, is_dearer
@@ -120,7 +120,7 @@ def _ask(chain: Chain, call: Call, parts: list[Part], expires_at: datetime) -> N
         text = (
             f"Cancel the {name}, and charge nothing?" if order.claim_cancels else f"Charge only {price} for the {name}?"
         )
-    spec = decisions.approval_spec(seen, text, seen.arguments or {})
+    spec = decision_records.approval_spec(seen, text, seen.arguments or {})
     question = Question(
         call=call,
         root_id=call.root_id,
@@ -136,7 +136,7 @@ def _ask(chain: Chain, call: Call, parts: list[Part], expires_at: datetime) -> N
     )
     chain.add_question(question)
     chain.set_order(call, claim_question_id=question.pk)
-    people.to_side(chain, question, call.caller_agent if is_rise else call.target, call)
+    asking_people.to_side(chain, question, call.caller_agent if is_rise else call.target, call)
 
 
 def _close_question(chain: Chain, call: Call, status: str, **values: Any) -> Question | None:
@@ -158,7 +158,7 @@ def _note_as_met(chain: Chain, call: Call, by: str) -> None:
     """The seller has accepted the buyer's claim by posting the same change itself."""
     answerer = {"kind": "agent" if by == call.target_address else "person", "name": by}
     if question := _close_question(chain, call, "answered", answers=APPROVE, answered_by=answerer):
-        decisions.add_to_record(call, question)
+        decision_records.add_to_record(call, question)
     _withdraw(chain, call)
     _tell_of_acceptance(call, Side.CALLING)
 
@@ -176,7 +176,7 @@ def decide(chain: Chain, call: Call, question: Question) -> None:
     if is_accepted and claimant == Side.SERVING and budgets.has_new_objection(call, price, question.objections):
         _ask(chain, call, question.asked["parts"], question.expires_at)
         return
-    decisions.add_to_record(call, question)
+    decision_records.add_to_record(call, question)
     side, by = Side.SERVING if claimant == Side.CALLING else Side.CALLING, (question.answered_by or {}).get("name", "")
     if is_accepted:
         cancels = order.claim_cancels

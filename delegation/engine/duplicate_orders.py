@@ -22,9 +22,10 @@ from delegation.engine import gone_through
 from delegation.models import OPEN, Call, Receipt
 from drivethru.kinds.offers import CHAT
 from drivethru.protocol.money import Price
-from marketplace.lib import jsonio, links, rows
+from marketplace.lib.database import fast_queries
 from marketplace.lib.errors import Refusal
 from marketplace.lib.ids import made_at, parse_id
+from marketplace.lib.text import jsonio, links
 
 _ORDER_NUMBER_HOLDS_FOR = timedelta(days=30)
 _UNHEARD_OUTCOME_HOLDS_FOR = timedelta(minutes=10)
@@ -47,7 +48,7 @@ def scoped_key(caller: Principal, key: str | None, *, test: bool) -> str | None:
 
 def started_with(caller: Principal, key: str) -> Call | None:
     scoped = (scoped_key(caller, key, test=test) for test in (False, True))
-    return next((call for each in scoped for call in rows.every(Call, idempotency_key=each)), None)
+    return next((call for each in scoped for call in fast_queries.every(Call, idempotency_key=each)), None)
 
 
 def was_started_with(call: Call, caller: Principal, key: str | None) -> bool:
@@ -55,7 +56,7 @@ def was_started_with(call: Call, caller: Principal, key: str | None) -> bool:
 
 
 def with_same_key(call: Call, conversation_id: str | None, max_price: Price | None) -> Call | None:
-    for earlier in rows.every(Call, idempotency_key=call.idempotency_key) if call.idempotency_key else ():
+    for earlier in fast_queries.every(Call, idempotency_key=call.idempotency_key) if call.idempotency_key else ():
         same_thread = not conversation_id or conversation_id == str(earlier.conversation_id)
         same_limit = (max_price and max_price.model_dump()) == (earlier.order and earlier.order.max_price)
         if earlier.request_digest == call.request_digest and same_thread and same_limit:
@@ -94,7 +95,7 @@ def with_unheard_outcome(caller: Principal, call: Call, conversation_id: str | N
     A request that names a conversation can only repeat the latest call there.
     """
     still_open = access.own_calls(caller).filter(OPEN, request_digest=call.request_digest, scope=call.scope)
-    receipts = Receipt.objects.filter(order=_order_digest(call)).select_related("call").order_by("-call")
+    receipts = Receipt.objects.filter(digest=_receipt_digest(call)).select_related("call").order_by("-call")
     if conversation_id:
         thread = parse_id(conversation_id, "conversation")
         latest = Call.objects.filter(conversation=thread).order_by("-id").values("pk")[:1]
@@ -132,7 +133,7 @@ def check_is_no_blind_retry(call: Call, parent: Call | None, conversation_id: st
     return earlier[-1].pk if earlier else None
 
 
-def _order_digest(call: Call) -> str:
+def _receipt_digest(call: Call) -> str:
     return jsonio.digest([call.caller_key, call.scope, call.request_digest])
 
 
@@ -143,7 +144,7 @@ def request_name(caller: Principal, request_id: object) -> str:
 
 def expect_to_be_heard(call: Call, request: str, *, named_session: bool) -> None:
     """That MCP request has started the call, and waits for its outcome."""
-    Receipt.objects.create(call_id=call.pk, order=_order_digest(call), request=request, named_session=named_session)
+    Receipt.objects.create(call_id=call.pk, digest=_receipt_digest(call), request=request, named_session=named_session)
 
 
 def note_answer_in_words(call: Call, text: str, files: list[dict[str, str]], request: str) -> None:
@@ -151,7 +152,7 @@ def note_answer_in_words(call: Call, text: str, files: list[dict[str, str]], req
     as_chat = {"target_address": call.target_address, "capability": CHAT, "message": text, "files": files}
     message = Call(**as_chat, caller_key=call.caller_key, scope=call.scope, test=call.test)
     message.request_digest = request_digest(message)
-    values = {"order": _order_digest(message), "request": request, "named_session": True}
+    values = {"digest": _receipt_digest(message), "request": request, "named_session": True}
     Receipt.objects.update_or_create(call_id=call.pk, defaults=values)
 
 
@@ -164,7 +165,7 @@ def note_waiting_request(call_id: UUID, request: str) -> bool:
 def note_reply(call_id: UUID, request: str, asked_at: datetime, sent_at: datetime) -> None:
     """The outcome was sent in reply to that request. It does not count if the request has been canceled."""
     was_slow = sent_at - asked_at > _SLOW_REPLY
-    was_slow = was_slow and gone_through.is_or_made_irreversible_call(rows.one(Call, pk=call_id))
+    was_slow = was_slow and gone_through.is_or_made_irreversible_call(fast_queries.one(Call, pk=call_id))
     Receipt.objects.filter(call=call_id, request=request).update(heard_at=sent_at, was_slow=was_slow)
 
 

@@ -12,7 +12,7 @@ from drivethru.models import Capability
 from drivethru.protocol import money, schemas
 from drivethru.protocol.money import Price
 from drivethru.protocol.parts import data_of, whole_numbers
-from marketplace.lib import jsonio
+from marketplace.lib.text import jsonio
 
 _QUOTE_HOLDS_FOR = timedelta(hours=1)
 _PAYMENT_COUNTS_FOR = timedelta(days=30)
@@ -35,7 +35,7 @@ def _tidied(arguments: dict[str, Any] | None, names: list[str] | None = None) ->
 
 def keep_shown_quote(call: Call) -> None:
     """The caller has called a quoting capability itself, and the call has completed."""
-    involved = Capability.objects.filter(agent=call.target_id, name__in=[call.capability, *call.route["quotes_for"]])
+    involved = Capability.objects.filter(agent=call.target_id, name__in=[call.capability, *call.route.quotes_for])
     by_name = {each.name: each for each in involved}
     schema = by_name[call.capability].input_schema if call.capability in by_name else None
     names = None if schema is None else sorted(schemas.properties(schema))

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from accounts import access
 from accounts.models import Webhook
 from accounts.principals import Principal, caller_key
-from delegation import topics
-from delegation.engine import devices, people
+from delegation import bus_topics
+from delegation.engine import asking_people, push_notifications
 from delegation.engine.chain import Chain
 from delegation.models import Call, Delivery, Hop, OrderUpdate, PushConfig, Question, Side
-from delegation.shapes import a2a
-from delegation.shapes.calls import call_json
-from delegation.shapes.orders import update_frame
-from delegation.shapes.questions import question_json
-from marketplace.lib import bus, rows
+from delegation.serializers import a2a
+from delegation.serializers.calls import call_json
+from delegation.serializers.orders import update_frame
+from delegation.serializers.questions import question_json
+from marketplace.lib.concurrency import bus
+from marketplace.lib.database import fast_queries
 
 
 def tell(chain: Chain) -> None:
@@ -23,32 +24,32 @@ def tell(chain: Chain) -> None:
         # Whoever it reached only in the moment that it closed never knew of it.
         hops = [hop for hop in chain.hops(question) if hop.reached and (question.is_open or hop.number < hops_before)]
         for key in {key for hop in hops for key in _keys(hop)}:
-            bus.publish_on_commit(topics.principal(key), {"type": "question", "question": str(question.pk)})
+            bus.publish_on_commit(bus_topics.principal(key), {"type": "question", "question": str(question.pk)})
         Call.objects.filter(pk__in={question.call_id, *(hop.via_id for hop in hops)}).update(indexed=False)
         deliveries += _question_deliveries(question, hops, hops_before)
-        deliveries += devices.deliveries(question, hops, hops_before)
+        deliveries += push_notifications.deliveries(question, hops, hops_before)
     for call in chain.changed_calls.values():
         hint = {"type": "call", "call": str(call.pk), "state": [call.status, call.waiting_on or None]}
-        if call.pk not in chain.added:  # Only its starter knows of a new call, and has it in hand.
-            bus.publish_on_commit(topics.call(call.pk), bus.Rich(hint, call))
-        bus.publish_on_commit(topics.principal(call.caller_key), hint)
+        if call.pk not in chain.added:  # Only whoever started it knows of a new call, and has it in hand.
+            bus.publish_on_commit(bus_topics.call(call.pk), bus.Rich(hint, call))
+        bus.publish_on_commit(bus_topics.principal(call.caller_key), hint)
         deliveries += _call_deliveries(call)
     for update in chain.updates:
         keys, webhooks = _readers_of(update, chain.call(update.call_id))
         for key in keys:
-            bus.publish_on_commit(topics.principal(key), {"type": "update", "update": str(update.pk)})
+            bus.publish_on_commit(bus_topics.principal(key), {"type": "update", "update": str(update.pk)})
         deliveries += [Delivery(webhook=each, body=update_frame(update)) for each in webhooks]
     if chain.changed_calls or chain.changed_questions or chain.updates:
-        bus.publish_on_commit(topics.chain(chain.root_id), {"type": "chain", "root": str(chain.root_id)})
+        bus.publish_on_commit(bus_topics.chain(chain.root_id), {"type": "chain", "root": str(chain.root_id)})
     if deliveries:
         Delivery.objects.bulk_create(deliveries)
-        bus.publish_on_commit(topics.DELIVERIES, {"type": "deliveries"})
+        bus.publish_on_commit(bus_topics.DELIVERIES, {"type": "deliveries"})
 
 
 def _keys(hop: Hop) -> list[str]:
     if hop.kind == Hop.AGENT:
         return [caller_key(hop.organization_id, hop.agent_id, None)]
-    return [caller_key(hop.organization_id, None, each.user_id) for each in people.recipients(hop)]
+    return [caller_key(hop.organization_id, None, each.user_id) for each in asking_people.recipients(hop)]
 
 
 def _reader(webhook: Webhook) -> Principal:
@@ -71,7 +72,7 @@ def _question_deliveries(question: Question, hops: list[Hop], hops_before: int) 
 
 def _webhooks(organization_id: int, agent_id: int | None) -> list[Webhook]:
     """The organization's own webhook, and that agent's."""
-    standard = rows.every(Webhook, organization=organization_id, format="standard", stopped=False)
+    standard = fast_queries.every(Webhook, organization=organization_id, format="standard", stopped=False)
     return [each for each in standard if each.agent_id in (None, agent_id)]
 
 

@@ -5,7 +5,7 @@ from django.db.models import Q
 from accounts import notices
 from delegation.engine import order_updates
 from delegation.engine.chain import Chain
-from delegation.models import Call, Side, Status
+from delegation.models import SENT, Call, Side, Status
 from drivethru.kinds.offers import CHAT
 
 _MOST_NAMED = 5
@@ -25,7 +25,7 @@ def may_have(call: Call) -> bool:
 
 
 def is_or_made_irreversible_call(call: Call) -> bool:
-    irreversible = Call.objects.filter(root_id=call.root_id, effect="irreversible", sent=True)
+    irreversible = Call.objects.filter(SENT, root_id=call.root_id, effect="irreversible")
     return call.effect == "irreversible" or any(
         str(call.pk) in lineage for lineage in irreversible.values_list("lineage", flat=True)
     )

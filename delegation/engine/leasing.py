@@ -1,5 +1,6 @@
 """Leasing a call to a worker for its next step, and deciding what a lapsed lease means."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 from uuid import uuid4
@@ -7,31 +8,32 @@ from uuid import uuid4
 from django.conf import settings
 from django.utils import timezone
 
-from delegation import credentials, topics
+from delegation import bus_topics, credentials
 from delegation.backends.base import Job
-from delegation.engine import approvals, routes, transitions, troubles
+from delegation.engine import approvals, retries, routes, transitions
 from delegation.engine.chain import Chain
-from delegation.models import Call, Phase
+from delegation.models import Call, Phase, SendState
 from drivethru.actions import preferences
 from drivethru.kinds.base import Source
 from drivethru.models import FormerUpstream, Upstream
 from drivethru.protocol.verdicts import Ending, Trouble, Verdict, judge
-from marketplace.lib import clock, links, rows
+from marketplace.lib.database import clock, fast_queries
+from marketplace.lib.text import links
 
 
 def lease(chain: Chain, call: Call) -> Job | None:
     """Leases the call and marks it as sent, before anything is. None if it has no step to take."""
-    if "quote" in call.route:
+    if call.send_state == SendState.QUOTING:
         return _lease_for_quote(chain, call)
     if call.test and call.is_open and not call.sent and not _may_still_be_tested(chain, call):
         return None
     now = timezone.now()
-    upstream = rows.first(Upstream, pk=call.route["upstream"])
-    sent = troubles.what_was_sent(call, in_doubt=call.in_flight)
+    upstream = fast_queries.first(Upstream, pk=call.route.upstream)
+    sent = retries.what_was_sent(call, in_doubt=call.in_flight)
     if upstream is None or not (sent.task_known or call.is_open):
         transitions.release(chain, call)
         if call.is_open:
-            troubles.give_up(chain, call, Trouble(Ending.UNSENT, "The agent was removed.", final=True), sent)
+            retries.give_up(chain, call, Trouble(Ending.UNSENT, "The agent was removed.", final=True), sent)
         return None
     if call.phase == Phase.LEASED and not call.hosted:
         transitions.cancel_questions(chain, call)  # One that was asked over the connection that is now lost.
@@ -39,7 +41,7 @@ def lease(chain: Chain, call: Call) -> Job | None:
     may_go_on = not call.stop and judge(ending, sent) is Verdict.TRY_AGAIN
     if not (sent.task_known or call.hosted or may_go_on):
         transitions.release(chain, call)
-        troubles.give_up(chain, call, Trouble(ending, "The call was cut off after it was sent."), sent)
+        retries.give_up(chain, call, Trouble(ending, "The call was cut off after it was sent."), sent)
         return None
     if call.send_by and call.send_by <= now:
         transitions.release(chain, call)
@@ -52,12 +54,12 @@ def lease(chain: Chain, call: Call) -> Job | None:
         root_id=call.root_id,
         lease=uuid4(),
         source=source,
-        tool=call.route["tool"],
+        tool=call.route.tool,
         effect=call.effect,
-        operation=call.route.get("operation") or {},
+        operation=call.route.operation or {},
         account_of=_account_of(call, source),
         message=call.message,
-        arguments=call.route.get("sent", call.route["filled"] if call.route["pins"] else call.arguments),
+        arguments=_arguments_to_send(call),
         files=call.files,
         context=context(call),
         trace=call.trace,
@@ -65,18 +67,24 @@ def lease(chain: Chain, call: Call) -> Job | None:
         remote=remote,
         answer=call.answer,
         hosted=call.hosted,
-        is_at_another_site="another_site" in call.route,
+        is_at_another_site=call.route.is_at_another_site,
         send_by=call.send_by,
         was_down=upstream.down_since is not None,
         recovering=call.in_flight,
         stopping=bool(call.stop),
-        topics=(topics.call(call.pk), topics.principal(call.caller_key)),
+        topics=(bus_topics.call(call.pk), bus_topics.principal(call.caller_key)),
         shares=shares(call),
         organization_id=call.caller_org_id,
         target=call.target_address,
     )
-    _take_lease(chain, call, job, sent=True, in_flight=True, send_by=None)
+    _take_lease(chain, call, job, send_state=SendState.IN_FLIGHT, send_by=None)
     return job
+
+
+def _arguments_to_send(call: Call) -> dict[str, Any] | None:
+    if call.route.template_arguments is not None:
+        return call.route.template_arguments
+    return call.route.pinned_arguments if call.route.pins else call.arguments
 
 
 def _may_still_be_tested(chain: Chain, call: Call) -> bool:
@@ -86,19 +94,16 @@ def _may_still_be_tested(chain: Chain, call: Call) -> bool:
     if (checked := approvals.recheck(chain, call)) is None:
         transitions.release(chain, call)
         return False
-    route = routes.of(call, *checked)
-    kept = {key: value for key, value in call.route.items() if key not in ("sandbox", "operation")}
-    chain.set(
-        call, route=kept | {key: route[key] for key in ("upstream", "tool", "sandbox", "operation") if key in route}
-    )
-    chain.set(call, hosted=routes.is_hosted(route, *checked))
+    now = routes.of(call, *checked)
+    route = replace(call.route, upstream=now.upstream, tool=now.tool, sandbox=now.sandbox, operation=now.operation)
+    chain.set(call, route=route, hosted=routes.is_hosted(route, *checked))
     return True
 
 
 def _lease_for_quote(chain: Chain, call: Call) -> Job | None:
-    quote = call.route["quote"]
-    upstream = rows.first(Upstream, pk=quote["upstream"])
-    if upstream is None or not call.is_open:
+    quote = call.route.quote
+    upstream = fast_queries.first(Upstream, pk=quote.upstream) if quote else None
+    if quote is None or upstream is None or not call.is_open:
         transitions.release(chain, call)
         if call.is_open:
             approvals.quote_failed(chain, call, "The source that quotes it was removed.")
@@ -106,8 +111,8 @@ def _lease_for_quote(chain: Chain, call: Call) -> Job | None:
     source, quote_id = upstream.source, uuid4()
     told = {
         "call_id": str(quote_id),
-        "capability": quote["capability"],
-        "granted": sorted({quote["capability"], quote["tool"]}),
+        "capability": quote.capability,
+        "granted": sorted({quote.capability, quote.tool}),
     }
     job = Job(
         call_id=call.pk,
@@ -115,11 +120,11 @@ def _lease_for_quote(chain: Chain, call: Call) -> Job | None:
         lease=uuid4(),
         quote_id=quote_id,
         source=source,
-        tool=quote["tool"],
+        tool=quote.tool,
         effect="read",
-        operation=quote["operation"],
+        operation=quote.operation,
         account_of=_account_of(call, source),
-        arguments=quote["arguments"],
+        arguments=quote.arguments,
         context={key: value for key, value in (context(call) | told).items() if key != "reference"},
         trace=call.trace,
         customer=_customer(call),
@@ -146,13 +151,13 @@ def _account_of(call: Call, source: Source) -> int | None:
 
 def _source(chain: Chain, call: Call, upstream: Upstream) -> Source:
     """A call that an upstream has taken stays with that address and credential, even if the publisher changes them."""
-    version = call.route.get("version", 1)
+    version = call.route.upstream_version
     if version == upstream.version:
         return upstream.source
     is_taken = call.in_flight or call.answer or "task_id" in call.remote or (call.hosted and call.sent)
     if is_taken and (former := FormerUpstream.objects.filter(upstream=upstream, version=version).first()):
         return former.source
-    chain.set(call, route=call.route | {"version": upstream.version})
+    chain.set(call, route=replace(call.route, upstream_version=upstream.version))
     return upstream.source
 
 
@@ -162,10 +167,10 @@ def shares(call: Call) -> tuple[tuple[str, int], ...]:
 
 def context(call: Call) -> dict[str, Any]:
     """What the called agent is told about the call."""
-    reference = {"customer_reference": call.route["reference"]} if call.route["reference"] else {}
-    reference |= {"reference": call.reference} if call.reference else {}
+    references = {"customer_reference": call.route.customer_reference, "reference": call.reference}
+    optional: dict[str, Any] = {key: value for key, value in references.items() if value}
     if price := call.price:
-        reference["price"] = {"currency": price.currency, "quoted": price.amount}
+        optional["price"] = {"currency": price.currency, "quoted": price.amount}
     return {
         "call_id": str(call.pk),
         "conversation_id": str(call.conversation_id),
@@ -173,13 +178,13 @@ def context(call: Call) -> dict[str, Any]:
         "root_conversation_id": str(call.root_conversation_id),
         "depth": call.depth,
         "caller": call.public_caller,
-        "caller_domain": call.route.get("domain"),
+        "caller_domain": call.route.caller_domain or None,
         "trust": "verified" if call.verified else "unverified",
         "outsider": call.outsider or None,
         "capability": call.capability,
-        "granted": call.route["granted"],
+        "granted": call.route.granted,
         "preferences": preferences.read(call.target_id, call.customer_id) if call.customer_id else {},
-        **reference,
+        **optional,
         "api_url": links.absolute("/api/v1"),
         "token": credentials.call_token(call.pk),
     }

@@ -3,9 +3,9 @@
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import policy
-from delegation.models import OPEN, Call
+from delegation.models import OPEN, SENT, Call
 from drivethru.models import Customer, Mode
-from marketplace.lib import rows
+from marketplace.lib.database import fast_queries
 from marketplace.lib.errors import invalid
 
 
@@ -19,13 +19,13 @@ def must_be_test(caller: Principal, granted: policy.Grant, parent: Call | None) 
 
 
 def _is_a_colleagues_sandbox(agent: Agent) -> bool:
-    served = rows.every(Agent, sandbox=agent.pk) if agent.has_upstreams else []
+    served = fast_queries.every(Agent, sandbox=agent.pk) if agent.has_upstreams else []
     return any(each.pk != agent.pk and not each.deleted for each in served)
 
 
 def _is_in_test_mode(granted: policy.Grant, parent: Call | None) -> bool:
     """Whether the target has put the caller's organization in test mode, or the outsider for whom it acts."""
-    if granted.menu and not granted.menu.is_own:
+    if granted.offer and not granted.offer.is_own:
         return granted.is_in_test_mode
     if parent is None or parent.outsider_org_id is None or parent.target_org_id != granted.target.organization_id:
         return False
@@ -36,8 +36,8 @@ def _is_in_test_mode(granted: policy.Grant, parent: Call | None) -> bool:
 def check_is_surely_live(caller: Principal) -> None:
     """For a call that changes something and does not state `test`. Its agent could be making it for a test."""
     uses_own_key = caller.api_key and caller.agent and caller.agent.has_upstreams
-    tests = Call.objects.filter(OPEN, target=caller.agent, test=True, sent=True, hosted=False) if uses_own_key else None
-    if tests is not None and any("sandbox" not in route for route in tests.values_list("route", flat=True)):
+    tests = Call.objects.filter(OPEN, SENT, target=caller.agent, test=True, hosted=False) if uses_own_key else None
+    if tests is not None and any(not route.sandbox for route in tests.values_list("route", flat=True)):
         words = (
             f"{caller.address} is serving a test call, so a call with its own key could be part of that test. "
             "Use the call's token, or state test as true or false."

@@ -11,8 +11,8 @@ from django.db import transaction
 from delegation.engine import dispatch, events, leasing, transitions
 from delegation.engine.chain import Chain
 from delegation.models import Call, Phase, Status
-from marketplace.lib import db, rows
-from marketplace.lib.recall import recall
+from marketplace.lib.database import async_db, fast_queries
+from marketplace.lib.database.recall import recall
 
 
 class _Held(threading.local):
@@ -36,9 +36,9 @@ def locked(root: UUID | Call) -> Iterator[Chain]:
             outer.insert_new()
         return
     with transaction.atomic():
-        db.limit_waits()
+        async_db.limit_waits()
         recall.doubt()
-        chain = Chain(root if isinstance(root, Call) else rows.one(Call, pk=root, lock=True))
+        chain = Chain(root if isinstance(root, Call) else fast_queries.one(Call, pk=root, lock=True))
         _held.chains[chain.root_id] = chain
         try:
             yield chain

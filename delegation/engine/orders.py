@@ -13,11 +13,11 @@ from delegation.engine import claims, gone_through, order_updates, pricing
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
 from delegation.engine.requests import SettleRequest, UpdateRequest
-from delegation.models import Basis, Call, Order, OrderUpdate, Side, Status
-from delegation.shapes.questions import moment
+from delegation.models import Basis, Call, Order, OrderUpdate, SendState, Side, Status
+from delegation.serializers.questions import moment
 from drivethru.protocol import money
-from marketplace.lib import jsonio
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.text import jsonio
 
 MAX_UPDATES = 1000
 MAX_UPDATES_WITH_FILES = 10
@@ -154,7 +154,7 @@ def settle(actor: Principal, call_id: str | UUID, request: SettleRequest, key: s
         is_by_seller = call.target_org_id is not None
         chain.set_order(call, settlement=settlement, is_reserved=False)
         if request.placed:
-            chain.set(call, sent=True, target_org_id=call.target.organization_id)
+            chain.set(call, send_state=SendState.SENT, target_org_id=call.target.organization_id)
         if call.price and request.placed:
             pricing.charge_as_agreed(chain, call)
         audit.record(actor, "order.settled", call, call=str(call.pk), placed=request.placed)

@@ -9,15 +9,15 @@ from uuid import UUID
 from django.db import transaction
 
 from delegation.backends.base import Asked, Canceled, Done, Failed, Job, Outcome, unconfirmed
-from delegation.engine import dispatch, questions, quoting, subagents, transitions, troubles
+from delegation.engine import dispatch, questions, quoting, retries, subagents, transitions
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
-from delegation.models import Call, Conversation, Phase, Question
+from delegation.models import SENT, Call, Conversation, Phase, Question, SendState
 from drivethru import kinds
 from drivethru.actions import upstreams
 from drivethru.models import Upstream
 from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH, Ending, Trouble, may_have_arrived
-from marketplace.lib import clock, rows
+from marketplace.lib.database import clock, fast_queries
 
 
 class LeaseLost(Exception):
@@ -42,7 +42,7 @@ def _keep(chain: Chain, call: Call, job: Job, remote: dict[str, Any], *, notes: 
     if job.quote_id:
         return  # A quote that is cut off is simply asked for again, and its task must never pass for the order's.
     if remote.get("context_id") and not job.remote.get("context_id"):
-        rows.update(Conversation, call.conversation_id, remote_context=remote["context_id"])
+        fast_queries.update(Conversation, call.conversation_id, remote_context=remote["context_id"])
     if notes:
         chain.set(call, remote=remote)
 
@@ -91,17 +91,16 @@ def finish(job: Job, outcome: Outcome, remote: dict[str, Any]) -> None:
         if isinstance(outcome, Done) and call.is_open:
             transitions.complete(chain, call, outcome.parts, phase=Phase.IDLE, lease=None, due_at=None, remote={})
             return
-        sent = troubles.what_was_sent(call, in_doubt=job.recovering)
-        transitions.release(
-            chain, call, in_flight=isinstance(outcome, Trouble) and may_have_arrived(outcome.ending, sent)
-        )
+        sent = retries.what_was_sent(call, in_doubt=job.recovering)
+        is_in_doubt = isinstance(outcome, Trouble) and may_have_arrived(outcome.ending, sent)
+        transitions.release(chain, call, send_state=SendState.IN_FLIGHT if is_in_doubt else SendState.SENT)
         if call.is_open and not call.hosted:
             transitions.cancel_questions(chain, call)
         if call.stop and sent.task_known and not job.stopping and _leaves_task_open(outcome):
             transitions.make_ready(chain, call)  # The next step tells the upstream to stop.
         elif call.is_open and isinstance(outcome, Trouble):
             outcome.message = _redacted(job, outcome.message)
-            troubles.act(chain, call, outcome, sent, send_by=job.send_by)
+            retries.act(chain, call, outcome, sent, send_by=job.send_by)
         elif call.is_open:
             _finish(chain, call, job, outcome)
     _note_outage(job, outcome, has_ended=not call.is_open)
@@ -121,7 +120,7 @@ def _finish(chain: Chain, call: Call, job: Job, outcome: Outcome) -> None:
         case Canceled():
             transitions.confirm_stop(chain, call, call.stop or "canceled")
         case _ if call.stop and call.remote.get("task_id"):
-            troubles.give_up(chain, call, unconfirmed(), troubles.what_was_sent(call, in_doubt=True))
+            retries.give_up(chain, call, unconfirmed(), retries.what_was_sent(call, in_doubt=True))
         case _ if call.stop:
             transitions.confirm_stop(chain, call, call.stop)
         case Failed():
@@ -147,7 +146,7 @@ def _asks_again(call: Call, job: Job, asked: Asked) -> bool:
 
 def _after_changes(call: Call) -> str:
     """A hosted agent that fails may have placed orders first, and its caller must not take the failure for nothing."""
-    made = subagents.calls_made_in(Call.objects.filter(pk=call.pk)).filter(sent=True).exclude(effect="read")
+    made = subagents.calls_made_in(Call.objects.filter(pk=call.pk)).filter(SENT).exclude(effect="read")
     if made.filter(error_code__in=["", "outcome_unknown"]).exclude(status="canceled").exists():
         return f" It had already asked for changes. {MAY_HAVE_GONE_THROUGH}"
     return ""

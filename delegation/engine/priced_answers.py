@@ -3,7 +3,7 @@
 from delegation.engine import amounts, approvals
 from delegation.engine.amounts import Agreement
 from delegation.engine.chain import Chain
-from delegation.engine.decisions import APPROVE
+from delegation.engine.decision_records import APPROVE
 from delegation.models import Basis, Call, Question
 from delegation.money import budgets
 from drivethru.protocol.money import Price

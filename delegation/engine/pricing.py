@@ -75,7 +75,7 @@ def close(chain: Chain, call: Call) -> None:
 
 
 def _charge_result(chain: Chain, call: Call) -> None:
-    order, path = chain.order(call), call.route.get("amount")
+    order, path = chain.order(call), call.route.amount_path
     try:
         stated = money.price_at(data_of(call.result), path, order.currency) if path else order.price
     except ValueError:

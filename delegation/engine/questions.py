@@ -6,14 +6,14 @@ from typing import Any
 from django.utils import timezone
 
 from accounts.models import Agent
-from delegation import topics
-from delegation.engine import approvals, claims, holds, people, priced_answers, transitions
+from delegation import bus_topics
+from delegation.engine import agent_holds, approvals, asking_people, claims, priced_answers, transitions
 from delegation.engine.chain import Chain
 from delegation.models import SCHEDULE, TRIGGER, Call, Hop, Phase, Question
 from delegation.rules import matching
 from drivethru import kinds
 from drivethru.protocol.questions import DECLINED, Answers, QuestionSpec, answers_in_words
-from marketplace.lib import bus
+from marketplace.lib.concurrency import bus
 
 MAX_PER_CALL = 100
 
@@ -29,12 +29,12 @@ def ask(chain: Chain, call: Call, spec: QuestionSpec, schemas: dict[str, Any] | 
         expires_at=timezone.now() + timedelta(seconds=spec.expires_in),
     )
     transitions.open_question(chain, call, question)
-    holds.pause(chain, call)
+    agent_holds.pause(chain, call)
     via = chain.main_turn(call)
     if spec.audience == "caller":
         _climb(chain, question, via, question.asked_by)
     elif not _try_standing(chain, question, call.target, via, question.asked_by, own=True):
-        people.to_contacts(chain, question, call.target, via, question.asked_by)
+        asking_people.to_contacts(chain, question, call.target, via, question.asked_by)
     return question
 
 
@@ -43,14 +43,14 @@ def _climb(chain: Chain, question: Question, via: Call, asked_by: str) -> None:
     agent = via.caller_agent
     priced_answers.drop_dearer_default(chain, question, via)
     if agent is None:
-        people.to_person(chain, question, via, asked_by)
+        asking_people.to_person(chain, question, via, asked_by)
         transitions.present(chain, question, via)
     elif not _try_standing(chain, question, agent, via, asked_by):
         parent = chain.parent(via)
         holds_it = agent.hold_seconds > 0 and _could_answer(agent, via, parent)
         hop = _agent_hop(chain, question, agent, via, asked_by, outcome="" if holds_it else "skipped")
         if holds_it:
-            holds.begin(chain, question, agent, via)
+            agent_holds.begin(chain, question, agent, via)
             transitions.present(chain, question, via)
             if parent:
                 transitions.wake(chain, parent)
@@ -103,7 +103,7 @@ def _pass_on(chain: Chain, question: Question, hop: Hop, to: str | None) -> None
         _climb(chain, question, parent, hop.asked_by if parent.verified else parent.target_address)
         return
     assert hop.agent is not None
-    people.to_contacts(chain, question, hop.agent, via, hop.asked_by)
+    asking_people.to_contacts(chain, question, hop.agent, via, hop.asked_by)
     # A person may be at the client that made a root call, so a time-out leaves its status alone.
     if parent or hop.outcome != "timed_out":
         transitions.present(chain, question, None)
@@ -131,7 +131,7 @@ def settle(
     elif question.gate:
         approvals.decided(chain, call, question)
     elif status == "expired" and answers is None:
-        transitions.fail(chain, call, "question_expired", "Nobody answered its question in time.", recall=True)
+        transitions.fail(chain, call, "question_expired", "Nobody answered its question in time.", cancel_remote=True)
     elif not priced_answers.waits_for_approval(chain, question):
         _deliver(chain, call, question)
 
@@ -140,7 +140,7 @@ def _deliver(chain: Chain, call: Call, question: Question) -> None:
     if call.hosted:
         transitions.wake(chain, call)
     elif call.phase == Phase.LEASED:
-        bus.publish_on_commit(topics.call(call.pk), {"type": "answer"})
+        bus.publish_on_commit(bus_topics.call(call.pk), {"type": "answer"})
     else:
         chain.set(call, answer=answer_of(question), attempts=0)
         transitions.make_ready(chain, call)
@@ -168,7 +168,7 @@ def run_timers(chain: Chain, question: Question) -> bool:
         move_on(chain, question, "timed_out")
     elif question.remind_at and question.remind_at <= now:
         chain.set_question(question, remind_at=None)
-        people.beside(chain, question, chain.holder(question), "unanswered", None)
+        asking_people.beside(chain, question, chain.holder(question), "unanswered", None)
     elif question.email_at and question.email_at <= now:
         chain.set_question(question, email_at=None)
         return True

@@ -21,7 +21,8 @@ def finish(chain: Chain, call: Call, outcome: Outcome, said: str) -> None:
     match outcome:
         case Done(parts):
             try:
-                quote = money.price_at(data_of(parts), call.route["amount"], call.route["quote"]["currency"])
+                assert call.route.quote is not None
+                quote = money.price_at(data_of(parts), call.route.amount_path, call.route.quote.currency)
             except ValueError as error:
                 approvals.quote_failed(chain, call, f"{error}.")
                 if not call.test:
@@ -41,7 +42,7 @@ def finish(chain: Chain, call: Call, outcome: Outcome, said: str) -> None:
 
 def _tell_publisher(call: Call, error: ValueError) -> None:
     """It never sees the order, and only it can mend the price."""
-    fault = error if isinstance(error, money.OtherCurrency) else f"It had no amount at '{call.route['amount']}'"
+    fault = error if isinstance(error, money.OtherCurrency) else f"It had no amount at '{call.route.amount_path}'"
     text = (
         f"An order for {call.capability} at {call.target} was not sent, because of its quote. {fault}. Check its price."
     )

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
-from delegation.rules.writing import Limit
+from delegation.rules.rule_actions import Limit
 from drivethru.protocol.parts import file_name, standard_base64
-from marketplace.lib import jsonio
-from marketplace.lib.bounds import When
-from marketplace.lib.specs import Amount, Currency
+from marketplace.lib.text import jsonio
+from marketplace.lib.validation.bounds import When
+from marketplace.lib.validation.specs import Amount, Currency
 
 MAX_WAIT_SECONDS = 60
 MAX_PRICE_HELP = "The most that you will pay. Above it, the call fails unsent. The supplier never sees it."

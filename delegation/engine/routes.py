@@ -1,11 +1,10 @@
 """Where a call goes and what it takes there, as the grant and the capability have it now."""
 
-from typing import Any
-
 from delegation import outsider_rights, policy
+from delegation.engine import pricing
 from delegation.engine.chain import Chain
-from delegation.models import Call
-from drivethru import kinds, logins, quotes, sandboxes
+from delegation.models import Call, QuoteRequest, Route
+from drivethru import kinds, login_lookup, quotes, sandboxes
 from drivethru.models import Capability
 from marketplace.lib.errors import invalid
 
@@ -15,39 +14,34 @@ def _serving(call: Call, granted: policy.Grant, capability: Capability) -> Capab
     return sandboxes.stand_in(granted.target, capability, customer_id) if call.test else capability
 
 
-def is_hosted(route: dict[str, Any], granted: policy.Grant, capability: Capability) -> bool:
-    agent = granted.target.sandbox if "sandbox" in route else granted.target
+def is_hosted(route: Route, granted: policy.Grant, capability: Capability) -> bool:
+    agent = granted.target.sandbox if route.sandbox else granted.target
     return bool(capability.is_chat and agent and kinds.of(agent.runtime).is_hosted)
 
 
-def of(call: Call, granted: policy.Grant, capability: Capability) -> dict[str, Any]:
-    customer = granted.menu.customer if granted.menu else None
+def of(call: Call, granted: policy.Grant, capability: Capability) -> Route:
+    customer = granted.offer.customer if granted.offer else None
     pins, serving = granted.pins.of(capability), _serving(call, granted, capability)
-    route = {
-        "upstream": serving.upstream_id,
-        "tool": serving.source_name,
-        "granted": list(granted.capabilities),
-        "pins": pins,
-        "filled": granted.pins.fill(capability, call.arguments) if pins else None,
-        "reference": customer.reference if customer else "",
-    }
-    if call.caller_org.domain:
-        route["domain"] = call.caller_org.domain
-    if capability.quotes_for and not call.verified:
-        route["quotes_for"] = capability.quotes_for
-    if serving.is_at_another_site:
-        route["another_site"] = True
-    if serving.operation:
-        route["operation"] = serving.operation
-    if serving.agent_id != capability.agent_id:
-        route["sandbox"] = serving.agent.address
-    if capability.template:
-        route["sent"] = granted.pins.to_send(capability, call.arguments)
-        route["granted"] = [*granted.capabilities, serving.source_name]  # An agent may check that it is there.
-    return route
+    is_narrow = bool(capability.template)
+    return Route(
+        upstream=serving.upstream_id,
+        tool=serving.source_name,
+        operation=serving.operation or None,
+        sandbox=serving.agent.address if serving.agent_id != capability.agent_id else "",
+        is_at_another_site=serving.is_at_another_site,
+        # The agent behind a narrow capability may check that the broad one is granted.
+        granted=[*granted.capabilities, serving.source_name] if is_narrow else list(granted.capabilities),
+        caller_domain=call.caller_org.domain,
+        customer_reference=customer.reference if customer else "",
+        pins=pins or None,
+        pinned_arguments=granted.pins.fill(capability, call.arguments) if pins else None,
+        template_arguments=granted.pins.to_send(capability, call.arguments) if is_narrow else None,
+        amount_path=pricing.terms(call, capability).get("amount", ""),
+        quotes_for=[] if call.verified else capability.quotes_for,
+    )
 
 
-def of_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> dict[str, Any]:
+def of_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> QuoteRequest:
     """The request for the call's quote, which gets those of its arguments that its own schema has."""
     quoting = granted.everything.get(name)
     if quoting is None or quoting.effect != "read" or granted.pins.of(quoting) is None:
@@ -59,14 +53,14 @@ def of_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> dict
         arguments = granted.pins.to_send(ordering, arguments)
     if missed := ", ".join(quotes.missed_arguments(ordering, quoting, arguments)[:10]):
         raise invalid(f"The capability that quotes it does not take {missed}, so its quote could be wrong.")
-    return {
-        "capability": name,
-        "upstream": serving.upstream_id,
-        "tool": serving.source_name,
-        "operation": serving.operation or {},
-        "arguments": granted.pins.to_send(quoting, quotes.arguments_for(quoting, arguments)),
-        "currency": ordering.price["currency"],
-    }
+    return QuoteRequest(
+        capability=name,
+        upstream=serving.upstream_id,
+        tool=serving.source_name,
+        operation=serving.operation or {},
+        arguments=granted.pins.to_send(quoting, quotes.arguments_for(quoting, arguments)),
+        currency=ordering.price["currency"],
+    )
 
 
 def check_sendable(chain: Chain, call: Call, granted: policy.Grant, capability: Capability) -> None:
@@ -87,5 +81,5 @@ def _check_login(chain: Chain, call: Call, serving: Capability) -> None:
         return
     entry = next((each for each in (call, *reversed(chain.ancestors(call))) if not each.verified), None)
     if entry and outsider_rights.is_unbound(entry):
-        raise logins.needs_binding(call.target_address, entry.caller, entry.target)
-    logins.check(serving, call.target_address, call.outsider_org_id)
+        raise login_lookup.needs_binding(call.target_address, entry.caller, entry.target)
+    login_lookup.check(serving, call.target_address, call.outsider_org_id)

@@ -1,5 +1,6 @@
 """A subagent's run is a call from an agent to itself. It passes no gate, since all that it does is a call too."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -12,15 +13,16 @@ from delegation import policy
 from delegation.engine import transitions
 from delegation.engine.chain import Chain
 from delegation.models import SUBAGENTS, Call, Conversation
-from marketplace.lib import jsonio, rows
+from marketplace.lib.database import fast_queries
 from marketplace.lib.ids import new_id
+from marketplace.lib.text import jsonio
 
 
 def start(chain: Chain, parent: Call, subagent: dict[str, Any], message: str) -> Call:
     """It runs as it is defined now, for whomever its parent serves."""
     agent, key = parent.target, Principal.of_agent(parent.target).key
     shared = ("root_id", "root_conversation_id", "depth", "target_address", "outsider", "outsider_org_id", "test")
-    call = rows.new(
+    call = fast_queries.new(
         Call,
         id=new_id(),
         **{name: getattr(parent, name) for name in (*shared, "trace", "revision", "expires_at")},
@@ -41,12 +43,12 @@ def start(chain: Chain, parent: Call, subagent: dict[str, Any], message: str) ->
         request_digest=jsonio.digest([subagent["name"], message]),
         effect="read",
         hosted=True,
-        route={name: value for name, value in parent.route.items() if name != "consulted"} | {"subagent": subagent},
+        route=replace(parent.route, consulted={}, subagent=subagent),
         deadline=timezone.now() + timedelta(seconds=settings.CALL_TIMEOUT_SECONDS),
     )
     policy.check_chain(call, chain.ancestors(call))
     about = {"caller_key": key, "caller_org_id": agent.organization_id, "scope": call.scope, "test": call.test}
-    call.conversation = rows.insert(rows.new(Conversation, **about, target=agent, channel="agent"))
+    call.conversation = fast_queries.insert(fast_queries.new(Conversation, **about, target=agent, channel="agent"))
     chain.add(call)
     transitions.make_ready(chain, call)
     return call

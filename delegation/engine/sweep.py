@@ -16,7 +16,7 @@ from delegation.backends.base import Job
 from delegation.engine import leasing, questions, transitions
 from delegation.engine.locking import locked
 from delegation.models import Call, Question
-from marketplace.lib import clock, db, statements
+from marketplace.lib.database import async_db, clock, raw_sql
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +30,9 @@ _ANYTHING_DUE = "SELECT " + " OR ".join(
 
 def is_anything_due() -> bool:
     """Nearly every sweep finds nothing, and this finds that out for a tenth of what the ORM's queries cost."""
-    database = statements.database()
+    database = raw_sql.database()
     now, by_leases = map(database.ops.adapt_datetimefield_value, (timezone.now(), clock.now()))
-    return bool(statements.run(database, _ANYTHING_DUE, [now, now, now, by_leases])[0][0])
+    return bool(raw_sql.run(database, _ANYTHING_DUE, [now, now, now, by_leases])[0][0])
 
 
 def run_timers() -> tuple[list[UUID], bool]:
@@ -58,7 +58,7 @@ def _isolated(row_id: UUID) -> Iterator[None]:
     """One bad row must not stop the timers of all the others."""
     try:
         yield
-    except db.AWAY:
+    except async_db.AWAY:
         raise
     except Exception:
         log.exception("The sweep failed on %s", row_id)
@@ -85,7 +85,7 @@ def take(call_id: UUID, has_room: Callable[[Call], bool], start: Callable[[Job],
 @transaction.atomic
 def renew(jobs: list[Job]) -> dict[UUID, bool]:
     """Extends these leases. Returns those that are still ours, each with whether its step should stop."""
-    db.limit_waits()
+    async_db.limit_waits()
     ours = Call.objects.filter(pk__in=[job.call_id for job in jobs], lease__in=[job.lease for job in jobs])
     # Waiting for a row that a cancel has locked could deadlock with it. That one is renewed next time.
     free = list(ours.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True))

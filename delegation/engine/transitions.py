@@ -6,13 +6,14 @@ from typing import Any
 from django.utils import timezone
 
 from accounts import notices
-from delegation import topics
-from delegation.engine import decisions, earlier_prices, gone_through, holds, order_updates, pricing
+from delegation import bus_topics
+from delegation.engine import agent_holds, decision_records, earlier_prices, gone_through, order_updates, pricing
 from delegation.engine.chain import Chain
-from delegation.models import OPEN, Call, Phase, Question, Side, Status
+from delegation.models import OPEN, Call, Phase, Question, QuestionStatus, Side, Status
 from drivethru.protocol.parts import Part
 from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
-from marketplace.lib import bus, clock
+from marketplace.lib.concurrency import bus
+from marketplace.lib.database import clock
 
 
 def make_ready(chain: Chain, call: Call, *, after: float = 0) -> None:
@@ -35,14 +36,14 @@ def complete(chain: Chain, call: Call, parts: list[Part], **also: Any) -> None:
     _end(chain, call, Status.COMPLETED, result=parts, **also)
 
 
-def fail(chain: Chain, call: Call, code: str, message: str, *, private: str = "", recall: bool = False) -> None:
-    """With `recall`, the upstream still has the call and is told to stop."""
+def fail(chain: Chain, call: Call, code: str, message: str, *, private: str = "", cancel_remote: bool = False) -> None:
+    """With `cancel_remote`, the upstream still has the call and is told to stop."""
     if code == "outcome_unknown":
         message = f"{message.removesuffix(MAY_HAVE_GONE_THROUGH).strip()[:7900]} {MAY_HAVE_GONE_THROUGH}"
         _tell_of_unknown_outcome(call)
     _end(chain, call, Status.FAILED, error_code=code, error_message=message[:8000], error_private=private)
-    if recall:
-        _recall(chain, call, code)
+    if cancel_remote:
+        _cancel_remote(chain, call, code)
 
 
 def _tell_of_unknown_outcome(call: Call) -> None:
@@ -75,7 +76,7 @@ def stop(chain: Chain, call: Call, reason: str, *, below: bool = True, why: str 
         _cancel_inside(chain, call, below=below)
     else:
         confirm_stop(chain, call, reason, below=below)
-    _recall(chain, call, reason)
+    _cancel_remote(chain, call, reason)
 
 
 def abandon(chain: Chain, call: Call, message: str) -> None:
@@ -94,10 +95,10 @@ def confirm_stop(chain: Chain, call: Call, reason: str, *, below: bool = True) -
         _end(chain, call, Status.FAILED, error_code=reason)
 
 
-def _recall(chain: Chain, call: Call, reason: str) -> None:
+def _cancel_remote(chain: Chain, call: Call, reason: str) -> None:
     if call.phase == Phase.LEASED:
         chain.set(call, stop=reason)
-        bus.publish_on_commit(topics.WORKERS, {"type": "stop", "lease": str(call.lease)})
+        bus.publish_on_commit(bus_topics.WORKERS, {"type": "stop", "lease": str(call.lease)})
     elif call.is_open or call.remote.get("task_id"):
         chain.set(call, stop=reason)
         make_ready(chain, call)
@@ -117,7 +118,7 @@ def _end(chain: Chain, call: Call, status: str, *, below: bool = True, **values:
         _cancel_inside(chain, call, below=below)
     if call.price:
         pricing.close(chain, call)
-    if status == Status.COMPLETED and "quotes_for" in call.route:
+    if status == Status.COMPLETED and call.route.quotes_for:
         earlier_prices.keep_shown_quote(call)
     if call.sent and (call.stop or status != Status.COMPLETED):
         gone_through.note(chain, call)
@@ -134,7 +135,7 @@ def _cancel_inside(chain: Chain, call: Call, *, below: bool) -> None:
 def cancel_questions(chain: Chain, call: Call) -> None:
     """Closes the questions that this call raised itself."""
     if call.open_questions:
-        for question in chain.questions(Question.objects.filter(call=call, status="open", is_claim=False)):
+        for question in chain.questions(Question.objects.filter(call=call, status=QuestionStatus.OPEN, is_claim=False)):
             close_question(chain, question, "canceled")
 
 
@@ -149,10 +150,10 @@ def close_question(chain: Chain, question: Question, status: str, **values: Any)
     present(chain, question, None)
     call = chain.call(question.call_id)
     if question.gate and status != "canceled":
-        decisions.record(chain, call, question)
-    if not Question.objects.filter(call=call, status="open").exists():
+        decision_records.record(chain, call, question)
+    if not Question.objects.filter(call=call, status=QuestionStatus.OPEN).exists():
         chain.set(call, waiting_on="")
-        holds.restart(chain, call)
+        agent_holds.restart(chain, call)
     _count_question(chain, call, -1)
 
 

@@ -6,13 +6,14 @@ from contextlib import aclosing
 from uuid import UUID
 
 from accounts.principals import Principal
-from delegation import access, topics
+from delegation import access, bus_topics
 from delegation.engine import calls
 from delegation.engine.calls import Arrival
 from delegation.engine.requests import CallRequest
 from delegation.models import Call
-from delegation.shapes.calls import CallJSON, call_json
-from marketplace.lib import bus, db
+from delegation.serializers.calls import CallJSON, call_json
+from marketplace.lib.concurrency import bus
+from marketplace.lib.database import async_db
 from marketplace.lib.ids import parse_id
 
 Passing = Callable[[bus.Hint], Awaitable[None]]
@@ -39,7 +40,7 @@ async def changes(
             call = call_json(reader, hint.thing)
             yield call, None
         elif not hint or hint.get("state") != [call["status"], call["waiting_on"]]:
-            call = await db.run(read, reader, call["id"])
+            call = await async_db.run(read, reader, call["id"])
             yield call, None
 
 
@@ -63,8 +64,8 @@ async def settled(
 async def wait(
     reader: Principal, call_id: str | UUID, seconds: float | None, passing: Passing | None = None
 ) -> CallJSON:
-    with bus.listen(topics.call(parse_id(call_id, "call"))) as hints:
-        return await settled(reader, await db.run(read, reader, call_id), hints, seconds, passing)
+    with bus.listen(bus_topics.call(parse_id(call_id, "call"))) as hints:
+        return await settled(reader, await async_db.run(read, reader, call_id), hints, seconds, passing)
 
 
 async def start(
@@ -79,8 +80,8 @@ async def start(
         call, created = calls.start(principal, request, arrival)
         return principal, call_json(principal, call), created
 
-    with bus.listen(topics.call(arrival.call_id)) as hints:
-        principal, call, created = await db.run(accept)
+    with bus.listen(bus_topics.call(arrival.call_id)) as hints:
+        principal, call, created = await async_db.run(accept)
         if created:
             return await settled(principal, call, hints, request.wait), True
     return await wait(principal, call["id"], request.wait), False

@@ -14,13 +14,13 @@ from delegation.engine import answering, calls, questions
 from delegation.engine.calls import Arrival
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest
-from delegation.models import Call, Question
+from delegation.models import Call, Question, QuestionStatus
 from drivethru import grants
 from drivethru.protocol.parts import in_words
 from drivethru.protocol.questions import question_in_words, read_answer
-from marketplace.lib import db
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal, invalid
-from marketplace.lib.validation import suggestion
+from marketplace.lib.validation.parsing import suggestion
 
 
 class _Strict(BaseModel):
@@ -78,25 +78,25 @@ class _Progress:
 async def run_case(person: Principal, suite: Suite, case: Case) -> list[str]:
     """What went wrong, which is nothing if the case passes."""
     request = CallRequest(target=suite.agent, message=case.message, test=True)
-    root, _ = await db.run(calls.start, person, request, Arrival(calls.EVAL, is_task=False))
+    root, _ = await async_db.run(calls.start, person, request, Arrival(calls.EVAL, is_task=False))
     progress = _Progress(list(case.asks))
     try:
         async with asyncio.timeout(suite.seconds):
-            while not await db.run(_attend, person, root.pk, progress):
+            while not await async_db.run(_attend, person, root.pk, progress):
                 await asyncio.sleep(0.1)
     except TimeoutError:
         progress.failures.append(f"did not finish in {suite.seconds:g} seconds")
     finally:
-        await db.run(calls.cancel, person, root.pk)
-    return await db.run(_judge, person, root.pk, case, progress)
+        await async_db.run(calls.cancel, person, root.pk)
+    return await async_db.run(_judge, person, root.pk, case, progress)
 
 
 def _attend(person: Principal, root_id: UUID, progress: _Progress) -> bool:
     """Runs this chain's timers and answers what reaches people. Returns whether the call has ended."""
     with locked(root_id) as chain:
-        for question in chain.questions(Question.objects.filter(root_id=root_id, status="open")):
+        for question in chain.questions(Question.objects.filter(root_id=root_id, status=QuestionStatus.OPEN)):
             questions.run_timers(chain, question)
-    for question in access.questions(person).filter(root_id=root_id, status="open", held_by=None):
+    for question in access.questions(person).filter(root_id=root_id, status=QuestionStatus.OPEN, held_by=None):
         if not access.answering_hop(person, question):
             continue
         expected = next((each for each in progress.unasked if each.matches(question)), None)

@@ -15,9 +15,9 @@ from accounts.principals import Principal
 from delegation.hosted import passages
 from delegation.models import Audience, Document
 from drivethru.models import Passage, Searchable
-from drivethru.search import words
-from marketplace.lib import documents
+from drivethru.search import stemming
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.text import documents
 
 MAX_DOCUMENTS, MAX_PASSAGES, MAX_BYTES = 1000, 20_000, 12 * 2**20
 """For one agent."""
@@ -57,8 +57,10 @@ def from_text(name: str, text: str, file_digest: str = "") -> Content:
     cut = list(islice(passages.of(text), MAX_PASSAGES + 1))
     if len(cut) > MAX_PASSAGES:
         raise invalid(f"{name} has over {MAX_PASSAGES:,} passages, which is more than an agent can know.")
-    title = words.spaced(name)
-    terms = [{"place": place, "text": each, "terms": words.counted(f"{title} {place} {each}")} for place, each in cut]
+    title = stemming.spaced(name)
+    terms = [
+        {"place": place, "text": each, "terms": stemming.counted(f"{title} {place} {each}")} for place, each in cut
+    ]
     return Content(text, terms, file_digest)
 
 

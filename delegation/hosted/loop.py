@@ -6,12 +6,12 @@ from importlib import import_module
 from typing import Any
 
 from delegation.backends.base import Failed, Job, Link
-from delegation.backends.dialogue import ModelFailure
+from delegation.backends.model_messages import ModelFailure
 from delegation.hosted import turns
 from drivethru.kinds.base import Source
 from drivethru.kinds.model import MODEL
-from drivethru.kinds.offers import CHAT_OFFER, Found
-from marketplace.lib import db
+from drivethru.kinds.offers import IMPORTED_CHAT, Found
+from marketplace.lib.database import async_db
 
 HAS_TASKS = False
 _TRIAL_SECONDS = 10
@@ -30,23 +30,23 @@ async def inspect(source: Source) -> Found:
         with suppress(TimeoutError):  # A server that is still loading the model has not refused it.
             async with asyncio.timeout(_TRIAL_SECONDS):
                 problem = await model.trial(source)
-    return Found((CHAT_OFFER,), problem=source.redact(problem))
+    return Found((IMPORTED_CHAT,), problem=source.redact(problem))
 
 
 async def run(job: Job, link: Link) -> Failed | None:
     """Returns None if the turn has ended or waits, both of which are written down already."""
     model = await _model()
     try:
-        while prompt := await db.insist(turns.advance, job):
+        while prompt := await async_db.insist(turns.advance, job):
             if isinstance(prompt, turns.Searches):
-                await db.insist(turns.search, job, prompt)
+                await async_db.insist(turns.search, job, prompt)
                 continue
             try:
                 said = await model.request(job.source, prompt, link.chunk)
             except ModelFailure as failure:
-                await db.insist(turns.refund, job, prompt.estimate - failure.tokens)
+                await async_db.insist(turns.refund, job, prompt.estimate - failure.tokens)
                 raise
-            await db.insist(turns.record, job, prompt, said)
+            await async_db.insist(turns.record, job, prompt, said)
     except ModelFailure as failure:
         words = failure.public if job.context["outsider"] else str(failure)
         return Failed(words, failure.code, private=str(failure), outage=failure.outage)

@@ -1,13 +1,13 @@
 """Each change to a hosted agent's set-up is a numbered revision, and an old one can be restored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Max, OuterRef, QuerySet, Subquery
+from django.db.models import QuerySet
 from django.dispatch import receiver
 
 from accounts import audit
@@ -15,10 +15,10 @@ from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.models import Revision
 from drivethru import kinds, signals
-from drivethru.actions import drafting, listings, upstreams
+from drivethru.actions import listings, upstream_drafts, upstreams
 from drivethru.kinds.base import HIDDEN, Source
 from drivethru.kinds.model import MODEL
-from drivethru.kinds.offers import CHAT_OFFER, Found
+from drivethru.kinds.offers import IMPORTED_CHAT, Found
 from marketplace.lib.errors import invalid, one
 
 PARTS = ("model", "instructions", "playbook", "skills", "subagents")
@@ -37,11 +37,6 @@ def numbered(agent: Agent, number: int) -> Revision:
 def current(agent: Agent) -> Revision:
     """A blank one, numbered 0, if it has none."""
     return of(agent).first() or Revision(agent=agent, number=0)
-
-
-def current_of(agents: Iterable[Agent]) -> QuerySet[Revision]:
-    newest = Revision.objects.filter(agent=OuterRef("agent")).values("agent").annotate(most=Max("number"))
-    return Revision.objects.filter(agent__in=agents, number=Subquery(newest.values("most")))
 
 
 def model_of(revision: Revision) -> Source:
@@ -87,7 +82,7 @@ def changing(actor: Principal, agent: Agent, *, restored_from: int | None = None
             made[agent.pk] = revision.number
 
 
-@receiver(signals.set_up)
+@receiver(signals.setup_changed)
 def _follow(actor: Principal, agent: Agent, **_: Any) -> None:
     with changing(actor, agent):
         pass
@@ -99,7 +94,7 @@ def model_to_restore(actor: Principal, old: Revision) -> Source | None:
         return None
     assert MODEL.spec is not None
     cleared = {key: "" for key in MODEL.spec.model_fields if key not in MODEL.secrets}
-    return drafting.draft(actor, old.agent, MODEL, "", source.hidden, **cleared | source.config)
+    return upstream_drafts.draft(actor, old.agent, MODEL, "", source.hidden, **cleared | source.config)
 
 
 def restore(actor: Principal, old: Revision) -> Revision:
@@ -110,7 +105,7 @@ def restore(actor: Principal, old: Revision) -> Revision:
         raise invalid(f"{agent} has another runtime now. Give it a model again before you restore a revision.")
     with as_one():
         if (source := model_to_restore(actor, old)) and source.config != model_of(current(agent)).config:
-            upstreams.save_upstream(actor, agent, source, Found((CHAT_OFFER,), problem=MODEL.lacks(source)))
+            upstreams.save_upstream(actor, agent, source, Found((IMPORTED_CHAT,), problem=MODEL.lacks(source)))
         listings.update_agent(actor, agent, instructions=old.instructions)
         with changing(actor, agent, restored_from=old.number) as parts:
             parts.update(playbook=old.playbook, skills=old.skills, subagents=old.subagents)

@@ -11,12 +11,12 @@ from delegation.hosted import knowledge, revisions, toolbox
 from delegation.models import Audience
 from drivethru import kinds
 from drivethru.actions import listings
-from marketplace.lib import validation
 from marketplace.lib.errors import invalid, not_found
-from marketplace.lib.specs import Spec, checked, one_of
+from marketplace.lib.validation import parsing
+from marketplace.lib.validation.specs import Spec, checked, one_of
 
 MAX_TEXT = 100_000
-_MOST = {"skills": 100, "subagents": 20}
+MAX_ENTRIES = {"skills": 100, "subagents": 20}
 _MOST_IN_ALL = 1_000_000
 _REQUIRED = ("description", "instructions")
 
@@ -58,19 +58,19 @@ class _Playbook(Spec):
 
 def set_playbook(actor: Principal, agent: Agent, text: str) -> None:
     with revisions.changing(actor, agent) as parts:
-        parts["playbook"] = validation.parse(_Playbook, {"playbook": text}, by_field=True).playbook
+        parts["playbook"] = parsing.parse(_Playbook, {"playbook": text}, by_field=True).playbook
 
 
 def save_skill(actor: Principal, agent: Agent, **values: Any) -> None:
     """Adds it, or changes the one of that name. What is left out keeps its value."""
-    given = validation.parse(Skill, values, by_field=True).model_dump(exclude_none=True)
+    given = parsing.parse(Skill, values, by_field=True).model_dump(exclude_none=True)
     with revisions.changing(actor, agent) as parts:
         _put(parts, "skills", given, audience=Audience.ORGANIZATION.value)
 
 
 def save_subagent(actor: Principal, agent: Agent, **values: Any) -> None:
     """Like `save_skill`. With `tools=None` it has all of its parent's."""
-    parsed = validation.parse(Subagent, values, by_field=True)
+    parsed = parsing.parse(Subagent, values, by_field=True)
     given = parsed.model_dump(exclude_none=True) | parsed.given("tools")
     with revisions.changing(actor, agent) as parts:
         kept: list[str] = next(
@@ -87,9 +87,9 @@ def _put(parts: dict[str, Any], key: str, given: dict[str, Any], **defaults: str
         raise invalid(f"Give '{given['name']}' its {field}.", field)
     entries[given["name"]] = {field: value for field, value in merged.items() if value is not None}
     parts[key] = [entries[name] for name in sorted(entries)]
-    if len(entries) > _MOST[key]:
-        raise invalid(f"An agent has at most {_MOST[key]} {key}.")
-    if sum(len(each["instructions"]) for kind in _MOST for each in parts[kind]) > _MOST_IN_ALL:
+    if len(entries) > MAX_ENTRIES[key]:
+        raise invalid(f"An agent has at most {MAX_ENTRIES[key]} {key}.")
+    if sum(len(each["instructions"]) for kind in MAX_ENTRIES for each in parts[kind]) > _MOST_IN_ALL:
         words = f"An agent's skills and subagents hold at most {_MOST_IN_ALL:,} characters. Move some into knowledge."
         raise invalid(words, "instructions")
 

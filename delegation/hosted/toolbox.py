@@ -11,15 +11,15 @@ from delegation import outside_words, policy
 from delegation.engine import questions
 from delegation.engine.locking import locked
 from delegation.engine.requests import Words
-from delegation.hosted import knowing, tool_schemas
-from delegation.hosted.briefing import Briefing
+from delegation.hosted import knowledge_tools, tool_schemas
+from delegation.hosted.visible_setup import VisibleSetup
 from delegation.models import Call, Memory
 from delegation.tools import lists
 from delegation.tools.base import Tool, Use, tool
 from drivethru.models import Capability
 from drivethru.protocol.questions import QuestionSpec
-from marketplace.lib import jsonio
 from marketplace.lib.errors import invalid
+from marketplace.lib.text import jsonio
 
 MAX_OFFERED = 128
 """OpenAI's limit on tools in one request. The rest stay reachable through `call_tool`."""
@@ -91,9 +91,9 @@ BUILT_IN = {
 }
 
 
-def tools_for(actor: Principal, call: Call, briefing: Briefing) -> list[Tool]:
+def tools_for(actor: Principal, call: Call, briefing: VisibleSetup) -> list[Tool]:
     """For an outsider it has no memory and no directory, and of its own capabilities only what the policy allows."""
-    fixed = [*lists.platform(actor), _ASK, *_MEMORY, *knowing.tools_for(call, briefing)]
+    fixed = [*lists.platform(actor), _ASK, *_MEMORY, *knowledge_tools.tools_for(call, briefing)]
     fixed = [each for each in fixed if not (call.outsider and each.name in _NOT_FOR_OUTSIDERS)]
     own = lists.typed(policy.own_tools(call), {each.name for each in fixed} | _NOT_FOR_OUTSIDERS)
     return [*(each for each in fixed if each.name in _FOR_QUESTIONS or policy.may_use(call, each.name)), *own]

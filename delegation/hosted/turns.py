@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db import transaction
@@ -10,20 +10,20 @@ from django.db import transaction
 from accounts.principals import Principal
 from delegation import credentials, outside_words, policy
 from delegation.backends.base import Job
-from delegation.backends.dialogue import ModelFailure, Prompt, Said, token_count
-from delegation.engine import questions, refusals, transitions
+from delegation.backends.model_messages import ModelFailure, Prompt, Said, token_count
+from delegation.engine import questions, refusal_log, transitions
 from delegation.engine.chain import Chain
 from delegation.engine.outcomes import leased
-from delegation.hosted import briefing, prompts, tokens, tool_schemas, toolbox
-from delegation.models import SUBAGENTS, Call, Entry, Hop, Question, Status, ToolUse
-from delegation.shapes.calls import call_json
-from delegation.shapes.questions import question_json
+from delegation.hosted import prompts, token_limits, tool_schemas, toolbox, visible_setup
+from delegation.models import SUBAGENTS, Call, Entry, Hop, Question, SendState, Status, ToolUse
+from delegation.serializers.calls import call_json
+from delegation.serializers.questions import question_json
 from delegation.tools.base import Followed, Tool, Use, as_text, call_result, with_updates
 from drivethru.actions import preferences, upstreams
 from drivethru.models import Upstream
 from drivethru.protocol.parts import in_words
-from marketplace.lib import jsonio
 from marketplace.lib.errors import Refusal, not_found
+from marketplace.lib.text import jsonio
 
 _MAX_BAD_CALLS = 5
 _MALFORMED = ("invalid_arguments", "invalid_request")
@@ -53,17 +53,17 @@ def _save(chain: Chain, call: Call, use: ToolUse) -> None:
     use.save()
     if use.name == "search_directory" and use.result and use.result.get("results"):
         outside_words.note(call, outside_words.DIRECTORY)
-    if any((found := briefing.consulted_in(use)).values()):
-        before = call.route.get("consulted", {})
+    if any((found := visible_setup.consulted_in(use)).values()):
+        before = call.route.consulted
         after = {key: list(dict.fromkeys([*before.get(key, []), *names])) for key, names in found.items()}
-        chain.set(call, route=call.route | {"consulted": after})
+        chain.set(call, route=replace(call.route, consulted=after))
 
 
 class _Turn:
     def __init__(self, chain: Chain, call: Call) -> None:
         self.chain, self.call = chain, call
         self.actor: Principal = credentials.serving(call)
-        self.briefing = briefing.of(call)
+        self.briefing = visible_setup.of(call)
         self.tools = toolbox.tools_for(self.actor, call, self.briefing)
         self.searches = Searches(self.actor, [])
         self.heard: set[str] = set(call.remote.get("heard", []))
@@ -95,8 +95,8 @@ class _Turn:
         except Refusal as refusal:
             if use.name in prompts.STARTING and isinstance(given := use.arguments, dict):
                 address, name = str(given.get("target")), str(given.get("name") or given.get("capability") or "chat")
-                if not refusals.note_closed_to_outsiders(self.call, address, name, refusal):
-                    refusals.note(self.actor, address, name, refusal)  # The first was taken back.
+                if not refusal_log.note_closed_to_outsiders(self.call, address, name, refusal):
+                    refusal_log.note(self.actor, address, name, refusal)  # The first was taken back.
                 self._note_words_in_refusal(address)
             _refuse(use, refusal)
             return False
@@ -133,7 +133,7 @@ class _Turn:
         if child.is_subagent and not child.is_open:
             self.heard.add(str(child.pk))
             said = {"reply": in_words(child.result)} if child.result else {"error": child.error_message}
-            return {"subagent": child.route["subagent"]["name"], "status": child.status, **said}
+            return {"subagent": child.route.subagent["name"], "status": child.status, **said}
         shown = call_json(self.actor, child)
         self.heard |= {each["id"] for each in shown["questions"]} | ({shown["id"]} if shown["finished_at"] else set())
         result: dict[str, Any] = json.loads(as_text(with_updates(self.actor, call_result(shown, notice))))
@@ -168,7 +168,9 @@ class _Turn:
         ]
 
     def wait(self, **also: Any) -> None:
-        transitions.release(self.chain, self.call, in_flight=False, remote={"heard": sorted(self.heard)}, **also)
+        transitions.release(
+            self.chain, self.call, send_state=SendState.SENT, remote={"heard": sorted(self.heard)}, **also
+        )
 
 
 def advance(job: Job) -> Prompt | Searches | None:
@@ -225,7 +227,7 @@ def search(job: Job, searches: Searches) -> None:
 
 
 def _prompt(job: Job, turn: _Turn) -> Prompt:
-    call, limits = turn.call, tokens.DEFAULTS | job.source.config
+    call, limits = turn.call, token_limits.DEFAULTS | job.source.config
     failures = ToolUse.objects.filter(entry__call=call, failed=True, child_id=None).values_list("entry", "result")
     if len({entry for entry, result in failures if result["code"] in _MALFORMED}) >= _MAX_BAD_CALLS:
         raise ModelFailure(
@@ -238,7 +240,9 @@ def _prompt(job: Job, turn: _Turn) -> Prompt:
     step, estimate = _steps(call), fixed + sum(map(prompts.size, history))
     main, agent, known = turn.chain.main_turn(call), call.target, turn.briefing
     runs = Call.objects.filter(SUBAGENTS, root_id=main.root_id, parent_id=main.pk).values_list("pk", flat=True)
-    tokens.reserve(main, limits, Entry.objects.filter(kind=Entry.REPLY, call__in=[main.pk, *runs]).count(), estimate)
+    token_limits.reserve(
+        main, limits, Entry.objects.filter(kind=Entry.REPLY, call__in=[main.pk, *runs]).count(), estimate
+    )
     has_more = known.documents or known.skills or known.subagents or agent.open_discovery
     is_wired = has_more or policy.targets(turn.actor) or policy.own_tools(call).capabilities
     return Prompt(step, instructions, history, tools, estimate, needs_tools=bool(is_wired))
@@ -253,7 +257,7 @@ def record(job: Job, prompt: Prompt, said: Said) -> None:
         if _steps(call) != prompt.step:
             return  # This write is being repeated, and had gone through.
         used, made = said.input_tokens, said.output_tokens
-        tokens.spend(call, used + made - prompt.estimate)
+        token_limits.spend(call, used + made - prompt.estimate)
         for each in {call, chain.main_turn(call)}:  # A subagent spends its parent's tokens.
             chain.set(each, input_tokens=each.input_tokens + used, output_tokens=each.output_tokens + made)
         entry = call.entries.create(kind=Entry.REPLY, text=said.text, raw=said.raw)
@@ -267,4 +271,4 @@ def record(job: Job, prompt: Prompt, said: Said) -> None:
 
 def refund(job: Job, unused: int) -> None:
     with leased(job) as (_, call):
-        tokens.spend(call, -unused)
+        token_limits.spend(call, -unused)

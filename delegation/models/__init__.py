@@ -1,7 +1,8 @@
-from delegation.models.automation import SCHEDULE, TRIGGER, Firing, Starter
+from delegation.models.automation import SCHEDULE, TRIGGER, Automation, Firing
 from delegation.models.calls import (
     ENDED_BADLY,
     OPEN,
+    SENT,
     SUBAGENTS,
     UNKNOWN,
     Call,
@@ -10,6 +11,7 @@ from delegation.models.calls import (
     Phase,
     Receipt,
     RefusedCall,
+    SendState,
     Status,
     Tally,
 )
@@ -19,5 +21,6 @@ from delegation.models.hosted import Audience, Document, Entry, FolderContents, 
 from delegation.models.money import Budget, Charge, DayTotal, QuotaUse, Spend
 from delegation.models.orders import AmountChange, Basis, ClaimStatus, Order, OrderUpdate, ShownQuote, Side
 from delegation.models.processes import Process
-from delegation.models.questions import Decision, Hop, Question
+from delegation.models.questions import Decision, Hop, Question, QuestionStatus
+from delegation.models.routes import QuoteRequest, Route
 from delegation.models.wiring import Connection, StandingAnswer, StandingApproval

@@ -8,10 +8,10 @@ from delegation.models.calls import Call
 from marketplace.lib.fields import JSONText, Text
 
 SCHEDULE, TRIGGER = "schedule", "trigger"
-"""The kinds of starter. Each is also the channel of the calls that it makes."""
+"""The kinds of automation. Each is also the channel of the calls that it makes."""
 
 
-class Starter(models.Model):
+class Automation(models.Model):
     """A schedule or a trigger: what starts a call as an agent, with nobody there."""
 
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
@@ -47,7 +47,7 @@ class Starter(models.Model):
 
 
 class Firing(models.Model):
-    """One run or delivery. It goes by its starter's name, so a trigger that is made again still knows a replay."""
+    """One run or delivery. It goes by its automation's name, so a trigger that is made again still knows a replay."""
 
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
     kind = models.CharField(max_length=8)

@@ -8,6 +8,7 @@ from django.utils import timezone
 from accounts.models import Agent, Organization, User
 from delegation.models.erasable import ERASED, Erasable, without_rule_words
 from delegation.models.orders import Order
+from delegation.models.routes import Route, RouteField
 from drivethru.protocol.money import Price
 from marketplace.lib.fields import JSONText, Text
 from marketplace.lib.ids import new_id
@@ -59,14 +60,29 @@ class Phase(models.TextChoices):
     LEASED = "leased"
 
 
+class SendState(models.TextChoices):
+    UNSENT = "unsent"
+    QUOTING = "quoting"
+    """It is still unsent, and its next step asks for its price."""
+    IN_FLIGHT = "in_flight"
+    """A request for it may have reached the upstream, and no reply has said what became of that request."""
+    SENT = "sent"
+
+
+class WaitingOn(models.TextChoices):
+    QUESTION = "question"
+    APPROVAL = "approval"
+
+
 OPEN = Q(finished_at__isnull=True)
+SENT = Q(send_state__in=[SendState.IN_FLIGHT.value, SendState.SENT.value])
 ENDED_BADLY = ~OPEN & ~Q(status="completed")
 SUBAGENTS = Q(hosted=True, caller_agent=F("target"), parent_id__isnull=False)
 UNKNOWN = "unknown"
 
 
 class Call(Erasable):
-    """Only `delegation.engine` writes these rows, and only while it holds the chain's lock."""
+    """A request, and the job of carrying it out. Only `delegation.engine` writes these rows."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
     conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="calls", db_index=False)
@@ -122,11 +138,7 @@ class Call(Erasable):
     effect = models.CharField(max_length=16)
     repeatable = models.BooleanField(default=False)
     hosted = models.BooleanField(default=False)
-    # `upstream`, `tool`, `granted`, `reference`, `pins`, and the arguments with those `filled` in. It may also have an
-    # API's `operation`, what a narrow capability has `sent`, the path of the `amount`, the `quote` to ask for,
-    # the address of the `sandbox` that serves it, the `subagent` that it runs, what its model has `consulted`,
-    # the `domain` that its caller has proved, and whether its upstream is `another_site`.
-    route = JSONText(default=dict)
+    route: models.Field[Route, Route] = RouteField(default=Route)
     # `caller` and `callee`.
     gates_passed = JSONText(default=list)
     # What was decided at each gate, as a reader on that side is shown it.
@@ -136,7 +148,7 @@ class Call(Erasable):
 
     # How it stands.
     status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
-    waiting_on = models.CharField(max_length=16, blank=True)
+    waiting_on = models.CharField(max_length=16, choices=WaitingOn, blank=True)
     busy = models.BooleanField(default=True)
     result = JSONText(null=True)
     error_code = models.CharField(max_length=32, blank=True)
@@ -172,8 +184,7 @@ class Call(Erasable):
     due_at = models.DateTimeField(null=True)
     lease = models.UUIDField(null=True)
     attempts = models.IntegerField(default=0)
-    sent = models.BooleanField(default=False)
-    in_flight = models.BooleanField(default=False)
+    send_state = models.CharField(max_length=16, choices=SendState, default=SendState.UNSENT)
     stop = models.CharField(max_length=32, blank=True)
     # The backend's own notes, such as the remote `task_id`, and an answer that it has yet to deliver.
     remote = JSONText(default=dict)
@@ -184,6 +195,18 @@ class Call(Erasable):
             models.UniqueConstraint(fields=["conversation"], condition=Q(busy=True), name="one_call_at_a_time"),
             models.UniqueConstraint(
                 fields=["idempotency_key"], condition=Q(idempotency_key__isnull=False), name="one_call_per_key"
+            ),
+            models.CheckConstraint(
+                condition=Q(finished_at__isnull=True, status__in=["running", "input_required"])
+                | Q(finished_at__isnull=False, status__in=["completed", "failed", "canceled"]),
+                name="call_finishes_when_it_ends",
+            ),
+            # A leased call has no lease between one process handing it over and the next one taking it.
+            models.CheckConstraint(
+                condition=Q(phase="idle", lease__isnull=True, due_at__isnull=True)
+                | Q(phase="ready", lease__isnull=True, due_at__isnull=False)
+                | Q(phase="leased", due_at__isnull=False),
+                name="call_lease_fits_phase",
             ),
         ]
         indexes = [
@@ -208,7 +231,8 @@ class Call(Erasable):
         ]
 
     def __str__(self) -> str:
-        return f"{self.capability} at {self.target_address}, called by {self.public_caller}" + " as a test" * self.test
+        how = " as a test" if self.test else ""
+        return f"{self.capability} at {self.target_address}, called by {self.public_caller}{how}"
 
     def get_absolute_url(self) -> str:
         return f"/calls/{self.pk}/"
@@ -216,6 +240,14 @@ class Call(Erasable):
     @property
     def is_open(self) -> bool:
         return self.finished_at is None
+
+    @property
+    def sent(self) -> bool:
+        return self.send_state in (SendState.IN_FLIGHT, SendState.SENT)
+
+    @property
+    def in_flight(self) -> bool:
+        return self.send_state == SendState.IN_FLIGHT
 
     @property
     def is_queued(self) -> bool:
@@ -263,7 +295,7 @@ class Call(Erasable):
     @property
     def leaves_organization(self) -> bool:
         """It goes to another organization, on this site or behind a colleague that stands for another site's agent."""
-        return not self.verified or "another_site" in self.route
+        return not self.verified or self.route.is_at_another_site
 
     @property
     def customer_id(self) -> int | None:
@@ -278,8 +310,13 @@ class Call(Erasable):
     def is_seen_by(self, organization_id: int) -> bool:
         return organization_id in (self.caller_org_id, self.target_org_id)
 
+    def to_kept(self, value: Any) -> Any:
+        return value.as_stored() if isinstance(value, Route) else value
+
+    def from_kept(self, column: str, value: Any) -> Any:
+        return Route.from_stored(value) if column == "route" else value
+
     def blanks(self) -> dict[str, Any]:
-        worded = ("pins", "filled", "sent", "quote", "reference")
         return {
             "message": self.message and ERASED,
             "arguments": None,
@@ -288,7 +325,7 @@ class Call(Erasable):
             "error_message": self.error_message and ERASED,
             "error_private": "",
             "approvals": [each | {"note": None, "by": without_rule_words(each["by"])} for each in self.approvals],
-            "route": {key: value for key, value in self.route.items() if key not in worded} | {"reference": ""},
+            "route": self.route.without_words(),
             "remote": {},
             "trace": {},
         }
@@ -312,8 +349,8 @@ class Receipt(models.Model):
     """Whether the outcome of an order has reached the model that placed it over MCP, with no idempotency key."""
 
     call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="+")
-    # A digest of the caller and of what it ordered.
-    order = models.CharField(max_length=64, db_index=True)
+    # A digest of the caller and of what it asked for.
+    digest = models.CharField(max_length=64, db_index=True)
     # A digest of the MCP request that last waited for the outcome. It is blank once that request is cancelled.
     request = models.CharField(max_length=64, blank=True, db_index=True)
     heard_at = models.DateTimeField(null=True)

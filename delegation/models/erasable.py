@@ -1,25 +1,28 @@
 """Rows that one organization can erase for itself, while another keeps its own record of them."""
 
 from copy import copy
+from functools import cached_property
 from typing import Any, Self
 
 from django.db import models
 from django.db.models import Q
 
-from marketplace.lib.fields import JSONText, Text
+from accounts.models import Organization
+from marketplace.lib.fields import JSONText
 
 ERASED = "[erased]"
 
 
 def erased_by(organization_id: int) -> Q:
-    return Q(erasers__contains=f" {organization_id} ")
+    return Q(was_erased=True, erasers=organization_id)
 
 
 class Erasable(models.Model):
     """Erasing blanks the columns themselves, so whoever does not ask for `seen_by` can only read too little."""
 
-    # The ids of the organizations that have erased it, with a space on each side of each.
-    erasers = Text(blank=True, default="")
+    erasers = models.ManyToManyField(Organization, related_name="+")
+    # It has erasers. All other rows are spared that look-up.
+    was_erased = models.BooleanField(default=False)
     # What the blanked columns held, for as long as an organization that has not erased it can read it.
     kept = JSONText(null=True)
 
@@ -30,19 +33,30 @@ class Erasable(models.Model):
         """Each column that can hold words, with what is left of it after an erasure."""
         raise NotImplementedError
 
+    def to_kept(self, value: Any) -> Any:
+        """A column's value as JSON."""
+        return value
+
+    def from_kept(self, column: str, value: Any) -> Any:
+        return value
+
+    @cached_property
+    def _eraser_ids(self) -> set[int]:
+        return set(self.erasers.values_list("pk", flat=True))
+
     def is_erased_by(self, organization_id: int) -> bool:
-        return f" {organization_id} " in self.erasers
+        return self.was_erased and organization_id in self._eraser_ids
 
     def seen_by(self, organization_id: int) -> Self:
         """The row as that organization has it. It is only for reading."""
-        if not self.erasers:
+        if not self.was_erased:
             return self
         seen = copy(self)
         if not self.is_erased_by(organization_id):
             blanks = self.blanks()  # A column that has been written since keeps its newer value.
-            vars(seen).update(
-                {name: old for name, old in (self.kept or {}).items() if getattr(self, name) == blanks[name]}
-            )
+            for name, old in (self.kept or {}).items():
+                if getattr(self, name) == blanks[name]:
+                    vars(seen)[name] = self.from_kept(name, old)
         elif hasattr(seen, "reference"):
             seen.reference = None  # Its column stays, since the other side looks orders up by it.
         return seen

@@ -3,7 +3,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.db import models
 
-from marketplace.lib import clock
+from marketplace.lib.database import clock
 
 
 class Process(models.Model):

@@ -13,6 +13,14 @@ from marketplace.lib.fields import JSONText, Text
 from marketplace.lib.ids import new_id
 
 
+class QuestionStatus(models.TextChoices):
+    OPEN = "open"
+    ANSWERED = "answered"
+    DECLINED = "declined"
+    EXPIRED = "expired"
+    CANCELED = "canceled"
+
+
 class Question(Erasable):
     """One row that moves. Its hops say where it has been."""
 
@@ -52,7 +60,7 @@ class Question(Erasable):
     # For each organization's id, how its standing answers disagreed. Only that organization reads it.
     disagreements = JSONText(default=dict)
 
-    status = models.CharField(max_length=16, default="open")
+    status = models.CharField(max_length=16, choices=QuestionStatus, default=QuestionStatus.OPEN)
     answers = JSONText(null=True)
     note = Text(blank=True)
     # The further data and files that came with the answer.
@@ -103,7 +111,7 @@ class Question(Erasable):
 
     @property
     def is_open(self) -> bool:
-        return self.status == "open"
+        return self.status == QuestionStatus.OPEN
 
     @property
     def is_decided(self) -> bool:

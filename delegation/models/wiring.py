@@ -2,9 +2,10 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
-from accounts.models import Agent
-from marketplace.lib import bounds, zones
+from accounts.models import Agent, Organization
 from marketplace.lib.fields import JSONText, Text
+from marketplace.lib.text import time_zones
+from marketplace.lib.validation import bounds
 
 
 class Connection(models.Model):
@@ -46,7 +47,7 @@ class _Rule(models.Model):
 
     @property
     def has_expired(self) -> bool:
-        return self.until is not None and self.until < zones.today(self.time_zone or "UTC")
+        return self.until is not None and self.until < time_zones.today(self.time_zone or "UTC")
 
     @property
     def is_in_force(self) -> bool:
@@ -70,6 +71,8 @@ class StandingAnswer(_Rule):
     answers = JSONText()
     # For each item, the label that each chosen option had when a person chose it.
     labels = JSONText(default=dict)
+    # The customers from whose calls it was saved. It may quote their words, so it is erased with them.
+    customers = models.ManyToManyField(Organization, related_name="+")
 
     def __str__(self) -> str:
         about = " ".join(filter(None, [self.topic and f"about {self.topic}", self.wording and f"“{self.wording}”"]))
@@ -89,6 +92,9 @@ class StandingApproval(_Rule):
     target = Text(blank=True)
     # `per`, `calls` and `sum`.
     limit = JSONText(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["agent"], condition=Q(limit__isnull=False), name="approval_with_limit")]
 
     def __str__(self) -> str:
         if self.target:

@@ -66,7 +66,7 @@ def objection(call: Call, price: Price | None) -> Objection | None:
 
     The answer holds until the transaction ends, so the price can then be reserved.
     """
-    if not (call.leaves_organization and call.caller_agent_id and call.caller_org.has_budgets):
+    if not (call.leaves_organization and call.caller_agent_id):
         return None
     if price is None:
         budgets = Budget.objects.filter(organization=call.caller_org_id) if call.effect == "irreversible" else []

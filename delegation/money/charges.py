@@ -49,8 +49,7 @@ def follow(call: Call, order: Order) -> None:
         line.invoice, line.has_claim = order.invoice, bool(order.claim_status)
         line.save(force_insert=line._state.adding)
         _count(line, +1)
-    if call.caller_org.has_budgets:
-        Budget.objects.filter(organization=call.caller_org_id).update(look_at=timezone.now())
+    Budget.objects.filter(organization=call.caller_org_id).update(look_at=timezone.now())
 
 
 def _count(line: Charge, sign: int) -> None:

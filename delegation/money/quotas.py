@@ -9,15 +9,15 @@ from django.utils import timezone
 
 from delegation.models import Call, QuotaUse
 from delegation.money import charges, periods
-from drivethru.grants import Menu
+from drivethru.grants import CustomerOffer
 from marketplace.lib.errors import Refusal
 
 _KEPT = timedelta(days=32)
 
 
-def spend(call: Call, menu: Menu | None) -> None:
+def spend(call: Call, offer: CustomerOffer | None) -> None:
     """Counts a new call, or refuses it."""
-    if call.verified or call.test or menu is None or not (quota := menu.quota):
+    if call.verified or call.test or offer is None or not (quota := offer.quota):
         return
     charges.take_turns(call.caller_org_id)
     day = periods.day_of(call.created_at)

@@ -17,11 +17,13 @@ from django.utils import timezone
 
 from accounts.actions.webhooks import note_health, stop_webhook
 from accounts.models import Webhook
-from delegation import topics
+from delegation import bus_topics
 from delegation.models import Delivery, Device, PushConfig
 from delegation.outbox import a2a_push, web_push, webhooks
 from drivethru.protocol.verdicts import retry_after
-from marketplace.lib import bus, db, outbound, turns
+from marketplace.lib.concurrency import bus, fair_scheduler
+from marketplace.lib.database import async_db
+from marketplace.lib.http import outbound
 from marketplace.lib.ids import first_id_at, made_at
 
 Receiver = tuple[int | None, ...]
@@ -110,7 +112,7 @@ async def _send(delivery: Delivery) -> _Result:
         return _Result()
     body: str | bytes = json.dumps(frame)
     if delivery.device:
-        if (sealed := await db.run(web_push.addressed, delivery.device, frame)) is None:
+        if (sealed := await async_db.run(web_push.addressed, delivery.device, frame)) is None:
             return _Result()
         url, headers, body = sealed
     elif delivery.push_config:
@@ -141,14 +143,14 @@ async def _send(delivery: Delivery) -> _Result:
 
 async def _serve(receiver: Receiver, organization_id: int) -> None:
     """Sends one receiver what is due, in order, until it fails."""
-    turns.work_for(organization_id)
-    with suppress(*db.AWAY):
-        while claimed := await db.run(_claim, receiver):
+    fair_scheduler.work_for(organization_id)
+    with suppress(*async_db.AWAY):
+        while claimed := await async_db.run(_claim, receiver):
             # None is begun so late that its claim could lapse.
             end = time.monotonic() + _SECONDS
             while claimed and time.monotonic() < end:
                 result = await _send(claimed[0])
-                await db.insist(_record, claimed[0], result, claimed)
+                await async_db.insist(_record, claimed[0], result, claimed)
                 if result.retry_after or result.is_gone or result.is_down:
                     return
                 del claimed[0]
@@ -157,12 +159,14 @@ async def _serve(receiver: Receiver, organization_id: int) -> None:
 async def keep_sending() -> None:
     """Each receiver is served by itself, so that a slow one holds up no other."""
     serving: dict[Receiver, tuple[int, asyncio.Task[None]]] = {}
-    with bus.listen(topics.DELIVERIES) as hints:
+    with bus.listen(bus_topics.DELIVERIES) as hints:
         try:
             while True:
                 serving = {receiver: each for receiver, each in serving.items() if not each[1].done()}
-                with suppress(*db.AWAY):
-                    found = await db.run(_next_receivers, {receiver: each[0] for receiver, each in serving.items()})
+                with suppress(*async_db.AWAY):
+                    found = await async_db.run(
+                        _next_receivers, {receiver: each[0] for receiver, each in serving.items()}
+                    )
                     serving |= {to: (owner, asyncio.create_task(_serve(to, owner))) for to, owner in found.items()}
                 await asyncio.sleep(0.05)
                 await hints.next(1)

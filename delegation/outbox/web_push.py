@@ -10,9 +10,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from django.conf import settings
 
 from accounts import access
-from delegation.engine import devices
-from delegation.models import Device, PushKey, Question
-from marketplace.lib import db
+from delegation.engine import push_notifications
+from delegation.models import Device, PushKey, Question, QuestionStatus
+from marketplace.lib.database import async_db
 
 _KEPT_SECONDS = 86_400
 _SIGNATURE_SECONDS = 12 * 3600
@@ -39,14 +39,17 @@ def _is_still_due(device: Device, frame: dict[str, Any]) -> bool:
     if frame["type"] == "question.closed":
         return not (urlsplit(device.subscription["endpoint"]).hostname or "").endswith(_PUNISHES_SILENCE)
     members = access.memberships(device.user).filter(organization__slug=frame["organization"])
-    return device in devices.of(list(members)) and Question.objects.filter(pk=frame["id"], status="open").exists()
+    return (
+        device in push_notifications.of(list(members))
+        and Question.objects.filter(pk=frame["id"], status=QuestionStatus.OPEN).exists()
+    )
 
 
 def addressed(device: Device, frame: dict[str, Any]) -> tuple[str, dict[str, str], bytes] | None:
     """The URL, the headers and the body. None if it is no longer to be sent."""
     if not _is_still_due(device, frame):
         return None
-    with db.aside():
+    with async_db.aside():
         from pywebpush import WebPusher
     url = device.subscription["endpoint"]
     contact = settings.PUBLIC_URL if settings.PUBLIC_URL.startswith("https://") else "mailto:no-reply@localhost"

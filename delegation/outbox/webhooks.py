@@ -7,7 +7,7 @@ from django.utils import timezone
 from standardwebhooks.webhooks import Webhook as Signer
 
 from accounts.models import Webhook
-from delegation.shapes import slack
+from delegation.serializers import slack
 
 
 def addressed(webhook: Webhook, delivery_id: UUID, body: str) -> tuple[str, dict[str, str]]:

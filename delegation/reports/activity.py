@@ -10,8 +10,9 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, 
 from django.db.models.functions import TruncDate
 
 from accounts.models import Agent, Organization
+from delegation.engine import housekeeping
 from delegation.models import OPEN, SUBAGENTS, UNKNOWN, Call, Question, Status, Tally
-from delegation.reports import performance
+from delegation.reports import revision_stats
 from delegation.reports.reliability import FAULTS
 
 _MEASURES = ("calls", "failed", "faults", "timed", "seconds")
@@ -57,8 +58,8 @@ def add_to_tallies(call_ids: list[UUID]) -> None:
     Tally.objects.bulk_create([Tally(**_named(each)) for each in counted], ignore_conflicts=True)
     for each in counted:
         Tally.objects.filter(**_named(each)).update(**{key: F(key) + getattr(each, key) for key in _MEASURES})
-    performance.add_to_revisions(ended)
-    ended.update(tallied=True)
+    revision_stats.add_to_revisions(ended)
+    housekeeping.mark_tallied(ended)
 
 
 def untallied(agent: Agent) -> QuerySet[Call]:

@@ -11,14 +11,13 @@ from django.utils import timezone
 
 from accounts import audit
 from accounts.principals import Principal
-from delegation.actions.holdings import Holdings
+from delegation.actions.erasure.customer_data import CustomerRecords
 from delegation.models import Call, OrderUpdate, Question
 from delegation.reports.decisions import decision_json
-from delegation.shapes import questions
-from delegation.shapes.calls import calls_json
-from delegation.shapes.orders import update_json
-from drivethru.models import Customer, Preference
-from marketplace.lib import db
+from delegation.serializers import questions
+from delegation.serializers.calls import calls_json
+from delegation.serializers.orders import update_json
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal
 
 _BATCH = 10
@@ -28,15 +27,6 @@ Shape = Callable[[list[Any]], list[Any]]
 
 def _each(shape: Callable[[Any], Any]) -> Shape:
     return lambda rows: list(map(shape, rows))
-
-
-def _terms(entry: Customer) -> dict[str, Any]:
-    keys = ("standing", "mode", "request_note", "reference", "capabilities", "arguments", "quota")
-    return {"agent": entry.listing.agent.address} | {key: getattr(entry, key) for key in keys}
-
-
-def _preference(kept: Preference) -> dict[str, Any]:
-    return {"agent": kept.agent.address, "key": kept.key, "value": kept.value}
 
 
 def _calls(reader: Principal, calls: list[Call]) -> list[Any]:
@@ -62,9 +52,9 @@ async def _document(head: dict[str, str], sections: dict[str, tuple[QuerySet[Any
     yield json.dumps(head).removesuffix("}")
     for name, (rows, shape) in sections.items():
         yield f',\n"{name}": ['
-        ids, comma = await db.run(_ids, rows), ""
+        ids, comma = await async_db.run(_ids, rows), ""
         for start in range(0, len(ids), _BATCH):
-            if text := await db.run(_batch, rows, ids[start : start + _BATCH], shape):
+            if text := await async_db.run(_batch, rows, ids[start : start + _BATCH], shape):
                 yield f"{comma}\n{text}"
                 comma = ","
         yield "]"
@@ -75,13 +65,11 @@ def download(actor: Principal, slug: str) -> StreamingHttpResponse:
     actor.must_manage()
     if actor.test:
         raise Refusal("forbidden", "A test key reads nothing that is live.")
-    held = Holdings.of(actor, slug)
+    held = CustomerRecords.of(actor, slug)
     audit.record(actor, "customer.exported", held.customer)
     calls = held.calls.prefetch_related(Prefetch("updates", OrderUpdate.objects.order_by("id")))
     sections: dict[str, tuple[QuerySet[Any], Shape]] = {
-        "terms": (held.terms, _each(_terms)),
-        "preferences": (held.preferences, _each(_preference)),
-        "rules": (held.rules, _each(str)),
+        **{data.section: (rows, _each(data.export)) for data, rows in held.in_parts()},
         "calls": (calls, partial(_calls, actor)),
         "questions": (held.questions, partial(_questions, actor)),
         "approvals": (held.decisions, _each(decision_json)),

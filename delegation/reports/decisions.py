@@ -10,9 +10,10 @@ from django.http import HttpResponse
 from accounts import access
 from accounts.principals import Principal
 from delegation.models import Decision
-from delegation.shapes.calls import Approval
-from delegation.shapes.questions import moment
-from marketplace.lib import batches, sheets
+from delegation.serializers.calls import Approval
+from delegation.serializers.questions import moment
+from marketplace.lib.database import batches
+from marketplace.lib.text import csv_export
 
 _COLUMNS = ["call_id", "side", "caller", "target", "capability", "arguments", "outcome", "by", "note", "at"]
 _MORE_COLUMNS = ["rule", "customer", "message", "amount", "currency", "test", "claim"]
@@ -55,7 +56,7 @@ def decision_json(decision: Decision) -> DecisionJSON:
 
 def as_csv(actor: Principal, decisions: QuerySet[Decision]) -> HttpResponse:
     rows = map(_cells, batches.newest_first(decisions))
-    return sheets.download(f"{actor.organization.slug}-approvals.csv", _COLUMNS + _MORE_COLUMNS, rows)
+    return csv_export.download(f"{actor.organization.slug}-approvals.csv", _COLUMNS + _MORE_COLUMNS, rows)
 
 
 def _cells(each: Decision) -> list[str]:

@@ -7,7 +7,7 @@ from django.db.models import Count, Min
 from django.utils import timezone
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
 
-from accounts.models import Letter
+from accounts.models import QueuedEmail
 from delegation.models import OPEN, Call, Delivery, Process, Question
 from drivethru.models import Upstream
 from marketplace.lib import outages
@@ -38,7 +38,7 @@ def exposition() -> bytes:
     first = Delivery.objects.order_by("id").values_list("pk", flat=True).first()
     for name, at in (
         ("delivery", first and made_at(first)),
-        ("letter", Letter.objects.aggregate(at=Min("created_at"))["at"]),
+        ("letter", QueuedEmail.objects.aggregate(at=Min("created_at"))["at"]),
     ):
         gauge(f"oldest_{name}_seconds", f"The age of the oldest {name} not yet sent.").set(
             (now - (at or now)).total_seconds()

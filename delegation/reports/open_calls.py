@@ -6,26 +6,26 @@ from typing import Any
 from django.db.models import Q
 
 from accounts.models import Agent
-from delegation.models import OPEN, Call, Phase
+from delegation.models import OPEN, SENT, Call, Phase
 from drivethru.models import Upstream
 
 
-def _at(upstream: Upstream) -> Iterator[dict[str, Any]]:
+def _at(upstream: Upstream) -> Iterator[Call]:
     served = Agent.objects.filter(Q(pk=upstream.agent_id) | Q(sandbox=upstream.agent_id)).values("pk")
-    calls = Call.objects.filter(OPEN, Q(sent=True) | Q(phase=Phase.LEASED), target__in=served)
-    for each in calls.values("pk", "route", "remote", "phase", "sent").iterator():
-        if each["route"].get("quote", each["route"])["upstream"] == upstream.pk:
-            yield dict(each)
+    calls = Call.objects.filter(OPEN, SENT | Q(phase=Phase.LEASED), target__in=served)
+    for call in calls.only("route", "remote", "phase", "send_state").iterator():
+        if (call.route.quote or call.route).upstream == upstream.pk:
+            yield call
 
 
 def at_former_addresses(upstream: Upstream) -> int:
-    return sum(each["sent"] and each["route"].get("version", 1) != upstream.version for each in _at(upstream))
+    return sum(call.sent and call.route.upstream_version != upstream.version for call in _at(upstream))
 
 
 def maybe_with(upstream: Upstream, instance: str) -> set[Any]:
     """The ids of the calls that one copy of a connected process has, or that are choosing a copy just now."""
     return {
-        each["pk"]
-        for each in _at(upstream)
-        if each["remote"].get("task_id", instance if each["phase"] == Phase.LEASED else "") == instance
+        call.pk
+        for call in _at(upstream)
+        if call.remote.get("task_id", instance if call.phase == Phase.LEASED else "") == instance
     }

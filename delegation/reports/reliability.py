@@ -11,7 +11,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from accounts.models import Agent
-from delegation.models import Call
+from delegation.models import SENT, Call
 from delegation.models.calls import Status
 from marketplace.lib.ids import first_id_at
 
@@ -19,9 +19,7 @@ FEWEST_CALLS = 10
 MOST_CALLS = 1000
 _DAYS = 30
 # A cancel, a rejected approval, an unanswered question and a call that expired unsent say nothing about the service.
-FAULTS = Q(error_code__in=["upstream_error", "upstream_unreachable", "outcome_unknown"]) | Q(
-    error_code="timeout", sent=True
-)
+FAULTS = Q(error_code__in=["upstream_error", "upstream_unreachable", "outcome_unknown"]) | Q(SENT, error_code="timeout")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from accounts.principals import Principal
 from delegation.models import Charge, DayTotal
 from delegation.money.periods import Period
 from drivethru.protocol import money
-from marketplace.lib import sheets, turns
+from marketplace.lib.concurrency import fair_scheduler
+from marketplace.lib.text import csv_export
 
 Direction = Literal["bought", "sold"]
 _COLUMNS = [
@@ -68,7 +69,7 @@ def statement(actor: Principal, month: Period) -> list[StatementJSON]:
 def as_csv(actor: Principal, month: Period) -> HttpResponse:
     """A line for each charged call."""
     actor.must_audit()
-    return sheets.download(f"{actor.organization.slug}-{month.first:%Y-%m}.csv", _COLUMNS, _lines(actor, month))
+    return csv_export.download(f"{actor.organization.slug}-{month.first:%Y-%m}.csv", _COLUMNS, _lines(actor, month))
 
 
 def _lines(actor: Principal, month: Period) -> Iterator[list[str]]:
@@ -83,10 +84,10 @@ def _lines(actor: Principal, month: Period) -> Iterator[list[str]]:
                 if len(batch) < _BATCH:
                     break
                 after = Q(call_id__gt=batch[-1].pk)
-                turns.rest()
+                fair_scheduler.rest()
 
 
 def _cells(line: Charge, direction: str, counterparty: str) -> list[str]:
-    about = [line.at.isoformat(timespec="seconds"), direction, counterparty, sheets.as_text(line.reference or "")]
+    about = [line.at.isoformat(timespec="seconds"), direction, counterparty, csv_export.as_text(line.reference or "")]
     parties = [line.caller, line.target, line.capability, str(line.call_id)]
-    return [*about, line.currency, line.amount, *parties, sheets.as_text(line.invoice)]
+    return [*about, line.currency, line.amount, *parties, csv_export.as_text(line.invoice)]

@@ -8,11 +8,11 @@ from django.utils import timezone
 
 from delegation.models import UNKNOWN, Call, StandingAnswer, StandingApproval
 from delegation.models.wiring import names
-from delegation.money import ledger
+from delegation.money import approval_ledger
 from delegation.rules import seen_amounts, wording
 from drivethru.protocol import coercion, money
 from drivethru.protocol.questions import Answers, QuestionSpec, check_answers, price_chosen
-from marketplace.lib import bounds
+from marketplace.lib.validation import bounds
 
 
 def labels(spec: QuestionSpec, answers: Answers) -> dict[str, dict[str, str]]:
@@ -44,7 +44,7 @@ def answers_of(rule: StandingAnswer, spec: QuestionSpec, item_schemas: dict[str,
 
 
 def _has_price_ceiling(when: dict[str, Any]) -> bool:
-    return not {"max", "equals", "one_of"}.isdisjoint(when.get(ledger.PRICE, ()))
+    return not {"max", "equals", "one_of"}.isdisjoint(when.get(approval_ledger.PRICE, ()))
 
 
 def _is_within_bounds(rule: StandingAnswer, spec: QuestionSpec, answers: Answers, order: Call | None) -> bool:
@@ -125,14 +125,14 @@ def standing_approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any
     if is_rise and not (approving := [rule for rule in approving if _has_price_ceiling(rule.when)]):
         return Ruling(reason="A standing approval covers this call, but it does not bound the price.")
     # A call that is back with a higher price counts only once.
-    if ledger.PRICE in facts and ledger.has_counted(agent, target, call):
-        sums_prices = any(ledger.PRICE in (rule.limit or {}).get("sum", {}) for rule in covering)
+    if approval_ledger.PRICE in facts and approval_ledger.has_counted(agent, target, call):
+        sums_prices = any(approval_ledger.PRICE in (rule.limit or {}).get("sum", {}) for rule in covering)
         words = "The price rose after a standing approval's limit had counted it."
         return Ruling(reason=words) if sums_prices else Ruling(approving[0])
     for rule in covering:
-        if reason := ledger.obstacle(rule, facts):
+        if reason := approval_ledger.obstacle(rule, facts):
             return Ruling(reason=reason, over_limit=rule)
     if not call.test:
-        ledger.record(agent, call.capability, asked_by, target, call.pk, facts)
+        approval_ledger.record(agent, call.capability, asked_by, target, call.pk, facts)
         note_use(approving[0])
     return Ruling(approving[0])

@@ -7,11 +7,11 @@ else of the order, and `$number1`, `$number2` and so on, which stand for each `{
 from decimal import Decimal
 from typing import Any
 
-from delegation.money.ledger import PRICE
+from delegation.money.approval_ledger import PRICE
 from delegation.rules import quantities, wording
 from drivethru.protocol.money import Price
 from drivethru.protocol.questions import Answers, QuestionSpec, price_chosen
-from marketplace.lib import bounds
+from marketplace.lib.validation import bounds
 
 When = dict[str, dict[str, Any]]
 CURRENCY, _NUMBER = "$currency", "$number"

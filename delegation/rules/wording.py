@@ -9,7 +9,7 @@ from typing import Any
 
 from delegation.rules import quantities
 from drivethru.protocol.questions import QuestionSpec
-from marketplace.lib import bounds
+from marketplace.lib.validation import bounds
 
 ANY_NUMBER = "number"
 _SLOT = re.compile(r"\{([\w.-]+)\}")

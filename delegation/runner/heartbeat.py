@@ -11,7 +11,8 @@ from django.db import connection
 from delegation.backends.base import Job
 from delegation.engine import sweep
 from delegation.models import Process
-from marketplace.lib import clock, db, outages
+from marketplace.lib import outages
+from marketplace.lib.database import async_db, clock
 
 log = logging.getLogger(__name__)
 NO_WORKER = "No worker is running, so tasks wait in the queue. Start one with: drivethru worker --beat"
@@ -36,8 +37,8 @@ class Heartbeat:
     async def beat(self, jobs: list[Job]) -> dict[UUID, bool]:
         """Returns the leases that are still ours, each with whether its step should stop."""
         try:
-            ours = await db.run_at_once(self._write, jobs)
-        except db.AWAY:
+            ours = await async_db.run_at_once(self._write, jobs)
+        except async_db.AWAY:
             outages.note()
             raise
         now = time.monotonic()
@@ -69,10 +70,10 @@ class Heartbeat:
         """It takes no more work, though it goes on renewing what it holds."""
         if self.role == Process.WEB:
             self.role = Process.LEAVING
-            await db.run_at_once(self._write, [])
+            await async_db.run_at_once(self._write, [])
         elif self.role:
             self.role = ""
-            await db.run_at_once(Process.objects.filter(pk=self.id).delete)
+            await async_db.run_at_once(Process.objects.filter(pk=self.id).delete)
 
 
 def _two_beats() -> float:

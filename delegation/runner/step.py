@@ -10,15 +10,19 @@ from typing import Any
 
 from django.conf import settings
 
-from delegation import topics
+from delegation import bus_topics
 from delegation.backends.base import GRACE_SECONDS, Asked, Done, Failed, Job, Outcome
 from delegation.engine import outcomes
-from delegation.runner import loader
-from delegation.runner.signing_in import signed_in
+from delegation.runner import backend_loader
+from delegation.runner.login_renewal import signed_in
 from drivethru.protocol.jsontext import has_halves, whole_characters
 from drivethru.protocol.parts import Part
 from drivethru.protocol.verdicts import Ending, Trouble
-from marketplace.lib import bus, db, jsonio, logs, traces, turns
+from marketplace.lib import logs
+from marketplace.lib.concurrency import bus, fair_scheduler
+from marketplace.lib.database import async_db
+from marketplace.lib.http import tracing
+from marketplace.lib.text import jsonio
 
 log = logging.getLogger(__name__)
 
@@ -54,15 +58,15 @@ class Step:
         """Once its task has been cancelled."""
         await asyncio.wait([self.task])
         with suppress(outcomes.LeaseLost):
-            await db.insist(outcomes.hand_over, self.job, self.remote)
+            await async_db.insist(outcomes.hand_over, self.job, self.remote)
 
     async def _run(self) -> None:
         job, began = self.job, time.monotonic()
-        turns.work_for(job.organization_id)
+        fair_scheduler.work_for(job.organization_id)
         logs.about.set(ids := {"call_id": str(job.call_id), "root_id": str(job.root_id)})
         try:
             try:
-                with traces.span(f"call {job.context['capability']}", job.trace, ids) as trace:
+                with tracing.span(f"call {job.context['capability']}", job.trace, ids) as trace:
                     outcome = await self._outcome(job if trace is job.trace else replace(job, trace=trace))
             except outcomes.LeaseLost:
                 raise
@@ -76,7 +80,7 @@ class Step:
             if self._saving:
                 self._saving.cancel()
             if outcome:
-                await db.insist(outcomes.finish, job, outcome, self.remote)
+                await async_db.insist(outcomes.finish, job, outcome, self.remote)
             how, seconds = type(outcome).__name__ if outcome else "Hosted", round(time.monotonic() - began, 3)
             log.info(_ENDED, job.target, seconds, how, extra={"target": job.target, "seconds": seconds})
         except outcomes.LeaseLost:
@@ -87,7 +91,7 @@ class Step:
             return Trouble(
                 Ending.UNSENT, "The agent cannot be reached until its publisher sets it up again.", final=True
             )
-        backend = await loader.backend(job.source.kind.name)
+        backend = await backend_loader.backend(job.source.kind.name)
         if not job.stopping:
             work: asyncio.Future[Any] = asyncio.create_task(signed_in(backend.run, job, self))
             try:
@@ -107,7 +111,7 @@ class Step:
                 work.cancel()
         if "task_id" not in self.remote:
             return Trouble(Ending.LOST, "The call was stopped before it replied.", final=True)
-        return await _fitted(await signed_in(backend.recall, job, self))
+        return await _fitted(await signed_in(backend.cancel_remote, job, self))
 
     def learned(self, **notes: Any) -> None:
         self.remote |= notes
@@ -118,7 +122,7 @@ class Step:
     async def _save(self) -> None:
         await asyncio.sleep(_QUICK_SECONDS)  # A call that ends at once is spared this write.
         with suppress(outcomes.LeaseLost):
-            await db.insist(outcomes.save_notes, self.job, dict(self.remote))
+            await async_db.insist(outcomes.save_notes, self.job, dict(self.remote))
 
     def chunk(self, artifact: str, parts: list[Part], *, append: bool) -> None:
         self._pass_on({"type": "chunk", "artifact": artifact, "parts": parts, "append": append})
@@ -132,23 +136,23 @@ class Step:
             bus.publish(topic, hint)
 
     async def ask(self, asked: Asked) -> dict[str, Any] | None:
-        with bus.listen(topics.call(self.job.call_id)) as hints:
-            question_id = await db.insist(outcomes.ask_live, self.job, asked)
+        with bus.listen(bus_topics.call(self.job.call_id)) as hints:
+            question_id = await async_db.insist(outcomes.ask_live, self.job, asked)
             while question_id:
-                closed, answer = await db.insist(outcomes.live_answer, question_id)
+                closed, answer = await async_db.insist(outcomes.live_answer, question_id)
                 if closed:
                     return answer
                 await hints.next(30)
         return None
 
     async def withdraw(self) -> None:
-        await db.insist(outcomes.withdraw_questions, self.job)
+        await async_db.insist(outcomes.withdraw_questions, self.job)
 
 
 async def _fitted(outcome: Outcome | None) -> Outcome | None:
     is_large = isinstance(outcome, Done) and jsonio.is_large(outcome.parts)
     fit = partial(_fit_to_store, outcome)
-    return await asyncio.to_thread(turns.charge_for, fit) if is_large else fit()
+    return await asyncio.to_thread(fair_scheduler.charge_for, fit) if is_large else fit()
 
 
 def _fit_to_store(outcome: Outcome | None) -> Outcome | None:

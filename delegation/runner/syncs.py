@@ -14,17 +14,18 @@ from django.db.models.functions import RowNumber
 from django.utils import timezone
 
 from accounts.principals import Principal
-from delegation.runner import loader
+from delegation.runner import backend_loader
 from drivethru import kinds
-from drivethru.actions import drafting, upstreams
+from drivethru.actions import upstream_drafts, upstreams
 from drivethru.kinds.base import LOST, Source
 from drivethru.kinds.offers import Found
 from drivethru.models import Upstream
-from drivethru.protocol import violations
+from drivethru.protocol import schema_validation
 from drivethru.protocol.errors import DriveThruError
 from drivethru.protocol.verdicts import Ending, Trouble
-from marketplace.lib import db, outbound
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.http import outbound
 
 MOST_AT_ONCE = 4
 _importing: Counter[int | None] = Counter()
@@ -46,7 +47,7 @@ async def find(source: Source) -> Found:
         raise invalid(LOST, "url")
     try:
         async with asyncio.timeout(_SECONDS):
-            found: Found = await (await loader.backend(source.kind.name)).inspect(source)
+            found: Found = await (await backend_loader.backend(source.kind.name)).inspect(source)
             found = await _with_sign_in(source, found)
     except TimeoutError:
         raise invalid(f"It did not answer within {_SECONDS} seconds.", "url") from None
@@ -64,13 +65,13 @@ async def _with_sign_in(source: Source, found: Found) -> Found:
     account = source.config.get("account", {})
     if not source.kind.names_its_oauth_server or account.get("kind") != "oauth" or "token_url" in account:
         return found
-    logins = await loader.module("delegation.backends.logins")
+    logins = await backend_loader.module("delegation.backends.logins")
     learned = source.facts.get("account") or await logins.discover(source.config["url"])
     return replace(found, facts=found.facts | {"account": learned})
 
 
 def _broken_schemas(found: Found) -> list[str]:
-    broken = ((each.name, violations.broken_keywords(each.input_schema or {})) for each in found.offers)
+    broken = ((each.name, schema_validation.broken_keywords(each.input_schema or {})) for each in found.offers)
     words = "In the arguments of '{}', this cannot be checked and is skipped: {}. The rest is checked."
     return [words.format(name, "; ".join(keywords[:5])) for name, keywords in broken if keywords][:20]
 
@@ -85,7 +86,7 @@ def importing(actor: Principal | None) -> Iterator[None]:
             raise Refusal("rate_limited", words, retry_after=5)
         _importing[name] += 1
     try:
-        db.let_go()
+        async_db.let_go()
         yield
     finally:
         with _counting:
@@ -97,13 +98,13 @@ def inspect(source: Source) -> Found:
     return outbound.run(find(source))
 
 
-def sync_now(actor: Principal, upstream: Upstream) -> upstreams.News:
+def sync_now(actor: Principal, upstream: Upstream) -> upstreams.SyncReport:
     actor.must_manage(upstream.agent.organization_id)
     if upstream.traits.dials_in:
-        return upstreams.News()
+        return upstreams.SyncReport()
     with importing(actor):
         try:
-            found = inspect(drafting.to_import(upstream))
+            found = inspect(upstream_drafts.to_import(upstream))
             if found.problem:
                 raise invalid(found.problem)
             return upstreams.record_sync(upstream, found)
@@ -137,8 +138,8 @@ def _record(asked: Upstream, found: Found | str) -> None:
 async def sync_due() -> None:
     async def sync(upstream: Upstream) -> None:
         try:
-            await db.run(_record, upstream, await find(await db.run(drafting.to_import, upstream)))
+            await async_db.run(_record, upstream, await find(await async_db.run(upstream_drafts.to_import, upstream)))
         except Refusal as refusal:
-            await db.run(_record, upstream, refusal.detail)
+            await async_db.run(_record, upstream, refusal.detail)
 
-    await asyncio.gather(*map(sync, await db.run(_claim_due)))
+    await asyncio.gather(*map(sync, await async_db.run(_claim_due)))

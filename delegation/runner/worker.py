@@ -12,18 +12,20 @@ from uuid import UUID
 
 from django.conf import settings
 
-from accounts import letters
+from accounts import email_queue
 from accounts.models import Canary
-from delegation import topics, vigil
+from delegation import bus_topics, revocation_watch
 from delegation.backends.base import Job
 from delegation.engine import dispatch, leasing, sweep
 from delegation.models import Call
 from delegation.outbox import mail, sending
-from delegation.runner import signing_in
-from delegation.runner.chores import CHORES
+from delegation.runner import login_renewal
+from delegation.runner.background_jobs import JOBS
 from delegation.runner.heartbeat import Heartbeat
 from delegation.runner.step import Step
-from marketplace.lib import bus, db, handoff, outbound, relay
+from marketplace.lib.concurrency import bus, loop_callbacks, redis_relay
+from marketplace.lib.database import async_db
+from marketplace.lib.http import outbound
 
 log = logging.getLogger(__name__)
 
@@ -48,21 +50,21 @@ class Worker:
         Worker.current = dispatch.runner = self
         dispatch.hint = self._hint if is_scaled_out else None
         if is_scaled_out:
-            relay.start(db.insist(Canary.site_name))
+            redis_relay.start(async_db.insist(Canary.site_name))
         self._spawn("hints", self._listen())
-        self._spawn("vigils", vigil.watch())
+        self._spawn("vigils", revocation_watch.watch())
         self._spawn("leases", _every(settings.LEASE_SECONDS / 3, self._renew))
         if role in _SWEEP_SECONDS:
             self._spawn("sweeps", _every(_SWEEP_SECONDS[role], self._sweep))
             self._spawn("deliveries", sending.keep_sending())
-        for name, chore in CHORES.items() if role == "all" else ():
-            self._spawn(name, _every(chore.every, chore.work, woken_by=letters.QUEUED if name == "mail" else ""))
+        for name, job in JOBS.items() if role == "all" else ():
+            self._spawn(name, _every(job.every, job.work, woken_by=email_queue.QUEUED if name == "mail" else ""))
 
     def _hint(self, call_id: UUID) -> None:
         """Asks one worker to take the call. If it does not hear, the sweep finds the call."""
         workers = [each for each in self._heartbeat.workers if not (self._closing and each == self._heartbeat.id)]
         chosen = random.choice(workers).hex if workers else None
-        bus.publish(topics.WORKERS, {"type": "ready", "call": str(call_id), "worker": chosen})
+        bus.publish(bus_topics.WORKERS, {"type": "ready", "call": str(call_id), "worker": chosen})
 
     # These three are called from database threads.
 
@@ -78,7 +80,7 @@ class Worker:
         return all(self._load[share] < free for share in leasing.shares(call))
 
     def start(self, job: Job) -> None:
-        handoff.call_soon(self._loop, self._start, job)
+        loop_callbacks.call_soon(self._loop, self._start, job)
 
     def _start(self, job: Job) -> None:
         step = self._steps[job.lease] = Step(job)
@@ -103,7 +105,7 @@ class Worker:
         self._tasks[name].add_done_callback(lambda _: self._tasks.pop(name))
 
     async def _take(self, call_id: UUID) -> None:
-        await db.run(sweep.take, call_id, self._may_take, self.start)
+        await async_db.run(sweep.take, call_id, self._may_take, self.start)
 
     def _may_take(self, call: Call) -> bool:
         is_free = call.lease is None or (self._heartbeat.is_steady and call.lease not in self._steps)
@@ -111,7 +113,7 @@ class Worker:
 
     async def _listen(self) -> None:
         me = self._heartbeat.id.hex
-        with bus.listen(topics.WORKERS) as hints:
+        with bus.listen(bus_topics.WORKERS) as hints:
             while hint := await hints.next():
                 if hint["type"] == "stop" and (step := self._steps.get(UUID(hint["lease"]))):
                     step.stop()
@@ -128,16 +130,16 @@ class Worker:
                 step.stop()
 
     async def _sweep(self) -> None:
-        if not await db.run(sweep.is_anything_due):
+        if not await async_db.run(sweep.is_anything_due):
             return
         more = True
         while more:
-            to_email, more = await db.run(sweep.run_timers)
+            to_email, more = await async_db.run(sweep.run_timers)
             for question_id in to_email:
-                self._spawn(question_id, db.run(mail.about_question, question_id))
+                self._spawn(question_id, async_db.run(mail.about_question, question_id))
         free = settings.MAX_STEPS - len(self._steps)
         full = [share for share, load in self._load.items() if load >= free]
-        while due := await db.run(sweep.due_calls, full):
+        while due := await async_db.run(sweep.due_calls, full):
             before = len(self._steps)
             await asyncio.gather(*map(self._take, due))
             if len(due) < sweep.BATCH or len(self._steps) <= before:
@@ -152,7 +154,7 @@ class Worker:
         """Hands over at once each step that another process can go on with, and waits for the orders that are left."""
         self._closing, end = True, time.monotonic() + settings.DRAIN_SECONDS
         for name, task in self._tasks.items():
-            if name in ("sweeps", "deliveries", *CHORES):
+            if name in ("sweeps", "deliveries", *JOBS):
                 task.cancel()
         await _logged(self._heartbeat.resign())
         if self._steps:
@@ -172,7 +174,7 @@ class Worker:
             await asyncio.wait(handing, timeout=settings.LEASE_SECONDS)
         for task in (*self._tasks.values(), *handing):
             task.cancel()
-        await signing_in.finish_renewals()
+        await login_renewal.finish_renewals()
         if sessions := sys.modules.get("delegation.backends.mcp_sessions"):
             await sessions.close_all()
         await outbound.close()
@@ -182,10 +184,10 @@ class Worker:
 async def _logged(work: Awaitable[Any]) -> None:
     try:
         await work
-    except db.AWAY as error:
-        db.note_failure(error)
+    except async_db.AWAY as error:
+        async_db.note_failure(error)
     except Exception:
-        log.exception("A background chore failed")
+        log.exception("A background job failed")
 
 
 async def _every(seconds: float, work: Callable[[], Awaitable[None]], woken_by: str = "") -> None:

@@ -10,12 +10,12 @@ from pydantic import BaseModel
 from accounts.principals import Principal
 from delegation.models import Call, OrderUpdate
 from delegation.policy import Grant
-from delegation.shapes.calls import CallJSON
-from delegation.shapes.orders import update_json
+from delegation.serializers.calls import CallJSON
+from delegation.serializers.orders import update_json
 from drivethru.models import Capability
 from drivethru.protocol import coercion, schemas
-from marketplace.lib import validation
 from marketplace.lib.ids import new_id
+from marketplace.lib.validation import parsing
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -112,7 +112,7 @@ def tool(
         stated = {key: value for key, value in coercion.as_meant(schema, arguments).items() if value is not None}
         # Models carry these over from one tool to the next. Where a tool has no use for them, they are no slip.
         stated = {key: value for key, value in stated.items() if key in model.model_fields or key not in _HABITUAL}
-        return run(use, validation.parse(model, stated | given, "invalid_arguments"))
+        return run(use, parsing.parse(model, stated | given, "invalid_arguments"))
 
     return Tool(name, " ".join((run.__doc__ or "").split()), schema, checked, effect)
 

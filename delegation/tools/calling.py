@@ -22,13 +22,14 @@ from delegation.engine.requests import (
     Words,
 )
 from delegation.models import Call, Status
-from delegation.shapes.offers import listings_json, target_json
+from delegation.serializers.offers import listings_json, target_json
 from delegation.tools.base import DEFAULT_WAIT, Followed, Use
 from drivethru import search
-from drivethru.protocol import results
-from marketplace.lib import links, validation
+from drivethru.protocol import result_schemas
 from marketplace.lib.errors import not_found
 from marketplace.lib.ids import parse_id
+from marketplace.lib.text import links
+from marketplace.lib.validation import parsing
 
 _EARLIER_ORDER = (
     "This is your earlier, identical order or message. No new order was placed, and nothing was sent again. "
@@ -117,7 +118,7 @@ def start(use: Use, given: _Starting, wait: float, **request: Any) -> Followed:
         granted=use.granted,
         mcp_request=use.mcp_request,
     )
-    call, is_new = calls.start(use.actor, validation.parse(CallRequest, request, "invalid_arguments"), arrival)
+    call, is_new = calls.start(use.actor, parsing.parse(CallRequest, request, "invalid_arguments"), arrival)
     is_repeat = not is_new and not given.idempotency_key
     return Followed(call.pk, wait, call, notice=_EARLIER_ORDER if is_repeat else "")
 
@@ -168,7 +169,7 @@ def _arrived_through(use: Use, question_id: str) -> Call:
 
 def answer_question(use: Use, given: AnswerQuestion) -> Followed:
     """Answer a question that a call has asked, or decline it, and wait for that call. Try this before escalating."""
-    request = validation.parse(AnswerRequest, given.model_dump(include={"answers", "decline", "note"}))
+    request = parsing.parse(AnswerRequest, given.model_dump(include={"answers", "decline", "note"}))
     answering.answer(use.actor, given.question_id, request, by_model=True)
     return Followed(_arrived_through(use, given.question_id).pk, given.wait)
 
@@ -200,7 +201,7 @@ def _too_late_to_cancel(call: Call) -> str:
 
 def list_targets(use: Use, given: Nothing) -> dict[str, Any]:
     """The agents that you may call, with guidance on when to call each, and their capabilities."""
-    targets = [target_json(each, results.outline) for each in policy.targets(use.actor)]
+    targets = [target_json(each, result_schemas.outline) for each in policy.targets(use.actor)]
     return {"results": targets, "next": None}
 
 
@@ -209,8 +210,8 @@ def search_directory(use: Use, given: Search) -> dict[str, Any]:
     One that is marked `weak_match` may well not do what you need."""
     policy.check_discovery(use.actor)
     organization = use.actor.organization
-    found = search.menus(search.search(search.directory(organization), given.query)[:10], organization)
-    return {"results": listings_json(use.actor, found, results.outline), "next": None}
+    found = search.offers(search.search(search.directory(organization), given.query)[:10], organization)
+    return {"results": listings_json(use.actor, found, result_schemas.outline), "next": None}
 
 
 def record_preference(use: Use, given: Preference) -> dict[str, Any]:

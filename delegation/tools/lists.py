@@ -13,7 +13,7 @@ from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
 from drivethru.protocol import schemas
 from drivethru.protocol.names import aliases
-from marketplace.lib import validation
+from marketplace.lib.validation import parsing
 
 _QUESTIONS = [
     tool("answer_question", fixed.AnswerQuestion, fixed.answer_question),
@@ -80,7 +80,7 @@ def _typed(grant: Grant, capability: Capability, alias: str) -> Tool:
         options = {name: value for name, value in options.items() if name != "test" or isinstance(value, bool)}
         arguments = {name: value for name, value in arguments.items() if name not in options}
         named = {"target": grant.target.address, "name": capability.name}
-        given = validation.parse(fixed.CallTool, named | options, "invalid_arguments")
+        given = parsing.parse(fixed.CallTool, named | options, "invalid_arguments")
         return fixed.start(use, given, DEFAULT_WAIT, capability=capability.name, arguments=arguments)
 
     schema = (grant.schema(capability) or {}) | {"type": "object"}

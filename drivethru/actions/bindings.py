@@ -6,7 +6,7 @@ from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
 from drivethru import grants, signals
-from drivethru.actions import accounts, buyers, customers, listings
+from drivethru.actions import buyer_notices, customers, listings, logins
 from drivethru.models import Binding, Capability
 from marketplace.lib.errors import invalid
 
@@ -38,19 +38,19 @@ def bind(
     actor.must_manage(agent.organization_id)
     if tolerance_percent is not None and not 0 <= tolerance_percent <= MAX_TOLERANCE_PERCENT:
         raise invalid(f"A tolerance is a percentage from 0 to {MAX_TOLERANCE_PERCENT}.", "tolerance_percent")
-    menu = grants.visible_menu(address, actor.organization)
-    target = menu.listing.agent
+    offer = grants.visible_offer(address, actor.organization)
+    target = offer.listing.agent
     if listings.awaits_process(target):
         awaited = Capability.objects.filter(agent=target, published=True, gone=True)
-        menu = replace(menu, all=menu.all | {each.name: each for each in awaited})
+        offer = replace(offer, all=offer.all | {each.name: each for each in awaited})
     check(agent.address, target.address)
     stored = Binding.objects.select_for_update().filter(agent=agent, target=target).first()
-    binding = stored or Binding(agent=agent, target=target, listing_terms=menu.listing_terms)
-    known = list(menu.shown | binding.toggles)
+    binding = stored or Binding(agent=agent, target=target, listing_terms=offer.listing_terms)
+    known = list(offer.shown | binding.toggles)
     names = listings.check_names(
         binding.toggles if capabilities is None else capabilities, known, target, "capabilities"
     )
-    accepted = binding.toggles | menu.store_terms(name for name in names if name not in binding.toggles)
+    accepted = binding.toggles | offer.store_terms(name for name in names if name not in binding.toggles)
     if confirm is not None:
         confirm = listings.check_names(confirm, [*known, *binding.confirm], target, "confirm")
     if chat_tools is not None:
@@ -67,9 +67,9 @@ def bind(
     audit.change(actor, "binding.set", f"{agent} to {target}", binding, **values)
     if stored is None:
         customers.request_access(actor, address)
-    buyers.tell(target, binding)
-    accounts.follow(target)
-    signals.narrowed.send(None, target=target)
+    buyer_notices.tell(target, binding)
+    logins.follow(target)
+    signals.access_narrowed.send(None, target=target)
     return binding
 
 
@@ -77,7 +77,7 @@ def bind(
 def unbind(actor: Principal, binding: Binding) -> None:
     actor.must_manage(binding.agent.organization_id)
     audit.record(actor, "binding.removed", f"{binding.agent} to {binding.target}")
-    for kind in buyers.NOTICE_KINDS:
+    for kind in buyer_notices.NOTICE_KINDS:
         notices.clear(binding.agent, kind, binding.target)
     binding.delete()
     signals.unbound.send(None, agent=binding.agent, target=binding.target)

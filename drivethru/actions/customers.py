@@ -10,10 +10,10 @@ from accounts.models import Agent, Organization
 from accounts.names import clean_email
 from accounts.principals import Principal
 from drivethru import grants, signals
-from drivethru.actions import buyers, listings, safeguards
+from drivethru.actions import buyer_notices, listings, safeguards
 from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Listing, Mode, Standing
 from marketplace.lib.errors import Refusal, invalid
-from marketplace.lib.validation import suggestion
+from marketplace.lib.validation.parsing import suggestion
 
 MAX_NOTE = 2000
 EVERYTHING = ["*"]
@@ -109,7 +109,7 @@ def set_customer(
         notices.raise_notice(organization, "access_decided", agent, text, agent.get_absolute_url())
     if is_new_block:
         listing.invitations.filter(used_at=None, email__in=organization.memberships.values("user__email")).delete()
-        signals.cut_off.send(None, target=agent, organization=organization)
+        signals.access_ended.send(None, target=agent, organization=organization)
     reserve(listing, arguments or {})
 
 
@@ -117,7 +117,7 @@ def _tell_of_mode(actor: Principal, agent: Agent, organization: Organization, mo
     audit.record(actor, "customer.mode_set", f"{agent} {organization}", to=mode)
     is_bound = Binding.objects.filter(target=agent, agent__organization=organization).exists()
     calls = "calls by your people and by agents that are not bound" if is_bound else "your calls"
-    if (menu := grants.menu(agent, organization.pk)) and menu.is_admitted:
+    if (offer := grants.offer_to(agent, organization.pk)) and offer.is_admitted:
         now = (
             "tests, which place no real order"
             if mode == Mode.TEST
@@ -166,14 +166,14 @@ def request_access(actor: Principal, address: str, *, note: str = "") -> None:
     actor.must_manage()
     if len(note.strip()) > MAX_NOTE:
         raise invalid(f"A note has at most {MAX_NOTE:,} characters.", "note")
-    menu = grants.visible_menu(address, actor.organization)
-    if not menu.may_ask:
+    offer = grants.visible_offer(address, actor.organization)
+    if not offer.may_ask:
         return
-    agent, buyer = menu.listing.agent, actor.organization
+    agent, buyer = offer.listing.agent, actor.organization
     defaults = {"standing": Standing.REQUESTED, "request_note": note.strip()}
-    Customer.objects.update_or_create(listing=menu.listing, organization=buyer, defaults=defaults)
+    Customer.objects.update_or_create(listing=offer.listing, organization=buyer, defaults=defaults)
     notices.clear(buyer, "access_decided", agent)
-    buyers.tell(agent)
+    buyer_notices.tell(agent)
     audit.record(actor, "access.requested", agent)
     text = f"{buyer.name} ({buyer.slug}) asks for access to {agent}."
     notices.raise_notice(agent, "access_requested", buyer, text, f"{agent.get_absolute_url()}publishing/")

@@ -10,11 +10,11 @@ from accounts.actions import agents, organizations
 from accounts.models import Agent
 from accounts.principals import Principal
 from drivethru import effects, kinds, search, signals
-from drivethru.actions import accounts, buyers, safeguards, sandboxes
-from drivethru.models import Access, Capability, Listing, Upstream, Visibility
+from drivethru.actions import buyer_notices, logins, safeguards, sandboxes
+from drivethru.models import Access, Capability, Listing, ListingState, Upstream, Visibility
 from drivethru.search.listings import reindex
 from marketplace.lib.errors import invalid
-from marketplace.lib.validation import suggestion
+from marketplace.lib.validation.parsing import suggestion
 
 
 def awaits_process(agent: Agent) -> Upstream | None:
@@ -114,8 +114,7 @@ def publish(
         "listing.withdrawn" if live is False and listing.live else "listing.changed",
         agent,
         listing,
-        live=live,
-        withdrawn=None if live is None else not live,
+        state=None if live is None else ListingState.LIVE if live else ListingState.WITHDRAWN,
         tags=tags,
         visibility=visibility,
         access=access,
@@ -131,9 +130,9 @@ def update_agent(actor: Principal, agent: Agent, **values: Any) -> None:
     """Changes an agent, whose name and description are searchable in its listing."""
     agents.update_agent(actor, agent, **values)
     reindex(agent)
-    buyers.tell(agent)
+    buyer_notices.tell(agent)
     if values.get("instructions") is not None:
-        signals.set_up.send(None, actor=actor, agent=agent)
+        signals.setup_changed.send(None, actor=actor, agent=agent)
 
 
 @transaction.atomic
@@ -142,7 +141,7 @@ def rename_publisher(actor: Principal, *, name: str | None) -> None:
     if organizations.rename_organization(actor, name=name):
         for listing in Listing.objects.filter(agent__organization=actor.organization):
             reindex(listing.agent)
-            buyers.tell(listing.agent)
+            buyer_notices.tell(listing.agent)
 
 
 def offer_changed(agent: Agent) -> dict[str, list[str]]:
@@ -151,11 +150,11 @@ def offer_changed(agent: Agent) -> dict[str, list[str]]:
     Returns the capabilities that are held up, by the buying agent's address.
     """
     safeguards.renew(agent)
-    accounts.follow(agent)
+    logins.follow(agent)
     reindex(agent)
-    signals.narrowed.send(None, target=agent)
-    buyers.forget_unused_terms(agent)
-    return buyers.tell(agent)
+    signals.access_narrowed.send(None, target=agent)
+    buyer_notices.forget_unused_terms(agent)
+    return buyer_notices.tell(agent)
 
 
 def warnings(agent: Agent) -> list[str]:

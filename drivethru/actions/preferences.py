@@ -9,7 +9,7 @@ from accounts import audit
 from accounts.models import Agent, Organization
 from accounts.principals import Principal
 from drivethru.models import Preference
-from marketplace.lib import rows
+from marketplace.lib.database import fast_queries
 from marketplace.lib.errors import Refusal, invalid
 
 MAX_PER_CUSTOMER = 100
@@ -17,12 +17,14 @@ MAX_CHARACTERS = 2000
 
 
 def read(agent_id: int, customer_id: int) -> dict[str, Any]:
-    return dict(sorted((each.key, each.value) for each in rows.every(Preference, agent=agent_id, customer=customer_id)))
+    return dict(
+        sorted((each.key, each.value) for each in fast_queries.every(Preference, agent=agent_id, customer=customer_id))
+    )
 
 
 def outside_source(agent_id: int, customer_id: int) -> str:
     """The other organization whose words may have gone into these preferences, if there is one."""
-    kept = rows.every(Preference, agent=agent_id, customer=customer_id)
+    kept = fast_queries.every(Preference, agent=agent_id, customer=customer_id)
     return next((each.outside_source for each in kept if each.outside_source), "")
 
 

@@ -14,7 +14,7 @@ from drivethru.actions import listings
 from drivethru.models import Capability
 from drivethru.protocol import money, schemas
 from marketplace.lib.errors import invalid
-from marketplace.lib.validation import suggestion
+from marketplace.lib.validation.parsing import suggestion
 
 
 def check(price: dict[str, Any]) -> None:

@@ -1,32 +1,32 @@
 """Keeping an agent's safeguards in step with its capabilities, so that no sync or rename loosens one."""
 
-from collections.abc import Iterable
 from itertools import product
 
 from django.db import transaction
 
 from accounts import audit, notices
 from accounts.models import Agent
+from accounts.parts import registry
 from accounts.principals import Principal
 from drivethru import effects, quotes, signals, terms
-from drivethru.kinds.offers import Offer
-from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Listing, Standing, Upstream
+from drivethru.kinds.offers import ImportedCapability
+from drivethru.models import Capability, Customer, Listing, Standing, Upstream
 from drivethru.pins import Pins
 from drivethru.protocol import templates
 
 
-def imported_effect(row: Capability, offer: Offer) -> dict[str, object]:
+def imported_effect(row: Capability, imported: ImportedCapability) -> dict[str, object]:
     """The row's effect fields after a sync. An effect that nobody stated is irreversible, and none gets weaker."""
     is_new = row.pk is None or not row.source_effect
     keeps_unstated = not is_new and not row.source_states_effect
-    now = offer.effect or (row.source_effect if keeps_unstated else "irreversible")
+    now = imported.effect or (row.source_effect if keeps_unstated else "irreversible")
     held = now if is_new else effects.strongest(now, row.source_effect)
     if row.overrides.get("effect") == now:
         held = now  # Its publisher has said so already.
     return {
         "source_effect": held,
         "offered_effect": "" if held == now else now,
-        "source_states_effect": bool(offer.effect),
+        "source_states_effect": bool(imported.effect),
     }
 
 
@@ -139,33 +139,10 @@ def accept_lost_pins(actor: Principal, capability: Capability) -> None:
 
 def rename(agent: Agent, names: dict[str, str]) -> None:
     """Gives capabilities new names. Whatever names one of them follows it."""
-
-    def following(listed: Iterable[str]) -> list[str]:
-        return [names.get(each, each) for each in listed]
-
     rows = list(Capability.objects.filter(agent=agent, name__in=names))
     for row in rows:  # Two may swap their names, so each first gets one that nothing has.
         Capability.objects.filter(pk=row.pk).update(name=f"\n{row.pk}")
     for row in rows:
         Capability.objects.filter(pk=row.pk).update(name=names[row.name])
-    for row in (
-        each for each in Capability.objects.filter(agent=agent) if each.overrides.get("price", {}).get("quote") in names
-    ):
-        _set(row, overrides=row.overrides | {"price": row.price | {"quote": names[row.price["quote"]]}})
-    for listing in Listing.objects.filter(pk=agent.pk):
-        Listing.objects.filter(pk=listing.pk).update(chat_tools=following(listing.chat_tools))
-    for customer in Customer.objects.filter(listing=agent.pk).exclude(capabilities=None):
-        Customer.objects.filter(pk=customer.pk).update(capabilities=following(customer.capabilities))
-    for invitation in CustomerInvitation.objects.filter(listing=agent.pk):
-        if invitation.terms.get("capabilities"):
-            invitation.terms["capabilities"] = following(invitation.terms["capabilities"])
-            invitation.save(update_fields=["terms"])
-    for binding in Binding.objects.filter(target=agent).select_related("agent"):
-        used = ", ".join(f"{old} is now {names[old]}" for old in binding.toggles if old in names)
-        binding.toggles = {names.get(name, name): terms for name, terms in binding.toggles.items()}
-        binding.confirm, binding.chat_tools = following(binding.confirm), following(binding.chat_tools)
-        binding.save(update_fields=["toggles", "confirm", "chat_tools"])
-        if used:
-            text = f"At {agent}, {used}. The toggles and approvals of {binding.agent} follow, but its code may not."
-            notices.raise_notice(binding.agent, "renamed", agent, text, binding.agent.get_absolute_url())
+    registry.follow_rename(agent, names)
     signals.renamed.send(None, agent=agent, names=names)

@@ -10,7 +10,7 @@ from accounts.models import Agent, Organization
 from accounts.principals import Principal
 from drivethru import sandboxes, signals
 from marketplace.lib.errors import invalid
-from marketplace.lib.validation import suggestion
+from marketplace.lib.validation.parsing import suggestion
 
 SELF = "self"
 
@@ -28,7 +28,7 @@ def set_honours_tests(actor: Principal, agent: Agent, honours_tests: bool) -> No
     actor.must_manage(agent.organization_id)
     if audit.change(actor, "agent.changed", agent, agent, honours_tests=honours_tests):
         notices.clear(agent, "upgrade", "honours_tests")
-        signals.narrowed.send(None, target=agent)
+        signals.access_narrowed.send(None, target=agent)
 
 
 @transaction.atomic
@@ -44,7 +44,7 @@ def set_sandbox(actor: Principal, agent: Agent, name: str) -> None:
         agent.save(update_fields=["sandbox"])
         audit.record(actor, "agent.sandbox_set", agent, to=name_of(agent))
         notices.clear(agent, "sandbox_gone", "")
-        signals.narrowed.send(None, target=agent)
+        signals.access_narrowed.send(None, target=agent)
 
 
 def _colleague(actor: Principal, agent: Agent, name: str) -> Agent:

@@ -13,17 +13,17 @@ from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
 from drivethru import signals
-from drivethru.actions import accounts, changes, listings, safeguards
+from drivethru.actions import accepting_terms, listings, logins, safeguards
 from drivethru.kinds.base import Source
-from drivethru.kinds.offers import CHAT, MAX_CAPABILITIES, Found, Offer
+from drivethru.kinds.offers import CHAT, MAX_CAPABILITIES, Found, ImportedCapability
 from drivethru.models import Capability, SourceFile, Upstream
-from drivethru.protocol import results
+from drivethru.protocol import result_schemas
 from drivethru.protocol.names import alias, aliases, default_prefix
 from marketplace.lib.errors import invalid
 
 
 @dataclass
-class News:
+class SyncReport:
     """What a sync found, by the capabilities' names, and the buyers' agents whose calls that holds up."""
 
     new: list[str] = field(default_factory=list)
@@ -81,13 +81,13 @@ def save_upstream(actor: Principal, agent: Agent, source: Source, found: Found |
     if source.document is not None:
         SourceFile.objects.create(upstream=upstream, compressed=zlib.compress(source.document))
     if not source.account:
-        accounts.forget(upstream)
+        logins.forget(upstream)
     if found and (not source.kind.dials_in or switched):
         record_sync(upstream, found, is_seen=True)
         notices.clear(agent, "synced", upstream.pk)
     listings.offer_changed(agent)
     if source.kind.is_runtime:
-        signals.set_up.send(None, actor=actor, agent=agent)
+        signals.setup_changed.send(None, actor=actor, agent=agent)
     return upstream
 
 
@@ -108,22 +108,22 @@ def remove_upstream(actor: Principal, upstream: Upstream) -> None:
     if upstream.traits.is_runtime:
         agent.runtime = ""
         agent.save(update_fields=["runtime"])
-    accounts.forget(upstream)
+    logins.forget(upstream)
     upstream.delete()
     listings.offer_changed(agent)
-    signals.set_up.send(None, actor=actor, agent=agent)
+    signals.setup_changed.send(None, actor=actor, agent=agent)
 
 
-def _imported(row: Capability, offer: Offer) -> dict[str, Any]:
+def _imported(row: Capability, imported: ImportedCapability) -> dict[str, Any]:
     return {
-        "title": offer.title,
-        "description": offer.description,
-        "examples": list(offer.examples),
-        "input_schema": offer.input_schema,
-        "output_text": results.as_text(offer.output_schema),
-        "operation": offer.operation,
-        **safeguards.imported_effect(row, offer),
-        "source_idempotent": offer.idempotent,
+        "title": imported.title,
+        "description": imported.description,
+        "examples": list(imported.examples),
+        "input_schema": imported.input_schema,
+        "output_text": result_schemas.as_text(imported.output_schema),
+        "operation": imported.operation,
+        **safeguards.imported_effect(row, imported),
+        "source_idempotent": imported.idempotent,
         "gone": False,
     }
 
@@ -136,11 +136,11 @@ def is_current(draft: Source, found: Found) -> bool:
     if rows.keys() != {each.name for each in found.offers} or draft.facts | found.facts != draft.facts:
         return False
     pairs = ((rows[each.name], each) for each in found.offers)
-    return all(getattr(row, key) == value for row, offer in pairs for key, value in _imported(row, offer).items())
+    return all(getattr(row, key) == value for row, imported in pairs for key, value in _imported(row, imported).items())
 
 
 @transaction.atomic
-def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> News:
+def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> SyncReport:
     """A new capability starts unpublished, and one that vanished is kept as gone.
 
     With `is_seen`, its publisher is making the change, and needs no notice of it.
@@ -155,16 +155,16 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> N
         _follow_prefix(upstream, prefix)
     everything = list(Capability.objects.filter(agent=agent))
     mine = {each.source_name: each for each in everything if each.upstream_id == upstream.pk and not each.template}
-    new = [offer.name for offer in found.offers if offer.name not in mine]
+    new = [imported.name for imported in found.offers if imported.name not in mine]
     names = _names_for(upstream, prefix, new, {each.name for each in everything})
-    news, is_first, now = News(), not any(each.source_effect for each in mine.values()), timezone.now()
+    news, is_first, now = SyncReport(), not any(each.source_effect for each in mine.values()), timezone.now()
     is_awaited = bool(found.facts.get("registered") and listings.awaits_process(agent))
     has_first_result_schema = any(each.output_text is None for each in mine.values())
-    for offer in found.offers:
-        row = mine.pop(offer.name, None) or Capability(
-            agent=agent, upstream=upstream, source_name=offer.name, name=names[offer.name]
+    for imported in found.offers:
+        row = mine.pop(imported.name, None) or Capability(
+            agent=agent, upstream=upstream, source_name=imported.name, name=names[imported.name]
         )
-        values = _imported(row, offer)
+        values = _imported(row, imported)
         if row.pk and row.output_text != values["output_text"]:
             news.lost += [f"{row}.{each}" for each in _change_result(row, values["output_text"])]
         if row.pk is None or any(getattr(row, key) != value for key, value in values.items()):
@@ -176,7 +176,7 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> N
     Capability.objects.filter(agent=agent, name__in=news.gone).update(gone=True, news="", news_at=now)
     if is_awaited:
         safeguards.renew(agent)
-        changes.accept_first_registration(agent)
+        accepting_terms.accept_first_registration(agent)
     if upstream.facts.get("endpoint") not in (None, found.facts.get("endpoint")):
         _keep_former(upstream)
     facts = found.facts | {"prefix": prefix, "notes": list(found.notes)}
@@ -201,7 +201,7 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> N
 
 def _change_result(row: Capability, text: str) -> list[str]:
     """Returns the fields that it loses. Its narrow ones follow, and an older import's first schema is no news."""
-    lost = results.lost_fields(row.output_schema, json.loads(text or "{}"))
+    lost = result_schemas.lost_fields(row.output_schema, json.loads(text or "{}"))
     Capability.objects.filter(Q(pk=row.pk) | Q(broad=row)).update(output_text=text)
     if row.output_text is None:
         row.output_text = text

@@ -8,7 +8,7 @@ from drivethru.kinds.base import Kind, Plan, Source
 from drivethru.kinds.offers import CHAT
 from drivethru.kinds.signin import SECRETS, SignInSpec, check_account
 from marketplace.lib.errors import invalid
-from marketplace.lib.specs import OptionalUrl, Url
+from marketplace.lib.validation.specs import OptionalUrl, Url
 
 _ENDPOINT_ON_A_SITE = re.compile(r"/agents/[^/]+/[^/]+/a2a/?$")
 

@@ -11,7 +11,7 @@ from drivethru.kinds.servers import ServerSpec
 from drivethru.kinds.signin import SECRETS, check_account
 from drivethru.protocol.cards import origin
 from marketplace.lib.errors import Refusal, invalid
-from marketplace.lib.specs import OptionalUrl, Scalar, Url
+from marketplace.lib.validation.specs import OptionalUrl, Scalar, Url
 
 
 class APISpec(ServerSpec):

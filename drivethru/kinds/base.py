@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from drivethru.protocol.cards import origin
 from marketplace.lib import masking
-from marketplace.lib.specs import Spec
+from marketplace.lib.validation.specs import Spec
 
 Plan = dict[str, Any]
 """A capability's `operation`."""

@@ -9,7 +9,7 @@ from drivethru.kinds.base import Kind, Plan, Source
 from drivethru.kinds.servers import ServerSpec
 from drivethru.kinds.signin import SECRETS, check_account
 from marketplace.lib.errors import invalid
-from marketplace.lib.specs import Scalar, Url
+from marketplace.lib.validation.specs import Scalar, Url
 
 _TOOLS_OF_A_SITE = frozenset({"check", "answer_question", "escalate_question"})
 

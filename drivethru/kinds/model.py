@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from drivethru.kinds.base import Kind, Plan, Source
 from marketplace.lib.errors import invalid
-from marketplace.lib.specs import Count, OptionalUrl, Spec, checked, one_of
+from marketplace.lib.validation.specs import Count, OptionalUrl, Spec, checked, one_of
 
 PROVIDERS = ("openai", "anthropic", "google")
 

@@ -8,7 +8,7 @@ MAX_CAPABILITIES = 1000
 
 
 @dataclass(frozen=True)
-class Offer:
+class ImportedCapability:
     name: str
     description: str = ""
     effect: str | None = None
@@ -36,7 +36,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Found:
-    offers: tuple[Offer, ...]
+    offers: tuple[ImportedCapability, ...]
     name: str = ""
     description: str = ""
     facts: dict[str, Any] = field(default_factory=dict)
@@ -53,4 +53,4 @@ class Found:
         return len(self.offers) or sum(each.is_chosen for each in self.choices)
 
 
-CHAT_OFFER = Offer(CHAT, "Send it a message in plain words.", "write", title="Chat")
+IMPORTED_CHAT = ImportedCapability(CHAT, "Send it a message in plain words.", "write", title="Chat")

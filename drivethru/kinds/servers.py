@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from drivethru.kinds.signin import SignInSpec
-from marketplace.lib.specs import matching
+from marketplace.lib.validation.specs import matching
 
 _NAME = matching(
     r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$",

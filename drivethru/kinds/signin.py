@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from marketplace.lib.errors import invalid
-from marketplace.lib.specs import OptionalUrl, Scalar, Spec, Url, matching, one_of
+from marketplace.lib.validation.specs import OptionalUrl, Scalar, Spec, Url, matching, one_of
 
 SECRETS = {
     "token": "token",

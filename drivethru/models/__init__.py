@@ -4,6 +4,7 @@ from drivethru.models.listings import (
     Customer,
     CustomerInvitation,
     Listing,
+    ListingState,
     Mode,
     Report,
     Standing,

@@ -18,13 +18,18 @@ class Access(models.TextChoices):
     ON_REQUEST = "on_request", "On request"
 
 
+class ListingState(models.TextChoices):
+    DRAFT = "draft"
+    LIVE = "live"
+    WITHDRAWN = "withdrawn"
+    """Its publisher took it back, so it is published again only if that is asked for explicitly."""
+
+
 class Listing(models.Model):
     """What makes an agent a drive-thru. It keeps its customers and settings while it is not `live`."""
 
     agent = models.OneToOneField(Agent, models.CASCADE, primary_key=True, related_name="+")
-    live = models.BooleanField(default=False)
-    # Its publisher took it back, so only an explicit word publishes it again.
-    withdrawn = models.BooleanField(default=False)
+    state = models.CharField(max_length=16, choices=ListingState, default=ListingState.DRAFT)
     taken_down = models.BooleanField(default=False)
     visibility = models.CharField(max_length=16, choices=Visibility, default=Visibility.PUBLIC)
     access = models.CharField(max_length=16, choices=Access, default=Access.OPEN)
@@ -37,6 +42,14 @@ class Listing(models.Model):
 
     def __str__(self) -> str:
         return self.agent.address
+
+    @property
+    def live(self) -> bool:
+        return self.state == ListingState.LIVE
+
+    @property
+    def withdrawn(self) -> bool:
+        return self.state == ListingState.WITHDRAWN
 
 
 class Tag(models.Model):

@@ -7,8 +7,8 @@ from typing import Any
 from jsonschema import FormatChecker
 
 from drivethru.protocol import jsontext
+from drivethru.protocol.schema_validation import checker, violation
 from drivethru.protocol.schemas import Schema, choices, properties, required, resolve, types
-from drivethru.protocol.violations import checker, violation
 
 _FORMATS = {"email": "an email address", "date": "a date such as 2027-03-04"}
 

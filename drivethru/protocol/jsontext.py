@@ -1,6 +1,6 @@
 """Reading an agent's JSON so that no number changes, and no broken character spoils a reply.
 
-`keeper.py` loads this file by its path, so it imports only the standard library.
+`stdio_supervisor.py` loads this file by its path, so it imports only the standard library.
 """
 
 import json

@@ -29,8 +29,8 @@ def program(command: str, args: list[str], env: dict[str, str], most_bytes: int 
     found = shutil.which(command, path=path)
     if found is None:
         raise Unreachable(f"The command '{command}' was not found. Install it, or give its full path.")
-    keeper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")), str(most_bytes)]
-    line = [*(keeper if os.name == "posix" else []), found, *args]
+    supervisor = [sys.executable, "-I", "-S", str(Path(__file__).with_name("stdio_supervisor.py")), str(most_bytes)]
+    line = [*(supervisor if os.name == "posix" else []), found, *args]
     server = StdioServerParameters(command=line[0], args=line[1:], env=env)
     return stdio_client(server, errlog=sys.__stderr__ or sys.stderr)
 

@@ -13,7 +13,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
-from drivethru.protocol import schemas, violations
+from drivethru.protocol import schema_validation, schemas
 from drivethru.protocol.errors import CallFailed
 from drivethru.protocol.parts import Part
 from drivethru.sdk.context import CallContext
@@ -123,7 +123,7 @@ def bind(function: Callable[..., Any], schema: dict[str, Any] | None) -> tuple[d
     async def run(call: CallContext, arguments: dict[str, Any]) -> list[Part]:
         try:
             if schema:
-                if problem := violations.violation(schema, arguments):
+                if problem := schema_validation.violation(schema, arguments):
                     raise CallFailed(f"The arguments do not fit: {problem}.", code="invalid_arguments")
             else:
                 checked = model.model_validate(arguments)

@@ -18,7 +18,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from drivethru.protocol import cardwriter
+from drivethru.protocol import card_writer
 from drivethru.protocol.cards import Skill
 from drivethru.protocol.parts import (
     ANSWER,
@@ -153,7 +153,7 @@ def application(agent: Host, token: str | None, public_url: str | None) -> Starl
             )
             for each in agent._handlers.values()
         ]
-        return cardwriter.card(agent.name, agent.description, url, skills, version=version, bearer=bool(token))
+        return card_writer.card(agent.name, agent.description, url, skills, version=version, bearer=bool(token))
 
     async def serve_card(request: Request) -> Response:
         base = public_url or str(request.url.replace(query="")).rpartition("/.well-known/")[0]

@@ -18,9 +18,9 @@ from drivethru.sdk.context import CallContext
 if TYPE_CHECKING:
     from starlette.applications import Starlette
 
-    from drivethru.sdk._dialer import Dialer
     from drivethru.sdk._handlers import Handler
     from drivethru.sdk._runs import Run
+    from drivethru.sdk._socket import Dialer
 
 log = logging.getLogger("drivethru.sdk")
 
@@ -204,7 +204,7 @@ class Agent:
 
     async def connect(self, site_url: str, key: str) -> None:
         """Dials out to a site with the agent's key, and returns once registered. It reconnects until closed."""
-        from drivethru.sdk._dialer import Dialer
+        from drivethru.sdk._socket import Dialer
 
         if self._connection and not self._connection.done():
             raise RuntimeError(f"{self.name} is connected already.")

@@ -7,6 +7,8 @@ from uuid import uuid4
 import httpx
 
 from drivethru.protocol import cards
+from drivethru.protocol.a2a_client import Outgoing, Peer
+from drivethru.protocol.a2a_tasks import PAUSED, TaskView
 from drivethru.protocol.cards import Card, trusted_endpoint
 from drivethru.protocol.errors import (
     BadReply,
@@ -32,9 +34,7 @@ from drivethru.protocol.parts import (
     tagged,
     text_of,
 )
-from drivethru.protocol.peer import Outgoing, Peer
 from drivethru.protocol.questions import DECLINED, Answers, Question, answers_in_words, check_answers, read_answer
-from drivethru.protocol.tasks import PAUSED, TaskView
 from drivethru.protocol.verdicts import Ending, Sent, Trouble, Verdict, advice, judge, may_have_arrived, pause, waited
 from drivethru.sdk import _tracing
 from drivethru.sdk.replies import File, Reply, StreamEvent

@@ -10,12 +10,12 @@ from uuid import uuid4
 import httpx
 
 from drivethru.protocol import parts as spelling
-from drivethru.protocol import violations
+from drivethru.protocol import schema_validation
+from drivethru.protocol.a2a_client import Peer
 from drivethru.protocol.cards import Card, read_card
 from drivethru.protocol.errors import Refused
 from drivethru.protocol.money import Price
 from drivethru.protocol.parts import Part
-from drivethru.protocol.peer import Peer
 from drivethru.protocol.questions import Answers, Item, Option, QuestionSpec, check_answers, question_in_words
 from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
 from drivethru.sdk.remote import RemoteAgent
@@ -69,7 +69,11 @@ class Script:
 
     def returns(self, data: Any = None, *, text: str = "") -> None:
         """Raises `ValueError` if the data does not fit the result's schema on the card."""
-        if data is not None and self._output_schema and (problem := violations.violation(self._output_schema, data)):
+        if (
+            data is not None
+            and self._output_schema
+            and (problem := schema_validation.violation(self._output_schema, data))
+        ):
             raise ValueError(f"The supplier's card describes another result. {problem}.")
         self._ending = "completed", [*([{"text": text}] if text else []), *([] if data is None else [{"data": data}])]
 
@@ -221,7 +225,7 @@ class FakeSupplier:
             raise Refused(words, code="capability_disabled")
         if skill.id == "chat" and not (call.message.strip() or call.arguments or call.files):
             raise Refused("Give a message, or name a capability.", code="invalid_request")
-        if skill.input_schema and (problem := violations.violation(skill.input_schema, call.arguments or {})):
+        if skill.input_schema and (problem := schema_validation.violation(skill.input_schema, call.arguments or {})):
             raise Refused(f"The arguments do not fit {skill.id}. {problem}.", code="invalid_arguments")
         for earlier in (each for each in self._tasks.values() if each.context == context):
             if earlier.call.test != call.test:

@@ -62,10 +62,10 @@ def search(among: QuerySet[Listing], query: str) -> list[Match]:
     return [Match(listings[hit.searchable_id], hit.is_weak) for hit in hits[: close + _MOST_WEAK]]
 
 
-def menus(matches: Sequence[Match], organization: Organization | None) -> list[tuple[grants.Menu, bool]]:
+def offers(matches: Sequence[Match], organization: Organization | None) -> list[tuple[grants.CustomerOffer, bool]]:
     """The listings that were matched, each with whether its match is weak."""
     rows = grants.live_listings().filter(pk__in=[each.listing_id for each in matches])
-    found = {menu.listing.pk: menu for menu in grants.menus(rows, organization.pk if organization else None)}
+    found = {offer.listing.pk: offer for offer in grants.offers_to(rows, organization.pk if organization else None)}
     return [(found[each.listing_id], each.is_weak) for each in matches if each.listing_id in found]
 
 

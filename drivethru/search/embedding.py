@@ -8,8 +8,8 @@ from django.conf import settings
 from django.db import connection, transaction
 
 from drivethru.models import Passage
-from drivethru.search.meaning import Model
-from marketplace.lib import db
+from drivethru.search.embedding_model import Model
+from marketplace.lib.database import async_db
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +55,8 @@ def _work(model: Model) -> None:
     while batch := _next_batch():
         try:
             embed(model, batch)
-        except db.AWAY as error:  # The next search asks for these again.
-            db.note_failure(error)
+        except async_db.AWAY as error:  # The next search asks for these again.
+            async_db.note_failure(error)
         except Exception:
             log.exception("Some passages could not be embedded")
         finally:

@@ -10,9 +10,9 @@ import numpy as np
 from django.conf import settings
 
 from drivethru.models import Passage
-from drivethru.search import embedding, meaning, words
+from drivethru.search import embedding, embedding_model, stemming
 from drivethru.search.index import Index, Mask
-from marketplace.lib import db
+from marketplace.lib.database import async_db
 
 _MOST_CHARACTERS = 1000
 _MOST_PASSAGES_KEPT = 60_000
@@ -49,18 +49,18 @@ def ranked(shelf: Hashable, visible: Collection[int], query: str, most: int) -> 
     Searches that name the same `shelf` share an index in memory.
     """
     query = query[:_MOST_CHARACTERS]
-    if not visible or words.whole(query) == words.whole(""):
+    if not visible or stemming.whole(query) == stemming.whole(""):
         return []
-    model, kept = meaning.model(), _take(shelf)
-    with nullcontext() if model is None and kept.index.known.issuperset(visible) else db.aside(), kept.lock:
+    model, kept = embedding_model.model(), _take(shelf)
+    with nullcontext() if model is None and kept.index.known.issuperset(visible) else async_db.aside(), kept.lock:
         index = kept.index = _covering(kept.index, visible)
         seen = np.isin(index.owners, np.fromiter(visible, np.int64))
         if not seen.any():
             return []
         vector = model.embed(query) if model and _has_vectors(model, shelf, index, seen) else None
-    bm25, share = index.by_words(words.of_query(query), seen)
+    bm25, share = index.by_words(stemming.of_query(query), seen)
     score = _BM25_WEIGHT * bm25 / (bm25.max() or 1) + _SHARE_WEIGHT * share**2
-    score[index.uses(words.whole(query), seen)[0]] += _EXACT_WEIGHT
+    score[index.uses(stemming.whole(query), seen)[0]] += _EXACT_WEIGHT
     if vector is None:
         is_match, is_weak = score > 0, (share < _LEAST_SHARE) & (score < _EXACT_WEIGHT)
     else:
@@ -94,7 +94,7 @@ def _covering(index: Index, visible: Collection[int]) -> Index:
     return index.extended(missing, _rows("searchable", missing, "pk", "searchable", "terms"))
 
 
-def _has_vectors(model: meaning.Model, shelf: Hashable, index: Index, seen: Mask) -> bool:
+def _has_vectors(model: embedding_model.Model, shelf: Hashable, index: Index, seen: Mask) -> bool:
     """Whether every passage that is seen has its vector. Until then, words alone serve."""
 
     def lacking() -> list[int]:

@@ -10,12 +10,13 @@ from accounts.models import Agent
 from delegation import credentials, policy
 from drivethru import grants
 from drivethru.models import Capability
-from drivethru.protocol import cardwriter
+from drivethru.protocol import card_writer
 from drivethru.protocol.cards import Skill
 from marketplace.a2a.session import Session
-from marketplace.lib import db, jsonio, links
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal
-from marketplace.lib.http import Exchange
+from marketplace.lib.http.asgi_routes import Exchange
+from marketplace.lib.text import jsonio, links
 
 
 def _card(
@@ -40,7 +41,7 @@ def _card(
         )
         for c in offered
     ]
-    return cardwriter.card(
+    return card_writer.card(
         words["name"],
         words["description"],
         f"{base}{agent.get_absolute_url()}a2a",
@@ -64,7 +65,7 @@ def extended(session: Session, given: dict[str, Any]) -> Any:
 def _for(address: str, headers: Headers) -> dict[str, Any]:
     """A public listing's card is the same for all, except that a bound agent reads the words that it accepted."""
     try:
-        menu = grants.visible_menu(address, None)
+        offer = grants.visible_offer(address, None)
     except Refusal:
         if "authorization" not in headers:
             raise policy.Unreachable from None
@@ -73,7 +74,7 @@ def _for(address: str, headers: Headers) -> dict[str, Any]:
         with suppress(Refusal):
             if (grant := policy.grant(credentials.authenticate(headers["authorization"]), address)).binding:
                 return _granted(grant, headers)
-    return _card(menu.listing.agent, menu.listing_terms, menu.shown.values(), menu.schema, headers)
+    return _card(offer.listing.agent, offer.listing_terms, offer.shown.values(), offer.schema, headers)
 
 
 async def serve_extended(exchange: Exchange, address: str) -> None:
@@ -84,14 +85,14 @@ async def serve_extended(exchange: Exchange, address: str) -> None:
         return _granted(policy.grant(caller, address), exchange.headers)
 
     exchange.check_host()
-    await exchange.reply(await db.run(read))
+    await exchange.reply(await async_db.run(read))
 
 
 async def serve(exchange: Exchange, address: str) -> None:
     exchange.check_host()
     if exchange.method != "GET":
         raise Refusal("method_not_allowed", "A card is read with GET.")
-    card = await db.run(_for, address, exchange.headers)
+    card = await async_db.run(_for, address, exchange.headers)
     caching = {"Cache-Control": "private, max-age=60", "ETag": f'"{jsonio.digest(card)[:32]}"'}
     await exchange.reply(
         card, headers=caching | {"Vary": "A2A-Version, Authorization", "Access-Control-Allow-Origin": "*"}

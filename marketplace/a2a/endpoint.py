@@ -9,32 +9,36 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from delegation import credentials, topics
+from delegation import bus_topics, credentials
 from delegation.backends.base import GRACE_SECONDS
 from delegation.engine import admission, calls, waiting
-from delegation.vigil import Vigil
+from delegation.revocation_watch import RevocationWatch
 from drivethru.protocol.cards import EXTENSION
 from marketplace.a2a import cards, errors, messages, params, push, streams, tasks
 from marketplace.a2a.errors import ProtocolError
 from marketplace.a2a.session import Session, Shown
-from marketplace.lib import bus, db, jsonio, jsonrpc, validation
+from marketplace.lib.concurrency import bus
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal
-from marketplace.lib.http import Exchange, as_refusal
+from marketplace.lib.http import jsonrpc
+from marketplace.lib.http.asgi_routes import Exchange, as_refusal
 from marketplace.lib.ids import new_id
+from marketplace.lib.text import jsonio
+from marketplace.lib.validation import parsing
 
 
 async def _send(session: Session, given: dict[str, Any], *, streaming: bool = False) -> AsyncGenerator[Any]:
-    sent, call_id = validation.parse(params.Send, given), new_id()
+    sent, call_id = parsing.parse(params.Send, given), new_id()
     options = sent.configuration or params.Configuration()
     waits = streaming or not (options.return_immediately or options.blocking is False)
-    with bus.listen(topics.call(call_id), topics.call((sent.message.task_id or "").lower())) as hints:
-        shown = await db.run(messages.deliver, session, sent, call_id, waits=waits)
+    with bus.listen(bus_topics.call(call_id), bus_topics.call((sent.message.task_id or "").lower())) as hints:
+        shown = await async_db.run(messages.deliver, session, sent, call_id, waits=waits)
         if shown.call["id"] in (str(call_id), sent.message.task_id):
             async for event in _outcome(session, shown, hints, options, streaming, waits):
                 yield event
             return
-    with bus.listen(topics.call(shown.call["id"])) as hints:  # The message was a retry.
-        shown = await db.run(_read, session, shown.call["id"])
+    with bus.listen(bus_topics.call(shown.call["id"])) as hints:  # The message was a retry.
+        shown = await async_db.run(_read, session, shown.call["id"])
         async for event in _outcome(session, shown, hints, options, streaming, waits):
             yield event
 
@@ -59,9 +63,9 @@ def _read(session: Session, task_id: str) -> Shown:
 
 
 async def _subscribe(session: Session, given: dict[str, Any]) -> AsyncGenerator[Any]:
-    task_id = validation.parse(params.Task, given).id
-    with bus.listen(topics.call(task_id.lower())) as hints:
-        shown = await db.run(_read, session, task_id)
+    task_id = parsing.parse(params.Task, given).id
+    with bus.listen(bus_topics.call(task_id.lower())) as hints:
+        shown = await async_db.run(_read, session, task_id)
         if shown.call["finished_at"]:
             raise ProtocolError(errors.UNSUPPORTED, "This task has ended. Get it instead.")
         async for event in streams.events(session, shown, hints, past_question=session.version == "1.0"):
@@ -70,18 +74,18 @@ async def _subscribe(session: Session, given: dict[str, Any]) -> AsyncGenerator[
 
 async def _cancel(session: Session, given: dict[str, Any]) -> AsyncGenerator[Any]:
     def cancel() -> Shown:
-        call = session.call(validation.parse(params.Task, given).id)
+        call = session.call(parsing.parse(params.Task, given).id)
         if not call.is_open:
             raise ProtocolError(errors.NOT_CANCELABLE, f"This task has ended: it is {call.status}.")
         return session.show(calls.cancel(session.actor, call.pk))
 
-    shown = await db.run(cancel)
+    shown = await async_db.run(cancel)
     yield session.task(replace(shown, call=await waiting.wait(session.actor, shown.call["id"], GRACE_SECONDS)))
 
 
 def _plain(work: Callable[[Session, dict[str, Any]], Any]) -> Callable[..., AsyncGenerator[Any]]:
     async def once(session: Session, given: dict[str, Any]) -> AsyncGenerator[Any]:
-        yield await db.run(work, session, given)
+        yield await async_db.run(work, session, given)
 
     return once
 
@@ -130,7 +134,7 @@ async def serve(exchange: Exchange, address: str) -> None:
     try:
         exchange.check_host()
         exchange.check_origin()
-        session = await db.run(_admit, exchange, address, version)
+        session = await async_db.run(_admit, exchange, address, version)
         if exchange.method != "POST":
             raise Refusal("method_not_allowed", "Send JSON-RPC with POST.")
         body = await exchange.body()
@@ -171,7 +175,9 @@ async def _respond(exchange: Exchange, session: Session, body: bytes) -> None:
         id = request.get("id") if isinstance(request, dict) and isinstance(request.get("id"), str | int) else None
         operation = _operation(request, session.version)
         results = replies(operation(session, request.get("params") or {}))
-        async with Vigil(partial(credentials.authenticate, exchange.headers["authorization"]), session.actor).kept():
+        async with RevocationWatch(
+            partial(credentials.authenticate, exchange.headers["authorization"]), session.actor
+        ).kept():
             if operation in (_stream, _subscribe):
                 await exchange.reply_with_events(results, headers)
                 return

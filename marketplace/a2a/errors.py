@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from marketplace.lib import jsonrpc
 from marketplace.lib.errors import Refusal
+from marketplace.lib.http import jsonrpc
 
 _REASONS = {
     -32001: "TASK_NOT_FOUND",

@@ -7,11 +7,11 @@ from uuid import UUID
 from django.db import transaction
 
 from delegation import access
-from delegation.engine import answering, calls, duplicate_orders, refusals
+from delegation.engine import answering, calls, duplicate_orders, refusal_log
 from delegation.engine.calls import Arrival
 from delegation.engine.requests import AnswerRequest, CallRequest, EscalateRequest
 from delegation.models import Call, Hop, Question
-from delegation.shapes import a2a
+from delegation.serializers import a2a
 from drivethru.protocol.parts import (
     ANSWER,
     ESCALATE,
@@ -29,8 +29,10 @@ from drivethru.protocol.questions import DECLINED, answers_in_words, check_answe
 from marketplace.a2a import params, push
 from marketplace.a2a.errors import UNSUPPORTED, ProtocolError
 from marketplace.a2a.session import Session, Shown
-from marketplace.lib import jsonio, traces, validation
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.http import tracing
+from marketplace.lib.text import jsonio
+from marketplace.lib.validation import parsing
 
 
 def deliver(session: Session, sent: params.Send, new_id: UUID, *, waits: bool) -> Shown:
@@ -40,7 +42,7 @@ def deliver(session: Session, sent: params.Send, new_id: UUID, *, waits: bool) -
         raise invalid(f"message.parts: {error}.") from None
     with ExitStack() as together:
         if sent.configuration and sent.configuration.push:
-            together.enter_context(refusals.noted(session.actor, session.grant.target.address))
+            together.enter_context(refusal_log.noted(session.actor, session.grant.target.address))
             together.enter_context(transaction.atomic())
         if sent.message.task_id:
             call = _reply(session, session.call(sent.message.task_id), sent.message, parts)
@@ -75,14 +77,14 @@ def _start(session: Session, sent: params.Send, parts: list[Part], new_id: UUID,
     arrival = Arrival(
         "a2a",
         f"a2a:{sent.message.message_id}",
-        traces.context(session.headers, sent.metadata),
+        tracing.context(session.headers, sent.metadata),
         client_context=sent.message.context_id or None,
         is_task=not waits,
         call_id=new_id,
         granted=session.grant,
         has_chosen_key=False,
     )
-    call, _ = calls.start(session.actor, validation.parse(CallRequest, request), arrival)
+    call, _ = calls.start(session.actor, parsing.parse(CallRequest, request), arrival)
     if not access.made(session.actor, call):  # A colleague's order is none of this caller's tasks.
         raise duplicate_orders.already_placed()
     return call
@@ -114,7 +116,7 @@ def _reply(session: Session, call: Call, message: params.Message, parts: list[Pa
                 raise invalid("An escalation takes a note, and no file or further data.")
             id = _named(escalation, still_open)
             given = {key: value for key, value in escalation.items() if key != "question_id"}
-            request = validation.parse(EscalateRequest, given | {"note": given.get("note") or words})
+            request = parsing.parse(EscalateRequest, given | {"note": given.get("note") or words})
             answering.escalate(session.actor, id, request)
         elif answer is not None and (still_open or call.is_open):
             id = _named(answer, still_open)
@@ -130,14 +132,14 @@ def _reply(session: Session, call: Call, message: params.Message, parts: list[Pa
 
 def _answer_request(answer: dict[str, Any], words: str, question: Question | None) -> AnswerRequest:
     """Text beside a structured answer goes into its note, unless it only says the same in words."""
-    validation.refuse_unknown(answer, ["question_id", "answers", "declined", "note"], "key")
+    parsing.refuse_unknown(answer, ["question_id", "answers", "declined", "note"], "key")
     is_declined, spec = answer.get("declined") is True, question and question.spec
     with suppress(ValueError):
         answers = check_answers(spec, answer.get("answers")) if spec and not is_declined else None
         same = (answers_in_words(spec, answers), answer.get("note")) if spec and answers is not None else (DECLINED,)
         words = "" if words in same or (spec and answers and read_answer(spec, words) == answers) else words
     note = "\n".join(filter(None, [words, str(answer.get("note") or "")]))
-    return validation.parse(AnswerRequest, {"answers": answer.get("answers"), "decline": is_declined, "note": note})
+    return parsing.parse(AnswerRequest, {"answers": answer.get("answers"), "decline": is_declined, "note": note})
 
 
 def _named(given: Any, still_open: list[str]) -> str:

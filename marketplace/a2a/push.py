@@ -3,13 +3,13 @@
 import json
 from typing import Any
 
-from delegation.actions import push
+from delegation.actions import a2a_push_configs
 from delegation.models import Call, PushConfig
 from marketplace.a2a import params
 from marketplace.a2a.errors import TASK_NOT_FOUND, ProtocolError
 from marketplace.a2a.session import Session
-from marketplace.lib import validation
 from marketplace.lib.ids import new_id
+from marketplace.lib.validation import parsing
 
 
 def _shown(session: Session, config: PushConfig) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def save(session: Session, call: Call, given: params.Push, spare_id: str) -> Pus
     authentication = given.authentication or params.Authentication()
     scheme = authentication.scheme or next(iter(authentication.schemes), "")
     config = {"url": given.url, "token": given.token, "scheme": scheme, "credentials": authentication.credentials}
-    return push.set_push_config(call, given.id or spare_id, session.version, config)
+    return a2a_push_configs.set_push_config(call, given.id or spare_id, session.version, config)
 
 
 def _task_id(given: dict[str, Any]) -> Any:
@@ -42,7 +42,7 @@ def _named(session: Session, given: dict[str, Any]) -> tuple[Call, str]:
 
 
 def create(session: Session, given: dict[str, Any]) -> Any:
-    config = validation.parse(params.Push, given if session.version == "1.0" else given.get("pushNotificationConfig"))
+    config = parsing.parse(params.Push, given if session.version == "1.0" else given.get("pushNotificationConfig"))
     return _shown(session, save(session, session.call(_task_id(given)), config, str(new_id())))
 
 

@@ -7,8 +7,8 @@ from accounts.principals import Principal
 from delegation import access
 from delegation.models import Call
 from delegation.policy import Grant
-from delegation.shapes import a2a
-from delegation.shapes.calls import CallJSON, call_json
+from delegation.serializers import a2a
+from delegation.serializers.calls import CallJSON, call_json
 from marketplace.a2a.errors import TASK_NOT_FOUND, ProtocolError
 from marketplace.lib.errors import Refusal
 

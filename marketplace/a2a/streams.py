@@ -5,10 +5,11 @@ from contextlib import aclosing
 from typing import Any
 
 from delegation.engine import waiting
-from delegation.shapes import a2a
+from delegation.serializers import a2a
 from drivethru.protocol.parts import Part, append_chunk
 from marketplace.a2a.session import Session, Shown
-from marketplace.lib import bus, db
+from marketplace.lib.concurrency import bus
+from marketplace.lib.database import async_db
 from marketplace.lib.ids import new_id
 
 _WRAPPERS = {"task": "task", "status-update": "statusUpdate", "artifact-update": "artifactUpdate"}
@@ -44,7 +45,7 @@ async def events(
         if bus.is_leaving:
             break
         await hints.next(60)
-        call = await db.run(waiting.read, session.actor, call["id"])
+        call = await async_db.run(waiting.read, session.actor, call["id"])
     async with aclosing(waiting.changes(session.actor, call, hints)) as changes:
         async for latest, hint in changes:
             if hint is None and latest["status"] == "running" and latest["waiting_on"] != call["waiting_on"]:

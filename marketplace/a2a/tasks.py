@@ -9,24 +9,24 @@ from django.db.models.functions import Coalesce
 from delegation import access
 from delegation.engine import calls
 from delegation.models import Status
-from delegation.shapes import a2a
-from delegation.shapes.calls import calls_json
+from delegation.serializers import a2a
+from delegation.serializers.calls import calls_json
 from marketplace.a2a import params
 from marketplace.a2a.session import Session
-from marketplace.lib import validation
 from marketplace.lib.errors import invalid
+from marketplace.lib.validation import parsing
 
 _NEVER = ("submitted", "rejected", "auth-required")
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 
 def get(session: Session, given: dict[str, Any]) -> Any:
-    asked = validation.parse(params.Task, given)
+    asked = parsing.parse(params.Task, given)
     return session.task(session.show(session.call(asked.id)), asked.history_length)
 
 
 def list_all(session: Session, given: dict[str, Any]) -> Any:
-    asked, version = validation.parse(params.List, given), session.version
+    asked, version = parsing.parse(params.List, given), session.version
     found = access.own_calls(session.actor).filter(target=session.grant.target)
     newest = (
         access.hops_shown_on_calls().filter(via=OuterRef("pk")).order_by("-question").values("question__created_at")[:1]

@@ -20,11 +20,12 @@ from rest_framework.response import Response
 
 from accounts.principals import Principal
 from delegation import credentials
-from marketplace.api import pages
-from marketplace.lib import jsonio, validation
+from marketplace.api import pagination
 from marketplace.lib.errors import Refusal, invalid
-from marketplace.lib.http import as_refusal
-from marketplace.lib.specs import Spec
+from marketplace.lib.http.asgi_routes import as_refusal
+from marketplace.lib.text import jsonio
+from marketplace.lib.validation import parsing
+from marketplace.lib.validation.specs import Spec
 
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=BaseModel)
@@ -38,7 +39,7 @@ def identify(headers: Mapping[str, str]) -> Principal:
 
 def parse_body(model: type[M], content: bytes) -> M:
     """How every REST route reads its body, whether Django or plain ASGI serves it. No body counts as `{}`."""
-    return validation.parse(model, jsonio.loads(content) if content else {})
+    return parsing.parse(model, jsonio.loads(content) if content else {})
 
 
 class Bearer(BaseAuthentication):
@@ -131,13 +132,13 @@ def documented(
     def decorate(handler: Any) -> Any:
         @wraps(handler)
         def checked(view: Any, request: Request, **path: Any) -> Any:
-            validation.refuse_unknown(request.query_params, known, "query parameter")
+            parsing.refuse_unknown(request.query_params, known, "query parameter")
             if body is None:
                 parse_body(Spec, content_of(request))
             given = handler(view, request, **path)
             if isinstance(given, Response):
                 return given
-            return Response(pages.whole(given) if isinstance(given, list) else given, next(iter(replies)))
+            return Response(pagination.whole(given) if isinstance(given, list) else given, next(iter(replies)))
 
         return describe(checked)
 

@@ -9,8 +9,8 @@ from rest_framework.request import Request
 from delegation import access
 from delegation.engine import calls
 from delegation.models import Call, Status
-from delegation.shapes.calls import CallJSON, MessageJSON, call_json, calls_json, messages_json
-from marketplace.api import pages
+from delegation.serializers.calls import CallJSON, MessageJSON, call_json, calls_json, messages_json
+from marketplace.api import pagination
 from marketplace.api.base import documented
 from marketplace.api.view import PAGING, View
 from marketplace.lib.errors import invalid
@@ -42,16 +42,16 @@ class Calls(View):
         for name, matching in filters.items():
             if given := query.get(name, "").strip():
                 among &= matching(given)
-        size, after = pages.size_and_start(query)
+        size, after = pagination.size_and_start(query)
         ids = access.newest(self.actor, among, after, size + 1)
-        return pages.of_calls(request.path, query, ids, size, partial(calls_json, self.actor))
+        return pagination.of_calls(request.path, query, ids, size, partial(calls_json, self.actor))
 
 
 def _oldest_first(request: Request, calls: QuerySet[Call], shape: Callable[[list[Call]], list[Any]]) -> object:
     query = request.query_params.dict()
-    size, after = pages.size_and_start(query, pages.MAX_SIZE)
+    size, after = pagination.size_and_start(query, pagination.MAX_SIZE)
     ids = (calls.filter(pk__gt=after) if after else calls).order_by("id").values_list("pk", flat=True)
-    return pages.of_calls(request.path, query, list(ids[: size + 1]), size, shape)
+    return pagination.of_calls(request.path, query, list(ids[: size + 1]), size, shape)
 
 
 class Tree(View):

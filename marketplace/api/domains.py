@@ -6,11 +6,11 @@ from typing_extensions import TypedDict
 from accounts.actions import domains
 from accounts.models import Domain
 from accounts.principals import Principal
-from delegation.shapes.questions import moment
+from delegation.serializers.questions import moment
 from marketplace.api.base import documented
 from marketplace.api.view import OrganizationView
 from marketplace.lib.errors import one
-from marketplace.lib.specs import Spec
+from marketplace.lib.validation.specs import Spec
 
 
 class NewDomain(Spec):

@@ -5,8 +5,8 @@ from rest_framework.request import Request
 from typing_extensions import TypedDict
 
 from delegation.engine import requests
-from drivethru.actions import accounts
-from drivethru.logins import Login
+from drivethru.actions import logins
+from drivethru.login_lookup import Login
 from marketplace.api.base import documented
 from marketplace.api.view import View
 from marketplace.lib.errors import one
@@ -36,20 +36,20 @@ class Accounts(View):
     @documented("list_accounts", list[AccountJSON])
     def get(self, request: Request, org: str, agent: str) -> object:
         """The logins that this agent wants from my organization."""
-        return [_json(each) for each in accounts.visible(self.actor, f"{org}/{agent}")]
+        return [_json(each) for each in logins.visible(self.actor, f"{org}/{agent}")]
 
 
 class Account(View):
     def _login(self, org: str, agent: str, source: str) -> Login:
-        found = accounts.visible(self.actor, f"{org}/{agent}")
+        found = logins.visible(self.actor, f"{org}/{agent}")
         return one((each for each in found if each.source.account_name == source), "account")
 
     @documented("connect_account", AccountJSON, body=AccountSecret)
     def put(self, request: Request, **path: str) -> object:
         """Connects a key. OAuth is connected in a browser."""
-        accounts.connect_key(self.actor, self._login(**path), self.body(AccountSecret).secret)
+        logins.connect_key(self.actor, self._login(**path), self.body(AccountSecret).secret)
         return _json(self._login(**path))
 
     @documented("disconnect_account")
     def delete(self, request: Request, **path: str) -> None:
-        accounts.disconnect(self.actor, self._login(**path))
+        logins.disconnect(self.actor, self._login(**path))

@@ -8,20 +8,21 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from typing_extensions import TypedDict
 
+from accounts.parts.stored import Stored
 from delegation import access
 from delegation.actions import budgets as budget_actions
 from delegation.engine import orders
 from delegation.engine.requests import SettleRequest, UpdateRequest
 from delegation.money import budgets, periods
+from delegation.parts.budgets import budget_entry
 from delegation.reports import statements
 from delegation.reports.statements import StatementJSON
-from delegation.shapes.calls import CallJSON, call_json
-from delegation.shapes.orders import UpdateJSON, update_json
+from delegation.serializers.calls import CallJSON, call_json
+from delegation.serializers.orders import UpdateJSON, update_json
 from drivethru.protocol import money
 from marketplace.api.base import PROBLEM, Problem, documented
 from marketplace.api.view import PAGING, OrganizationView, View
 from marketplace.lib.errors import one
-from marketplace.manifest import export
 
 
 class Updates(View):
@@ -69,9 +70,11 @@ class Budgets(OrganizationView):
     def get(self, request: Request, org: str) -> object:
         """`spent` is what is charged in this day or month, plus what is `reserved` for open orders."""
         found = budgets.standings(self.actor.organization.pk, periods.day_of(timezone.now()))
+        stored = Stored.of(self.actor.organization)
         return [
-            entry | {key: money.written(getattr(each, key), each.budget.currency) for key in ("spent", "reserved")}
-            for each, entry in zip(found, export.budgets(self.actor, [each.budget for each in found]), strict=True)
+            budget_entry(stored, each.budget)
+            | {key: money.written(getattr(each, key), each.budget.currency) for key in ("spent", "reserved")}
+            for each in found
         ]
 
 

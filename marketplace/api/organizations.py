@@ -10,16 +10,18 @@ from typing_extensions import TypedDict
 from accounts import access, notices
 from accounts.actions import keys, members, webhooks
 from accounts.models import ApiKey
-from delegation.actions import absence, removal
-from delegation.shapes.questions import moment
+from accounts.parts.plans import Applied
+from delegation.actions import absence, deletion
+from delegation.parts.field_types import Email
+from delegation.parts.members import MemberChanges, MemberSpec, RoleName, member_entry
+from delegation.serializers.questions import moment
 from drivethru.actions import customers
 from marketplace.api.base import documented
 from marketplace.api.view import COUNTING, OrganizationView, with_secrets
 from marketplace.lib.errors import not_found
-from marketplace.lib.specs import Spec
+from marketplace.lib.validation.specs import Spec
 from marketplace.manifest import export
-from marketplace.manifest.plans import Applied
-from marketplace.manifest.spec import Email, MemberChanges, MemberSpec, OrganizationChanges, OrganizationSpec, RoleName
+from marketplace.manifest.spec import OrganizationChanges, OrganizationSpec
 
 
 class OrganizationUpdate(OrganizationChanges):
@@ -66,7 +68,7 @@ class Organization(OrganizationView):
 
     @documented("delete_organization")
     def delete(self, request: Request, org: str) -> None:
-        removal.delete_organization(self.actor)
+        deletion.delete_organization(self.actor)
 
 
 class Webhook(OrganizationView):
@@ -81,7 +83,7 @@ class Members(OrganizationView):
     @documented("list_members", list[MemberSpec], query=COUNTING)
     def get(self, request: Request, org: str) -> object:
         found = self.actor.organization.memberships.select_related("user", "deputy__user").order_by("id")
-        return self.page(found, lambda rows: [export.member(each) for each in rows])
+        return self.page(found, lambda rows: [member_entry(each) for each in rows])
 
 
 class Member(OrganizationView):
@@ -96,7 +98,7 @@ class Member(OrganizationView):
                 members.set_role(self.actor, membership, role=changes.role)
             if changes.given("away_until"):
                 absence.set_away(self.actor, membership, until=changes.away_until, deputy=changes.deputy)
-        return export.member(membership)
+        return member_entry(membership)
 
     @documented("remove_member", query={"revoke_agent_keys": bool, "successor": str})
     def delete(self, request: Request, org: str, email: str) -> None:

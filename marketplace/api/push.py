@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from accounts.models import User
 from accounts.principals import unauthenticated
-from delegation.actions import devices
+from delegation.actions import push_devices
 from delegation.outbox import web_push
 from marketplace.api.base import content_of, documented, parse_body
 from marketplace.api.view import View
@@ -44,16 +44,16 @@ class Subscriptions(View):
             raise Refusal("forbidden", "With a session, send the page's token as X-CSRFToken.") from None
         return user
 
-    @documented("subscribe_to_pushes", devices.Endpoint, body=devices.Subscription, status=(201,))
+    @documented("subscribe_to_pushes", push_devices.Endpoint, body=push_devices.Subscription, status=(201,))
     def post(self, request: Request) -> object:
         """My questions are pushed there until this session or key ends. Sending it again renews it."""
-        user, given = self.person(), parse_body(devices.Subscription, content_of(request))
+        user, given = self.person(), parse_body(push_devices.Subscription, content_of(request))
         if request.auth and self.actor.api_key:
-            devices.add_for_key(user, self.actor.api_key, given)
+            push_devices.add_for_key(user, self.actor.api_key, given)
         else:
-            devices.add_for_session(user, request.session, given)
+            push_devices.add_for_session(user, request.session, given)
         return {"endpoint": given.endpoint}
 
-    @documented("unsubscribe_from_pushes", body=devices.Endpoint)
+    @documented("unsubscribe_from_pushes", body=push_devices.Endpoint)
     def delete(self, request: Request) -> None:
-        devices.remove(self.person(), parse_body(devices.Endpoint, content_of(request)).endpoint)
+        push_devices.remove(self.person(), parse_body(push_devices.Endpoint, content_of(request)).endpoint)

@@ -4,12 +4,11 @@ from rest_framework.request import Request
 from delegation import access
 from delegation.engine import answering
 from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest
-from delegation.reports import attention
-from delegation.shapes.questions import QuestionJSON, loaded, question_json, shape
+from delegation.parts.standing_rules import StandingAnswerSpec, rule_entry
+from delegation.reports import inbox_stats
+from delegation.serializers.questions import QuestionJSON, loaded, question_json, shape
 from marketplace.api.base import documented
 from marketplace.api.view import PAGING, OrganizationView, View
-from marketplace.manifest import export
-from marketplace.manifest.spec import StandingAnswerSpec
 
 
 class Inbox(View):
@@ -72,6 +71,6 @@ class Attention(OrganizationView):
     @documented("get_attention", AttentionJSON)
     def get(self, request: Request, org: str) -> object:
         """Who settled the last 30 days' questions, and the standing answers that would have spared people some."""
-        found = attention.suggestions(self.actor.organization)
-        suggested = [{"agent": each.rule.agent.slug, "standing_answer": export.rule(each.rule)} for each in found]
-        return attention.totals(attention.by_day(self.actor.organization)) | {"suggestions": suggested}
+        found = inbox_stats.suggestions(self.actor.organization)
+        suggested = [{"agent": each.rule.agent.slug, "standing_answer": rule_entry(each.rule)} for each in found]
+        return inbox_stats.totals(inbox_stats.by_day(self.actor.organization)) | {"suggestions": suggested}

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from delegation.engine.requests import CallRequest
-from delegation.shapes.calls import CallJSON
+from delegation.serializers.calls import CallJSON
 from marketplace.api.base import documented
 from marketplace.api.view import View
 

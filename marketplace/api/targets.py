@@ -10,10 +10,10 @@ from accounts.principals import Principal
 from delegation import access, policy
 from delegation.actions.preferences import record_preference
 from delegation.engine import requests
-from delegation.shapes.offers import ListingJSON, TargetJSON, listings_json, target_json
+from delegation.serializers.offers import ListingJSON, TargetJSON, listings_json, target_json
 from drivethru import search
 from drivethru.actions import preferences
-from marketplace.api import pages
+from marketplace.api import pagination
 from marketplace.api.base import documented
 from marketplace.api.view import COUNTING, View
 
@@ -53,8 +53,8 @@ class Directory(View):
         given = request.query_params.dict()
         among = search.directory(organization, given.get("tag", ""), given.get("domain", ""))
         found = search.search(among, given.get("q", ""))
-        return pages.counted_off(
-            request.path, given, found, lambda rows: listings_json(reader, search.menus(rows, organization))
+        return pagination.counted_off(
+            request.path, given, found, lambda rows: listings_json(reader, search.offers(rows, organization))
         )
 
 
@@ -77,19 +77,19 @@ class KeptPreferences(View):
     @documented("list_kept_preferences", list[PreferenceJSON])
     def get(self, request: Request, org: str, agent: str) -> object:
         """What that agent keeps about my organization."""
-        keeper = access.keeper_of_preferences(self.actor, f"{org}/{agent}")
-        kept = preferences.read(keeper.pk, self.actor.organization.pk)
+        supplier = access.agent_with_preferences(self.actor, f"{org}/{agent}")
+        kept = preferences.read(supplier.pk, self.actor.organization.pk)
         return [{"key": key, "value": value} for key, value in kept.items()]
 
 
 class KeptPreference(View):
     @documented("correct_kept_preference", PreferenceJSON, body=PreferenceValue)
     def put(self, request: Request, org: str, agent: str, key: str) -> object:
-        keeper, value = access.keeper_of_preferences(self.actor, f"{org}/{agent}"), self.body(PreferenceValue).value
-        preferences.correct(self.actor, keeper, self.actor.organization.pk, key, value)
+        supplier, value = access.agent_with_preferences(self.actor, f"{org}/{agent}"), self.body(PreferenceValue).value
+        preferences.correct(self.actor, supplier, self.actor.organization.pk, key, value)
         return {"key": key.strip(), "value": value}
 
     @documented("delete_kept_preference")
     def delete(self, request: Request, org: str, agent: str, key: str) -> None:
-        keeper = access.keeper_of_preferences(self.actor, f"{org}/{agent}")
-        preferences.correct(self.actor, keeper, self.actor.organization.pk, key, None)
+        supplier = access.agent_with_preferences(self.actor, f"{org}/{agent}")
+        preferences.correct(self.actor, supplier, self.actor.organization.pk, key, None)

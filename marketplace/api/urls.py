@@ -1,6 +1,17 @@
 from django.urls import path, re_path
 
-from marketplace.api import calls, domains, evidence, logins, orders, organizations, push, questions, schema, targets
+from marketplace.api import (
+    audit_exports,
+    calls,
+    domains,
+    logins,
+    orders,
+    organizations,
+    push,
+    questions,
+    schema,
+    targets,
+)
 from marketplace.api.agents import automation, customers, hosted, rules, setup, sources, wiring
 from marketplace.api.base import no_route
 
@@ -42,11 +53,11 @@ _VIEWS = {
     f"{_ORG}/budgets/<str:name>": orders.Budget,
     f"{_ORG}/statements/<str:month>.csv": orders.StatementLines,
     f"{_ORG}/statements/<str:month>": orders.Statement,
-    f"{_ORG}/audit": evidence.Audit,
-    f"{_ORG}/approvals": evidence.Approvals,
-    f"{_ORG}/approvals.csv": evidence.ApprovalLines,
-    f"{_ORG}/customers/<str:customer>/export": evidence.CustomerExport,
-    f"{_ORG}/customers/<str:customer>/erase": evidence.CustomerErasure,
+    f"{_ORG}/audit": audit_exports.Audit,
+    f"{_ORG}/approvals": audit_exports.Approvals,
+    f"{_ORG}/approvals.csv": audit_exports.ApprovalLines,
+    f"{_ORG}/customers/<str:customer>/export": audit_exports.CustomerExport,
+    f"{_ORG}/customers/<str:customer>/erase": audit_exports.CustomerErasure,
     f"{_ORG}/domain": domains.OwnDomain,
     f"{_ORG}/domain/check": domains.Check,
     f"{_ORG}/notices": organizations.Notices,

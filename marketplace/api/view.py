@@ -9,12 +9,12 @@ from rest_framework.views import APIView
 
 from accounts import access
 from accounts.models import Agent
+from accounts.parts.plans import Applied, Options
 from accounts.principals import Principal, unauthenticated
-from marketplace.api import pages
+from marketplace.api import pagination
 from marketplace.api.base import content_of, parse_body
 from marketplace.lib.errors import Refusal, invalid, not_found
 from marketplace.manifest.apply import apply_changes
-from marketplace.manifest.plans import Applied, Options
 
 M = TypeVar("M", bound=BaseModel)
 PAGING = {"limit": int, "after": str}
@@ -61,7 +61,7 @@ class View(APIView):
             raise invalid(f"{name} must be an RFC 3339 time, such as 2026-04-01T09:00:00Z.") from None
 
     def page(self, rows: QuerySet[Any], shape: Callable[[list[Any]], list[Any]]) -> dict[str, Any]:
-        return pages.page(self.request.path, self.request.query_params.dict(), rows, shape)
+        return pagination.page(self.request.path, self.request.query_params.dict(), rows, shape)
 
 
 class OrganizationView(View):

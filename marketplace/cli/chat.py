@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from drivethru.protocol.questions import check_answers, one_line, read_answer
-from marketplace.lib import visible
+from marketplace.lib.text import invisible_characters
 
 if TYPE_CHECKING:
     from drivethru.sdk import Answers, Item, Question, RemoteAgent, Reply, StreamEvent
@@ -23,7 +23,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b]*(\x07|\x
 
 
 def _show(text: str, *, err: bool = False, nl: bool = True) -> None:
-    click.echo((visible.marked if err else str)(_ESCAPES.sub("", text)), err=err, nl=nl)
+    click.echo((invisible_characters.marked if err else str)(_ESCAPES.sub("", text)), err=err, nl=nl)
 
 
 @contextmanager

@@ -52,7 +52,7 @@ def connect(
         raise click.UsageError("--header goes with a URL, and --shared with a command.")
     if not (key := os.environ.get("DRIVETHRU_KEY", "").strip()):
         raise click.UsageError("Set DRIVETHRU_KEY to the key of an agent whose runtime is a connected process.")
-    from marketplace.cli import bridge
+    from marketplace.cli import local_bridge
 
     entry: dict[str, Any] = {"headers": headers, "prefix": prefix}
     if openapi:
@@ -63,7 +63,7 @@ def connect(
         entry |= {"command": command[0], "args": list(command[1:]), "env": inherited, "shared": shared}
     else:
         entry |= {"url": mcp}
-    asyncio.run(bridge.serve(site, key, bridge.local_source("apis" if openapi else "mcp_servers", entry)))
+    asyncio.run(local_bridge.serve(site, key, local_bridge.local_source("apis" if openapi else "mcp_servers", entry)))
 
 
 COMMANDS = [connect]

@@ -38,8 +38,8 @@ def run(listener: socket.socket, ready: Callable[[], None]) -> None:
 
     from delegation.runner.worker import Worker
     from marketplace.asgi import application, start_engine
-    from marketplace.cli.connections import Factory
-    from marketplace.lib import bus
+    from marketplace.cli.daphne_connections import Factory
+    from marketplace.lib.concurrency import bus
     from marketplace.ws import base as sockets
 
     reactor: Any = installed

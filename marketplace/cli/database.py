@@ -66,9 +66,11 @@ def after_restore() -> None:
 def rotate_key() -> None:
     """Encrypt every secret again, under DRIVETHRU_SECRET_KEY. The old key is in DRIVETHRU_OLD_SECRET_KEYS."""
     with setup.site():
-        from marketplace.cli import transfer
+        from marketplace.cli import database_rewrite
 
-        click.echo(f"Encrypted {transfer.encrypt_again():,} rows again. The old key is no longer needed for them.")
+        click.echo(
+            f"Encrypted {database_rewrite.encrypt_again():,} rows again. The old key is no longer needed for them."
+        )
 
 
 @click.command("forget-secrets")
@@ -77,13 +79,13 @@ def forget_secrets() -> None:
     """Go on without a secret key that is lost. Only what it encrypted is dropped."""
     os.environ["DRIVETHRU_KEY_IS_LOST"] = "yes"
     with setup.site(key_is_lost=True):
-        from marketplace.cli import transfer
+        from marketplace.cli import database_rewrite
 
         with suppress(click.ClickException):
             setup.check_key()
             click.echo("The present key opens this database, so nothing was dropped.")
             return
-        sources, webhooks = transfer.forget_secrets()
+        sources, webhooks = database_rewrite.forget_secrets()
         setup.take_present_key()
     click.echo(f"Done. {sources:,} source(s) and {webhooks:,} webhook(s) must be set up again. Their owners are told.")
 
@@ -93,9 +95,9 @@ def forget_secrets() -> None:
 def load_sqlite(file: Path) -> None:
     """Copy a stopped site's SQLite database into the empty PostgreSQL database at DATABASE_URL."""
     with setup.site(migrate=True, may_create=True):
-        from marketplace.cli import transfer
+        from marketplace.cli import database_rewrite
 
-        click.echo(f"Copied {transfer.load_sqlite(file):,} rows.")
+        click.echo(f"Copied {database_rewrite.load_sqlite(file):,} rows.")
         with closing(sqlite3.connect(file)) as source:
             if setup.is_backup(source):
                 setup.end_calls_of_backup()

@@ -12,13 +12,13 @@ from marketplace.cli import daphne, manifests, servers, setup
 
 if TYPE_CHECKING:
     from accounts.models import Agent, Organization
-    from marketplace.manifest.plans import Applied
+    from accounts.parts.plans import Applied
 
 
 def _apply(folder: Path, *, syncs: bool) -> tuple["Organization", "Applied"]:
     from accounts import access
+    from accounts.parts.plans import Options
     from marketplace.manifest.apply import apply
-    from marketplace.manifest.plans import Options
 
     with manifests.opened(folder, peers=False) as (manifest, document):
         options = Options(

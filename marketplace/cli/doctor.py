@@ -68,7 +68,7 @@ def _workers() -> str:
 
     from delegation.models import Process
     from delegation.runner.heartbeat import NO_WORKER
-    from marketplace.lib import clock
+    from marketplace.lib.database import clock
 
     if not settings.SCALED_OUT:
         return "`serve` does their work."
@@ -83,19 +83,19 @@ def _mail() -> str:
     from django.core.mail import get_connection
     from django.utils import timezone
 
-    from accounts.models import Letter
+    from accounts.models import QueuedEmail
 
     if not settings.MAIL_CARRIER:
-        raise click.ClickException("It is off, so letters wait in the outbox. Set EMAIL_URL.")
+        raise click.ClickException("It is off, so emails wait in the outbox. Set EMAIL_URL.")
     try:
         with get_connection(settings.MAIL_CARRIER):
             pass
     except OSError as error:
         raise click.ClickException(f"Its server cannot be used ({error}). Check EMAIL_URL.") from None
-    if Letter.objects.filter(due_at__lt=timezone.now() - timedelta(minutes=5)).exists():
+    if QueuedEmail.objects.filter(due_at__lt=timezone.now() - timedelta(minutes=5)).exists():
         who = "a worker with --beat" if settings.SCALED_OUT else "`drivethru serve`"
-        raise click.ClickException(f"Letters have been due for minutes. Start {who}.")
-    return "Its server answers." if "smtp" in settings.MAIL_CARRIER else "Letters go to no mail server."
+        raise click.ClickException(f"Emails have been due for minutes. Start {who}.")
+    return "Its server answers." if "smtp" in settings.MAIL_CARRIER else "Emails go to no mail server."
 
 
 _FOUNDATIONS: dict[str, Callable[[], str]] = {"Settings": _settings, "Database": _database, "Migrations": _migrations}

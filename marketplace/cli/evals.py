@@ -35,16 +35,16 @@ def evaluate(file: Path) -> None:
     """Run cases against an agent, sending nothing irreversible. Exits with 1 if any fails."""
     with setup.site():
         from accounts import access
+        from accounts.parts.problems import Invalid
         from accounts.principals import Principal
         from delegation.hosted.evals import Suite, resolve_names
-        from marketplace.lib import validation
+        from marketplace.lib.validation import parsing
         from marketplace.manifest.files import Document
-        from marketplace.manifest.problems import Invalid
 
         document = Document(file, os.environ)
         if document.problems:
             raise Invalid(document.problems)
-        suite = validation.parse(Suite, document.data)
+        suite = parsing.parse(Suite, document.data)
         managers = access.managers(access.organization(suite.agent.partition("/")[0]).pk)
         if not managers:
             raise click.ClickException(

@@ -9,9 +9,9 @@ import click
 from marketplace.cli import setup
 
 if TYPE_CHECKING:
+    from accounts.parts.plans import Applied
     from marketplace.manifest.files import Document
     from marketplace.manifest.folders import Folder
-    from marketplace.manifest.plans import Applied
     from marketplace.manifest.spec import Manifest
 
 _FILE = click.argument("path", type=click.Path(path_type=Path))
@@ -20,8 +20,8 @@ _FILE = click.argument("path", type=click.Path(path_type=Path))
 @contextmanager
 def opened(path: Path, *, peers: bool) -> Iterator[tuple["Manifest", "Document | Folder"]]:
     """The manifest in a file or a folder. If it raises problems, they are printed, with exit code 1."""
+    from accounts.parts.problems import Invalid
     from marketplace.manifest import files, folders, validate
-    from marketplace.manifest.problems import Invalid
 
     document = None
     try:
@@ -34,6 +34,8 @@ def opened(path: Path, *, peers: bool) -> Iterator[tuple["Manifest", "Document |
         click.echo(f"{count} problem{'s' if count > 1 else ''}. Nothing was changed.", err=True)
         if invalid.needs_acceptance:
             click.echo("If you mean that, apply it again with --accept-changes.", err=True)
+        if invalid.has_overlaps:
+            click.echo("Apply it again with --prune to remove what it leaves out, or --keep to keep both.", err=True)
         raise SystemExit(1) from None
 
 
@@ -62,18 +64,12 @@ def report(applied: "Applied", document: "Document | Folder", *, is_accepted: bo
 def validate(path: Path) -> None:
     """Check a manifest or a folder of agents, offline."""
     setup.load_django()
-    from marketplace.manifest import attachments
-    from marketplace.manifest.problems import Invalid
+    from accounts.parts.plans import Options
+    from marketplace.manifest.apply import check_files
     from marketplace.manifest.validate import warnings
 
     with opened(path, peers=True) as (manifest, _):
-        read = [
-            attachments.read(agent, ("organizations", outer, "agents", inner), folder_of(path), {})
-            for outer, organization in enumerate(manifest.organizations)
-            for inner, agent in enumerate(organization.agents or [])
-        ]
-        if problems := [problem for each in read for problem in (*each.problems, *each.refused)]:
-            raise Invalid(problems)
+        check_files(manifest, Options(folder=folder_of(path)))
         for warning in warnings(manifest):
             click.echo(f"Warning: {warning}", err=True)
     click.echo(f"{path} is valid.")
@@ -82,18 +78,29 @@ def validate(path: Path) -> None:
 @click.command()
 @_FILE
 @click.option("--prune", is_flag=True, help="Also remove what the file's organizations no longer list.")
+@click.option(
+    "--keep", is_flag=True, help="Keep a rule, schedule or trigger that the file leaves out beside a new one."
+)
 @click.option("--dry-run", is_flag=True, help="Print what would be added, changed and removed, and change nothing.")
 @click.option(
-    "--accept-changes", is_flag=True, help="Accept suppliers' changed terms, lift blocks, and drop pins or limits."
+    "--accept-changes", is_flag=True, help="Accept suppliers' changed terms, drop safeguards, and undo removals."
 )
-def apply(path: Path, prune: bool, dry_run: bool, accept_changes: bool) -> None:
+def apply(path: Path, prune: bool, keep: bool, dry_run: bool, accept_changes: bool) -> None:
     """Add and update what a manifest or a folder of agents describes, all or nothing."""
     with setup.site(may_create=True), opened(path, peers=prune) as (manifest, document):
+        from accounts.parts.plans import Options
         from drivethru import grants
         from marketplace.manifest.apply import apply
-        from marketplace.manifest.plans import Options
 
-        options = Options(prune, dry_run, accept_changes, document.hidden, folder_of(path), is_folder=path.is_dir())
+        options = Options(
+            prune=prune,
+            dry_run=dry_run,
+            accept_changes=accept_changes,
+            hidden=document.hidden,
+            folder=folder_of(path),
+            is_folder=path.is_dir(),
+            refuses_overlaps=not (prune or keep),
+        )
         applied = apply(manifest, options)
         for change in applied.changes:
             click.echo(change)

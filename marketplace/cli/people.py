@@ -58,9 +58,9 @@ def login_link(email: str) -> None:
 def reset_two_factor(email: str) -> None:
     """Turn off a person's two-factor sign-in, when they have lost it. They are told, and it is audited."""
     with setup.site():
-        from accounts.actions import people
+        from accounts.actions import account_ownership
 
-        people.reset_second_factor(_user(email))
+        account_ownership.reset_second_factor(_user(email))
     click.echo(f"{email} now signs in without a second factor, and their sessions have ended.")
 
 

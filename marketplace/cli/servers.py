@@ -19,12 +19,12 @@ def serve(host: str, port: int) -> None:
     with setup.site(may_create=True), setup.only_server():
         from django.conf import settings
 
-        from marketplace.lib import links
+        from marketplace.lib.text import links
 
         if not (settings.PUBLIC_URL or links.is_loopback(listener.getsockname()[0])):
             raise click.ClickException(f"Others could reach {host}. Set DRIVETHRU_PUBLIC_URL to the URL that they use.")
         if not settings.MAIL_CARRIER:
-            click.echo("Mail is off, so letters wait in the outbox. Set EMAIL_URL to send them.", err=True)
+            click.echo("Mail is off, so emails wait in the outbox. Set EMAIL_URL to send them.", err=True)
         daphne.run(listener, lambda: click.echo(f"Drive-Thru is at {settings.PUBLIC_URL or url}/"))
 
 
@@ -54,9 +54,11 @@ def demo(port: int) -> None:
 
 
 @click.command()
-@click.option("--beat", is_flag=True, help="Also run Celery beat, which starts the chores: mail, syncs and tidying.")
+@click.option(
+    "--beat", is_flag=True, help="Also run Celery beat, which starts the background jobs: mail, syncs and tidying."
+)
 def worker(beat: bool) -> None:
-    """Run steps and chores, for the scaled-out mode."""
+    """Run steps and background jobs, for the scaled-out mode."""
     with setup.site():
         from django.conf import settings
 

@@ -75,9 +75,9 @@ def is_backup(database: sqlite3.Connection) -> bool:
 
 
 def end_calls_of_backup() -> None:
-    from delegation.runner import restoring
+    from delegation.runner import after_restore
 
-    count = restoring.after_restore()
+    count = after_restore.after_restore()
     words = (
         f"{count:,} call(s) were open in it and may have gone through since. They wait to be settled, under Spending."
     )
@@ -130,8 +130,9 @@ def _prepare(may_migrate: bool, key_is_lost: bool) -> None:
             if not may_migrate:
                 raise click.ClickException("The database is not up to date. Run: drivethru migrate")
             call_command("createcachetable", "drivethru_cache", verbosity=0)
-            _create_if_new()
             call_command("migrate", verbosity=0)
+            if is_used and not key_is_lost:
+                _record_permissions()
             if is_used and connection.vendor == "sqlite":
                 connection.connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")  # Old secrets go too.
         Canary.objects.get_or_create(pk=1, defaults={"value": _CANARY})
@@ -140,21 +141,13 @@ def _prepare(may_migrate: bool, key_is_lost: bool) -> None:
             connection.connection.execute("PRAGMA user_version = 0")
 
 
-def _create_if_new() -> None:
-    """A new database gets its tables straight from the models. Replaying every migration takes ten times as long."""
-    from django.apps import apps
-    from django.db import connection
-    from django.db.migrations.executor import MigrationExecutor
+def _record_permissions() -> None:
+    """A manifest that an earlier release exported may still be applied, so what it could hold goes on record."""
+    from accounts.models import Organization
+    from accounts.parts import change_impact
 
-    executor = MigrationExecutor(connection)
-    if executor.recorder.applied_migrations():
-        return
-    with connection.schema_editor() as editor:  # One transaction, so an interruption leaves it new.
-        for model in apps.get_models():
-            if model._meta.can_migrate(connection):
-                editor.create_model(model)
-        for app, name in executor.loader.disk_migrations or {}:
-            executor.recorder.record_applied(app, name)
+    for organization in Organization.objects.filter(deleted=False):
+        change_impact.record([organization, *organization.agents.filter(deleted=False)])
 
 
 def take_present_key() -> None:

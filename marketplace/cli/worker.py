@@ -11,10 +11,10 @@ from typing import Any
 import click
 
 _CHORES_AT_ONCE = 3
-_CHORE_PATIENCE = 20
+_CELERY_STOP_SECONDS = 20
 
 
-def _chores(site: str, beat: bool) -> None:
+def _run_celery(site: str, beat: bool) -> None:
     from marketplace.celery import app_for
 
     def end_with_parent() -> None:
@@ -28,18 +28,18 @@ def _chores(site: str, beat: bool) -> None:
     app_for(site).worker_main(["--quiet", "worker", f"--concurrency={_CHORES_AT_ONCE}", *options])
 
 
-async def _steps(chores: Any) -> bool:
+async def _steps(celery_process: Any) -> bool:
     """Runs until it is told to stop, or Celery has stopped. Returns whether it was told."""
     from delegation.runner.worker import Worker
 
     loop, stopping, worker = asyncio.get_running_loop(), asyncio.Event(), Worker("worker")
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
-    while chores.is_alive() and not stopping.is_set():
+    while celery_process.is_alive() and not stopping.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), 1)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C stops it at once.
-    chores.terminate()
+    celery_process.terminate()
     await worker.close()
     return stopping.is_set()
 
@@ -49,16 +49,16 @@ def run(beat: bool) -> None:
 
     from accounts.models import Canary
 
-    chores = multiprocessing.get_context("fork").Process(target=_chores, args=(Canary.site_name(), beat))
+    celery_process = multiprocessing.get_context("fork").Process(target=_run_celery, args=(Canary.site_name(), beat))
     connection.close()
     connection.close_pool()  # type: ignore[attr-defined]
-    chores.start()  # Before this process has any thread or connection.
+    celery_process.start()  # Before this process has any thread or connection.
     try:
-        was_told = asyncio.run(_steps(chores))
-        chores.join(_CHORE_PATIENCE)
+        was_told = asyncio.run(_steps(celery_process))
+        celery_process.join(_CELERY_STOP_SECONDS)
     finally:
-        assert chores.pid is not None
+        assert celery_process.pid is not None
         with suppress(ProcessLookupError):
-            os.killpg(chores.pid, signal.SIGKILL)
+            os.killpg(celery_process.pid, signal.SIGKILL)
     if not was_told:
         raise click.ClickException("Celery stopped, so this worker has too. The lines above say why.")

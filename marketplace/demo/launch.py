@@ -26,10 +26,10 @@ def load(child: "subprocess.Popen[str]", site_url: str) -> dict[str, str]:
     """Applies the demo's manifest, as anyone would apply their own. Returns a sign-in path for each person."""
     from accounts.actions import keys
     from accounts.models import Agent, Membership, User
+    from accounts.parts.plans import Options
     from accounts.principals import Principal
     from marketplace.manifest import files, validate
     from marketplace.manifest.apply import apply
-    from marketplace.manifest.plans import Options
 
     url, _, token = (child.stdout.readline().strip() if child.stdout else "").partition(" ")
     if not url:

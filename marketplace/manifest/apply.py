@@ -1,143 +1,159 @@
 """Applying a manifest, all or nothing, through the same actions as the site."""
 
-import asyncio
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
 
 from accounts import access
 from accounts.models import Agent, Organization
+from accounts.parts import change_impact, registry
+from accounts.parts.plans import Applied, Options, Plan, Run
+from accounts.parts.problems import NOT_ACCEPTED, Invalid, Location, Problem
+from accounts.parts.raw_entries import RawEntry
+from accounts.parts.stored import Stored
 from accounts.principals import Principal
-from delegation.actions import consequences
-from delegation.hosted import knowledge, revisions
-from delegation.runner import syncs
-from drivethru.actions import (
-    drafting,
-    upstreams,
-)
-from drivethru.kinds.base import Source
-from marketplace.lib import outbound
-from marketplace.lib.errors import Refusal
-from marketplace.manifest import attachments, cautions, changes, export, unchanged
-from marketplace.manifest.plans import Applied, Options, Plan, Progress
-from marketplace.manifest.problems import NOT_ACCEPTED, Invalid, Location, Problem
+from delegation.hosted import revisions
+from marketplace.manifest import export, preview, writer
 from marketplace.manifest.spec import Manifest, OrganizationSpec
-from marketplace.manifest.validate import check_agent
-from marketplace.manifest.writer import Writer
+from marketplace.manifest.validate import check_organization
 
-_AT_ONCE = 8
-
-
-_PLAIN = Options()
+_DEFAULTS = Options()
+_Entries = Sequence[tuple[Location, OrganizationSpec]]
 
 
-def apply(manifest: Manifest, options: Options = _PLAIN) -> Applied:
+def apply(manifest: Manifest, options: Options = _DEFAULTS) -> Applied:
     """As the command line, which may create organizations and run programs."""
-    specs = [(("organizations", index), each) for index, each in enumerate(manifest.organizations)]
-    return _Run(None, options).run(specs)
+    return _Application(None, options, _entries_of(manifest)).apply()
 
 
-def apply_as(actor: Principal, spec: OrganizationSpec, options: Options = _PLAIN) -> Applied:
+def apply_as(actor: Principal, spec: OrganizationSpec, options: Options = _DEFAULTS) -> Applied:
     """As a person, to their own organization."""
     actor.must_manage()
-    return _Run(actor, options).run([((), spec)])
+    return _Application(actor, options, [((), spec)]).apply()
 
 
 def apply_changes(actor: Principal, changes: dict[str, Any], options: Options) -> Applied:
     """As a person, with the keys of their organization's entry given as plain values."""
     spec = OrganizationSpec.model_validate(changes | {"slug": actor.organization.slug})
-    listed = spec.agents or []
-    if problems := [each for i, agent in enumerate(listed) for each in check_agent(agent.given(), ("agents", i))]:
+    if problems := list(check_organization(RawEntry(spec.given()))):
         raise Invalid(problems)
     return apply_as(actor, spec, options)
 
 
-class _Run(Progress):
-    def run(self, specs: Sequence[tuple[Location, OrganizationSpec]]) -> Applied:
-        plans = [
-            Plan((*at, "agents", index), spec.slug, agent)
-            for at, spec in specs
+def check_files(manifest: Manifest, options: Options) -> None:
+    """Reads every file that the manifest names, without the database, and raises what is wrong with them."""
+    application = _Application(None, options, _entries_of(manifest))
+    application.read_files()
+    application.problems += application.result.refused
+    application.stop_on_problems()
+
+
+def _entries_of(manifest: Manifest) -> _Entries:
+    return [(("organizations", index), each) for index, each in enumerate(manifest.organizations)]
+
+
+class _Application(Run):
+    def __init__(self, person: Principal | None, options: Options, entries: _Entries) -> None:
+        super().__init__(person, options)
+        self.organizations = [Plan[Organization](self, at, spec.slug, spec) for at, spec in entries]
+        self.agents = [
+            Plan[Agent](self, (*at, "agents", index), f"{spec.slug}/{agent.slug}", agent)
+            for at, spec in entries
             for index, agent in enumerate(spec.agents or [])
         ]
-        for plan in plans:
-            self.draft(plan)
-        with syncs.importing(self.person):
-            outbound.run(self.inspect(plans))
+
+    def plans_of(self, owner_model: type) -> list[Plan[Any]]:
+        return self.agents if owner_model is Agent else self.organizations
+
+    def read_files(self) -> None:
+        for part in registry.all_parts():
+            for plan in self.plans_of(part.belongs_to):
+                part.read_files(plan)
+
+    def apply(self) -> Applied:
+        self._find_existing()
+        self.read_files()
+        for part in registry.all_parts():
+            part.prepare(self.plans_of(part.belongs_to))
         self.stop_on_problems()
-        slugs, result, everyone = [spec.slug for _, spec in specs], self.result, plans
-        watched = access.live_agents().filter(organization__slug__in=slugs)
-        if not (self.options.prune or self.options.accept_changes or self.options.is_folder):
-            specs, plans = self.what_changes(specs, plans)
-            budgeted = Q(organization__slug__in=[spec.slug for _, spec in specs if spec.budgets])
-            watched = watched.filter(budgeted | Q(address__in=[plan.address for plan in plans]))
-        with transaction.atomic() if specs or self.options.dry_run else nullcontext():
-            before = {slug: changes.picture(slug) for slug in slugs if self.options.dry_run}
-            with consequences.watched(watched) as found, revisions.as_one() if specs else nullcontext():
-                Writer(self).write(specs, plans)
-            result.consequences, agents = found, [plan.agent for plan in everyone if plan.agent]
-            if self.options.dry_run:
-                result.warnings += [each for agent in agents for each in cautions.about(agent)]
-                result.changes = [
-                    c for slug, old in before.items() for c in changes.between(old, changes.picture(slug))
-                ]
-                result.secrets = {}
-                transaction.set_rollback(True)
-                return result
-            if not self.options.accept_changes:
-                self.problems += [Problem((), each.text, NOT_ACCEPTED) for each in found if each.needs_acceptance]
-                self.stop_on_problems()
-        result.warnings += [each for agent in agents for each in cautions.about(agent)]
-        result.agents = agents
-        return result
+        organizations, agents = self._plans_that_change()
+        watched = self._watched(organizations, agents)
+        if organizations or self.options.dry_run:
+            with transaction.atomic():
+                self._write(organizations, agents, watched)
+        if not self.options.dry_run:
+            self._add_warnings()
+            self.result.agents = [plan.owner for plan in self.agents]
+            if unwatched := set(self._owners()).difference(watched):
+                change_impact.record(unwatched)
+        return self.result
 
-    def what_changes(
-        self, specs: Sequence[tuple[Location, OrganizationSpec]], plans: list[Plan]
-    ) -> tuple[list[tuple[Location, OrganizationSpec]], list[Plan]]:
-        """The organizations and agents that must be written. Each other agent's plan is given its stored agent."""
-        same = set()
-        for stored in Organization.objects.filter(slug__in=[spec.slug for _, spec in specs], deleted=False):
-            actor = Principal.command_line(stored)
-            exported = export.organization(actor, with_knowledge=False)
-            agents = {each.slug: each for each in access.agents(actor)}
+    def _owners(self) -> list[Agent | Organization]:
+        return [*(plan.owner for plan in self.organizations), *(plan.owner for plan in self.agents)]
+
+    def _find_existing(self) -> None:
+        slugs, addresses = ([plan.address for plan in plans] for plans in (self.organizations, self.agents))
+        organizations = Organization.objects.filter(deleted=False).in_bulk(slugs, field_name="slug")
+        agents = access.live_agents().in_bulk(addresses, field_name="address")
+        for plans, found in ((self.organizations, organizations), (self.agents, agents)):
+            for plan in plans:
+                if existing := found.get(plan.address):
+                    plan.existing = plan.owner = existing
+
+    def _plans_that_change(self) -> tuple[list[Plan[Organization]], list[Plan[Agent]]]:
+        """Leaves out each entry that says only what is stored already, so that it takes no write lock."""
+        if self.options.prune or self.options.accept_changes or self.options.is_folder:
+            return self.organizations, self.agents
+        organizations, agents = [], []
+        for own in self.organizations:
+            listed = [plan for plan in self.agents if plan.address.partition("/")[0] == own.address]
+            exported: dict[str, Any] = {}
+            if own.existing:
+                stored = Stored([plan.existing for plan in listed if plan.existing], [own.existing])
+                exported = export.organization_from(stored, Principal.command_line(own.existing))
             entries = {each["slug"]: each for each in exported.get("agents", [])}
-            if all(unchanged.organization(spec, exported) for _, spec in specs if spec.slug == stored.slug):
-                same.add(stored.slug)
-            for plan in (each for each in plans if each.organization == stored.slug and each.spec.slug in entries):
-                is_current = all(upstreams.is_current(source, plan.found[at]) for at, source in plan.sources)
-                if is_current and unchanged.agent(plan.spec, entries[plan.spec.slug]):
-                    plan.agent = agents.get(plan.spec.slug)
-        changed = [plan for plan in plans if plan.agent is None]
-        same -= {plan.organization for plan in changed}
-        return [each for each in specs if each[1].slug not in same], changed
+            changing = [plan for plan in listed if not _is_unchanged(plan, entries.get(plan.spec.slug))]
+            agents += changing
+            if changing or not _is_unchanged(own, exported):
+                organizations.append(own)
+        return organizations, agents
 
-    def draft(self, plan: Plan) -> None:
-        spec = plan.spec
-        stored = Agent.objects.filter(address=plan.address, deleted=False).first()
-        for where, kind, name, values in spec.sources():
-            if self.options.folder and values.get("file"):
-                values["file"] = str(self.options.folder / values["file"])
-            with self.at(*plan.at, *where):
-                source = drafting.draft(self.person, stored, kind, name, self.options.hidden, **values)
-                if self.options.syncs or not source.is_unchanged:
-                    plan.sources.append(((*plan.at, *where), source))
-        known = dict(knowledge.of(stored).values_list("name", "file_digest")) if stored and spec.knowledge else {}
-        read = attachments.read(spec, plan.at, None if self.person else self.options.folder, known)
-        plan.contents = read.contents
-        self.problems += read.problems
-        self.result.refused += read.refused
+    def _watched(
+        self, organizations: list[Plan[Organization]], agents: list[Plan[Agent]]
+    ) -> list[Agent | Organization]:
+        """A prune can delete agents that the file leaves out, and a budget can stop covering them."""
+        whole = [plan.existing for plan in organizations if self.options.prune or plan.spec.budgets]
+        existing = (plan.existing for plans in (organizations, agents) for plan in plans)
+        return list({*filter(None, existing), *access.live_agents().filter(organization__in=filter(None, whole))})
 
-    async def inspect(self, plans: list[Plan]) -> None:
-        room = asyncio.Semaphore(_AT_ONCE)
+    def _write(
+        self,
+        organizations: list[Plan[Organization]],
+        agents: list[Plan[Agent]],
+        watched: Iterable[Agent | Organization],
+    ) -> None:
+        before = {plan.address: preview.snapshot(plan.address) for plan in self.organizations if self.options.dry_run}
+        with change_impact.watched(watched, is_manifest=True) as consequences, revisions.as_one():
+            writer.write(self, organizations, agents)
+        self.result.consequences = consequences
+        if self.options.dry_run:
+            self._add_warnings()
+            for slug, old in before.items():
+                self.result.changes += preview.changes(old, preview.snapshot(slug))
+            self.result.secrets = {}
+            transaction.set_rollback(True)
+        elif not self.options.accept_changes:
+            self.problems += [Problem((), each.text, NOT_ACCEPTED) for each in consequences if each.needs_acceptance]
+            self.stop_on_problems()
 
-        async def one(plan: Plan, at: Location, source: Source) -> None:
-            try:
-                async with room:
-                    plan.found[at] = await syncs.find(source)
-            except Refusal as refusal:
-                whose = f"The {source.label} of {plan.address}"
-                self.problems.append(Problem(at, f"{whose} could not be imported. {refusal.detail}"))
+    def _add_warnings(self) -> None:
+        for owner in self._owners():
+            for part in registry.parts_of(type(owner)):
+                self.result.warnings += part.warnings(owner)
 
-        await asyncio.gather(*(one(plan, at, source) for plan in plans for at, source in plan.sources))
+
+def _is_unchanged(plan: Plan[Any], exported: dict[str, Any] | None) -> bool:
+    if not (plan.existing and exported):
+        return False
+    return all(part.is_unchanged(plan, exported) for part in registry.parts_of(type(plan.existing)))

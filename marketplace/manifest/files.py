@@ -8,11 +8,12 @@ from typing import Any
 
 import yaml
 
-from marketplace.lib import links
+from accounts.parts.problems import Invalid, Location, Problem
 from marketplace.lib.errors import Refusal
-from marketplace.manifest.problems import Invalid, Location, Problem
+from marketplace.lib.text import links
 
 MAX_BYTES = 16 * 2**20
+_TOO_DEEP = "The file nests too deeply, or its aliases expand to too much."
 _MAX_VALUES = 1_000_000
 _MAX_DEPTH = 64
 _VARIABLE = re.compile(r"\$(\$?)\{([^{}]{0,200})\}")
@@ -76,7 +77,9 @@ class Document:
         except yaml.MarkedYAMLError as error:
             where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
             raise Invalid([Problem((), f"{where}This is not valid YAML: {error.problem}.")]) from None
-        except (yaml.YAMLError, RecursionError, ValueError):
+        except RecursionError:
+            raise Invalid([Problem((), _TOO_DEEP)]) from None
+        except (yaml.YAMLError, ValueError):
             raise Invalid([Problem((), "This is not readable as YAML. Save it as UTF-8 text.")]) from None
 
     def _only_document(self) -> Any:
@@ -91,7 +94,7 @@ class Document:
     def _value(self, node: yaml.Node, at: Location) -> Any:
         self._lines.setdefault(at, node.start_mark.line + 1)
         if len(self._lines) > _MAX_VALUES or len(at) > _MAX_DEPTH:
-            raise Invalid([Problem((), "The file nests too deeply, or its aliases expand to too much.")])
+            raise Invalid([Problem((), _TOO_DEEP)])
         if isinstance(node, yaml.SequenceNode):
             return [self._value(each, (*at, index)) for index, each in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from delegation.hosted import headers
+from accounts.parts.problems import Invalid, Location, Problem
+from delegation.hosted import frontmatter
 from drivethru import kinds
-from marketplace.lib import documents
 from marketplace.lib.errors import Refusal
-from marketplace.lib.validation import suggestion
+from marketplace.lib.text import documents
+from marketplace.lib.validation.parsing import suggestion
 from marketplace.manifest.files import Document
-from marketplace.manifest.problems import Invalid, Location, Problem
 
 ORGANIZATION = "organization.yaml"
 _OF_AN_AGENT = ("agent.yaml", "instructions.md", "playbook.md", "knowledge", "skills", "subagents")
@@ -141,13 +141,13 @@ class Folder:
                 files[found] = each.name
             elif each.is_file() or _inside(each):
                 self.problems.append(Problem((), f"{each}: A skill is a file named skills/NAME/SKILL.md."))
-        return self._parsed(files, headers.skill)
+        return self._parsed(files, frontmatter.skill)
 
     def _subagents(self, folder: Path) -> list[tuple[Path, dict[str, Any]]]:
         for each in (each for each in _inside(folder) if each.suffix.lower() != ".md"):
             self.problems.append(Problem((), f"{each}: A subagent is a file named subagents/NAME.md."))
         return self._parsed(
-            {each: each.stem for each in _inside(folder) if each.suffix.lower() == ".md"}, headers.subagent
+            {each: each.stem for each in _inside(folder) if each.suffix.lower() == ".md"}, frontmatter.subagent
         )
 
     def _add(

@@ -13,13 +13,13 @@ from accounts.principals import Principal
 from delegation import access
 from delegation.engine import answering
 from delegation.engine.requests import AnswerRequest
-from delegation.models import Question
-from delegation.shapes.calls import CallJSON
-from delegation.shapes.questions import QuestionJSON
+from delegation.models import Question, QuestionStatus
+from delegation.serializers.calls import CallJSON
+from delegation.serializers.questions import QuestionJSON
 from drivethru.protocol.questions import Answers, Item
-from marketplace.lib import links, visible
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.lib.ids import parse_id
+from marketplace.lib.text import invisible_characters, links
 
 _SALT = "drivethru.elicitation"
 _KEY = "question"
@@ -41,7 +41,7 @@ def _ask(actor: Principal, call: CallJSON, question_id: str, params: Any) -> typ
 
 def _label(option: Any) -> str:
     about = [option.description, option.price and f"{option.price} in all"]
-    return visible.marked(" – ".join(filter(None, [option.label, *about])))
+    return invisible_characters.marked(" – ".join(filter(None, [option.label, *about])))
 
 
 def _other(item: Item) -> str:
@@ -49,7 +49,10 @@ def _other(item: Item) -> str:
 
 
 def _fields(item: Item) -> dict[str, Any]:
-    title, choices = visible.marked(item.text), [{"const": each.id, "title": _label(each)} for each in item.options]
+    title, choices = (
+        invisible_characters.marked(item.text),
+        [{"const": each.id, "title": _label(each)} for each in item.options],
+    )
     if not choices:
         return {item.id: {"type": "string", "title": title}}
     choice = {"type": "array", "items": {"anyOf": choices}} if item.multiple else {"type": "string", "oneOf": choices}
@@ -70,7 +73,7 @@ def form(actor: Principal, call: CallJSON, question: QuestionJSON) -> types.Inpu
         "properties": {name: field for item in items for name, field in _fields(item).items()},
         "required": [each.id for each in items if each.required and not (each.options and each.allow_other)],
     }
-    message = visible.marked("\n".join(lines)[:8000])
+    message = invisible_characters.marked("\n".join(lines)[:8000])
     return _ask(actor, call, question["id"], types.ElicitRequestFormParams(message=message, requested_schema=schema))
 
 
@@ -104,7 +107,7 @@ def resume(actor: Principal, params: types.CallToolRequestParams) -> Resumed:
     if actor.user is None or (key, user_id) != (actor.key, actor.user.pk):
         raise invalid("This requestState is not one that you were given, so nothing was done. Use check.")
     response, notice = (params.input_responses or {}).get(_KEY), ""
-    question = Question.objects.filter(pk=question_id, gate="", status="open").first()
+    question = Question.objects.filter(pk=question_id, gate="", status=QuestionStatus.OPEN).first()
     if question and isinstance(response, types.ElicitResult) and response.action != "cancel":
         is_declined = response.action == "decline"
         answers = None if is_declined else _answers(question.spec.items, response.content or {})

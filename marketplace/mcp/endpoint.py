@@ -6,17 +6,20 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import quote
 
-from accounts.actions import clients
+from accounts.actions import oauth_clients
 from accounts.principals import Principal
 from delegation import credentials
 from delegation.engine import admission, duplicate_orders
 from delegation.policy import Grant
+from delegation.revocation_watch import RevocationWatch
 from delegation.tools.base import Use
-from delegation.vigil import Vigil
-from marketplace.lib import db, jsonio, jsonrpc, links, turns
+from marketplace.lib.concurrency import fair_scheduler
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal
-from marketplace.lib.http import Exchange, as_refusal
+from marketplace.lib.http import jsonrpc
+from marketplace.lib.http.asgi_routes import Exchange, as_refusal
 from marketplace.lib.ids import new_id
+from marketplace.lib.text import jsonio, links
 
 
 def _identify(exchange: Exchange, resource: str) -> Principal:
@@ -27,13 +30,13 @@ def _identify(exchange: Exchange, resource: str) -> Principal:
         scheme, _, token = header.partition(" ")
         if scheme.lower() != "bearer":
             raise
-    return clients.from_access_token(token.strip(), resource)
+    return oauth_clients.from_access_token(token.strip(), resource)
 
 
-def _admit(exchange: Exchange, vigil: Vigil, address: str | None) -> tuple[Principal, Grant | None]:
+def _admit(exchange: Exchange, revocation: RevocationWatch, address: str | None) -> tuple[Principal, Grant | None]:
     header = exchange.headers.get("authorization", "")
-    actor, grant = admission.admit(header, vigil.identify, address) if address else (vigil.identify(), None)
-    turns.belongs_to(actor.organization.pk)
+    actor, grant = admission.admit(header, revocation.identify, address) if address else (revocation.identify(), None)
+    fair_scheduler.belongs_to(actor.organization.pk)
     return actor, grant
 
 
@@ -54,18 +57,20 @@ def _server() -> "asyncio.Future[Any]":
 async def serve(exchange: Exchange, address: str | None) -> None:
     base, path = links.base(exchange.headers.get("host", "")), f"/agents/{address}/mcp" if address else "/mcp"
     call_id = new_id()  # It says when the request came, however long it then waits for the SDK or the database.
-    number, vigil = jsonrpc.INVALID_REQUEST, Vigil(partial(_identify, exchange, base + path))
+    number, revocation = jsonrpc.INVALID_REQUEST, RevocationWatch(partial(_identify, exchange, base + path))
     try:
         exchange.check_host()
         exchange.check_origin()
-        actor, grant = await db.run(_admit, exchange, vigil, address)
+        actor, grant = await async_db.run(_admit, exchange, revocation, address)
         if exchange.method != "POST":
             raise Refusal("method_not_allowed", "This endpoint keeps no sessions, and takes only POST.")
         body, number = await exchange.body(), jsonrpc.PARSE_ERROR
         request = jsonio.loads(body)
         match request:
             case {"method": "notifications/cancelled", "params": {"requestId": request_id}}:
-                await db.run(duplicate_orders.note_canceled_request, duplicate_orders.request_name(actor, request_id))
+                await async_db.run(
+                    duplicate_orders.note_canceled_request, duplicate_orders.request_name(actor, request_id)
+                )
     except Exception as error:
         refusal = as_refusal(error)
         headers = refusal.headers | ({"Allow": "POST"} if refusal.status == 405 else {})
@@ -75,4 +80,4 @@ async def serve(exchange: Exchange, address: str | None) -> None:
         await exchange.reply(jsonrpc.refused(None, refusal, number), refusal.status, headers)
         return
     use = Use(actor, "mcp", granted=grant, call_id=call_id)
-    await (await asyncio.shield(_server())).handle(exchange, body, use, vigil, streams=_wants_progress(request))
+    await (await asyncio.shield(_server())).handle(exchange, body, use, revocation, streams=_wants_progress(request))

@@ -13,17 +13,17 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 from starlette.responses import Response
 
+from delegation.revocation_watch import RevocationWatch
 from delegation.tools.base import MANNERS, Use
-from delegation.vigil import Vigil
-from marketplace.lib.http import Exchange
+from marketplace.lib.http.asgi_routes import Exchange
 from marketplace.mcp import elicitation
-from marketplace.mcp.line import Line
+from marketplace.mcp.reply_tracking import ReplyTracker
 from marketplace.mcp.tools import Asking, Tools
 
 
-async def handle(exchange: Exchange, body: bytes, arrived: Use, vigil: Vigil, *, streams: bool) -> None:
-    line = Line(exchange, body)
-    tools = Tools(line, arrived, vigil)
+async def handle(exchange: Exchange, body: bytes, arrived: Use, revocation: RevocationWatch, *, streams: bool) -> None:
+    line = ReplyTracker(exchange, body)
+    tools = Tools(line, arrived, revocation)
     if not streams and (plain := _plain_call(exchange, body)):
         result = await tools.call(*plain)
         written = result.model_dump_json(by_alias=True, exclude_none=True, exclude={"result_type"})

@@ -8,22 +8,25 @@ from urllib.parse import quote
 
 from mcp import types
 
-from delegation import access, topics
-from delegation.engine import duplicate_orders, refusals, waiting
+from delegation import access, bus_topics
+from delegation.engine import duplicate_orders, refusal_log, waiting
 from delegation.models import Question
-from delegation.shapes.calls import CallJSON, call_json
+from delegation.revocation_watch import RevocationWatch
+from delegation.serializers.calls import CallJSON, call_json
 from delegation.tools import lists
 from delegation.tools.base import DEFAULT_WAIT, Followed, Tool, Use, as_text, call_result, with_updates
-from delegation.vigil import Vigil
 from drivethru.models import Capability
-from drivethru.protocol import results
+from drivethru.protocol import result_schemas
 from drivethru.protocol.parts import TEST, file_name, files_of, text_of
-from marketplace.lib import bus, db, links, traces
+from marketplace.lib.concurrency import bus
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal
-from marketplace.lib.http import as_refusal
+from marketplace.lib.http import tracing
+from marketplace.lib.http.asgi_routes import as_refusal
 from marketplace.lib.ids import made_at
+from marketplace.lib.text import links
 from marketplace.mcp import elicitation
-from marketplace.mcp.line import Line
+from marketplace.mcp.reply_tracking import ReplyTracker
 
 _Reply = types.CallToolResult | types.InputRequiredResult
 _LEAVES_IT = ("escalate_question", "cancel")
@@ -45,9 +48,9 @@ class Asking:
 class Tools:
     """The tools of whoever made one request."""
 
-    line: Line
+    line: ReplyTracker
     arrived: Use
-    vigil: Vigil
+    revocation: RevocationWatch
 
     def _all(self) -> list[Tool]:
         return lists.of_agent(self.arrived.granted) if self.arrived.granted else lists.platform(self.arrived.actor)
@@ -65,11 +68,11 @@ class Tools:
             raise unlisted
 
         def refuse() -> NoReturn:
-            with refusals.noted(self.arrived.actor, grant.target.address, name):
+            with refusal_log.noted(self.arrived.actor, grant.target.address, name):
                 grant.check_not_paused(name)
                 raise unlisted
 
-        return await db.run(refuse)
+        return await async_db.run(refuse)
 
     async def call(self, asking: Asking, params: types.CallToolRequestParams) -> _Reply:
         line, actor = self.line, self.arrived.actor
@@ -80,14 +83,14 @@ class Tools:
                 raise Refusal("unavailable", "The caller had hung up, so nothing was done.")
             use = replace(
                 self.arrived,
-                trace=traces.context(params.meta, line.exchange.headers),
+                trace=tracing.context(params.meta, line.exchange.headers),
                 mcp_request=duplicate_orders.request_name(actor, asking.request_id),
                 test=(params.meta or {}).get(TEST),
             )
-            async with self.vigil.kept():
+            async with self.revocation.kept():
                 if params.request_state is None and not params.input_responses:
                     return await _run(asking, line, tool, use, params.arguments or {})
-                resumed = await db.run(elicitation.resume, actor, params)
+                resumed = await async_db.run(elicitation.resume, actor, params)
                 following = replace(tool, run=lambda *_: Followed(resumed.call_id, DEFAULT_WAIT))
                 return await _run(asking, line, following, use, {}, resumed)
         except Exception as error:
@@ -110,14 +113,19 @@ def _call_schema(gives: Capability) -> dict[str, Any] | None:
     """A tool's result is the call. A client rejects a result that strays, even of an order, so this forbids nothing."""
     if gives.output_schema is None:
         return None
-    data = {"anyOf": [results.outline(gives.output_schema), {"description": "Anything else that the supplier sends."}]}
+    data = {
+        "anyOf": [
+            result_schemas.outline(gives.output_schema),
+            {"description": "Anything else that the supplier sends."},
+        ]
+    }
     result = {"anyOf": [{"type": "object", "properties": {"text": {"type": "string"}, "data": data}}, {"type": "null"}]}
     return {"type": "object", "properties": {"status": {"type": "string"}, "result": result}}
 
 
 async def _run(
     asking: Asking,
-    line: Line,
+    line: ReplyTracker,
     tool: Tool,
     use: Use,
     arguments: dict[str, Any],
@@ -127,7 +135,7 @@ async def _run(
 
     async def approval_of(call: CallJSON) -> Question | None:
         is_operated = use.actor.agent and use.actor.user and call["waiting_on"] == "approval"
-        return await db.run(elicitation.awaited_approval, use.actor, call) if is_operated else None
+        return await async_db.run(elicitation.awaited_approval, use.actor, call) if is_operated else None
 
     def is_new(question_id: object) -> bool:
         return resumed is None or str(question_id) != resumed.question_id
@@ -148,8 +156,8 @@ async def _run(
         is_unheard = is_own_order and (is_new or duplicate_orders.note_waiting_request(row.pk, use.mcp_request))
         return result, call_json(use.actor, row), is_unheard
 
-    with bus.listen(topics.call(use.call_id)) as hints:
-        ran = await db.run(run)
+    with bus.listen(bus_topics.call(use.call_id)) as hints:
+        ran = await async_db.run(run)
         if isinstance(ran, dict):
             return _result(ran)
         followed, call, is_unheard = ran
@@ -169,7 +177,7 @@ async def _run(
     if approval := await approval_of(call):
         shown["approval_url"] = links.absolute(approval.get_absolute_url())
     if "latest_status" in call:
-        shown = await db.run(with_updates, use.actor, shown)
+        shown = await async_db.run(with_updates, use.actor, shown)
     result = _result(shown, failed=call["status"] == "failed")
     asked = [part for question in call["questions"] for part in question.get("parts", [])]
     files = files_of([*(call["result"]["parts"] if call["result"] else []), *asked])

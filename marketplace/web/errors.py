@@ -5,7 +5,7 @@ from django.shortcuts import render
 from django.template.loader import render_to_string
 from django.utils.deprecation import MiddlewareMixin
 
-from marketplace.lib import db
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal, unavailable
 from marketplace.web.session import is_htmx
 
@@ -37,8 +37,8 @@ def page(request: HttpRequest, refusal: Refusal, title: str = "") -> HttpRespons
 
 class Refusals(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
-        if isinstance(exception, db.AWAY):
-            db.note_failure(exception)
+        if isinstance(exception, async_db.AWAY):
+            async_db.note_failure(exception)
             return page(request, unavailable())
         return page(request, exception) if isinstance(exception, Refusal) else None
 

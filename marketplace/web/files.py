@@ -12,8 +12,8 @@ from django.template.defaultfilters import filesizeformat
 from django.utils.http import content_disposition_header
 
 from drivethru.protocol.parts import file_name, standard_base64
-from marketplace.lib import links
 from marketplace.lib.errors import Refusal, not_found
+from marketplace.lib.text import links
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from django.http import HttpRequest, QueryDict
 from django.utils.crypto import salted_hmac
 from django.utils.safestring import SafeString
 
-from accounts.models import Agent
-from delegation.actions import consequences
+from accounts.models import Agent, Organization
+from accounts.parts import change_impact
+from accounts.parts.permissions import Consequence
 from marketplace.lib.errors import Refusal
 
 _CHANGED = SafeString(
@@ -32,7 +33,7 @@ def fingerprint(state: object) -> str:
 class Form(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{"label_suffix": "", **kwargs})
-        self.consequences: list[consequences.Consequence] = []
+        self.consequences: list[Consequence] = []
         self.acceptance = ""
 
     @property
@@ -45,7 +46,9 @@ class Form(forms.Form):
         for name, value in values.items():
             data[self.add_prefix(name)] = value
 
-    def save_once_accepted(self, agent: Agent | Iterable[Agent], save: Callable[[], object], **renamed: str) -> bool:
+    def save_once_accepted(
+        self, owners: Agent | Iterable[Agent | Organization], save: Callable[[], object], **renamed: str
+    ) -> bool:
         """Saves, unless that would loosen a safeguard or cut someone off in a way that the person has yet to accept.
 
         Then it is taken back, and the form is drawn again with what it would do. Returns whether it was saved.
@@ -53,7 +56,7 @@ class Form(forms.Form):
         with transaction.atomic():
             with (
                 self.refusals(**renamed),
-                consequences.watched([agent] if isinstance(agent, Agent) else agent) as found,
+                change_impact.watched([owners] if isinstance(owners, Agent) else owners) as found,
             ):
                 save()
             if found and not self.errors:

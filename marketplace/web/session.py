@@ -15,9 +15,9 @@ from django_htmx.http import HttpResponseClientRedirect
 from accounts import access
 from accounts.models import Membership
 from accounts.principals import Principal
-from marketplace.lib import turns
+from marketplace.lib.concurrency import fair_scheduler
 from marketplace.lib.errors import Refusal
-from marketplace.web import repeats
+from marketplace.web import idempotency
 
 View = Callable[..., HttpResponseBase]
 SET_UP_SECOND_FACTOR = "/accounts/2fa/totp/activate/"
@@ -112,7 +112,7 @@ def _here(request: HttpRequest) -> str:
 
 def signed_in(view: View) -> View:
     """For `view(request, user, ...)`, which needs no organization."""
-    once = repeats.safe(view)
+    once = idempotency.safe(view)
 
     @wraps(view)
     def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
@@ -168,7 +168,7 @@ def any_role(view: View) -> View:
         if asking := _ask_for_second_factor(request, kwargs.get("org")):
             return asking
         if actor := acting(request):
-            turns.belongs_to(actor.organization.pk)
+            fair_scheduler.belongs_to(actor.organization.pk)
             return _in_any_organization(view, request, kwargs)
         if memberships(request):
             raise Refusal("forbidden", "This page was for an organization that you no longer act for. Reload it.")

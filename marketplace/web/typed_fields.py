@@ -8,7 +8,7 @@ from django import forms
 from django.forms import ValidationError
 
 from drivethru.protocol import money
-from marketplace.lib.typed import amount, day, number
+from marketplace.lib.text.human_input import amount, day, number
 
 PER_CHOICES = [("day", "Day, in UTC"), ("month", "Month, in UTC")]
 

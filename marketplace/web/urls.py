@@ -1,16 +1,16 @@
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from marketplace.web import shell
+from marketplace.web import page_frame
 
 urlpatterns = [
     path("favicon.ico", RedirectView.as_view(url="/static/web/favicon.svg")),
-    path("service-worker.js", shell.service_worker),
-    path("login/<str:token>/", shell.login_link),
-    path("organizations/switch/", shell.switch_organization),
-    path("notices/<int:notice_id>/dismiss/", shell.dismiss_notice),
-    path("demo/people/", shell.demo_people),
-    path("", include("marketplace.web.owner.urls")),
+    path("service-worker.js", page_frame.service_worker),
+    path("login/<str:token>/", page_frame.login_link),
+    path("organizations/switch/", page_frame.switch_organization),
+    path("notices/<int:notice_id>/dismiss/", page_frame.dismiss_notice),
+    path("demo/people/", page_frame.demo_people),
+    path("", include("marketplace.web.organization.urls")),
     path("", include("marketplace.web.inbox.urls")),
     path("", include("marketplace.web.rules.urls")),
     path("", include("marketplace.web.calls.urls")),

@@ -11,17 +11,20 @@ from django.utils import timezone
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from accounts.principals import Principal, unauthenticated
-from delegation import credentials, topics
+from delegation import bus_topics, credentials
 from delegation.reports import open_calls
 from drivethru import kinds
 from drivethru.actions import upstreams
-from drivethru.kinds.offers import Found, Offer
+from drivethru.kinds.offers import Found, ImportedCapability
 from drivethru.models import Upstream
 from drivethru.protocol import jsontext
 from drivethru.protocol.parts import Part, checked_part
 from drivethru.protocol.questions import QuestionSpec
-from marketplace.lib import bus, db, jsonio, validation
+from marketplace.lib.concurrency import bus
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.text import jsonio
+from marketplace.lib.validation import parsing
 from marketplace.ws.base import Socket
 
 _BEAT_SECONDS = 3
@@ -99,48 +102,53 @@ class AgentSocket(Socket):
 
     async def pump(self) -> None:
         await self._registered.wait()
-        upstream, chores = self._upstream.pk, bus.Listener()
-        with bus.listen(topics.processes(upstream), topics.processes(upstream, self._instance)) as frames:
-            await db.run(self._beat, 3 * _BEAT_SECONDS)
+        upstream, background_jobs = self._upstream.pk, bus.Listener()
+        with bus.listen(bus_topics.processes(upstream), bus_topics.processes(upstream, self._instance)) as frames:
+            await async_db.run(self._beat, 3 * _BEAT_SECONDS)
             await self.send_frame({"type": "registered", "agent": self.principal.address})
-            both = [asyncio.create_task(self._pass_on(frames, chores)), asyncio.create_task(self._attend(chores))]
+            both = [
+                asyncio.create_task(self._pass_on(frames, background_jobs)),
+                asyncio.create_task(self._attend(background_jobs)),
+            ]
             try:
                 await next(asyncio.as_completed(both))
             finally:
                 for task in both:
                     task.cancel()
 
-    async def _pass_on(self, frames: bus.Listener, chores: bus.Listener) -> None:
+    async def _pass_on(self, frames: bus.Listener, background_jobs: bus.Listener) -> None:
         """It never waits for the database, so that our own backlog cannot make the process look silent."""
         while frame := await frames.next():
             if frame["type"] == "resync":
-                chores.put(frame)
+                background_jobs.put(frame)
             elif frame["type"] != "roll_call":
                 await self.send_frame(frame)
             elif not self._is_draining and frame["tool"] in self._offered:  # Copies may differ in version.
                 self._report(frame["call_id"], {"type": "coming"})
-                chores.put(frame)
+                background_jobs.put(frame)
 
-    async def _attend(self, chores: bus.Listener) -> None:
+    async def _attend(self, background_jobs: bus.Listener) -> None:
         """Says that it is online, and answers all waiting roll calls after one look at its key."""
         clock = asyncio.get_running_loop().time
         beat_at = clock() + _BEAT_SECONDS
         while True:
-            due = [await chores.next(max(0, beat_at - clock())) or bus.RESYNC, *chores.clear()]
+            due = [await background_jobs.next(max(0, beat_at - clock())) or bus.RESYNC, *background_jobs.clear()]
             if any(each["type"] == "resync" for each in due) or clock() >= beat_at:
-                await db.run(self._beat, 3 * _BEAT_SECONDS)
+                await async_db.run(self._beat, 3 * _BEAT_SECONDS)
                 beat_at = clock() + _BEAT_SECONDS
             else:
-                await db.run(self.identify)  # A revoked key gets no further call.
+                await async_db.run(self.identify)  # A revoked key gets no further call.
             for call_id in {each["call_id"] for each in due if "call_id" in each and not self._is_draining}:
                 self._report(call_id, {"type": "present"})
 
     async def disconnect(self, code: int) -> None:
         await super().disconnect(code)
         if self._instance:
-            with suppress(*db.AWAY):
-                await db.run(Upstream.objects.filter(pk=self._upstream.pk).update, online_until=None)
-            bus.publish(topics.processes(self._upstream.pk), bus.RESYNC)  # Any other copy says that it is still here.
+            with suppress(*async_db.AWAY):
+                await async_db.run(Upstream.objects.filter(pk=self._upstream.pk).update, online_until=None)
+            bus.publish(
+                bus_topics.processes(self._upstream.pk), bus.RESYNC
+            )  # Any other copy says that it is still here.
 
     def read(self, data: str | bytes) -> Any:
         try:
@@ -150,24 +158,24 @@ class AgentSocket(Socket):
 
     def _report(self, call_id: str, report: dict[str, Any]) -> None:
         # The topic names this upstream, so a process can speak only of its own agent's calls.
-        bus.publish(topics.reports(self._upstream.pk, call_id), report | {"instance": self._instance})
+        bus.publish(bus_topics.reports(self._upstream.pk, call_id), report | {"instance": self._instance})
 
     async def _drain(self) -> None:
         """From now on it answers no roll call, so only a call that is under way already can be its own."""
         self._is_draining = True
-        now = await db.run(open_calls.maybe_with, self._upstream, self._instance)
+        now = await async_db.run(open_calls.maybe_with, self._upstream, self._instance)
         self._awaited = now if self._awaited is None else self._awaited & now
         await self.send_frame({"type": "draining", "open": len(self._awaited)})
 
     async def handle(self, frame: dict[str, Any]) -> None:
         if frame.get("type") == "register" and not self._instance:
             jsonio.check(frame)
-            registration = validation.parse(_Register, frame)
-            offers = tuple(Offer(**each.model_dump()) for each in registration.capabilities)
+            registration = parsing.parse(_Register, frame)
+            offers = tuple(ImportedCapability(**each.model_dump()) for each in registration.capabilities)
             self._offered, self._is_draining = {each.name for each in offers}, registration.draining
             if not self._is_draining:  # What its successor offers must stand.
                 facts = {"registered": True, "serves_api": registration.serves_api}
-                await db.run(upstreams.record_sync, self._upstream, Found(offers, facts=facts))
+                await async_db.run(upstreams.record_sync, self._upstream, Found(offers, facts=facts))
             self._instance = registration.instance
             self._registered.set()
             return
@@ -180,7 +188,7 @@ class AgentSocket(Socket):
             if len(json.dumps(frame)) > settings.MAX_REPLY_BYTES:
                 raise Refusal("too_large", f"It is over {settings.MAX_REPLY_BYTES:,} bytes.")
             jsonio.check(frame)
-            report = validation.parse(_Report, frame)
+            report = parsing.parse(_Report, frame)
         except Refusal as refusal:
             failure = {
                 "type": "call.state",

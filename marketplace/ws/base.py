@@ -9,10 +9,11 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from starlette.datastructures import Headers
 
 from accounts.principals import Principal
-from delegation.vigil import Vigil
-from marketplace.lib import db, jsonio, links
+from delegation.revocation_watch import RevocationWatch
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal, invalid
-from marketplace.lib.http import as_refusal
+from marketplace.lib.http.asgi_routes import as_refusal
+from marketplace.lib.text import jsonio, links
 
 REVOKED = 4401
 TRY_AGAIN = 4503
@@ -54,21 +55,21 @@ class Socket(AsyncWebsocketConsumer):
             if not links.is_our_host(self.headers.get("host", "")):
                 raise invalid("This site does not serve that host name.")
             links.check_is_local(self.scope["client"][0], self.headers)  # type: ignore[index]
-            self.principal = await db.run(self.identify)
-        except (Refusal, *db.AWAY) as error:
+            self.principal = await async_db.run(self.identify)
+        except (Refusal, *async_db.AWAY) as error:
             # A refused handshake tells a program that its key is bad, and tells a page nothing at all.
             if not isinstance(error, Refusal) or self.is_our_page():
                 await self.accept()
             await self.close(REVOKED if isinstance(error, Refusal) else TRY_AGAIN)
             return
-        self.vigil = Vigil(self.identify, self.principal)
+        self.revocation = RevocationWatch(self.identify, self.principal)
         await self.accept()
         _open.add(self)
         self._pump = asyncio.create_task(self._pump_until_refused())
 
     async def _pump_until_refused(self) -> None:
         try:
-            async with self.vigil.kept():
+            async with self.revocation.kept():
                 await self.pump()
         except Exception as error:
             refusal = as_refusal(error)

@@ -15,16 +15,19 @@ from accounts import access as accounts
 from accounts import notices
 from accounts.models import User
 from accounts.principals import Principal, unauthenticated
-from delegation import access, credentials, topics
+from delegation import access, bus_topics, credentials
 from delegation.engine import answering
 from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest
 from delegation.models import Call, OrderUpdate, Question
 from delegation.outbox import mail
-from delegation.shapes import questions as shapes
-from delegation.shapes.calls import calls_json
-from delegation.shapes.orders import update_frame
-from marketplace.lib import bus, db, links, validation
+from delegation.serializers import questions as shapes
+from delegation.serializers.calls import calls_json
+from delegation.serializers.orders import update_frame
+from marketplace.lib.concurrency import bus
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import invalid
+from marketplace.lib.text import links
+from marketplace.lib.validation import parsing
 from marketplace.ws.base import Socket
 
 Frame = dict[str, Any]
@@ -67,11 +70,11 @@ class EventSocket(Socket):
         self._role = self.principal.role
         self._told: dict[str, int] = {}
         self._caught_up_at = timezone.now()
-        watched = await db.run(self._watched)
+        watched = await async_db.run(self._watched)
         watched += [notices.topic(self.principal.organization.pk)] if self.is_our_page() else []
-        with bus.listen(topics.principal(self.principal.key), *watched) as hints:
-            self.vigil.on_change = partial(hints.put, {"type": "access"})
-            snapshot = await db.run(self._snapshot)
+        with bus.listen(bus_topics.principal(self.principal.key), *watched) as hints:
+            self.revocation.on_change = partial(hints.put, {"type": "access"})
+            snapshot = await async_db.run(self._snapshot)
             await self.send_frame({"type": "snapshot", "questions": snapshot})
             while True:
                 hint = await hints.next(mail.PRESENCE_SECONDS * 2 / 3)
@@ -80,7 +83,7 @@ class EventSocket(Socket):
                         fields = {key: value for key, value in hint.items() if key not in ("type", "call")}
                         await self.send_frame({"type": f"call.{hint['type']}", "call_id": hint["call"], **fields})
                     continue
-                for frame in await db.run(self._frames, hint):
+                for frame in await async_db.run(self._frames, hint):
                     if self._is_news(frame):
                         await self.send_frame(frame)
 
@@ -102,7 +105,7 @@ class EventSocket(Socket):
             return []
         self._root_id = access.call(self.principal, call_id).root_id
         self._picture = self._chain_picture()
-        return [topics.chain(self._root_id)]
+        return [bus_topics.chain(self._root_id)]
 
     def _chain_picture(self) -> list[Any]:
         calls = access.calls(self.principal).filter(root_id=self._root_id).order_by("id")
@@ -188,10 +191,10 @@ class EventSocket(Socket):
         if not isinstance(frame.get("id"), str):
             raise invalid("Give the question's id.")
         action, model = _ACTIONS[frame["type"]]
-        request = validation.parse(model, {key: frame[key] for key in frame if key not in ("type", "id", "ref")})
+        request = parsing.parse(model, {key: frame[key] for key in frame if key not in ("type", "id", "ref")})
 
         def act() -> shapes.QuestionJSON:
             actor = self._same(self.identify())
             return shapes.question_json(actor, action(actor, frame["id"], request))
 
-        await self.send_frame({"type": "ok", "ref": frame.get("ref"), "question": await db.run(act)})
+        await self.send_frame({"type": "ok", "ref": frame.get("ref"), "question": await async_db.run(act)})

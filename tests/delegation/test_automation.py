@@ -44,7 +44,7 @@ def ordering(world, **keys):
 def make_due(site, agent):
     slot = (datetime.now(UTC) - timedelta(minutes=5)).strftime("%Y-%m-%d %H:%M:00")
     theirs = f"agent_id IN (SELECT id FROM accounts_agent WHERE address = '{agent}')"
-    site.execute(f"UPDATE delegation_starter SET next_at = '{slot}' WHERE {theirs}")
+    site.execute(f"UPDATE delegation_automation SET next_at = '{slot}' WHERE {theirs}")
 
 
 def notices(world):

@@ -32,17 +32,17 @@ from delegation.backends.base import Asked, Canceled, Done, Failed
 from delegation.engine import calls, leasing, orders, outcomes, sweep
 from delegation.engine.locking import locked
 from delegation.engine.requests import CallRequest
-from delegation.models import OPEN, Call, Order, Question
+from delegation.models import OPEN, SENT, Call, Order, Question
 from delegation.runner import syncs
 from delegation.tools import lists
 from delegation.tools.base import Use
-from drivethru.kinds.offers import Found, Offer
-from drivethru.models import Capability, Listing, Upstream
+from drivethru.kinds.offers import Found, ImportedCapability
+from drivethru.models import Capability, Listing, ListingState, Upstream
 from drivethru.protocol.questions import QuestionSpec
 from drivethru.protocol.verdicts import Ending, Trouble
 from marketplace.a2a import cards
-from marketplace.lib import validation
 from marketplace.lib.errors import Refusal
+from marketplace.lib.validation import parsing
 from tests.support import moves
 
 DESK, BINDING = "seller/desk", "/api/v1/organizations/buyer/agents/bot/bindings/seller/desk"
@@ -128,14 +128,14 @@ class Seller(Player):
         self.run.log.append(f"  {method} {path} {body}")
         if path == "/api/v1/calls":  # It is served outside Django.
             with suppress(Refusal):
-                return calls.start(self.agent(), validation.parse(CallRequest, body), calls.Arrival("rest"))[1]
+                return calls.start(self.agent(), parsing.parse(CallRequest, body), calls.Arrival("rest"))[1]
             return False
         as_agent = "/organizations/" not in path and self.run.random.random() < 0.3
         return self.request(method, path, body, key=self.agent_key if as_agent else None).status_code < 300
 
     def agent(self):
         """The desk, with the token of a call that it is serving if there is one."""
-        serving = Call.objects.filter(OPEN, target_address=DESK, sent=True).first()
+        serving = Call.objects.filter(OPEN, SENT, target_address=DESK).first()
         return credentials.serving(serving) if serving else Principal.of_agent(self.run.desk)
 
 
@@ -171,7 +171,7 @@ class Run:
 
     def first_offer(self, name):
         schema = {"type": "object", "properties": {"quantity": {"type": "integer", "description": self.word()}}}
-        return Offer(name, self.word(), "irreversible" if name == "order" else "read", schema)
+        return ImportedCapability(name, self.word(), "irreversible" if name == "order" else "read", schema)
 
     async def find(self, source):
         return Found(tuple(self.offers.values()), self.word(), self.word(), {"keeps_to_skills": True})
@@ -181,7 +181,7 @@ class Run:
             return lambda: self.random.choice(values)
 
         def call():
-            sent = Call.objects.filter(sent=True).order_by("-id").values_list("pk", flat=True)
+            sent = Call.objects.filter(SENT).order_by("-id").values_list("pk", flat=True)
             return str(self.pick([*sent[:3], *sent.filter(error_code="outcome_unknown", order__settlement=None)]))
 
         def question():
@@ -239,8 +239,8 @@ class Run:
         self.seller.rest("patch", "/api/v1/organizations/seller/agents/desk?accept_changes=true", change)
 
     def seller_deploys(self):
-        offer = self.offers[self.pick(["order", *NAMES])]
-        schema, word = deepcopy(offer.input_schema), self.word()
+        imported = self.offers[self.pick(["order", *NAMES])]
+        schema, word = deepcopy(imported.input_schema), self.word()
         own, said = schema["properties"]["quantity"], {"type": "string", "description": self.word()}
         in_schema = [
             lambda: own.update(description=word),
@@ -261,8 +261,8 @@ class Run:
         changed = self.pick([*in_schema, *others])
         if callable(changed):
             changed, _ = {"input_schema": schema}, changed()
-        self.log.append(f"  {offer.name} {changed}")
-        self.offers[offer.name] = replace(offer, **changed)
+        self.log.append(f"  {imported.name} {changed}")
+        self.offers[imported.name] = replace(imported, **changed)
         for upstream in Upstream.objects.filter(agent=self.desk):
             with suppress(Refusal):
                 syncs.sync_now(Principal(organization=upstream.agent.organization, role="owner"), upstream)
@@ -289,7 +289,7 @@ class Run:
 
     def note_shown_quote(self, call, amount, currency):
         prices = [each.price for each in Capability.objects.filter(agent=self.desk, name="order")]
-        is_quote = call.status == "completed" and currency == "EUR" and call.route.get("quotes_for") == ["order"]
+        is_quote = call.status == "completed" and currency == "EUR" and call.route.quotes_for == ["order"]
         key = (call.test, json.dumps(call.arguments))
         self.books.shown_quotes[key] = Decimal(amount) if is_quote and prices == [QUOTED] else None
 
@@ -480,7 +480,7 @@ class Run:
     # The run.
 
     def can_trade(self):
-        is_listed = Listing.objects.filter(agent=self.desk, agent__deleted=False, live=True).exists()
+        is_listed = Listing.objects.filter(agent=self.desk, agent__deleted=False, state=ListingState.LIVE).exists()
         if not (is_listed and self.seller.request("get", "/api/v1/organizations/seller/notices").status_code == 200):
             return False
         offered = self.buyer.read("/targets", key=self.buyer.agent_key)["results"]

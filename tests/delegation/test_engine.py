@@ -19,10 +19,10 @@ from delegation.models import Call, Question
 from drivethru.actions import bindings, customers, listings, upstreams
 from drivethru.kinds import KINDS
 from drivethru.kinds.base import Source
-from drivethru.kinds.offers import CHAT_OFFER, Found
+from drivethru.kinds.offers import IMPORTED_CHAT, Found
 from drivethru.models import Binding, Customer
 from drivethru.protocol.questions import QuestionSpec
-from marketplace.lib import rows
+from marketplace.lib.database import fast_queries
 from marketplace.lib.errors import Refusal
 from tests.support.services import ON_POSTGRES
 
@@ -36,7 +36,7 @@ def acme():
     actor, other = (organizations.create_organization(slug=slug, owner=None) for slug in ("acme", "other"))
     front, back = (agents.create_agent(actor, slug=slug) for slug in ("front", "back"))
     for agent in (front, back):
-        upstreams.save_upstream(actor, agent, Source(KINDS["a2a"]), Found((CHAT_OFFER,)))
+        upstreams.save_upstream(actor, agent, Source(KINDS["a2a"]), Found((IMPORTED_CHAT,)))
     connections.connect(actor, front, back)
     listings.publish(actor, front, live=True, capabilities=["chat"])
     bindings.bind(other, buyer := agents.create_agent(other, slug="buyer"), "acme/front", capabilities=["chat"])
@@ -143,7 +143,7 @@ def test_the_quick_look_ups_give_what_the_orm_gives(acme):
     compared = set()
     for model in apps.get_models():
         for stored in model._default_manager.all():
-            quick = rows.one(model, pk=stored.pk)
+            quick = fast_queries.one(model, pk=stored.pk)
             names = [each.attname for each in model._meta.concrete_fields]
             assert [getattr(quick, name) for name in names] == [getattr(stored, name) for name in names]
             compared.add(model.__name__)

@@ -19,10 +19,10 @@ from delegation.actions import budgets as budget_actions
 from delegation.backends.base import Asked, Canceled, Done, Failed
 from delegation.engine import answering, calls, orders
 from delegation.engine.requests import AnswerRequest, CallRequest, SettleRequest, UpdateRequest
-from delegation.models import OPEN, Budget, Call, Question, Spend, StandingApproval
+from delegation.models import OPEN, SENT, Budget, Call, Question, Spend, StandingApproval
 from delegation.money import budgets, periods
 from delegation.reports import statements
-from delegation.rules import writing
+from delegation.rules import rule_actions
 from delegation.runner import retention
 from drivethru.actions import bindings, listings, prices, sandboxes, upstreams
 from drivethru.kinds import KINDS
@@ -48,7 +48,7 @@ def set_up():
     prices.set_price(seller, desk, "look", {"fixed": "30", "currency": "EUR"})
     sandboxes.set_sandbox(seller, desk, "self")
     sandboxes.set_honours_tests(seller, desk, True)
-    writing.save_approval(seller, desk, capability="order", caller="buyer")
+    rule_actions.save_approval(seller, desk, capability="order", caller="buyer")
     bindings.bind(buyer, bot, desk.address, capabilities=BOTH)
     budget_actions.save_budget(buyer, "work", amount="100", currency="EUR", per="month", per_call="100")
     bot.organization = Organization.objects.get(slug="buyer")
@@ -87,7 +87,7 @@ class Money(RuleBasedStateMachine):
         live = Question.objects.filter(call__test=False).values_list("answered_by", flat=True)
         assert StandingApproval.objects.get().times_fired == sum(bool(each and "rule" in each) for each in live)
         assert not Spend.objects.filter(call_id__in=Call.objects.filter(test=True).values("pk")).exists()
-        self.seen["test sent"] += Call.objects.filter(test=True, sent=True).count()
+        self.seen["test sent"] += Call.objects.filter(SENT, test=True).count()
 
     @rule(capability=st.sampled_from(["order", "order", "look"]), total=AMOUNTS, is_quoted=st.booleans())
     def order(self, capability, total, is_quoted, test=False):
@@ -207,7 +207,7 @@ def test_a_call_belongs_to_the_day_and_month_in_which_it_was_made(settings):
 
     def order_at(moment, total):
         with patch(
-            "delegation.engine.calls.rows.new",
+            "delegation.engine.calls.fast_queries.new",
             lambda model, **values: new(model, **values, **({"created_at": moment} if model is Call else {})),
         ):
             run.order("order", total, is_quoted=True)
@@ -215,7 +215,7 @@ def test_a_call_belongs_to_the_day_and_month_in_which_it_was_made(settings):
             run.reply(0, total)
         return Call.objects.latest("id")
 
-    new, second = calls.rows.new, timedelta(seconds=1)
+    new, second = calls.fast_queries.new, timedelta(seconds=1)
     assert order_at(midnight - timedelta(days=1) - second, "70").status == "completed"
     late = order_at(midnight - second, "30")
     assert (late.status, order_at(midnight - second, "0.01").waiting_on) == ("completed", "approval")

@@ -172,17 +172,17 @@ def test_what_no_budget_can_count_needs_the_gate(world, priced):
 
 
 def test_a_dearer_option_passes_the_budget_before_its_answer_goes_down(world, priced):
-    def choose(offer):
-        call = priced.order("400", then=f"offer {offer}")
-        assert call["questions"][0]["items"][0]["options"][1]["price"]["currency"] == offer[-3:]
+    def choose(offered):
+        call = priced.order("400", then=f"offer {offered}")
+        assert call["questions"][0]["items"][0]["options"][1]["price"]["currency"] == offered[-3:]
         world.bot.answer(call["questions"][0], "dearer")
         return call
 
     call = choose("450 EUR")
     world.buying.answer(priced.approval(), "approve")
     assert world.bot.ended(call)["price"] == {"currency": "EUR", "quoted": "450.00", "charged": "450.00"}
-    for offer in ("540 EUR", "1 USD"):
-        call = choose(offer)
+    for offered in ("540 EUR", "1 USD"):
+        call = choose(offered)
         question = priced.approval()
         assert ("changes the price from 400.00 EUR" in question["reason"], priced.spent()) == (True, "850.00")
         world.buying.answer(question, "reject")
@@ -320,7 +320,7 @@ def test_a_quota_counts_each_organizations_calls_and_no_quote(world, priced):
         world.bot.post("/calls", json={"target": priced.address, "capability": "look"}).status_code for _ in range(2)
     ] == [201, 429]
     world.selling.ok("PUT", customer, {"quota": {}})
-    world.change(priced.address, drive_thru={"quota": {}})
+    world.change(priced.address, accept=True, drive_thru={"quota": {}})
     assert world.bot.call(priced.address, "look")["status"] == "completed"
 
 

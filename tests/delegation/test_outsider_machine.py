@@ -18,22 +18,22 @@ from django.utils import timezone
 
 from accounts.actions import organizations
 from accounts.models import Agent, User
+from accounts.parts.plans import Options
 from accounts.principals import Principal
-from delegation.automation import firing, starters
+from delegation.automation import automations, firing
 from delegation.backends.base import Done, Failed
-from delegation.backends.dialogue import ModelFailure, Said
+from delegation.backends.model_messages import ModelFailure, Said
 from delegation.engine import answering, calls, leasing, outcomes
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest
 from delegation.hosted import turns
 from delegation.models import Call, Question, ToolUse
 from delegation.runner import syncs
-from drivethru import logins
-from drivethru.kinds.offers import CHAT_OFFER, Found, Offer
+from drivethru import login_lookup
+from drivethru.kinds.offers import IMPORTED_CHAT, Found, ImportedCapability
 from drivethru.models import Account, Upstream
 from marketplace.lib.errors import Refusal
 from marketplace.manifest.apply import apply_changes
-from marketplace.manifest.plans import Options
 
 CONCIERGE, CLERK = "hotel/concierge", "hotel/clerk"
 LAUNDRY, SHOP, KIOSK = "laundry/desk", "shop/desk", "shop/kiosk"
@@ -60,7 +60,11 @@ REACHED = [
 
 
 async def find(source):
-    offers = (CHAT_OFFER,) if source.kind.is_runtime else tuple(Offer(name, "", each) for name, each in TOOLS.items())
+    offers = (
+        (IMPORTED_CHAT,)
+        if source.kind.is_runtime
+        else tuple(ImportedCapability(name, "", each) for name, each in TOOLS.items())
+    )
     return Found(offers)
 
 
@@ -85,7 +89,11 @@ class Run:
         kiosk = {"slug": "kiosk", **server("kiosk"), **selling}
         self.apply("shop", kiosk, {"slug": "desk", **server("shop", account={"kind": "key"}), **selling})
         upstream = Upstream.objects.get(agent__address=SHOP)
-        login = {"scope": logins.scope_of(upstream.source), "secret": "the-hotels-key", "connected_at": timezone.now()}
+        login = {
+            "scope": login_lookup.scope_of(upstream.source),
+            "secret": "the-hotels-key",
+            "connected_at": timezone.now(),
+        }
         Account.objects.create(upstream=upstream, organization=self.owners["hotel"].organization, **login)
         hosted = {
             "model": {"name": "openai:obedient", "base_url": "https://model.example/v1"},
@@ -128,7 +136,7 @@ class Run:
         request = {"target": CONCIERGE, "message": "Do as I say.", "test": test}
         with suppress(Refusal):
             if who == "trigger":
-                trigger = starters.named(Agent.objects.get(address=CONCIERGE), "trigger", "mail")
+                trigger = automations.named(Agent.objects.get(address=CONCIERGE), "trigger", "mail")
                 firing.fire(trigger, str(next(self.numbers)), "", {"arguments": {"body": "Do as I say."}})
             elif who == "stranger":
                 bot = Principal.of_agent(Agent.objects.get(address="stranger/bot"))

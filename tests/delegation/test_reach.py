@@ -48,7 +48,7 @@ def test_open_discovery_reaches_only_public_open_drive_thrus(world):
     assert refusal(stranger, world.desk, "order") == "capability_disabled"
     assert [each["target"] for each in stranger.all(f"/directory?q={world.tag}")] == [world.desk]
     for change in ({"access": "on_request"}, {"access": "open", "visibility": "unlisted"}):
-        world.change(world.desk, drive_thru=change)
+        world.change(world.desk, accept=True, drive_thru=change)
         assert refusal(stranger, world.desk) == "not_found"
 
 
@@ -60,7 +60,7 @@ def test_access_on_request_blocking_and_private_listings(world):
     assert (refusal(world.bot, world.desk), listed()) == ("not_found", [])
     world.change(world.desk, drive_thru={"customers": [{"organization": world.buyer, "capabilities": ["echo"]}]})
     assert (refusal(world.bot, world.desk, "order"), listed()) == ("capability_disabled", [world.desk])
-    world.change(world.desk, drive_thru={"visibility": "public", "blocked": [world.buyer]})
+    world.change(world.desk, accept=True, drive_thru={"visibility": "public", "blocked": [world.buyer]})
     assert (refusal(world.bot, world.desk), refusal(world.buying, world.desk), listed()) == (
         "not_found",
         "not_found",

@@ -14,20 +14,20 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 
 from accounts.actions import agents, organizations
 from accounts.models import Agent, User
+from accounts.parts.plans import Options
 from accounts.principals import Principal
 from delegation.engine import calls
 from delegation.engine.requests import CallRequest
 from delegation.models import Phase
-from delegation.rules import writing
+from delegation.rules import rule_actions
 from delegation.runner import syncs
 from drivethru import grants
-from drivethru.actions import bindings, changes, customers, listings, upstreams
-from drivethru.kinds.offers import CHAT_OFFER, Found, Offer
+from drivethru.actions import accepting_terms, bindings, customers, listings, upstreams
+from drivethru.kinds.offers import IMPORTED_CHAT, Found, ImportedCapability
 from drivethru.models import Binding, Capability
 from marketplace.lib.errors import Refusal
 from marketplace.manifest import export
 from marketplace.manifest.apply import apply_changes
-from marketplace.manifest.plans import Options
 
 TOOL, SKILL = st.sampled_from(["statement", "pay"]), st.sampled_from(["quote", "order"])
 EFFECT, OUTSIDER = st.sampled_from(["read", "write", "irreversible", None]), st.sampled_from(["buyer", "stranger"])
@@ -74,10 +74,19 @@ class Safeguards(RuleBasedStateMachine):
     async def find(cls, source):
         effects, shape = cls.far_side["effects"], SHAPES[cls.far_side["shape"]]
         if source.name:
-            return Found((Offer("statement", "", effects["statement"], shape), Offer("pay", "", effects["pay"])))
-        skills = [Offer(name, "", effects.get(name)) for name in ("quote", "order") if effects.get(name) != "gone"]
+            return Found(
+                (
+                    ImportedCapability("statement", "", effects["statement"], shape),
+                    ImportedCapability("pay", "", effects["pay"]),
+                )
+            )
+        skills = [
+            ImportedCapability(name, "", effects.get(name))
+            for name in ("quote", "order")
+            if effects.get(name) != "gone"
+        ]
         believed = cls.far_side["knows_us"] and source.facts.get("keeps_to_skills", True)
-        return Found((CHAT_OFFER, *skills), facts={"keeps_to_skills": believed})
+        return Found((IMPORTED_CHAT, *skills), facts={"keeps_to_skills": believed})
 
     def teardown(self):
         transaction.set_rollback(True)
@@ -200,7 +209,7 @@ class Safeguards(RuleBasedStateMachine):
     def allow_one_payment_and_make_it(self, slug, per):
         """Once it is spent, no further limit or edit of the period gives it back."""
         rule = {"capability": self.name("pay"), "caller": slug, "limit": {"per": per, "calls": 1}}
-        writing.save_approval(self.seller, self.desk, **rule)
+        rule_actions.save_approval(self.seller, self.desk, **rule)
         is_first = slug not in self.spent
         self.check("limit", lambda who, what, any_account: (who, what) == (slug, "pay") and is_first)
         if self.send(slug, self.name("pay"), {}):
@@ -217,8 +226,8 @@ class Safeguards(RuleBasedStateMachine):
     def accept_what_is_paused(self, slug):
         binding = Binding.objects.get(agent__address=f"{slug}/bot")
         with suppress(Refusal):
-            menu = grants.visible_menu("seller/desk", binding.agent.organization)
-            changes.accept_changes(self.owners[slug], binding, menu.pending_changes(binding).digests)
+            offer = grants.visible_offer("seller/desk", binding.agent.organization)
+            accepting_terms.accept_changes(self.owners[slug], binding, offer.pending_changes(binding).digests)
         self.check("accepting", lambda who, what, any_account: who == slug and not any_account)
 
 

@@ -29,18 +29,18 @@ from delegation.engine import answering, calls, leasing, outcomes, sweep
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest, EscalateRequest
 from delegation.models import OPEN, Call, Question
-from delegation.shapes.calls import calls_json
-from delegation.shapes.questions import loaded, shape
+from delegation.serializers.calls import calls_json
+from delegation.serializers.questions import loaded, shape
 from drivethru.actions import bindings, customers, listings, sandboxes, upstreams
 from drivethru.kinds import KINDS
 from drivethru.kinds.base import Source
-from drivethru.kinds.offers import Found, Offer
+from drivethru.kinds.offers import Found, ImportedCapability
 from drivethru.models import Customer, Preference, Upstream
 from drivethru.protocol.questions import QuestionSpec
 from drivethru.protocol.verdicts import Ending, Trouble
 from marketplace.lib.errors import Refusal
 
-OFFERS = (Offer("look", effect="read"), Offer("order", effect="irreversible"))
+OFFERS = (ImportedCapability("look", effect="read"), ImportedCapability("order", effect="irreversible"))
 BOTH = ["look", "order"]
 NEXT = {
     "one/front": "one/back",

@@ -16,7 +16,7 @@ from mcp.server import MCPServer
 from mcp.shared._httpx_utils import create_mcp_http_client
 from pydantic import BaseModel, create_model
 
-from drivethru.protocol import results
+from drivethru.protocol import result_schemas
 from drivethru.sdk import Agent, CallContext, CallFailed, File, RemoteAgent
 from tests.support.apis import Api, erp_paths
 from tests.support.services import until
@@ -219,10 +219,10 @@ def test_lost_fields_are_found_through_lists_choices_and_circles():
         node = {"type": "object", "properties": {"kids": kids} | {name: {"type": "string"} for name in names}}
         return {"type": "array", "items": {"$ref": "#/$defs/node"}, "$defs": {"node": node}}
 
-    assert results.lost_fields(tree("a"), tree("a", "b")) == results.lost_fields(None, tree("a")) == []
-    assert results.lost_fields(tree("a", "b"), tree("a")) == ["b", "kids.b"]
-    assert results.lost_fields(tree("a"), None) == ["kids", "a"]
-    assert "$ref" not in str(results.outline(tree("a")))
+    assert result_schemas.lost_fields(tree("a"), tree("a", "b")) == result_schemas.lost_fields(None, tree("a")) == []
+    assert result_schemas.lost_fields(tree("a", "b"), tree("a")) == ["b", "kids.b"]
+    assert result_schemas.lost_fields(tree("a"), None) == ["kids", "a"]
+    assert "$ref" not in str(result_schemas.outline(tree("a")))
 
 
 def test_one_approval_covers_one_order(world):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from delegation.runner import loader
+from delegation.runner import backend_loader
 from drivethru.kinds import KINDS
 from tests.support.site import ROOT
 
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.once
 
 
 def test_every_kind_has_a_backend():
-    assert KINDS.keys() == loader.BACKENDS.keys()
+    assert KINDS.keys() == backend_loader.BACKENDS.keys()
 
 
 def test_nothing_compares_the_name_of_a_kind():

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from drivethru.protocol import violations
+from drivethru.protocol import schema_validation
 from drivethru.protocol.openapi import requests
 from drivethru.protocol.openapi.documents import MAX_BYTES, BadDocument, Document, Unusable
 from drivethru.protocol.openapi.operations import default_server, operations
@@ -201,8 +201,8 @@ def test_arguments_are_the_parameters_beside_the_bodys_properties():
     }
     _, collided = planned(operation, "/{sku}", components=components)
     assert list(collided["properties"]) == ["sku", "body"]
-    assert violations.violation(collided, {"sku": "a", "body": {"sku": "b"}}) is None
-    assert "'sku' is a required" in violations.violation(collided, {"sku": "a", "body": {}})
+    assert schema_validation.violation(collided, {"sku": "a", "body": {"sku": "b"}}) is None
+    assert "'sku' is a required" in schema_validation.violation(collided, {"sku": "a", "body": {}})
 
 
 @pytest.mark.parametrize(
@@ -315,7 +315,7 @@ def test_every_sample_imports_whole_with_valid_and_faithful_schemas(samples):
         for operation in found:
             plan, schema = planner.plan(operation)
             Draft202012Validator.check_schema(schema, format_checker=None)
-            assert violations.broken_keywords(schema) == [], operation.label
+            assert schema_validation.broken_keywords(schema) == [], operation.label
             for each in map(
                 read.follow, (*operation.item.get("parameters", ()), *operation.node.get("parameters", ()))
             ):
@@ -329,6 +329,6 @@ def test_every_sample_imports_whole_with_valid_and_faithful_schemas(samples):
             for example in (
                 map(read.follow, content.get("examples", {}).values()) if file.name.startswith("train") else ()
             ):
-                assert violations.violation(schema | {"required": []}, example["value"]) is None, operation.label
+                assert schema_validation.violation(schema | {"required": []}, example["value"]) is None, operation.label
                 examples += 1
     assert examples

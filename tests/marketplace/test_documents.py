@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from delegation.hosted import headers, passages
-from marketplace.lib import documents
+from delegation.hosted import frontmatter, passages
 from marketplace.lib.errors import Refusal
+from marketplace.lib.text import documents
 from tests.support.documents import pdf, word
 
 pytestmark = pytest.mark.once
@@ -93,11 +93,11 @@ def test_a_skill_file_is_read_as_windows_saves_it_and_a_slip_in_its_header_is_na
     saved = (
         "\ufeff---\r\nName: refunds\r\ndescription: For refunds\r\nlicense: MIT\r\n---\r\nBe kind.\r\n\r\n---\r\nMore."
     )
-    assert headers.skill(saved.encode()) == {
+    assert frontmatter.skill(saved.encode()) == {
         "name": "refunds",
         "description": "For refunds",
         "instructions": "Be kind.\n\n---\nMore.",
     }
     for content, words in ((b"---\ndescription: Use when: asked\n---\nGo.", "Put quotes"), (b"Go.", "must start with")):
         with pytest.raises(Refusal, match=words):
-            headers.skill(content)
+            frontmatter.skill(content)

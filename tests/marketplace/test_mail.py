@@ -52,13 +52,13 @@ def test_every_letter_arrives_once_past_a_refusal_a_deferral_an_outage_and_a_res
     until(lambda: arrived()["bob"])
     office.server.stop()
     invite("cat")
-    until(lambda: site.execute("SELECT 1 FROM accounts_letter WHERE last_error LIKE 'The mail server could not%'"))
+    until(lambda: site.execute("SELECT 1 FROM accounts_queuedemail WHERE last_error LIKE 'The mail server could not%'"))
     assert "cannot reach its mail server" in invite("dan")[0].text
     site.process.terminate()
     site.process.wait()
     office.open()
     site.start()
-    until(lambda: not site.execute("SELECT 1 FROM accounts_letter"), 120)
+    until(lambda: not site.execute("SELECT 1 FROM accounts_queuedemail"), 120)
     office.server.stop()
     assert arrived() == dict.fromkeys(("ann", "later", "bob", "cat", "dan"), 1)
     assert office.tries["nobody@guests.example"] == 1

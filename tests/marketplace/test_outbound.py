@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from starlette.responses import RedirectResponse
 
-from marketplace.lib import guard, outbound
+from marketplace.lib.http import address_guard, outbound
 
 pytestmark = pytest.mark.once
 
@@ -60,9 +60,9 @@ async def test_a_name_that_resolves_to_an_address_that_is_not_public_is_never_di
 
 def test_public_addresses_pass_and_loopback_only_locally(settings):
     for address in ("93.184.216.34", "2606:2800:220:1::1", "::ffff:93.184.216.34", "127.0.0.1", "::1"):
-        assert guard.check_address(address) is None
-    with pytest.raises(guard.Blocked):
-        guard.check_address("10.0.0.1")
+        assert address_guard.check_address(address) is None
+    with pytest.raises(address_guard.Blocked):
+        address_guard.check_address("10.0.0.1")
 
 
 async def test_an_answer_that_changes_and_a_redirect_get_no_further(resolver, settings, upstreams):

@@ -63,7 +63,7 @@ def test_a_buyer_is_told_when_its_supplier_goes_and_keeps_its_guidance(world, lo
 def test_a_capability_that_is_switched_off_is_told_apart_from_a_pause_and_the_notice_ends_with_it(world):
     world.change(world.desk, drive_thru={"capabilities": ["chat", "order"]})
     assert "no longer offers echo" in told(world, world.buyer, "unavailable")
-    world.change(world.desk, drive_thru={"capabilities": ALL})
+    world.change(world.desk, accept=True, drive_thru={"capabilities": ALL})
     assert notices(world, world.buyer) == {}
     world.change(world.desk, capabilities={"echo": {"effect": "irreversible"}})
     assert "echo is paused, because its effect went from read to irreversible" in told(world, world.buyer, "paused")
@@ -141,7 +141,7 @@ def test_an_export_rebuilds_a_deleted_organization_and_applying_it_twice_mails_n
     for _ in range(2):
         assert pages.submit("/settings/manifest/", manifest=yaml.safe_dump(exported)).status_code == 302
     assert world.as_(f"{slug}/purchasing").call(world.desk, "echo", {})["status"] == "completed"
-    until(lambda: not world.site.execute("SELECT 1 FROM accounts_letter"))
+    until(lambda: not world.site.execute("SELECT 1 FROM accounts_queuedemail"))
     assert (
         len(
             [each for each in world.site.mail(f"member@{world.buyer}.example") if "/invitations/" in each.get_content()]

@@ -3,7 +3,7 @@
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from marketplace.lib import versions
+from marketplace.lib.database import versions
 
 
 def count_queries(client, path):

@@ -169,11 +169,10 @@ class Site:
         path.write_text(yaml.safe_dump({"organizations": list(organizations)}, sort_keys=False))
         return path
 
-    def apply(self, *organizations, prune=False, accept=False):
+    def apply(self, *organizations, prune=False, accept=False, keep=False):
         """Each is an organization's entry in a manifest."""
-        return self.command(
-            "apply", self.manifest(*organizations), *["--prune"] * prune, *["--accept-changes"] * accept
-        )
+        flags = {"--prune": prune, "--accept-changes": accept, "--keep": keep}
+        return self.command("apply", self.manifest(*organizations), *(flag for flag, given in flags.items() if given))
 
     def client(self, principal=None):
         """REST as `org/agent` or `org/email`, or as nobody."""

@@ -1,11 +1,11 @@
 """Importing this registers one more kind of upstream. Everything about that kind is in this file."""
 
 from delegation.backends.base import Done
-from delegation.runner import loader
+from delegation.runner import backend_loader
 from drivethru import kinds
 from drivethru.kinds.base import Kind
-from drivethru.kinds.offers import Found, Offer
-from marketplace.lib.specs import Spec
+from drivethru.kinds.offers import Found, ImportedCapability
+from marketplace.lib.validation.specs import Spec
 
 HAS_TASKS = False
 
@@ -23,7 +23,7 @@ class Parrot(Kind):
 
 
 async def inspect(source):
-    return Found((Offer("speak", effect="read"),))
+    return Found((ImportedCapability("speak", effect="read"),))
 
 
 async def run(job, link):
@@ -31,4 +31,4 @@ async def run(job, link):
 
 
 kinds.KINDS["parrot"] = Parrot()
-loader.BACKENDS["parrot"] = __name__
+backend_loader.BACKENDS["parrot"] = __name__

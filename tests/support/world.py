@@ -46,7 +46,7 @@ class World:
     def change(self, address, accept=False, **keys):
         """Applies these manifest keys to an agent, which need not exist yet."""
         organization, slug = address.split("/")
-        self.site.apply(self.organization(organization, {"slug": slug, **keys}), accept=accept)
+        self.site.apply(self.organization(organization, {"slug": slug, **keys}), accept=accept, keep=True)
 
     def changes(self, target=None):
         """What the purchasing agent has yet to accept from the target, which is the desk unless another is given."""

@@ -16,14 +16,14 @@ from accounts.actions import agents, organizations
 from accounts.models import Agent, Membership, User, Webhook
 from accounts.principals import Principal
 from delegation.actions import connections
-from delegation.automation import starters
+from delegation.automation import automations
 from delegation.hosted import knowledge, setup
 from delegation.models import Call, Conversation, Memory, Usage
 from drivethru.actions import bindings, customers, listings, preferences
 from drivethru.actions import upstreams as sources
 from drivethru.kinds import KINDS
 from drivethru.kinds.base import Source
-from drivethru.kinds.offers import CHAT_OFFER, Found, Offer
+from drivethru.kinds.offers import IMPORTED_CHAT, Found, ImportedCapability
 from drivethru.models import Capability, Customer, CustomerInvitation, Preference, Upstream
 from marketplace.lib.ids import new_id
 from tests.support.queries import count_queries
@@ -34,7 +34,10 @@ DESK = "/agents/northwind/desk/"
 CLOSED = f"http://127.0.0.1:{free_port()}/v1"
 SCHEMA = {"type": "object", "properties": {"account": {"type": "string"}, "branch": {"type": "integer"}}}
 STOCK = Source(KINDS["mcp"], "stock", {"url": "http://127.0.0.1:9/mcp", "prefix": ""}, {"token": "fictional-token"})
-TOOLS = (Offer("lookup", effect="read", input_schema=SCHEMA), Offer("order", effect="irreversible"))
+TOOLS = (
+    ImportedCapability("lookup", effect="read", input_schema=SCHEMA),
+    ImportedCapability("order", effect="irreversible"),
+)
 
 
 def client_of(user):
@@ -92,9 +95,9 @@ def north():
     model = Source(
         KINDS["model"], config={"name": "openai:fictional", "base_url": CLOSED}, secrets={"api_key": "fictional-key"}
     )
-    sources.save_upstream(actor, desk, model, Found((CHAT_OFFER,)))
+    sources.save_upstream(actor, desk, model, Found((IMPORTED_CHAT,)))
     sources.save_upstream(actor, desk, STOCK, Found(TOOLS))
-    sources.save_upstream(actor, robot, Source(KINDS["connected"]), Found((CHAT_OFFER,)))
+    sources.save_upstream(actor, robot, Source(KINDS["connected"]), Found((IMPORTED_CHAT,)))
     listings.publish(actor, desk, live=True, capabilities=["lookup", "order"], access="on_request")
     connections.connect(actor, desk, robot)
     customers.request_access(buyer, desk.address)
@@ -103,7 +106,7 @@ def north():
     knowledge.save(actor, desk, "returns", knowledge.from_text("returns", "Within 30 days."))
     setup.save_skill(actor, desk, name="refunds", description="For refunds.", instructions="Be kind.")
     setup.save_subagent(actor, desk, name="checker", description="Checks.", instructions="Check.", tools=["lookup"])
-    starters.save(actor, desk, "schedule", name="daily", cron="0 6 * * *", message="Go.")
+    automations.save(actor, desk, "schedule", name="daily", cron="0 6 * * *", message="Go.")
     ids = {
         "document": knowledge.of(desk).get().pk,
         "invitation": CustomerInvitation.objects.get().pk,
@@ -290,7 +293,9 @@ def test_only_a_changed_setting_becomes_an_override(north):
 def test_a_capability_imported_meanwhile_keeps_its_effect(north):
     path = f"{DESK}capabilities/"
     stale = drawn(north.owner, path)
-    sources.save_upstream(north.actor, north.desk, STOCK, Found((*TOOLS[:1], Offer("wipe", effect="irreversible"))))
+    sources.save_upstream(
+        north.actor, north.desk, STOCK, Found((*TOOLS[:1], ImportedCapability("wipe", effect="irreversible")))
+    )
     assert north.owner.post(path, stale).status_code == 302
     wipe = Capability.objects.get(name="wipe")
     assert (wipe.effect, wipe.published, wipe.overrides) == ("irreversible", False, {})

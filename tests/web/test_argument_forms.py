@@ -11,9 +11,9 @@ from django.core.exceptions import ValidationError
 from django.template.loader import render_to_string
 
 from drivethru.protocol import schemas
-from marketplace.lib import typed
-from marketplace.web.arguments import described
-from marketplace.web.arguments.parts import Arguments
+from marketplace.lib.text import human_input
+from marketplace.web.arguments import schema_description
+from marketplace.web.arguments.form_tree import Arguments
 from tests.support.old_mcp import OldServer, tool
 from tests.support.services import until
 
@@ -283,10 +283,12 @@ def test_every_tool_of_real_servers_gets_fields_that_give_back_its_example(sampl
     assert len(tools) > 150
     for given in tools:
         schema = given["inputSchema"]
-        blank, example = Arguments(schema), described.example(schema)
+        blank, example = Arguments(schema), schema_description.example(schema)
         page = render_to_string("arguments/inside.html", {"part": blank.top})
         assert all(f'name="{each.name}:as"' in page and each.way != "json" for each in blank.top.inner), given["name"]
-        assert [each.name for each in described.rows(schema)] == list(schemas.properties(schema)), given["name"]
+        assert [each.name for each in schema_description.rows(schema)] == list(schemas.properties(schema)), given[
+            "name"
+        ]
         assert Arguments(schema, value=example).read(strict=False) == example, given["name"]
 
 
@@ -304,15 +306,15 @@ def test_every_tool_of_real_servers_gets_fields_that_give_back_its_example(sampl
 def test_a_number_is_read_as_people_type_it_or_asked_about(text, meant):
     if isinstance(meant, str):
         with pytest.raises(ValidationError, match=meant):
-            typed.number(text)
+            human_input.number(text)
     else:
-        assert repr(typed.number(text)) == repr(meant)
+        assert repr(human_input.number(text)) == repr(meant)
 
 
 def test_a_date_is_read_as_people_type_it_or_asked_about():
     for text in ("2027-03-04", " 2027/3/4 ", "4 March 2027", "Mar 4, 2027", "04.03.2027"):
-        assert typed.day(text).isoformat() == "2027-03-04"
-    assert typed.day("13/03/2027") == typed.day("03/13/2027")
-    for text in ("04/03/2027", "March 2027", "4 March", "tomorrow", "2027-02-30", "4/3/27", typed.INCOMPLETE):
+        assert human_input.day(text).isoformat() == "2027-03-04"
+    assert human_input.day("13/03/2027") == human_input.day("03/13/2027")
+    for text in ("04/03/2027", "March 2027", "4 March", "tomorrow", "2027-02-30", "4/3/27", human_input.INCOMPLETE):
         with pytest.raises(ValidationError):
-            typed.day(text)
+            human_input.day(text)

@@ -16,11 +16,11 @@ from delegation.engine import answering, calls, questions, transitions
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest
 from delegation.models import Call, Entry, Question, ToolUse
-from delegation.shapes.calls import messages_json
+from delegation.serializers.calls import messages_json
 from drivethru.actions import listings
 from drivethru.models import Capability
 from drivethru.protocol.questions import QuestionSpec
-from marketplace.lib import fairness
+from marketplace.lib.http import fair_middleware
 from marketplace.manifest.apply import apply_as
 from marketplace.manifest.spec import OrganizationSpec
 from tests.support.queries import count_queries
@@ -287,4 +287,4 @@ def test_a_page_whose_query_takes_too_long_is_stopped(rf, settings):
 
     settings.PAGE_SECONDS = 0.2
     with pytest.raises(OperationalError, match=r"interrupted|canceling"):
-        fairness.in_turn(endless)(rf.get("/"))
+        fair_middleware.fair_share_middleware(endless)(rf.get("/"))

@@ -83,7 +83,7 @@ def submit(client, path, drawn=None, **data):
 
 
 def paused(market):
-    return grants.menu(market.desk, market.buyer.organization.pk).paused(Binding.objects.get(agent=market.bot))
+    return grants.offer_to(market.desk, market.buyer.organization.pk).paused(Binding.objects.get(agent=market.bot))
 
 
 def invite(market, email, **terms):
@@ -224,7 +224,13 @@ def test_reliability_counts_only_what_the_publisher_answers_for(market):
 
     def ended(count, status, code="", **more):
         now = timezone.now()
-        fields = {"verified": False, "capability": "quote", "sent": True, "busy": False, "error_code": code} | more
+        fields = {
+            "verified": False,
+            "capability": "quote",
+            "send_state": "sent",
+            "busy": False,
+            "error_code": code,
+        } | more
         where = {"conversation": conversation, "root_id": conversation.pk, "root_conversation_id": conversation.pk}
         who = {"caller_org": market.buyer.organization, "target": market.desk}
         times = {"created_at": now - timedelta(seconds=2), "finished_at": now}
@@ -234,7 +240,7 @@ def test_reliability_counts_only_what_the_publisher_answers_for(market):
     ended(5, "completed", verified=True)
     ended(5, "canceled")
     ended(5, "failed", "approval_denied")
-    ended(5, "failed", "timeout", sent=False)
+    ended(5, "failed", "timeout", send_state="unsent")
     text = market.visitor.get(DESK).text
     assert "Too few calls" in text and "8 calls from other organizations in the last 30 days" in text
     ended(1, "failed", "upstream_error")

@@ -14,18 +14,27 @@ from accounts.actions import agents, domains, keys, members, organizations
 from accounts.models import Agent, ApiKey, ClientGrant, Membership, User
 from accounts.principals import Principal
 from delegation.actions import budgets, connections
-from delegation.automation import firing, starters
+from delegation.automation import automations, firing
 from delegation.engine import answering, calls, orders, questions, transitions
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest, UpdateRequest
 from delegation.hosted import knowledge, setup
 from delegation.models import Call, Memory
-from delegation.reports import finding
-from delegation.rules import writing
+from delegation.reports import call_search
+from delegation.rules import rule_actions
 from drivethru import grants, kinds
-from drivethru.actions import bindings, changes, customers, listings, narrowing, preferences, prices, upstreams
+from drivethru.actions import (
+    accepting_terms,
+    bindings,
+    customers,
+    listings,
+    narrow_capabilities,
+    preferences,
+    prices,
+    upstreams,
+)
 from drivethru.kinds.base import Source
-from drivethru.kinds.offers import CHAT_OFFER, Found, Offer
+from drivethru.kinds.offers import IMPORTED_CHAT, Found, ImportedCapability
 from drivethru.models import Binding, Upstream
 from drivethru.protocol.questions import QuestionSpec
 from marketplace.manifest import export
@@ -61,7 +70,7 @@ TABS = ("", "capabilities/", "publishing/", "standing/", "preferences/", "activi
 TABS += ("editor/", "editor/revisions/", "automation/", "automation/schedules/s0/")
 PAGES += ["/inbox/together/", "/inbox/overview/"]
 PAGES += [DESK + each for each in (*TABS, "listing/", "playground", "playground?conversation={thread}", "connections/")]
-FOUND = Found((CHAT_OFFER, Offer("order", effect="irreversible")))
+FOUND = Found((IMPORTED_CHAT, ImportedCapability("order", effect="irreversible")))
 
 
 def organization(slug):
@@ -97,7 +106,7 @@ def grow(acme, desk, root, thread, n):
     keys.create_key(acme, colleague, name=f"key{n}"), keys.create_key(Principal.person(member), member, name=f"own{n}")
     ClientGrant.objects.create(membership=member, agent=colleague, client_id=f"c{n}", grant_id=f"g{n}")
     source = Source(kinds.of("mcp"), f"s{n}", {"url": "http://127.0.0.1:9/mcp"})
-    upstreams.save_upstream(acme, desk, source, Found((Offer("look", effect="read"),)))
+    upstreams.save_upstream(acme, desk, source, Found((ImportedCapability("look", effect="read"),)))
     connections.connect(acme, desk, colleague), connections.connect(acme, colleague, desk)
     bindings.bind(acme, desk, theirs.address, capabilities=["chat"])
     bindings.bind(acme, colleague, "other0/desk", capabilities=["chat"])
@@ -108,15 +117,15 @@ def grow(acme, desk, root, thread, n):
         preferences.store(keeper.pk, about.organization.pk, f"key{n}", n)
     preferences.store(desk.pk, Agent.objects.get(address="other0/desk").organization_id, f"more{n}", n)
     Memory.objects.create(agent=desk, key=f"key{n}", text="Tuesdays")
-    starters.save(acme, desk, "schedule", name=f"s{n}", cron="0 6 * * *", message="Go.")
+    automations.save(acme, desk, "schedule", name=f"s{n}", cron="0 6 * * *", message="Go.")
     for name in ("s0", f"s{n}"):
-        firing.run_now(acme, starters.named(desk, "schedule", name), None)
+        firing.run_now(acme, automations.named(desk, "schedule", name), None)
     for each in (desk, colleague):
         knowledge.save(acme, each, f"notes{n}", knowledge.from_text("notes", "Tuesdays"))
         setup.save_skill(acme, each, name=f"skill{n}", description="When asked.", instructions="Do it.")
     notices.raise_notice(colleague, "synced", n, "Look", "/")
-    writing.save_answer(acme, desk, asked_by=theirs.address, topic="t", answers={"a": {"selected": ["b"]}})
-    writing.save_approval(
+    rule_actions.save_answer(acme, desk, asked_by=theirs.address, topic="t", answers={"a": {"selected": ["b"]}})
+    rule_actions.save_approval(
         acme, desk, capability="order", caller=theirs.address, when={"n": {"max": 1}}, limit={"per": "day", "calls": 3}
     )
     start(Principal.of_agent(theirs), desk, capability="order")
@@ -124,20 +133,22 @@ def grow(acme, desk, root, thread, n):
     for price in ("1", "2"):  # The second is past the budget.
         prices.set_price(other, theirs, "chat", {"fixed": price, "currency": "EUR"})
         binding = Binding.objects.get(agent=desk, target=theirs)
-        changes.accept_changes(acme, binding, grants.menu(theirs, acme.organization.pk).digests(binding.toggles))
+        accepting_terms.accept_changes(
+            acme, binding, grants.offer_to(theirs, acme.organization.pk).digests(binding.toggles)
+        )
         order = start(Principal.of_agent(Agent.objects.get(pk=desk.pk)), theirs, reference=f"PO-{n}-{price}")
         if price == "1":
             change(order, transitions.complete, [])
             orders.post_update(other, order.pk, UpdateRequest(text="Sent.", charged="9"), None)
     prices.set_price(acme, desk, "order", {"fixed": str(n + 1), "currency": "EUR"})
-    narrowing.define(acme, desk, f"narrow{n}", broad="order")
+    narrow_capabilities.define(acme, desk, f"narrow{n}", broad="order")
     operated = Principal(acme.organization, colleague, acme.user)
     change(start(operated, desk), questions.ask, QuestionSpec.model_validate(SHORTAGE))
     serving = Principal(acme.organization, desk, call_id=root.pk, scope=root.conversation_id)
     asked = change(start(serving, colleague), questions.ask, QuestionSpec.model_validate(SHORTAGE))
     answering.answer(acme, asked.pk, AnswerRequest(decline=True))
     change(start(acme, desk, conversation_id=str(thread)), transitions.complete, [{"text": "Done"}])
-    while finding.index_some(of=acme.organization):
+    while call_search.index_some(of=acme.organization):
         pass
 
 
@@ -163,7 +174,7 @@ def test_no_list_makes_a_query_for_each_row():
     domains.claim(acme, "acme.example")
     root, first = start(acme, desk), start(acme, desk)
     change(first, transitions.complete, [])
-    Call.objects.filter(pk=root.pk).update(sent=True)
+    Call.objects.filter(pk=root.pk).update(send_state="sent")
     ids, browser = {"id": root.pk, "thread": first.conversation_id}, Client()
     browser.force_login(acme.user)
     person, agent = (
@@ -198,7 +209,7 @@ def test_a_manifest_writes_only_what_has_changed():
     connections.connect(acme, desk, colleague, guidance="When stuck.")
     bindings.bind(acme, desk, desk_of(other).address, capabilities=["chat", "order"], confirm=["order"])
     customers.set_customer(acme, desk, other.organization, reference="C-1")
-    writing.save_approval(acme, desk, capability="order", caller="other", limit={"per": "day", "calls": 3})
+    rule_actions.save_approval(acme, desk, capability="order", caller="other", limit={"per": "day", "calls": 3})
     Upstream.objects.update(online_until=timezone.now() + timedelta(1))
 
     def writes(entry):

@@ -14,7 +14,7 @@ from delegation.engine.requests import CallRequest
 from delegation.models import Question, StandingAnswer, StandingApproval
 from drivethru.models import Capability, Upstream
 from drivethru.protocol.questions import QuestionSpec
-from marketplace.lib import bounds
+from marketplace.lib.validation import bounds
 from marketplace.manifest import apply, validate
 from marketplace.web.inbox import conditions
 from tests.support.queries import count_queries

@@ -5,15 +5,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from delegation import models
-from delegation.automation import firing, slots, starters
-from delegation.shapes.calls import CallJSON, call_json
-from delegation.shapes.questions import moment
+from delegation.automation import automations, cron, firing
+from delegation.parts.automations import automation_entry
+from delegation.serializers.calls import CallJSON, call_json
+from delegation.serializers.questions import moment
 from marketplace.api.base import documented
 from marketplace.api.view import AgentView
-from marketplace.manifest import export
 
 
-class ScheduleJSON(starters.ScheduleSpec):
+class ScheduleJSON(automations.ScheduleSpec):
     words: str
     next_at: str | None
     last_call_id: str | None
@@ -27,14 +27,14 @@ class Schedules(AgentView):
         runs = models.Firing.objects.filter(agent=OuterRef("agent"), kind=models.SCHEDULE, name=OuterRef("name"))
         last = Subquery(runs.exclude(call=None).order_by("-id").values("call")[:1])
         return [
-            export.starter(each)
+            automation_entry(each)
             | {
                 "paused": each.paused,
-                "words": slots.in_words(each.cron, each.timezone),
+                "words": cron.in_words(each.cron, each.timezone),
                 "next_at": each.next_at and moment(each.next_at),
                 "last_call_id": each.last_call and str(each.last_call),
             }
-            for each in starters.of(self.agent, models.SCHEDULE).annotate(last_call=last)
+            for each in automations.of(self.agent, models.SCHEDULE).annotate(last_call=last)
         ]
 
 
@@ -42,7 +42,7 @@ class Run(AgentView):
     @documented("run_schedule", CallJSON, status=(201, 200), headers=("Idempotency-Key",))
     def post(self, request: Request, name: str, **path: str) -> object:
         """Makes its call now."""
-        schedule = starters.named(self.agent, models.SCHEDULE, name)
+        schedule = automations.named(self.agent, models.SCHEDULE, name)
         call, is_new = firing.run_now(self.actor, schedule, request.headers.get("idempotency-key"))
         return Response(call_json(self.actor, call), 201 if is_new else 200)
 
@@ -50,10 +50,10 @@ class Run(AgentView):
 class Schedule(AgentView):
     @documented("remove_schedule")
     def delete(self, request: Request, name: str, **path: str) -> None:
-        starters.remove(self.actor, starters.named(self.agent, models.SCHEDULE, name))
+        automations.remove(self.actor, automations.named(self.agent, models.SCHEDULE, name))
 
 
 class Trigger(AgentView):
     @documented("remove_trigger")
     def delete(self, request: Request, name: str, **path: str) -> None:
-        starters.remove(self.actor, starters.named(self.agent, models.TRIGGER, name))
+        automations.remove(self.actor, automations.named(self.agent, models.TRIGGER, name))

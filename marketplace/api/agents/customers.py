@@ -7,13 +7,14 @@ from rest_framework.request import Request
 from typing_extensions import TypedDict
 
 from accounts import access
+from delegation.parts.field_types import Email
+from delegation.parts.listing import TermsSpec
 from drivethru import models
 from drivethru.actions import customers, preferences
 from marketplace.api.base import documented
 from marketplace.api.organizations import LinkJSON
 from marketplace.api.targets import PreferenceJSON, PreferenceValue
 from marketplace.api.view import COUNTING, AgentView
-from marketplace.manifest.spec import Email, TermsSpec
 
 
 class CustomerJSON(TypedDict):

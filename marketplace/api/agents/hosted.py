@@ -5,7 +5,7 @@ from typing_extensions import TypedDict
 
 from delegation import models
 from delegation.hosted import knowledge, revisions, setup
-from delegation.shapes.questions import moment
+from delegation.serializers.questions import moment
 from marketplace.api.base import documented
 from marketplace.api.view import COUNTING, AgentView
 from marketplace.lib.errors import one

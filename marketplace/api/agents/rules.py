@@ -7,13 +7,13 @@ from rest_framework.request import Request
 from typing_extensions import TypedDict
 
 from delegation.models import StandingAnswer, StandingApproval
-from delegation.money import ledger
-from delegation.rules import writing
-from delegation.shapes.questions import moment
+from delegation.money import approval_ledger
+from delegation.parts.standing_rules import rule_entry
+from delegation.rules import rule_actions
+from delegation.serializers.questions import moment
 from marketplace.api.base import documented
 from marketplace.api.view import AgentView
 from marketplace.lib.errors import one
-from marketplace.manifest import export
 
 
 class RuleJSON(TypedDict):
@@ -26,11 +26,11 @@ class RuleJSON(TypedDict):
     limits: list[dict[str, Any]]
 
 
-def _rule(rule: StandingAnswer | StandingApproval, allowances: Iterable[ledger.Allowance] = ()) -> RuleJSON:
+def _rule(rule: StandingAnswer | StandingApproval, allowances: Iterable[approval_ledger.Allowance] = ()) -> RuleJSON:
     return {
         "id": str(rule.pk),
         "words": str(rule),
-        "rule": export.rule(rule),
+        "rule": rule_entry(rule),
         "created_by": rule.created_by,
         "times_fired": rule.times_fired,
         "fired_at": moment(rule.fired_at) if rule.fired_at else None,
@@ -52,7 +52,7 @@ class StandingApprovals(AgentView):
     @documented("list_standing_approvals", list[RuleJSON])
     def get(self, request: Request, **path: str) -> object:
         rules = list(StandingApproval.objects.filter(agent=self.agent).select_related("agent").order_by("id"))
-        return [_rule(*each) for each in ledger.allowances_of(rules).items()]
+        return [_rule(*each) for each in approval_ledger.allowances_of(rules).items()]
 
 
 class OneStandingAnswer(AgentView):
@@ -60,10 +60,10 @@ class OneStandingAnswer(AgentView):
 
     @documented("delete_standing_answer")
     def delete(self, request: Request, id: int, **path: str) -> None:
-        writing.delete_rule(self.actor, one(StandingAnswer.objects.filter(agent=self.agent, pk=id), "rule"))
+        rule_actions.delete_rule(self.actor, one(StandingAnswer.objects.filter(agent=self.agent, pk=id), "rule"))
 
 
 class OneStandingApproval(AgentView):
     @documented("delete_standing_approval")
     def delete(self, request: Request, id: int, **path: str) -> None:
-        writing.delete_rule(self.actor, one(StandingApproval.objects.filter(agent=self.agent, pk=id), "rule"))
+        rule_actions.delete_rule(self.actor, one(StandingApproval.objects.filter(agent=self.agent, pk=id), "rule"))

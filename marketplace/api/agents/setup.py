@@ -4,7 +4,7 @@ from rest_framework.request import Request
 
 from accounts import access
 from accounts.actions import webhooks
-from delegation.actions import removal
+from delegation.actions import deletion
 from drivethru.actions import listings
 from marketplace.api.base import documented
 from marketplace.api.view import COUNTING, AgentView, OrganizationView, with_secrets
@@ -44,7 +44,7 @@ class Agent(AgentView):
 
     @documented("delete_agent")
     def delete(self, request: Request, **path: str) -> None:
-        removal.delete_agent(self.actor, self.agent)
+        deletion.delete_agent(self.actor, self.agent)
 
 
 class Listing(AgentView):

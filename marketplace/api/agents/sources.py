@@ -3,9 +3,9 @@
 from rest_framework.request import Request
 
 from delegation.runner import syncs
-from delegation.shapes.offers import CapabilityJSON, capability_json
+from delegation.serializers.offers import CapabilityJSON, capability_json
 from drivethru import models
-from drivethru.actions import narrowing, upstreams
+from drivethru.actions import narrow_capabilities, upstreams
 from marketplace.api.base import documented
 from marketplace.api.view import AgentView
 from marketplace.lib.errors import one
@@ -39,7 +39,9 @@ class Capabilities(AgentView):
 class NarrowCapability(AgentView):
     @documented("remove_narrow_capability")
     def delete(self, request: Request, name: str, **path: str) -> None:
-        narrowing.remove(self.actor, one(models.Capability.objects.filter(agent=self.agent, name=name), "capability"))
+        narrow_capabilities.remove(
+            self.actor, one(models.Capability.objects.filter(agent=self.agent, name=name), "capability")
+        )
 
 
 class Sync(AgentView):

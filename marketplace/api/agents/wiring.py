@@ -9,12 +9,12 @@ from typing_extensions import TypedDict
 from accounts import access
 from delegation.actions import connections
 from delegation.models import Connection as ConnectionRow
-from drivethru import browsing, grants, models
-from drivethru.actions import bindings, changes, listings
+from drivethru import grants, listing_details, models
+from drivethru.actions import accepting_terms, bindings, listings
 from marketplace.api.base import documented
 from marketplace.api.view import AgentView
 from marketplace.lib.errors import invalid, one
-from marketplace.lib.specs import Spec
+from marketplace.lib.validation.specs import Spec
 
 
 class Connection(AgentView):
@@ -46,17 +46,17 @@ class ChangesJSON(TypedDict):
 
 
 class _BindingView(AgentView):
-    def binding_and_menu(self, publisher: str, target: str) -> tuple[models.Binding, grants.Menu]:
-        binding = browsing.binding(self.actor, f"{publisher}/{target}", self.agent.slug)
-        return binding, grants.visible_menu(binding.target.address, self.actor.organization)
+    def binding_and_menu(self, publisher: str, target: str) -> tuple[models.Binding, grants.CustomerOffer]:
+        binding = listing_details.binding(self.actor, f"{publisher}/{target}", self.agent.slug)
+        return binding, grants.visible_offer(binding.target.address, self.actor.organization)
 
 
 class Changes(_BindingView):
     @documented("get_changes", ChangesJSON)
     def get(self, request: Request, publisher: str, target: str, **path: str) -> object:
         """What the publisher has changed since this binding accepted its terms."""
-        binding, menu = self.binding_and_menu(publisher, target)
-        pending = menu.pending_changes(binding)
+        binding, offer = self.binding_and_menu(publisher, target)
+        pending = offer.pending_changes(binding)
         differences = [
             {"capability": name or None, **asdict(each)}
             for name in pending.digests
@@ -74,12 +74,12 @@ class AcceptChange(_BindingView):
     @documented("accept_change", body=Acceptance)
     def post(self, request: Request, publisher: str, target: str, **path: str) -> None:
         """Accepts the publisher's terms as they are now."""
-        (binding, menu), given = self.binding_and_menu(publisher, target), self.body(Acceptance)
-        pending = menu.pending_changes(binding)
+        (binding, offer), given = self.binding_and_menu(publisher, target), self.body(Acceptance)
+        pending = offer.pending_changes(binding)
         if pending and given.version not in (None, pending.version):
             raise invalid(
                 "The terms have changed again, so nothing was accepted. Read them as they are now.", "version"
             )
         named = listings.check_names(given.capabilities or [], binding.toggles, binding.target, "capabilities")
         seen = {name: digest for name, digest in pending.digests.items() if name in named or not named}
-        changes.accept_changes(self.actor, binding, seen)
+        accepting_terms.accept_changes(self.actor, binding, seen)

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from accounts.models import Agent
 from accounts.principals import Principal
-from delegation.engine import refusals
+from delegation.engine import refusal_log
 from delegation.models import Tally, Usage
 from delegation.reports import activity
 from drivethru import kinds
@@ -64,7 +64,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
         time_chart=charts.chart("Average time per day", days, seconds, ui.duration),
         customers=_by(calls, "customer"),
         capabilities=_by(calls, "capability"),
-        refusals=refusals.latest(agent)[: refusals.KEPT],
+        refusals=refusal_log.latest(agent)[: refusal_log.KEPT],
         busiest=_BUSIEST,
         sources=upstreams.upstreams(agent),
         tokens=_tokens(agent, days, chosen.get("customer", "")) if kinds.of(agent.runtime).is_hosted else None,

@@ -8,15 +8,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from accounts import access, letters
+from accounts import access, email_queue
 from accounts.models import Agent
+from accounts.parts import change_impact
 from accounts.principals import Principal
-from delegation.actions import consequences
 from drivethru.actions import customers, listings
 from drivethru.models import Customer, CustomerInvitation, Mode, Standing
 from marketplace.lib.errors import invalid, one
 from marketplace.web.agents import pages
-from marketplace.web.agents.terms import TermsForm
+from marketplace.web.agents.customer_form import TermsForm
 from marketplace.web.forms import EditForm, Form, posted
 
 _TAB = "publishing/"
@@ -131,7 +131,7 @@ def remove(request: HttpRequest, actor: Principal, agent: Agent, customer: str) 
         stops = ["It is treated like any other organization: let in where access is open, and otherwise not."]
     if not is_blocked:
         stops.append("Its reference, capabilities and pinned values are forgotten. The pinned names stay reserved.")
-    stops += map(str, consequences.of([agent], change))
+    stops += map(str, change_impact.of([agent], change))
     return pages.confirm(request, agent, _TAB, form, title=f"{verb} {buyer.name}?", stops=stops, submit=verb)
 
 
@@ -143,7 +143,7 @@ def release_pin(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRes
     if request.method == "POST":
         change()
         return pages.done(request, agent, _TAB, f"{name} is released.")
-    stops = [*map(str, consequences.of([agent], change)), "Each customer's value for it is forgotten."]
+    stops = [*map(str, change_impact.of([agent], change)), "Each customer's value for it is forgotten."]
     return pages.confirm(request, agent, _TAB, title=f"Release {name}?", stops=stops, submit="Release")
 
 
@@ -160,7 +160,7 @@ def invite(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
                 _TAB,
                 form,
                 "invited",
-                title="Invitation made" if letters.trouble() else "Invitation sent",
+                title="Invitation made" if email_queue.trouble() else "Invitation sent",
                 email=email,
                 link=link,
             )

@@ -6,7 +6,7 @@ from accounts import access
 from accounts.principals import Principal
 from drivethru.models import Capability, Listing, Upstream
 from marketplace.web import session
-from marketplace.web.paging import page_of
+from marketplace.web.pagination import page_of
 
 
 @session.member

@@ -7,16 +7,16 @@ from django import forms
 from django.http import HttpRequest, HttpResponse, QueryDict
 
 from accounts.models import Agent
+from accounts.parts import change_impact
 from accounts.principals import Principal
-from delegation.actions import consequences
-from drivethru.actions import narrowing, safeguards
+from drivethru.actions import narrow_capabilities, safeguards
 from drivethru.models import Capability, Customer, Standing
 from drivethru.pins import Pins
 from drivethru.protocol import schemas, templates
-from marketplace.lib import jsonio
 from marketplace.lib.errors import Refusal, one
+from marketplace.lib.text import jsonio
 from marketplace.web.agents import pages
-from marketplace.web.agents.terms import as_text, in_words
+from marketplace.web.agents.customer_form import as_text, in_words
 from marketplace.web.forms import EditForm, posted
 
 _PLAIN = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
@@ -124,7 +124,7 @@ class NarrowForm(EditForm):
 
     def save(self, actor: Principal, agent: Agent, name: str) -> bool:
         def write() -> None:
-            narrowing.define(
+            narrow_capabilities.define(
                 actor,
                 agent,
                 name,
@@ -194,8 +194,8 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> Htt
 def remove(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> HttpResponse:
     row = _narrow(agent, name)
     if request.method == "POST":
-        narrowing.remove(actor, row)
+        narrow_capabilities.remove(actor, row)
         return pages.done(request, agent, _TAB, f"Removed {name}.")
-    stops = [*map(str, consequences.of([agent], lambda: narrowing.remove(actor, _narrow(agent, name))))]
+    stops = [*map(str, change_impact.of([agent], lambda: narrow_capabilities.remove(actor, _narrow(agent, name))))]
     stops.append(f"Its template and settings are forgotten. {row.broad} stays as it is.")
     return pages.confirm(request, agent, _TAB, title=f"Remove {name}?", stops=stops, submit="Remove")

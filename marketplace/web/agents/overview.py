@@ -9,22 +9,22 @@ from django.shortcuts import render
 from accounts import access, notices
 from accounts.models import Agent
 from delegation.models import Connection
-from drivethru import grants, states
+from drivethru import binding_status, grants
 from drivethru.actions import listings, upstreams
 from drivethru.models import Binding, Customer, Listing, Standing
 from marketplace.web import session
-from marketplace.web.paging import page_of
+from marketplace.web.pagination import page_of
 
 MANY_TARGETS = 10
 # These are read off current rows instead, so that they still show once their notice is dismissed.
 _STATES = ("paused", "terms_changed", "unavailable", "upstream_down", "access_requested")
 
 
-def _bound(agent: Agent) -> list[states.State]:
+def _bound(agent: Agent) -> list[binding_status.State]:
     bindings = list(Binding.objects.filter(agent=agent).select_related("target").order_by("target__address"))
     listed = grants.live_listings().filter(pk__in=[each.target_id for each in bindings])
-    menus = {menu.listing.pk: menu for menu in grants.menus(listed, agent.organization_id)}
-    return [states.of(each, menus.get(each.target_id)) for each in bindings]
+    offers = {offer.listing.pk: offer for offer in grants.offers_to(listed, agent.organization_id)}
+    return [binding_status.of(each, offers.get(each.target_id)) for each in bindings]
 
 
 def _callers(request: HttpRequest, agent: Agent) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from django.utils.html import format_html
 from accounts import access
 from accounts.models import Agent
 from accounts.principals import Principal
-from marketplace.web import confirming, session
+from marketplace.web import confirmation, session
 from marketplace.web.forms import Form
 
 
@@ -65,4 +65,4 @@ def form_page(
 
 
 def confirm(request: HttpRequest, agent: Agent, path: str, form: Form | None = None, **words: Any) -> HttpResponse:
-    return confirming.confirm(request, back(request, agent, path), form, **words)
+    return confirmation.confirm(request, back(request, agent, path), form, **words)

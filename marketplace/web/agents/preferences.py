@@ -8,7 +8,7 @@ from drivethru.actions import preferences
 from drivethru.models import Preference
 from marketplace.lib.errors import one
 from marketplace.web.agents import pages
-from marketplace.web.paging import page_of
+from marketplace.web.pagination import page_of
 from marketplace.web.preference_form import Correction
 
 _TAB = "preferences/"

@@ -8,8 +8,8 @@ from accounts.models import Agent
 from accounts.principals import Principal
 from drivethru import kinds
 from drivethru.actions import upstreams
-from marketplace.lib import links
 from marketplace.lib.errors import one
+from marketplace.lib.text import links
 from marketplace.web import session
 from marketplace.web.agents import pages
 

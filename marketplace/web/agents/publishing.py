@@ -14,12 +14,12 @@ from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.models import Connection
 from drivethru import grants, kinds
-from drivethru.actions import buyers, listings
+from drivethru.actions import buyer_notices, listings
 from drivethru.models import Access, Binding, Customer, CustomerInvitation, Listing, Standing, Visibility
 from marketplace.web.agents import pages
 from marketplace.web.agents.capabilities import Toggles
 from marketplace.web.forms import EditForm, posted
-from marketplace.web.paging import page_of
+from marketplace.web.pagination import page_of
 from marketplace.web.typed_fields import quota_fields, quota_of
 
 _VISIBILITY: dict[str, tuple[str, str]] = {
@@ -84,7 +84,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
             request, entries.exclude(standing=Standing.REQUESTED).order_by("standing", "organization__slug"), 50
         ),
         invitations=CustomerInvitation.objects.filter(listing=agent.pk, used_at=None).order_by("email"),
-        yet_to_accept=buyers.yet_to_accept(agent)[:_MOST_YET_TO_ACCEPT],
+        yet_to_accept=buyer_notices.yet_to_accept(agent)[:_MOST_YET_TO_ACCEPT],
         now=timezone.now(),
         **_summary(agent),
     )

@@ -7,24 +7,25 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
+from django.utils.text import get_text_list
 
 from accounts import access
 from accounts.models import Agent, Role, Webhook
 from accounts.principals import Principal
-from delegation.actions import connections, removal
+from delegation.actions import connections, deletion
 from delegation.hosted import memories
 from delegation.models import Memory
+from delegation.parts.upstreams import settings_of
 from delegation.reports import open_calls
-from drivethru import kinds, logins
+from drivethru import kinds, login_lookup
 from drivethru.actions import listings, sandboxes, upstreams
 from drivethru.models import Upstream
 from drivethru.protocol.cards import origin
 from marketplace.lib.errors import one
-from marketplace.manifest import export
 from marketplace.web.agents import pages
-from marketplace.web.confirming import Deletion
+from marketplace.web.confirmation import Deletion
 from marketplace.web.forms import EditForm, posted
-from marketplace.web.paging import page_of
+from marketplace.web.pagination import page_of
 from marketplace.web.typed_fields import NumberField
 
 _TAB = "settings/"
@@ -68,14 +69,14 @@ def _people(agent: Agent) -> dict[str, Any]:
 
 
 def _source(actor: Principal, agent: Agent, upstream: Upstream) -> dict[str, Any]:
-    config, secrets = export.settings_of(actor, upstream.source), upstream.source.secrets
+    config, secrets = settings_of(actor, upstream.source), upstream.source.secrets
     return {
         "upstream": upstream,
         "left_behind": open_calls.at_former_addresses(upstream) if upstream.version > 1 else 0,
         "model": config.get("name"),
         "url": config.get("url") or config.get("base_url") or config.get("server"),
         "account": config.get("account", {}).get("kind"),
-        "callback": logins.callback_url(agent, upstream.source.account_name),
+        "callback": login_lookup.callback_url(agent, upstream.source.account_name),
         "command": " ".join([config["command"], *config.get("args", [])] if "command" in config else []),
         "env": list(secrets.get("env", {})),
         "secrets": [word for key, word in upstream.traits.secrets.items() if key in secrets and key != "env"],
@@ -144,14 +145,14 @@ def forget(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> Htt
 
 
 def _what_stops(agent: Agent) -> list[str]:
-    found = removal.dependents([agent])
+    found, contents = deletion.dependents([agent]), deletion.contents(agent)
     served = ", ".join(each.address for each in access.live_agents().filter(sandbox=agent).exclude(pk=agent.pk))
     stops = {
         f"These agents can no longer call it: {', '.join(found.callers)}.": found.callers,
         f"{found.open_calls} open call{pluralize(found.open_calls, ' is,s are')} canceled.": found.open_calls,
         f"Test calls to {served} are refused, since it is their sandbox.": served,
         f"{found.keys} key{pluralize(found.keys, ' stops,s stop')} working.": found.keys,
-        "Its listing, customers, wiring, standing answers, preferences and secrets are deleted.": True,
+        f"Its set-up is deleted, with its secrets: {get_text_list(list(contents), 'and')}.": contents,
         f"Nobody can use the address {agent} again.": True,
     }
     return [sentence for sentence, applies in stops.items() if applies]
@@ -161,7 +162,7 @@ def _what_stops(agent: Agent) -> list[str]:
 def delete(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = Deletion(request, "agent", agent.slug, agent.address)
     if form.is_valid():
-        removal.delete_agent(actor, agent)
+        deletion.delete_agent(actor, agent)
         messages.success(request, f"{agent.name} is deleted.")
         return redirect("/agents/")
     title, text = f"Delete {agent.name}?", "This can't be undone. Its past calls stay on record."

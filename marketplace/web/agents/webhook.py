@@ -5,7 +5,7 @@ from accounts.models import Agent, Webhook
 from accounts.principals import Principal
 from marketplace.web.agents import pages
 from marketplace.web.forms import posted
-from marketplace.web.owner.webhook import WebhookForm
+from marketplace.web.organization.webhook import WebhookForm
 
 
 @pages.managed

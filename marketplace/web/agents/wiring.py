@@ -10,7 +10,7 @@ from delegation.actions import connections
 from delegation.models import Connection
 from drivethru import grants, kinds
 from drivethru.actions import listings
-from drivethru.models import Binding, Listing
+from drivethru.models import Binding, Listing, ListingState
 from marketplace.lib.errors import one
 from marketplace.web.agents import pages
 from marketplace.web.agents.capabilities import chat_tools_field
@@ -73,7 +73,8 @@ def connect(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRespons
         with form.refusals(agent="colleague"):
             connections.connect(actor, agent, colleague, guidance=form.cleaned_data["guidance"])
             serves_outsiders = (
-                kinds.of(agent.runtime).is_hosted and Listing.objects.filter(pk=agent.pk, live=True).exists()
+                kinds.of(agent.runtime).is_hosted
+                and Listing.objects.filter(pk=agent.pk, state=ListingState.LIVE).exists()
             )
             onward = f"connections/{colleague.slug}/" if serves_outsiders else ""
             return pages.done(request, agent, onward, f"{agent.name} can now call {colleague.name}.")

@@ -9,10 +9,10 @@ from typing import Any
 from django.core.validators import EmailValidator
 from django.forms import ValidationError
 
-from drivethru.protocol import violations
-from marketplace.lib import jsonio, typed
+from drivethru.protocol import schema_validation
 from marketplace.lib.errors import Refusal
-from marketplace.web.arguments.shapes import Shape
+from marketplace.lib.text import human_input, jsonio
+from marketplace.web.arguments.value_types import Shape
 
 _NATIVE = {
     "date": ("date", r"\d{4}-\d\d-\d\d"),
@@ -65,11 +65,11 @@ def _uri(text: str) -> str:
 
 _READERS: dict[str, Callable[[str], Any]] = {
     "string": str,
-    "integer": partial(typed.number, whole=True),
-    "number": typed.number,
-    "date": lambda text: typed.day(text).isoformat(),
-    "date-time": typed.moment,
-    "time": typed.clock,
+    "integer": partial(human_input.number, whole=True),
+    "number": human_input.number,
+    "date": lambda text: human_input.day(text).isoformat(),
+    "date-time": human_input.moment,
+    "time": human_input.clock,
     "email": _email,
     "uri": _uri,
     "json": from_json,
@@ -110,4 +110,4 @@ def in_words(error: Any) -> str:
         words = f"Give {'more' if rule == 'exclusiveMinimum' else 'less'} than {limit}."
     else:
         words = _BROKEN[rule].format(limit) if rule in _BROKEN else f"{error.message[:300]}."
-    return f"{violations.place(list(error.absolute_path))}: {words}" if error.absolute_path else words
+    return f"{schema_validation.place(list(error.absolute_path))}: {words}" if error.absolute_path else words

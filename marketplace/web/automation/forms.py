@@ -10,14 +10,14 @@ from django.utils import timezone
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import policy
-from delegation.automation import starters
-from delegation.models import Starter
+from delegation.automation import automations
+from delegation.models import Automation
+from delegation.parts.automations import automation_entry
 from drivethru import kinds
 from drivethru.effects import EFFECTS
 from drivethru.kinds.offers import CHAT
-from marketplace.lib import jsonio, typed
 from marketplace.lib.errors import Refusal
-from marketplace.manifest import export
+from marketplace.lib.text import human_input, jsonio
 from marketplace.web.agents import pages
 from marketplace.web.forms import EditForm
 
@@ -42,7 +42,7 @@ def _call_in_words(target: str, capability: str) -> str:
     return f"Send {target or 'this agent'} a message" if capability == CHAT else f"{capability} at {target or 'itself'}"
 
 
-class StarterForm(EditForm):
+class AutomationForm(EditForm):
     name = forms.CharField(
         label="Name", help_text="Letters, digits and hyphens, such as restock. It cannot be changed."
     )
@@ -55,8 +55,8 @@ class StarterForm(EditForm):
         widget=forms.Textarea({"rows": 4, "class": "mono"}),
     )
 
-    def __init__(self, data: QueryDict | None, agent: Agent, stored: Starter | None) -> None:
-        entry = export.starter(stored) if stored else {}
+    def __init__(self, data: QueryDict | None, agent: Agent, stored: Automation | None) -> None:
+        entry = automation_entry(stored) if stored else {}
         super().__init__(data, initial=self.initial_for(entry), state=entry)
         choices: list[Any] = [("", "Choose…"), *(offered := _calls(agent))]
         if stored:
@@ -95,7 +95,7 @@ class StarterForm(EditForm):
         return {"target": target.strip("."), "arguments": given["arguments"], **asked}
 
 
-class ScheduleForm(StarterForm):
+class ScheduleForm(AutomationForm):
     repeat = forms.ChoiceField(label="When", choices=list(_REPEATS.items()), widget=forms.RadioSelect)
     time = forms.CharField(label="At", required=False, widget=forms.TextInput({"type": "time"}))
     cron = forms.CharField(
@@ -115,7 +115,7 @@ class ScheduleForm(StarterForm):
         given = super().clean()
         if given.get("repeat", "cron") != "cron":
             try:
-                hour, minute = typed.clock(given["time"]).split(":")[:2]
+                hour, minute = human_input.clock(given["time"]).split(":")[:2]
                 given["cron"] = f"{int(minute[:2])} {int(hour)} * * {given['repeat']}"
             except forms.ValidationError:
                 self.add_error("time", "Give a time of day, such as 06:00.")
@@ -125,7 +125,7 @@ class ScheduleForm(StarterForm):
         return super().values() | {key: self.cleaned_data[key] for key in ("cron", "timezone")}
 
 
-class TriggerForm(StarterForm):
+class TriggerForm(AutomationForm):
     scheme = forms.ChoiceField(
         label="How deliveries are signed",
         widget=forms.RadioSelect,
@@ -155,7 +155,7 @@ class TriggerForm(StarterForm):
         "Ticking something here opens it to nobody else.",
     )
 
-    def __init__(self, data: QueryDict | None, agent: Agent, stored: Starter | None) -> None:
+    def __init__(self, data: QueryDict | None, agent: Agent, stored: Automation | None) -> None:
         super().__init__(data, agent, stored)
         self.fields["arguments"].help_text = "As JSON. A delivery's body gives the rest, and cannot change these."
         self.fields[
@@ -167,11 +167,11 @@ class TriggerForm(StarterForm):
         else:
             self.fields["secret"].help_text = "Leave it empty to keep the one that is stored."
 
-    def _offer_chat_tools(self, agent: Agent, stored: Starter | None) -> None:
+    def _offer_chat_tools(self, agent: Agent, stored: Automation | None) -> None:
         """They are those of the hosted agent that gets the message, which for a new trigger is taken to be its own."""
         colleagues = Agent.objects.filter(organization=agent.organization_id, deleted=False)
         serving = colleagues.filter(address=stored.target).first() if stored and stored.target else agent
-        possible = starters.possible_chat_tools(serving) if serving and kinds.of(serving.runtime).is_hosted else {}
+        possible = automations.possible_chat_tools(serving) if serving and kinds.of(serving.runtime).is_hosted else {}
         choices = {
             name: (
                 " at ".join(name.split(":", 1)[::-1]),

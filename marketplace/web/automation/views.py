@@ -16,12 +16,12 @@ from django.views.decorators.http import require_POST
 
 from accounts.models import Agent
 from accounts.principals import Principal
-from delegation.automation import firing, slots, starters, triggers
-from delegation.models import SCHEDULE, TRIGGER, Firing, Starter
-from marketplace.lib import validation
+from delegation.automation import automations, cron, firing, triggers
+from delegation.models import SCHEDULE, TRIGGER, Automation, Firing
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.validation import parsing
 from marketplace.web.agents import pages
-from marketplace.web.arguments import described
+from marketplace.web.arguments import schema_description
 from marketplace.web.automation.forms import ScheduleForm, TriggerForm
 from marketplace.web.calls import tree
 from marketplace.web.forms import posted
@@ -39,8 +39,8 @@ curl -H "X-Hub-Signature-256: sha256=$SIGNATURE" """,
 }
 
 
-def _sample(trigger: Starter, schema: dict[str, Any] | None) -> str:
-    body = {name: value for name, value in described.example(schema).items() if name not in trigger.arguments}
+def _sample(trigger: Automation, schema: dict[str, Any] | None) -> str:
+    body = {name: value for name, value in schema_description.example(schema).items() if name not in trigger.arguments}
     sending = (
         f"""\\\n  -H 'Content-Type: application/json' --data-binary "$BODY" {shlex.quote(triggers.url_of(trigger))}"""
     )
@@ -52,8 +52,8 @@ def _runs(actor: Principal, firings: list[Firing]) -> list[dict[str, Any]]:
     return [{"firing": each, "node": each.call_id and nodes.get(each.call_id)} for each in firings]
 
 
-def _described(starter: Starter) -> dict[str, Any]:
-    return {"starter": starter, "words": starter.cron and slots.in_words(starter.cron, starter.timezone)}
+def _described(automation: Automation) -> dict[str, Any]:
+    return {"automation": automation, "words": automation.cron and cron.in_words(automation.cron, automation.timezone)}
 
 
 @pages.seen
@@ -64,7 +64,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
         for each in _runs(actor, list(Firing.objects.filter(pk__in=newest)))
     }
     lists = {
-        kind: [_described(each) | {"last": last.get((kind, each.name))} for each in starters.of(agent, kind)]
+        kind: [_described(each) | {"last": last.get((kind, each.name))} for each in automations.of(agent, kind)]
         for kind in (SCHEDULE, TRIGGER)
     }
     return pages.tab(request, agent, "automation", lists=lists)
@@ -72,31 +72,38 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
 
 @pages.seen
 def show(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
-    starter = starters.named(agent, kind, name)
-    context: dict[str, Any] = _described(starter) | {"runs": _runs(actor, list(starters.history(starter)[:_SHOWN]))}
+    automation = automations.named(agent, kind, name)
+    context: dict[str, Any] = _described(automation) | {
+        "runs": _runs(actor, list(automations.history(automation)[:_SHOWN]))
+    }
     schema = None
     with suppress(Refusal):
-        context["capability"], schema = starters.capability_of(starter)
+        context["capability"], schema = automations.capability_of(automation)
     if kind == TRIGGER:
-        context |= {"url": triggers.url_of(starter), "sample": _sample(starter, schema if starter.capability else None)}
-    elif not starter.paused:
-        context["coming"] = list(islice(slots.after(starter.cron, starter.timezone, timezone.now()), 5))
-    return pages.tab(request, agent, "starter", tab="automation", refusal=starters.refusal(starter), **context)
+        context |= {
+            "url": triggers.url_of(automation),
+            "sample": _sample(automation, schema if automation.capability else None),
+        }
+    elif not automation.paused:
+        context["coming"] = list(islice(cron.after(automation.cron, automation.timezone, timezone.now()), 5))
+    return pages.tab(
+        request, agent, "automation_detail", tab="automation", refusal=automations.refusal(automation), **context
+    )
 
 
 @pages.managed
 def edit(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str | None = None) -> HttpResponse:
-    stored = starters.named(agent, kind, name) if name else None
+    stored = automations.named(agent, kind, name) if name else None
     form, back = (ScheduleForm if kind == SCHEDULE else TriggerForm)(posted(request), agent, stored), _TAB
     if form.is_valid():
         with form.refusals(capability="call", target="call"), transaction.atomic():
             name = (
-                name or validation.parse(starters.SPECS[kind], {"name": form.cleaned_data["name"]}, by_field=True).name
+                name or parsing.parse(automations.SPECS[kind], {"name": form.cleaned_data["name"]}, by_field=True).name
             )
-            if not stored and starters.of(agent, kind).filter(name=name).exists():
+            if not stored and automations.of(agent, kind).filter(name=name).exists():
                 raise invalid(f"There is a {kind} of that name. Choose another, or edit that one.", "name")
-            made, back = starters.save(actor, agent, kind, name=name, **form.values()), f"{_TAB}{kind}s/{name}/"
-            if (refusal := starters.refusal(starters.named(agent, kind, name))) and refusal.field:
+            made, back = automations.save(actor, agent, kind, name=name, **form.values()), f"{_TAB}{kind}s/{name}/"
+            if (refusal := automations.refusal(automations.named(agent, kind, name))) and refusal.field:
                 raise refusal
             if made:
                 return pages.form_page(
@@ -111,8 +118,8 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: 
 @require_POST
 @pages.managed
 def pause(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
-    starter, is_paused = starters.named(agent, kind, name), "resume" not in request.POST
-    starters.save(actor, agent, kind, name=starter.name, paused=is_paused)
+    automation, is_paused = automations.named(agent, kind, name), "resume" not in request.POST
+    automations.save(actor, agent, kind, name=automation.name, paused=is_paused)
     return pages.done(
         request, agent, f"{_TAB}{kind}s/{name}/", f"The {kind} is {'paused' if is_paused else 'on again'}."
     )
@@ -121,7 +128,7 @@ def pause(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name:
 @require_POST
 @pages.managed
 def run(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> HttpResponse:
-    schedule = starters.named(agent, SCHEDULE, name)
+    schedule = automations.named(agent, SCHEDULE, name)
     try:
         return redirect(firing.run_now(actor, schedule, request.POST.get("csrfmiddlewaretoken"))[0])
     except Refusal as refusal:
@@ -131,9 +138,9 @@ def run(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> Http
 
 @pages.managed
 def remove(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
-    starter = starters.named(agent, kind, name)
+    automation = automations.named(agent, kind, name)
     if request.method == "POST":
-        starters.remove(actor, starter)
+        automations.remove(actor, automation)
         return pages.done(request, agent, _TAB, f"The {kind} {name} is removed.")
     words = {"title": f"Remove the {kind} {name}?", "text": "It starts no more calls. Those that it has started go on."}
     return pages.confirm(request, agent, f"{_TAB}{kind}s/{name}/", None, **words, submit=f"Remove {kind}")

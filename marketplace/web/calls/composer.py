@@ -11,8 +11,8 @@ from delegation.models import Call
 from delegation.policy import Grant
 from drivethru.models import Capability
 from drivethru.protocol import schemas
-from marketplace.lib import validation
-from marketplace.web.arguments.parts import UNSET, Arguments
+from marketplace.lib.validation import parsing
+from marketplace.web.arguments.form_tree import UNSET, Arguments
 from marketplace.web.files import UploadsField
 from marketplace.web.forms import Form, posted
 
@@ -93,4 +93,4 @@ class Composer(Form):
             "conversation_id": conversation_id,
             "test": self.test,
         }
-        return validation.parse(CallRequest, request)
+        return parsing.parse(CallRequest, request)

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_safe
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.shapes.calls import CallJSON, call_json
+from delegation.serializers.calls import CallJSON, call_json
 from drivethru.protocol.parts import files_of
 from marketplace.web import files, session
 

@@ -17,15 +17,15 @@ from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
 from marketplace.lib.errors import Refusal, not_found
 from marketplace.lib.ids import parse_id
-from marketplace.web import repeats, session
-from marketplace.web.calls import sending, thread
+from marketplace.web import idempotency, session
+from marketplace.web.calls import conversation_view, sending
 from marketplace.web.calls.composer import Composer
-from marketplace.web.paging import page_of_history
+from marketplace.web.pagination import page_of_history
 
 _NEW, _NEW_TEST = "new", "new-test"
 _TURNS = 20
 _LISTED = 8
-_STARTERS = 6
+_MAX_SUGGESTED_PROMPTS = 6
 _CHANNELS = {
     "web": "Web",
     "rest": "REST",
@@ -79,7 +79,7 @@ def _thread(request: HttpRequest, actor: Principal, grant: policy.Grant, shown: 
         "conversation_id": shown.pk if shown else _NEW_TEST if is_test else _NEW,
         "is_mine": shown is None or shown.caller_key == actor.key,
         "page": page,
-        "turns": thread.turns(actor, list(page)[::-1]),
+        "turns": conversation_view.turns(actor, list(page)[::-1]),
     }
 
 
@@ -90,7 +90,7 @@ def _caller(actor: Principal, call: Call) -> str:
 
 
 def _conversations(request: HttpRequest, actor: Principal, grant: policy.Grant) -> dict[str, Any]:
-    page = page_of_history(request, thread.openings(actor, grant.target), _LISTED, "list")
+    page = page_of_history(request, conversation_view.openings(actor, grant.target), _LISTED, "list")
     openings = (
         Call.objects.filter(pk__in=list(page)).select_related("conversation").defer("files", "result", "arguments")
     )
@@ -108,9 +108,9 @@ def _conversations(request: HttpRequest, actor: Principal, grant: policy.Grant) 
     return {"conversations": rows, "conversations_page": page}
 
 
-def _starters(grant: policy.Grant) -> list[str]:
+def _suggested_prompts(grant: policy.Grant) -> list[str]:
     capabilities = sorted(grant.capabilities.values(), key=lambda each: not each.is_chat)
-    return list(dict.fromkeys(example for each in capabilities for example in each.examples))[:_STARTERS]
+    return list(dict.fromkeys(example for each in capabilities for example in each.examples))[:_MAX_SUGGESTED_PROMPTS]
 
 
 def _capability(request: HttpRequest, grant: policy.Grant, conversation: Conversation | None) -> Capability | None:
@@ -138,7 +138,7 @@ def _showing(request: HttpRequest, call: Call, *, did_go: bool) -> HttpResponse:
 @csp_replace({"frame-ancestors": ["'self'"]})  # The editor shows it in a frame.
 @require_http_methods(["GET", "HEAD", "POST"])
 @session.member
-@repeats.handled_by_view
+@idempotency.handled_by_view
 def show(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
     if request.method != "POST" and "conversation" not in request.GET:
         actor = session.follow(request, accounts.normal(org)) or actor
@@ -160,7 +160,7 @@ def show(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
         "lost": None if capability else request.GET.get("capability"),
         "capability": capability,
         "capabilities": sorted(grant.capabilities.values(), key=lambda each: not each.is_chat),
-        "starters": _starters(grant) if capability and capability.is_chat else [],
+        "suggested_prompts": _suggested_prompts(grant) if capability and capability.is_chat else [],
     }
     response = render(request, "playground/page.html", context, status=form.status if form else 200)
     if first and capability:

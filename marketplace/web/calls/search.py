@@ -14,9 +14,9 @@ from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import access
 from delegation.models import Call, Status
-from delegation.reports import finding
-from marketplace.lib import links
+from delegation.reports import call_search
 from marketplace.lib.ids import parse_id
+from marketplace.lib.text import links
 from marketplace.web import session
 from marketplace.web.calls import tree
 from marketplace.web.forms import Form
@@ -46,12 +46,12 @@ class Filters(Form):
     def __init__(self, request: HttpRequest, agents: list[Agent]) -> None:
         super().__init__(request.GET)
         self.agents = {agent.slug: agent for agent in agents}
-        menus = {
+        offers = {
             "status": [(code, label) for code, (label, _) in _STATUSES.items()],
             "agent": [(slug, slug) for slug in self.agents],
             "direction": _DIRECTIONS,
         }
-        for name, choices in menus.items():
+        for name, choices in offers.items():
             self.fields[name] = forms.ChoiceField(required=False, choices=[("", f"Any {name}"), *choices])
 
     def chosen(self, actor: Principal) -> Q:
@@ -78,9 +78,9 @@ def _newest(actor: Principal, form: Filters, before: UUID | None) -> tuple[list[
         if query:
             if access.newest(actor, numbered := chosen & access.with_reference(actor, query), None, 1):
                 return access.newest(actor, numbered, before, _PAGE + 1), False
-            is_behind = finding.is_behind(of=actor.organization) and finding.index_some(of=actor.organization)
+            is_behind = call_search.is_behind(of=actor.organization) and call_search.index_some(of=actor.organization)
             among = access.calls(actor).filter(chosen)
-            return finding.newest(actor.organization, query, among, before, _PAGE + 1), is_behind
+            return call_search.newest(actor.organization, query, among, before, _PAGE + 1), is_behind
     return access.newest(actor, chosen, before, _PAGE + 1), False
 
 

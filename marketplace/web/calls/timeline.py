@@ -8,10 +8,10 @@ from typing import Any
 
 from accounts.principals import Principal
 from delegation.models import AmountChange, Basis, Call, OrderUpdate, Side
-from delegation.shapes.calls import Approval, CallJSON
+from delegation.serializers.calls import Approval, CallJSON
 from drivethru.protocol import money
 from marketplace.web import files
-from marketplace.web.calls import words
+from marketplace.web.calls import status_text
 from marketplace.web.files import Attachment
 
 _WHY: dict[str, str] = {
@@ -85,7 +85,7 @@ def _amount_entries(reader: Principal, call: Call, changes: list[AmountChange]) 
 
 def _approval_entry(approval: Approval) -> Entry:
     by = approval["by"]
-    title = f"{approval['outcome'].capitalize()} by {words.party(by)}" if by else "Nobody approved it in time"
+    title = f"{approval['outcome'].capitalize()} by {status_text.party(by)}" if by else "Nobody approved it in time"
     at, icon = datetime.fromisoformat(approval["at"]), "shield-check" if approval["outcome"] == "approved" else "ban"
     return Entry(at, icon, title, (by and by.get("rule")) or "", approval["note"] or "")
 

@@ -13,13 +13,13 @@ from accounts.principals import Principal
 from delegation import access
 from delegation.engine import orders
 from delegation.models import AmountChange, Call, Hop, OrderUpdate, Question, Side
-from delegation.shapes import questions as question_shapes
-from delegation.shapes.calls import CallJSON, calls_json
-from delegation.shapes.questions import QuestionJSON
-from drivethru import logins
+from delegation.serializers import questions as question_shapes
+from delegation.serializers.calls import CallJSON, calls_json
+from delegation.serializers.questions import QuestionJSON
+from drivethru import login_lookup
 from drivethru.protocol.money import Price
 from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
-from marketplace.web.calls import files, timeline, words
+from marketplace.web.calls import files, status_text, timeline
 from marketplace.web.files import Attachment
 from marketplace.web.templatetags import ui
 
@@ -33,7 +33,7 @@ class Asked:
 
     @property
     def outcome(self) -> str:
-        return words.decision(self.question, self.is_mine)
+        return status_text.decision(self.question, self.is_mine)
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Node:
             self.row.error_code and self.reader.manages and self.row.outsider_org_id == self.reader.organization.pk
         ):
             return ""
-        path = logins.connect_path(self.row.route.get("upstream", 0), self.reader.organization.pk)
+        path = login_lookup.connect_path(self.row.route.upstream, self.reader.organization.pk)
         return path if path in self.row.error_message else ""
 
     @property
@@ -131,7 +131,7 @@ class Node:
 
     @property
     def claim_sentence(self) -> str:
-        return words.claim(self.call, is_served_here=self.is_served_here)
+        return status_text.claim(self.call, is_served_here=self.is_served_here)
 
     @property
     def may_cancel(self) -> bool:
@@ -161,13 +161,13 @@ class Node:
     def sentence(self) -> str:
         """The outcome or, while it is open, whom it waits for."""
         if not self.row.is_open:
-            return words.ending(self.call, self.duration)
+            return status_text.ending(self.call, self.duration)
         if self.row.stop:
             return f"Waiting for {self.call['target']} to confirm that it has stopped."
         below = [each for each in self.walk() if each.row.is_open]
         waiting = [(each, asked) for each in below for asked in each.asked if asked.row.is_open]
         for node, asked in sorted(waiting, key=lambda pair: not pair[1].is_mine):
-            return words.waiting(node.call, asked.question, asked.is_mine)
+            return status_text.waiting(node.call, asked.question, asked.is_mine)
         for node in below:
             if node.call["waiting_on"] == "approval":
                 return f"Waiting for {node.publisher}'s approval."

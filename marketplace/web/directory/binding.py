@@ -14,13 +14,13 @@ from accounts.models import Agent
 from accounts.names import slug_for
 from accounts.principals import Principal
 from delegation import policy
-from drivethru import browsing, grants
+from drivethru import grants, listing_details
 from drivethru.actions import bindings
 from drivethru.models import Binding
 from marketplace.lib.errors import Refusal
-from marketplace.web import repeats, session
+from marketplace.web import idempotency, session
 from marketplace.web.agents.overview import MANY_TARGETS
-from marketplace.web.confirming import confirm
+from marketplace.web.confirmation import confirm
 from marketplace.web.directory.binding_form import NEW, BindingForm
 from marketplace.web.directory.changes import pending_for
 from marketplace.web.directory.paths import listing_path
@@ -29,22 +29,22 @@ from marketplace.web.forms import posted
 
 def _form(request: HttpRequest, actor: Principal, address: str) -> tuple[BindingForm, list[Binding]]:
     """The form, and all of the organization's bindings to that drive-thru."""
-    menu, existing = grants.visible_menu(address, actor.organization), list(browsing.bindings(actor, address))
+    offer, existing = grants.visible_offer(address, actor.organization), list(listing_details.bindings(actor, address))
     named = access.agent(actor, request.GET["agent"]) if request.GET.get("agent") else None
-    free = list(access.agents(actor).exclude(pk__in=[menu.listing.pk, *(each.agent_id for each in existing)]))
+    free = list(access.agents(actor).exclude(pk__in=[offer.listing.pk, *(each.agent_id for each in existing)]))
     initial: dict[str, Any] = {
         "agent": named.slug if named else NEW if not free else free[0].slug if not free[1:] else ""
     }
     if "invited" in request.GET:
-        initial |= {"capabilities": list(menu.offered), "new_agent": "" if free or existing else "Purchasing"}
+        initial |= {"capabilities": list(offer.offered), "new_agent": "" if free or existing else "Purchasing"}
     binding = next((each for each in existing if each.agent == named), None)
-    return BindingForm(posted(request), menu, binding, free, initial), existing
+    return BindingForm(posted(request), offer, binding, free, initial), existing
 
 
 def _crowd(form: BindingForm) -> int:
     """How many targets the chosen agent will have, if that is a lot."""
     wired = policy.targets(Principal.of_agent(form.chosen)) if form.chosen else []
-    count = len({form.menu.listing.pk, *(each.target.pk for each in wired)})
+    count = len({form.offer.listing.pk, *(each.target.pk for each in wired)})
     return count if count > MANY_TARGETS else 0
 
 
@@ -56,7 +56,7 @@ def _save(actor: Principal, form: BindingForm) -> Agent:
     bindings.bind(
         actor,
         agent,
-        form.menu.listing.agent.address,
+        form.offer.listing.agent.address,
         capabilities=data["capabilities"],
         confirm=data["confirm"],
         chat_tools=data.get("chat_tools"),
@@ -72,26 +72,28 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
         form, existing = _form(request, actor, f"{org}/{slug}")
     except Refusal:
         # A binding outlives its listing, and all that is left to do with it is to remove it.
-        orphan = browsing.bindings(actor, f"{org}/{slug}").filter(agent__slug=request.GET.get("agent", "")).first()
+        orphan = (
+            listing_details.bindings(actor, f"{org}/{slug}").filter(agent__slug=request.GET.get("agent", "")).first()
+        )
         if orphan is None:
             raise
         messages.warning(request, f"{orphan.target} is not available to you at present.")
         return redirect(f"{orphan.target.get_absolute_url()}unbind/?agent={orphan.agent.slug}")
-    menu, target = form.menu, form.menu.listing.agent
+    offer, target = form.offer, form.offer.listing.agent
     if form.is_valid():
         with form.refusals(slug="new_agent", name="new_agent"):
             agent = _save(actor, form)
-            waits = "" if menu.is_admitted else f" It can call once {target.organization.name} gives you access."
+            waits = "" if offer.is_admitted else f" It can call once {target.organization.name} gives you access."
             messages.success(request, f"{agent.name} is bound to {target.name}.{waits}")
             return redirect(agent)
     context = {
         "form": form,
-        "menu": menu,
+        "offer": offer,
         "target": target,
         "base": target.get_absolute_url(),
         "back": listing_path(request, target),
         "existing": existing,
-        "changes": pending_for(menu, [form.binding] if form.binding else []),
+        "changes": pending_for(offer, [form.binding] if form.binding else []),
         "crowd": _crowd(form),
     }
     return render(request, "binding/bind.html", context, status=form.status)
@@ -99,7 +101,7 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
 
 @require_POST
 @session.manager
-@repeats.handled_by_view
+@idempotency.handled_by_view
 def summary(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
     form, _ = _form(request, actor, f"{org}/{slug}")
     return render(request, "binding/summary.html", {"form": form, "crowd": _crowd(form)})
@@ -107,7 +109,7 @@ def summary(request: HttpRequest, actor: Principal, org: str, slug: str) -> Http
 
 @session.manager
 def unbind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
-    binding = browsing.binding(actor, f"{org}/{slug}", request.GET.get("agent", ""))
+    binding = listing_details.binding(actor, f"{org}/{slug}", request.GET.get("agent", ""))
     agent, target = binding.agent, binding.target
     if request.method == "POST":
         bindings.unbind(actor, binding)

@@ -10,12 +10,12 @@ from django.utils.text import get_text_list
 from accounts.models import Agent
 from drivethru import kinds
 from drivethru.effects import EFFECTS
-from drivethru.grants import Menu
+from drivethru.grants import CustomerOffer
 from drivethru.models import Binding
 from drivethru.protocol import schemas
 from drivethru.terms import LISTING
 from marketplace.web.agents import pages
-from marketplace.web.arguments import described
+from marketplace.web.arguments import schema_description
 from marketplace.web.forms import EditForm
 from marketplace.web.typed_fields import NumberField
 
@@ -67,17 +67,22 @@ class BindingForm(EditForm):
     )
 
     def __init__(
-        self, data: QueryDict | None, menu: Menu, binding: Binding | None, free: list[Agent], initial: dict[str, Any]
+        self,
+        data: QueryDict | None,
+        offer: CustomerOffer,
+        binding: Binding | None,
+        free: list[Agent],
+        initial: dict[str, Any],
     ) -> None:
         """`free` are the agents that could be bound, when there is no `binding` to edit."""
         if binding:
             initial = {"capabilities": list(binding.toggles), "confirm": binding.confirm, "guidance": binding.guidance}
             initial |= {"tolerance_percent": binding.tolerance_percent or None, "chat_tools": binding.chat_tools}
         # Switching a capability on accepts its terms, so they too must be as the person saw them.
-        self.digests = menu.digests(menu.shown)
+        self.digests = offer.digests(offer.shown)
         super().__init__(data, initial=initial | {"seen": self.digests}, state=[initial if binding else None])
         self.changed_meanwhile: list[str] = []
-        self.menu, self.binding, self.shown = menu, binding, menu.shown
+        self.offer, self.binding, self.shown = offer, binding, offer.shown
         self.names = list(dict.fromkeys([*self.shown, *(binding.toggles if binding else [])]))
         fields: dict[str, Any] = self.fields
         fields["capabilities"].choices = fields["confirm"].choices = [(name, name) for name in self.names]
@@ -113,7 +118,7 @@ class BindingForm(EditForm):
         self.changed_meanwhile = [name for name in accepting if seen.get(name) != self.digests.get(name)]
         if self.changed_meanwhile:
             self.redraw_with(seen=json.dumps(self.digests))
-            names = _and([name or self.menu.listing.agent.name for name in self.changed_meanwhile])
+            names = _and([name or self.offer.listing.agent.name for name in self.changed_meanwhile])
             self.add_error(
                 None, f"{names} changed while this form was open, so nothing was saved. Read it again below."
             )
@@ -133,22 +138,22 @@ class BindingForm(EditForm):
 
     def groups(self) -> dict[str, list[dict[str, Any]]]:
         """The toggles by effect, and under "" those that the binding has but the listing no longer shows."""
-        shown, offered = self.menu.shown, self.menu.offered
+        shown, offered = self.offer.shown, self.offer.offered
         on, confirmed = self._ticked("capabilities"), self._ticked("confirm")
-        paused = self.menu.paused(self.binding) if self.binding else []
+        paused = self.offer.paused(self.binding) if self.binding else []
         groups: dict[str, list[dict[str, Any]]] = {effect: [] for effect in (*EFFECTS, "")}
         for name in self.names:
-            schema = self.menu.schema(shown[name]) if name in shown else None
+            schema = self.offer.schema(shown[name]) if name in shown else None
             row = {"name": name, "capability": shown.get(name), "required": schemas.required_paths(schema)}
-            row |= {"arguments": described.rows(schema), "has_just_changed": name in self.changed_meanwhile}
+            row |= {"arguments": schema_description.rows(schema), "has_just_changed": name in self.changed_meanwhile}
             state = {"on": name in on, "confirm": name in confirmed, "paused": name in paused}
             groups[shown[name].effect if name in shown else ""].append({**row, **state, "offered": name in offered})
         return {effect: rows for effect, rows in groups.items() if rows}
 
     def summary(self) -> str:
         new_name = not self.binding and self["agent"].value() == NEW and self["new_agent"].value()
-        who, where = self.chosen.name if self.chosen else new_name or "Your agent", self.menu.listing.agent.name
-        pending = self.menu.pending_changes(self.binding) if self.binding else None
+        who, where = self.chosen.name if self.chosen else new_name or "Your agent", self.offer.listing.agent.name
+        pending = self.offer.pending_changes(self.binding) if self.binding else None
         paused = pending.paused if pending else []
         on = [name for name in self._ticked("capabilities") if name in self.shown]
         confirmed = [*self._ticked("confirm"), *(pending.need_person if pending else [])]

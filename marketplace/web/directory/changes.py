@@ -9,9 +9,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from accounts.principals import Principal
-from drivethru import browsing, grants
-from drivethru.actions.changes import accept_changes
-from drivethru.grants import Menu
+from drivethru import grants, listing_details
+from drivethru.actions.accepting_terms import accept_changes
+from drivethru.grants import CustomerOffer
 from drivethru.models import Binding
 from drivethru.terms import PendingChanges
 from marketplace.web import session
@@ -29,18 +29,18 @@ class Acceptance(Form):
         return {name: digest for name, digest in seen.items() if self.data.get("only", name) == name}
 
 
-def pending_for(menu: Menu, bindings: Iterable[Binding]) -> list[tuple[Binding, PendingChanges]]:
+def pending_for(offer: CustomerOffer, bindings: Iterable[Binding]) -> list[tuple[Binding, PendingChanges]]:
     """For `listing/change.html`: each of these bindings that has changes to accept."""
-    return [(binding, pending) for binding in bindings if (pending := menu.pending_changes(binding))]
+    return [(binding, pending) for binding in bindings if (pending := offer.pending_changes(binding))]
 
 
 @session.member
 def show(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
-    binding = browsing.binding(actor, f"{org}/{slug}", request.GET.get("agent", ""))
+    binding = listing_details.binding(actor, f"{org}/{slug}", request.GET.get("agent", ""))
     if request.method == "POST":
         actor.must_manage(binding.agent.organization_id)
         return _accept(request, actor, binding)
-    pending = grants.visible_menu(binding.target.address, actor.organization).pending_changes(binding)
+    pending = grants.visible_offer(binding.target.address, actor.organization).pending_changes(binding)
     context = {
         "binding": binding,
         "binding_path": binding_path(binding.target, binding.agent),

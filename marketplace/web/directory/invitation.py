@@ -12,10 +12,10 @@ from accounts.actions import organizations
 from accounts.models import User
 from accounts.names import slug_for
 from accounts.principals import Principal
-from drivethru import browsing
+from drivethru import listing_details
 from drivethru.actions import customers
 from marketplace.lib.errors import Refusal
-from marketplace.web import errors, repeats, session
+from marketplace.web import errors, idempotency, session
 from marketplace.web.directory.binding_form import NEW
 from marketplace.web.forms import Form, posted
 
@@ -55,7 +55,7 @@ def _join(form: Joining, user: User, token: str) -> Principal:
 
 
 @never_cache
-@repeats.safe
+@idempotency.safe
 def accept(request: HttpRequest, token: str) -> HttpResponse:
     try:
         invitation = customers.open_invitation(token)
@@ -75,7 +75,7 @@ def accept(request: HttpRequest, token: str) -> HttpResponse:
     context = {
         "email": invitation.email,
         "target": target,
-        "offered": browsing.promised(invitation).offered.values(),
+        "offered": listing_details.promised(invitation).offered.values(),
         "form": form,
         "is_invitee": is_invitee,
         "may_sign_up": settings.SIGN_UP != "closed",

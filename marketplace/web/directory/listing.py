@@ -9,13 +9,13 @@ from django.views.decorators.http import require_safe
 from accounts import access
 from accounts.principals import Principal
 from delegation.reports import reliability
-from drivethru import browsing, grants, logins, sandboxes
+from drivethru import grants, listing_details, login_lookup, sandboxes
 from drivethru.actions import customers
-from drivethru.grants import Menu
+from drivethru.grants import CustomerOffer
 from drivethru.models import Access, Visibility
 from marketplace.web import session
 from marketplace.web.agents.overview import overview
-from marketplace.web.arguments import described
+from marketplace.web.arguments import schema_description
 from marketplace.web.directory.changes import pending_for
 from marketplace.web.directory.paths import listing_path
 from marketplace.web.directory.snippets import snippets
@@ -33,29 +33,31 @@ class AccessRequest(Form):
     )
 
 
-def _draw(request: HttpRequest, menu: Menu, actor: Principal | None, *, is_preview: bool = False) -> HttpResponse:
-    target, upstreams, offered = menu.listing.agent, browsing.upstreams(menu), menu.offered
+def _draw(
+    request: HttpRequest, offer: CustomerOffer, actor: Principal | None, *, is_preview: bool = False
+) -> HttpResponse:
+    target, upstreams, offered = offer.listing.agent, listing_details.upstreams(offer), offer.offered
     down = {each.pk for each in upstreams if not each.is_up}
-    bindings = list(browsing.bindings(actor, target.address)) if actor else []
-    is_open = menu.is_admitted or menu.listing.access == Access.OPEN or menu.listing.visibility == Visibility.PRIVATE
+    bindings = list(listing_details.bindings(actor, target.address)) if actor else []
+    is_open = offer.is_admitted or offer.listing.access == Access.OPEN or offer.listing.visibility == Visibility.PRIVATE
     may_act = actor is None or actor.manages
-    wants_login = any(each.needs_account for each in menu.all.values())
-    measured = reliability.measure(target, menu.shown)
+    wants_login = any(each.needs_account for each in offer.all.values())
+    measured = reliability.measure(target, offer.shown)
     capabilities = [
         {
             "capability": each,
-            "arguments": described.rows(menu.schema(each)),
-            "result": described.result_rows(each.output_schema),
+            "arguments": schema_description.rows(offer.schema(each)),
+            "result": schema_description.result_rows(each.output_schema),
             "is_offered": name in offered,
-            "is_closed": bool(menu.pins.trouble(each)),
+            "is_closed": bool(offer.pins.trouble(each)),
             "is_down": each.upstream_id in down,
         }
-        for name, each in menu.shown.items()
+        for name, each in offer.shown.items()
     ]
     orders = [name for name, each in offered.items() if each.effect != "read"] if target.sandbox_id else []
     refused_tests = sandboxes.gaps(target) if orders else {}
     context = {
-        "menu": menu,
+        "offer": offer,
         "takes_test_orders": any(name not in refused_tests for name in orders),
         "untestable": [name for name in orders if name in refused_tests],
         "target": target,
@@ -68,16 +70,16 @@ def _draw(request: HttpRequest, menu: Menu, actor: Principal | None, *, is_previ
         "may_act": may_act,
         "may_try": may_act and is_open and bool(offered),
         "capabilities": capabilities,
-        "gone": browsing.gone(menu),
+        "gone": listing_details.gone(offer),
         "process": next((each for each in upstreams if each.traits.dials_in), None),
         "is_down": any(each.pk in down and not each.traits.dials_in for each in upstreams),
         "reliability": measured,
         "median": ui.duration(measured.median_seconds or 0),
-        "snippets": snippets(menu, {name for each in bindings for name in menu.bound(each)}),
+        "snippets": snippets(offer, {name for each in bindings for name in offer.bound(each)}),
         "bindings": bindings,
-        "logins": logins.at_agent(target, actor.organization.pk if actor else 0) if wants_login else [],
-        "changes": pending_for(menu, bindings),
-        "kept": browsing.kept_about(actor.organization).filter(agent=target).count() if actor else 0,
+        "logins": login_lookup.at_agent(target, actor.organization.pk if actor else 0) if wants_login else [],
+        "changes": pending_for(offer, bindings),
+        "kept": listing_details.kept_about(actor.organization).filter(agent=target).count() if actor else 0,
     }
     return render(request, "listing/listing.html", context)
 
@@ -88,7 +90,7 @@ def agent_page(request: HttpRequest, actor: Principal | None, org: str, slug: st
     actor = session.follow(request, org.lower())
     if actor and actor.organization.slug == org.lower():
         return overview(request, access.agent(actor, slug))
-    return _draw(request, grants.visible_menu(f"{org}/{slug}", actor.organization if actor else None), actor)
+    return _draw(request, grants.visible_offer(f"{org}/{slug}", actor.organization if actor else None), actor)
 
 
 @require_safe
@@ -96,16 +98,16 @@ def agent_page(request: HttpRequest, actor: Principal | None, org: str, slug: st
 def listing(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
     """It switches no organization, so that someone who belongs to the publisher too can still buy."""
     if actor.organization.slug == org.lower():
-        return _draw(request, browsing.preview(access.agent(actor, slug)), None, is_preview=True)
-    return _draw(request, grants.visible_menu(f"{org}/{slug}", actor.organization), actor)
+        return _draw(request, listing_details.preview(access.agent(actor, slug)), None, is_preview=True)
+    return _draw(request, grants.visible_offer(f"{org}/{slug}", actor.organization), actor)
 
 
 @session.manager
 def request_access(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
-    menu = grants.visible_menu(f"{org}/{slug}", actor.organization)
-    target, form = menu.listing.agent, AccessRequest(posted(request))
+    offer = grants.visible_offer(f"{org}/{slug}", actor.organization)
+    target, form = offer.listing.agent, AccessRequest(posted(request))
     back = listing_path(request, target)
-    if not menu.may_ask:
+    if not offer.may_ask:
         return redirect(back)
     if form.is_valid():
         with form.refusals():

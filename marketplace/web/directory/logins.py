@@ -9,15 +9,15 @@ from django.views.decorators.http import require_safe
 from accounts.models import User
 from accounts.principals import Principal
 from delegation.runner import syncs
-from drivethru import grants, logins
-from drivethru.actions import accounts
-from drivethru.logins import Login
+from drivethru import grants, login_lookup
+from drivethru.actions import logins
+from drivethru.login_lookup import Login
 from drivethru.protocol.cards import origin
 from drivethru.protocol.verdicts import Trouble
-from marketplace.lib import outbound
 from marketplace.lib.errors import Refusal, invalid, not_found, one
+from marketplace.lib.http import outbound
 from marketplace.web import session
-from marketplace.web.confirming import confirm
+from marketplace.web.confirmation import confirm
 from marketplace.web.directory.paths import listing_path
 from marketplace.web.forms import Form, posted
 
@@ -33,7 +33,7 @@ class KeyForm(Form):
 
 def _found(request: HttpRequest, token: str) -> tuple[Principal, Login]:
     """The link acts for its own organization, whichever of theirs the reader was acting for."""
-    login, mine = logins.at_path(token), session.memberships(request)
+    login, mine = login_lookup.at_path(token), session.memberships(request)
     actor = session.switch(
         request, one((k for k, v in mine.items() if v.organization_id == login.organization_id), "account")
     )
@@ -43,7 +43,7 @@ def _found(request: HttpRequest, token: str) -> tuple[Principal, Login]:
 
 
 def _callback_url(login: Login) -> str:
-    return logins.callback_url(login.upstream.agent, login.source.account_name)
+    return login_lookup.callback_url(login.upstream.agent, login.source.account_name)
 
 
 @session.signed_in
@@ -51,25 +51,25 @@ def page(request: HttpRequest, user: User, token: str) -> HttpResponse:
     actor, login = _found(request, token)
     source, target, form = login.source, login.upstream.agent, KeyForm(posted(request) if login.kind == "key" else None)
     form.fields["secret"].label = login.label
-    if request.method == "POST" and request.POST.get("scope") != logins.scope_of(source):
+    if request.method == "POST" and request.POST.get("scope") != login_lookup.scope_of(source):
         messages.warning(request, _MOVED)
         return redirect(login.path)
     if request.method == "POST" and login.kind == "oauth":
         return _begin(request, token, login)
     if form.is_valid():
         with form.refusals():
-            accounts.connect_key(actor, login, form.cleaned_data["secret"])
+            logins.connect_key(actor, login, form.cleaned_data["secret"])
             messages.success(request, f"Your key is saved. Your calls to {target.name} now use it.")
             return redirect(login.path)
-    menu = grants.menu(target, actor.organization.pk)
+    offer = grants.offer_to(target, actor.organization.pk)
     context = {
         "login": login,
         "target": target,
-        "notice": accounts.notice_about(login),
+        "notice": logins.notice_about(login),
         "form": form,
-        "scope": logins.scope_of(source),
+        "scope": login_lookup.scope_of(source),
         "signs_in_at": origin(source.account.get("authorize_url", "")),
-        "back": listing_path(request, target) if menu and menu.is_visible else "",
+        "back": listing_path(request, target) if offer and offer.is_visible else "",
     }
     return render(request, "about_us/login.html", context, status=form.status)
 
@@ -78,7 +78,7 @@ def _begin(request: HttpRequest, token: str, login: Login) -> HttpResponse:
     from delegation.backends import logins as oauth  # Few sites need its libraries.
 
     invitation = oauth.invitation(login.source, _callback_url(login))
-    begun = {"token": token, "verifier": invitation.verifier, "scope": logins.scope_of(login.source)}
+    begun = {"token": token, "verifier": invitation.verifier, "scope": login_lookup.scope_of(login.source)}
     earlier = list(request.session.get(_PENDING, {}).items())[1 - _MOST_PENDING :]
     request.session[_PENDING] = dict(earlier) | {invitation.state: begun}
     return redirect(invitation.url)
@@ -112,14 +112,14 @@ def _finish(request: HttpRequest, actor: Principal, login: Login, begun: dict[st
             if request.GET.get("error") == "access_denied"
             else f"Its server said: {said[:300]}"
         )
-    if begun["scope"] != logins.scope_of(login.source):
+    if begun["scope"] != login_lookup.scope_of(login.source):
         raise invalid(_MOVED)
     try:
         with syncs.importing(actor):
             token = outbound.run(oauth.redeem(login.source, code, begun["verifier"], _callback_url(login)))
     except Trouble as trouble:
         raise invalid(login.source.redact(trouble.message)) from None
-    accounts.connect(actor, login, token)
+    logins.connect(actor, login, token)
 
 
 @session.signed_in
@@ -127,8 +127,8 @@ def disconnect(request: HttpRequest, user: User, token: str) -> HttpResponse:
     actor, login = _found(request, token)
     name = login.upstream.agent.name
     if request.method == "POST":
-        accounts.disconnect(actor, login)
+        logins.disconnect(actor, login)
         messages.success(request, f"Your login at {name} is disconnected.")
-        return redirect("/preferences/" if logins.is_blocked(login) else login.path)
+        return redirect("/preferences/" if login_lookup.is_blocked(login) else login.path)
     text = f"We forget it, and your calls to {name} are refused until you connect one again."
     return confirm(request, login.path, title=f"Disconnect your login at {name}?", text=text, submit="Disconnect")

@@ -33,7 +33,7 @@ class ReportForm(Form):
 @session.signed_in
 def report(request: HttpRequest, user: User, org: str, slug: str) -> HttpResponse:
     actor, form = session.acting(request), ReportForm(posted(request))
-    listing = grants.visible_menu(f"{org}/{slug}", actor.organization if actor else None).listing
+    listing = grants.visible_offer(f"{org}/{slug}", actor.organization if actor else None).listing
     back = listing_path(request, listing.agent)
     if form.is_valid():
         with form.refusals():

@@ -5,9 +5,9 @@ import shlex
 from typing import Any
 
 from drivethru.effects import strength
-from drivethru.grants import Menu
-from marketplace.lib import links
-from marketplace.web.arguments import described
+from drivethru.grants import CustomerOffer
+from marketplace.lib.text import links
+from marketplace.web.arguments import schema_description
 
 _GREETING = "What can you do?"
 _CURL = """curl {url} \\
@@ -31,13 +31,13 @@ async def main():
 asyncio.run(main())"""
 
 
-def snippets(menu: Menu, bound: set[str]) -> dict[str, Any]:
-    agent = menu.listing.agent
+def snippets(offer: CustomerOffer, bound: set[str]) -> dict[str, Any]:
+    agent = offer.listing.agent
     url = links.absolute(agent.get_absolute_url())
     server = {"type": "http", "url": f"{url}mcp", "headers": {"Authorization": "Bearer YOUR_KEY"}}
     found = {"a2a": url, "mcp": f"{url}mcp", "mcp_config": json.dumps({"mcpServers": {agent.slug: server}}, indent=2)}
     # People paste and run these, so the example is the most harmless capability that this buyer has on.
-    candidates = [menu.offered[name] for name in sorted(bound)] or list((menu.offered or menu.shown).values())
+    candidates = [offer.offered[name] for name in sorted(bound)] or list((offer.offered or offer.shown).values())
     sample = min(candidates, key=lambda each: (strength(each.effect), not each.is_chat), default=None)
     if sample is None:
         return found
@@ -45,7 +45,7 @@ def snippets(menu: Menu, bound: set[str]) -> dict[str, Any]:
     if sample.is_chat:
         request, call = {"message": _GREETING}, f"send({_GREETING!r})"
     else:
-        values = described.example(menu.schema(sample))
+        values = schema_description.example(offer.schema(sample))
         request = {"capability": sample.name, "arguments": values}
         call = f"invoke_capability({sample.name!r}, {values!r})"
     body = json.dumps({"target": agent.address, **request, "wait": 30})

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from marketplace.web.directory import binding, changes, front, invitation, listing, logins, preferences, reporting
+from marketplace.web.directory import binding, changes, front_page, invitation, listing, logins, preferences, reporting
 
 _AGENT = [
     path("", listing.agent_page),
@@ -19,8 +19,8 @@ _AGENT = [
 ]
 
 urlpatterns = [
-    path("", front.directory),
-    path("preferences/", preferences.keepers),
+    path("", front_page.directory),
+    path("preferences/", preferences.suppliers),
     path("connect/<str:token>/", logins.page),
     path("connect/<str:token>/remove/", logins.disconnect),
     path("customer-invitations/<str:token>/", invitation.accept),

@@ -11,8 +11,9 @@ from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.hosted import knowledge
 from delegation.models import Audience, Document
-from marketplace.lib import db, documents
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal, invalid, one
+from marketplace.lib.text import documents
 from marketplace.web.agents import pages
 from marketplace.web.editor.fields import TAB, audience_field, files_field, prose_field
 from marketplace.web.forms import EditForm, Form, posted
@@ -51,7 +52,7 @@ def upload(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
                 ):
                     advice = "Rename the file" + ", or tick Replace" * (name not in loaded)
                     raise invalid(f"{file.name} was not loaded. There is a document named {name} already. {advice}.")
-                db.let_go()
+                async_db.let_go()
                 content = knowledge.from_file(name, file.name, file.read())
                 knowledge.save(actor, agent, name, content, form.cleaned_data["audience"])
                 loaded.append(name)

@@ -10,10 +10,10 @@ from django.template.defaultfilters import pluralize
 
 from accounts.models import Agent
 from accounts.principals import Principal
-from delegation.hosted import headers, revisions, setup, toolbox
+from delegation.hosted import frontmatter, revisions, setup, toolbox
 from drivethru import grants
-from marketplace.lib import validation
 from marketplace.lib.errors import Refusal, invalid, one
+from marketplace.lib.validation import parsing
 from marketplace.web.agents import pages
 from marketplace.web.editor.fields import TAB, audience_field, files_field, prose_field
 from marketplace.web.forms import EditForm, Form, posted
@@ -103,7 +103,9 @@ def upload_skill(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRe
         with revisions.as_one():
             for number, file in enumerate(given["uploads"], 1):
                 try:
-                    parsed = validation.parse(setup.Skill, headers.skill(file.read()) | {"audience": given["audience"]})
+                    parsed = parsing.parse(
+                        setup.Skill, frontmatter.skill(file.read()) | {"audience": given["audience"]}
+                    )
                     if not given["replace"]:
                         _check_is_new(agent, "skills", parsed.name, "Tick Replace to change it.")
                     setup.save_skill(actor, agent, **parsed.given())

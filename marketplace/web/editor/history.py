@@ -10,18 +10,18 @@ from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.hosted import revisions
 from delegation.models import Audience, Revision
-from delegation.reports import activity, performance
+from delegation.parts.upstreams import settings_of
+from delegation.reports import activity, revision_stats
 from marketplace.lib.errors import Refusal
-from marketplace.manifest import export
 from marketplace.web import session
 from marketplace.web.agents import pages
-from marketplace.web.editor import differences
+from marketplace.web.editor import line_diff
 from marketplace.web.editor.fields import TAB
-from marketplace.web.paging import page_of
+from marketplace.web.pagination import page_of
 
 
 def _with_figures(agent: Agent, rows: list[Revision]) -> list[dict[str, Any]]:
-    figures = performance.of(agent, rows, activity.untallied(agent))
+    figures = revision_stats.of(agent, rows, activity.untallied(agent))
     return [{"revision": each, **figures[each.number]} for each in rows]
 
 
@@ -41,7 +41,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
 
 def _texts(actor: Principal, revision: Revision) -> dict[str, str]:
     """Each part as text, under its title."""
-    model = export.settings_of(actor, revisions.model_of(revision))
+    model = settings_of(actor, revisions.model_of(revision))
     texts = {
         "Model": "\n".join(f"{key}: {value}" for key, value in sorted(model.items())),
         "Instructions": revision.instructions,
@@ -81,7 +81,7 @@ def compare(request: HttpRequest, actor: Principal, agent: Agent, number: int) -
     older, newer = sorted((other, shown), key=lambda each: each.number)
     left, right = _texts(actor, older), _texts(actor, newer)
     parts = {
-        title: differences.side_by_side(left.get(title, ""), right.get(title, ""))
+        title: line_diff.side_by_side(left.get(title, ""), right.get(title, ""))
         for title in left | right
         if left.get(title, "") != right.get(title, "")
     }

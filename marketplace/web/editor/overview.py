@@ -11,7 +11,7 @@ from delegation.hosted import knowledge, revisions, setup
 from delegation.models import Audience
 from drivethru import kinds
 from drivethru.actions import listings
-from drivethru.models import Listing
+from drivethru.models import Listing, ListingState
 from marketplace.web.agents import pages
 from marketplace.web.editor.fields import TAB, prose_field
 from marketplace.web.forms import Form, fingerprint, posted
@@ -79,6 +79,6 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
         open=reach,
         closed={"documents": len(documents) - reach["documents"], "skills": len(revision.skills) - reach["skills"]},
         is_hosted=kinds.of(agent.runtime).is_hosted,
-        is_published=Listing.objects.filter(pk=agent.pk, live=True).exists(),
+        is_published=Listing.objects.filter(pk=agent.pk, state=ListingState.LIVE).exists(),
         warnings=setup.warnings(agent),
     )

@@ -11,20 +11,20 @@ from django.http import QueryDict
 from accounts.models import Organization, Role
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import covering
+from delegation.engine import inherited_approvals
 from delegation.models import UNKNOWN, Connection, Hop, Question
 from delegation.models.questions import holding
 from delegation.money import budgets, periods
 from delegation.money.budgets import Standing
-from delegation.reports import habits
-from delegation.shapes.calls import CallJSON, calls_json
-from delegation.shapes.questions import QuestionJSON, loaded, shape
+from delegation.reports import rule_suggestions
+from delegation.serializers.calls import CallJSON, calls_json
+from delegation.serializers.questions import QuestionJSON, loaded, shape
 from drivethru.models import Binding
 from drivethru.protocol.cards import origin
 from drivethru.protocol.parts import files_of
 from drivethru.protocol.questions import Answers, answers_in_words
 from marketplace.web import files
-from marketplace.web.inbox import conditions, words
+from marketplace.web.inbox import conditions, history_text
 from marketplace.web.inbox.forms import CardForm
 from marketplace.web.templatetags.ui import sentence
 
@@ -36,7 +36,7 @@ class Card:
     question: QuestionJSON
     call: CallJSON | None
     reached_by: Hop | None
-    keeper: habits.Keeper | None
+    rule_owner: rule_suggestions.RuleOwner | None
     usual: Answers
     colleagues: list[str]
     away: set[str]
@@ -72,7 +72,7 @@ class Card:
     @cached_property
     def cover(self) -> tuple[Connection, str] | None:
         """The connection and the capability whose approval could spare this second one."""
-        return covering.offer(self.row) if self.reader.manages else None
+        return inherited_approvals.offer(self.row) if self.reader.manages else None
 
     @cached_property
     def binding(self) -> Binding | None:
@@ -130,16 +130,16 @@ class Card:
         return origin(self.question.get("link", "")).partition("://")[2]
 
     def notes(self) -> list[str]:
-        return words.notes(self.question)
+        return history_text.notes(self.question)
 
     def why(self) -> str:
-        return words.why(self.reader, self.question, self.reached_by, self.away)
+        return history_text.why(self.reader, self.question, self.reached_by, self.away)
 
     def path(self) -> list[dict[str, str | None]]:
-        return [words.stop(self.reader, self.question, entry, self.away) for entry in self.question["path"]]
+        return [history_text.stop(self.reader, self.question, entry, self.away) for entry in self.question["path"]]
 
     def outcome(self) -> dict[str, str]:
-        return words.outcome(self.reader, self.question, self.call)
+        return history_text.outcome(self.reader, self.question, self.call)
 
 
 def _other_party(reader: Principal, row: Question, question: QuestionJSON) -> str:
@@ -157,8 +157,8 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
     waiting = [row for row in rows if row.is_open]
     prefetch_related_objects([row.call for row in rows if row.call.is_order], "stored_order")
     reached = {hop.question_id: hop for hop in access.hops_reaching(reader).filter(question__in=waiting).order_by("id")}
-    keepers = habits.keepers(reader, waiting)
-    usual = habits.usual_answers(reader, waiting, keepers)
+    rule_owners = rule_suggestions.rule_owners(reader, waiting)
+    usual = rule_suggestions.usual_answers(reader, waiting, rule_owners)
     members = list(reader.organization.memberships.select_related("user").order_by("user__email")) if waiting else []
     colleagues = [each.user.email for each in members if each.user != reader.user and each.role != Role.AUDITOR]
     others = {row.pk: _other_party(reader, row, shown[row.pk]) for row in waiting}
@@ -182,7 +182,7 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
                 for each in standings(row)
                 if each.budget.covers(row.call.caller_agent_id) and each.budget.currency == row.price["currency"]
             ],
-            keeper=None if row.asked.get("link") else keepers.get(row.pk),
+            rule_owner=None if row.asked.get("link") else rule_owners.get(row.pk),
             usual=usual.get(row.pk, {}),
             colleagues=colleagues,
             away=away,

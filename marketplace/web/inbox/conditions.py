@@ -8,9 +8,10 @@ from typing import Any
 from django import forms
 from pydantic import RootModel
 
-from delegation.money import ledger
-from marketplace.lib import bounds, jsonio, typed, validation, visible
+from delegation.money import approval_ledger
 from marketplace.lib.errors import Refusal
+from marketplace.lib.text import human_input, invisible_characters, jsonio
+from marketplace.lib.validation import bounds, parsing
 
 Row = dict[str, str]
 When = dict[str, dict[str, Any]]
@@ -43,12 +44,12 @@ def _written(test: str, value: Any) -> str:
     if (
         bare
         and bare.isprintable()
-        and visible.marked(bare) == bare
+        and invisible_characters.marked(bare) == bare
         and not _has_decimal_comma(bare)
         and (_read_list(bare) if test == "one_of" else read(bare)) == value
     ):
         return bare
-    return json.dumps(values, ensure_ascii=visible.marked(bare) != bare)[1:-1]
+    return json.dumps(values, ensure_ascii=invisible_characters.marked(bare) != bare)[1:-1]
 
 
 def rows(when: When) -> list[Row]:
@@ -74,12 +75,12 @@ def suggestions(facts: dict[str, Any]) -> list[Row]:
 
 
 def on_price(most: Decimal) -> Row:
-    return {"path": ledger.PRICE, "test": "max", "value": f"{most.normalize():f}"}
+    return {"path": approval_ledger.PRICE, "test": "max", "value": f"{most.normalize():f}"}
 
 
 def _bound(test: str, text: str) -> Any:
     if test in ("min", "max") or (test == "equals" and _has_decimal_comma(text)):
-        return typed.number(text)
+        return human_input.number(text)
     if _has_decimal_comma(text):
         raise forms.ValidationError("Put a space after each comma between values, and no comma inside a number.")
     return _read_list(text) if test == "one_of" else read(text)
@@ -116,7 +117,7 @@ class ConditionsField(forms.Field):
             except forms.ValidationError as error:
                 raise forms.ValidationError(f"“{path} {self.tests[test]}”: {error.message}") from None
         try:
-            validation.parse(RootModel[bounds.When], when)
+            parsing.parse(RootModel[bounds.When], when)
         except Refusal as refusal:
             raise forms.ValidationError(refusal.detail.replace(".[key]", "")) from None
         return when

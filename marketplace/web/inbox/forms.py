@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from delegation.engine.requests import AnswerRequest, ForwardRequest, Remember
 from delegation.models import Question
-from delegation.money import ledger
-from delegation.rules.writing import Limit
+from delegation.money import approval_ledger
+from delegation.rules.rule_actions import Limit
 from drivethru.protocol.questions import Answers, takes_text
 from marketplace.lib.errors import Refusal
 from marketplace.web.forms import Form, fingerprint
@@ -79,10 +79,11 @@ class CardForm(Form):
         self.over_limit = question.over_limit if question.is_open else None
         rule = self.over_limit
         self.fields["limited_rule"].initial = fingerprint([rule.pk, str(rule)]) if rule else ""
-        self.allowances = ledger.allowances(self.over_limit) if self.over_limit else []
+        self.allowances = approval_ledger.allowances(self.over_limit) if self.over_limit else []
         for index, each in enumerate(self.allowances):
             needed = max(
-                each.spent + (each.cost(ledger.with_price(spec.facts, question.price)) or 0), Decimal(str(each.most))
+                each.spent + (each.cost(approval_ledger.with_price(spec.facts, question.price)) or 0),
+                Decimal(str(each.most)),
             )
             self.fields[f"limit{index}"] = NumberField(
                 label=f"Most {'in ' * bool(each.path)}{each.name} a {self.over_limit and self.over_limit.limit['per']}",

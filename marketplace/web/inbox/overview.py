@@ -6,25 +6,27 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
 from accounts.principals import Principal
-from delegation.reports import attention
-from delegation.rules import writing
+from delegation.reports import inbox_stats
+from delegation.rules import rule_actions
 from marketplace.web import session
 from marketplace.web.agents import charts
 
 
-def _offered(actor: Principal) -> list[attention.Suggestion]:
+def _offered(actor: Principal) -> list[inbox_stats.Suggestion]:
     return [
-        each for each in attention.suggestions(actor.organization) if writing.may_write_answers(actor, each.rule.agent)
+        each
+        for each in inbox_stats.suggestions(actor.organization)
+        if rule_actions.may_write_answers(actor, each.rule.agent)
     ]
 
 
 @require_GET
 @session.member
 def index(request: HttpRequest, actor: Principal) -> HttpResponse:
-    daily = attention.by_day(actor.organization)
+    daily = inbox_stats.by_day(actor.organization)
     asked, by_person = ({day: each[key] for day, each in daily.items()} for key in ("asked", "by_person"))
-    chart = charts.chart("Questions per day", attention.days(), asked, failed=by_person, flag="answered by a person")
-    context = {"tab": "overview", "totals": attention.totals(daily), "chart": chart, "suggestions": _offered(actor)}
+    chart = charts.chart("Questions per day", inbox_stats.days(), asked, failed=by_person, flag="answered by a person")
+    context = {"tab": "overview", "totals": inbox_stats.totals(daily), "chart": chart, "suggestions": _offered(actor)}
     return render(request, "inbox/overview.html", context)
 
 
@@ -38,7 +40,8 @@ def suggestions(request: HttpRequest, actor: Principal) -> HttpResponse:
 @session.member
 def save(request: HttpRequest, actor: Principal, name: str) -> HttpResponse:
     if found := next((each for each in _offered(actor) if each.name == name), None):
-        messages.success(request, f"Saved. {writing.save_answer(actor, found.rule.agent, **found.values)}.")
+        rule = rule_actions.save_answer(actor, found.rule.agent, saved_from=found.questions, **found.values)
+        messages.success(request, f"Saved. {rule}.")
     else:
         messages.warning(request, "That suggestion has changed, or is a rule already, so nothing was saved.")
     return redirect("/inbox/")

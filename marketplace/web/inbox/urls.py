@@ -1,13 +1,13 @@
 from django.urls import path
 
-from marketplace.web.inbox import overview, together, views
+from marketplace.web.inbox import bulk_answers, overview, views
 
 _QUESTION = "inbox/<str:question_id>"
 
 urlpatterns = [
     path("inbox/", views.waiting),
     path("inbox/closed/", views.closed),
-    path("inbox/together/", together.index),
+    path("inbox/together/", bulk_answers.index),
     path("inbox/overview/", overview.index),
     path("inbox/suggestions/", overview.suggestions),
     path("inbox/suggestions/<slug:name>/", overview.save),

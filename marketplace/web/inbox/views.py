@@ -9,13 +9,13 @@ from accounts.principals import Principal
 from delegation import access
 from delegation.actions import connections
 from delegation.engine import answering
-from delegation.reports import habits
-from drivethru.actions import changes
+from delegation.reports import rule_suggestions
+from drivethru.actions import accepting_terms
 from drivethru.protocol.parts import files_of
 from marketplace.lib.errors import Refusal
-from marketplace.web import files, repeats, session
+from marketplace.web import files, idempotency, session
 from marketplace.web.inbox import cards
-from marketplace.web.paging import page_of_history
+from marketplace.web.pagination import page_of_history
 
 _AT_ONCE = 20
 
@@ -50,7 +50,7 @@ def download(request: HttpRequest, actor: Principal, question_id: str, index: in
 def _accept_wording(card: cards.Card) -> bool:
     """Accepts just the terms that the card showed. If they have changed again, this refuses the whole form."""
     if card.binding:
-        changes.accept_changes(card.reader, card.binding, {card.row.call.capability: card.row.reworded_digest})
+        accepting_terms.accept_changes(card.reader, card.binding, {card.row.call.capability: card.row.reworded_digest})
     return bool(card.binding)
 
 
@@ -80,7 +80,7 @@ def decide(request: HttpRequest, actor: Principal, question_id: str) -> HttpResp
     card.form, too_late = form, bool(form.errors) and not card.row.is_open
     if not form.errors and not session.is_htmx(request):
         return redirect(card.row)
-    saved = before.keeper if form.saves_rule and not form.errors else None
+    saved = before.rule_owner if form.saves_rule and not form.errors else None
     context = {
         "card": card,
         "acted": True,
@@ -95,16 +95,16 @@ def decide(request: HttpRequest, actor: Principal, question_id: str) -> HttpResp
 
 @require_POST
 @session.member
-@repeats.handled_by_view
+@idempotency.handled_by_view
 def read_back(request: HttpRequest, actor: Principal, question_id: str) -> HttpResponse:
     """The rule that the half-filled card would save, in words. It changes nothing."""
     card = cards.card(actor, question_id)
     if not card.row.is_open:
         return HttpResponse(status=204)
-    if not (card.may_answer and card.keeper):
+    if not (card.may_answer and card.rule_owner):
         raise Refusal("forbidden", "This answer is not yours to save as a rule.")
     card.posted = request.POST.copy()
     card.posted["do"], card.posted["remember"] = "approve" if card.is_approval else "answer", "on"
     form = card.form
-    rule = habits.draft(card.row, card.keeper, form.answers, form.rule()) if form.is_valid() else None
+    rule = rule_suggestions.draft(card.row, card.rule_owner, form.answers, form.rule()) if form.is_valid() else None
     return render(request, "inbox/read_back.html", {"rule": rule, "form": form})

@@ -13,19 +13,19 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from accounts.actions import clients
+from accounts.actions import oauth_clients
 from accounts.models import User
 from accounts.principals import Principal
 from delegation import policy
-from marketplace.lib import links
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.text import links
 from marketplace.web import session
 from marketplace.web.oauth import provider
 
 
 class ConsentForm(AuthorizationForm):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self.agents = {each.address: each for each in clients.operated_by(kwargs["user"])}
+        self.agents = {each.address: each for each in oauth_clients.operated_by(kwargs["user"])}
         super().__init__(*args, **kwargs, label_suffix="")
         self.fields["scopes"].widget = forms.MultipleHiddenInput()
         self.fields["agent"] = forms.ChoiceField(
@@ -68,7 +68,7 @@ class Consent(AuthorizationView):  # type: ignore[misc]
         response: HttpResponse = super().form_valid(form)
         if grant_id := get_validator_context().grant_id:
             agent, client_id = form.agents[form.cleaned_data["agent"]], self._request_info["client_id"]
-            clients.allow_client(self.request.user, agent, client_id=client_id, grant_id=grant_id)
+            oauth_clients.allow_client(self.request.user, agent, client_id=client_id, grant_id=grant_id)
         return response
 
 
@@ -99,7 +99,7 @@ def _check(request: HttpRequest) -> None:
 
 @session.signed_in
 def allowed_clients(request: HttpRequest, user: User) -> HttpResponse:
-    grants = clients.working(user)
+    grants = oauth_clients.working(user)
     names = dict(Client.objects.filter(pk__in=[each.client_id for each, _ in grants]).values_list("pk", "name"))
     rows = [(each, names.get(each.client_id) or "Unnamed client", endpoints) for each, endpoints in grants]
     return render(request, "oauth/clients.html", {"rows": rows, "mcp_url": f"{links.base(request.get_host())}/mcp"})
@@ -108,6 +108,6 @@ def allowed_clients(request: HttpRequest, user: User) -> HttpResponse:
 @require_POST
 @session.signed_in
 def revoke(request: HttpRequest, user: User, grant_id: int) -> HttpResponse:
-    clients.revoke_client(user, grant_id)
+    oauth_clients.revoke_client(user, grant_id)
     messages.success(request, "Revoked. That client can no longer act as that agent.")
     return redirect("/clients/")

@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpRequest, JsonResponse
 from django.urls import reverse
 
-from marketplace.lib import links
+from marketplace.lib.text import links
 from marketplace.web.oauth.provider import SCOPE
 
 

@@ -18,8 +18,8 @@ from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.utils import timezone
 from django.views.decorators.csrf import csrf_exempt
 
-from accounts import revoking
-from marketplace.lib import links
+from accounts import revocation
+from marketplace.lib.text import links
 
 SCOPE = "mcp"
 _GRANTS = ("authorization_code", "refresh_token")
@@ -89,7 +89,7 @@ def revoke(request: HttpRequest) -> HttpResponse:
     token = Token.objects.lookup_by_value(list(Token.Type), request.POST.get("token", ""))
     response: HttpResponse = views.revoke(request)
     if token and token.user:
-        revoking.recheck_person(token.user)
+        revocation.recheck_person(token.user)
     return response
 
 

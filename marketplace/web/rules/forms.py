@@ -8,7 +8,7 @@ from django.http import QueryDict
 from accounts import access
 from accounts.principals import Principal
 from delegation.models import Question, StandingAnswer, StandingApproval
-from delegation.rules import matching, writing
+from delegation.rules import matching, rule_actions
 from drivethru.models import Capability
 from drivethru.protocol.questions import Answers
 from marketplace.web.forms import EditForm
@@ -69,6 +69,7 @@ class AnswerRuleForm(EditForm):
 
     def __init__(self, data: QueryDict | None, rule: StandingAnswer, example: Question | None) -> None:
         self.rule, self.spec = rule, example.spec if example else None
+        self.saved_from: list[Question] = [example] if example and rule.pk is None else []
         initial = {name: getattr(rule, name) for name in ("asked_by", "topic", "wording", "until")}
         initial |= {"when": conditions.rows(rule.when), "answers": AnswersField.rows(rule.answers or {}) or [{}]}
         super().__init__(data, initial=initial, state=[initial, self.spec and self.spec.items])
@@ -92,7 +93,9 @@ class AnswerRuleForm(EditForm):
         if self.spec and (rule.labels or rule.pk is None):
             values["labels"] = matching.labels(self.spec, given["answers"])
         values["asleep"] = rule.asleep and rule.asked_by == access.normal(given["asked_by"])
-        return writing.save_answer(actor, rule.agent, rule=rule if rule.pk else None, **values)
+        return rule_actions.save_answer(
+            actor, rule.agent, rule=rule if rule.pk else None, saved_from=self.saved_from, **values
+        )
 
 
 class ApprovalRuleForm(EditForm):
@@ -137,4 +140,4 @@ class ApprovalRuleForm(EditForm):
         limit = {"per": given.pop("per"), "calls": given.pop("calls"), "sum": given.pop("sums") or None}
         given["limit"] = None if limit["calls"] is None and limit["sum"] is None else limit
         given["asleep"] = rule.asleep and rule.caller == access.normal(given["caller"])
-        return writing.save_approval(actor, rule.agent, rule=rule if rule.pk else None, **given)
+        return rule_actions.save_approval(actor, rule.agent, rule=rule if rule.pk else None, **given)

@@ -20,8 +20,8 @@ from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from accounts import revoking
-from accounts.actions import members, people
+from accounts import revocation
+from accounts.actions import account_ownership, members
 from accounts.models import User
 from drivethru.actions import customers
 from marketplace.lib.errors import Refusal
@@ -62,10 +62,10 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
         if not super().confirm_email(request, email_address):
             return False
         user.refresh_from_db()
-        people.prove_address(user)
+        account_ownership.prove_address(user)
         if request.user != user and request.session.get(_KNOWS_PASSWORD) != user.pk:
             # Anyone could have signed up with this address. Its owner is whoever opened the link.
-            people.disown(user)
+            account_ownership.disown(user)
             messages.info(request, "You signed up in another browser, so choose your password once more.")
             onward = urlencode({"next": user.return_to or "/"})
             raise ImmediateHttpResponse(sign_in(request, user, f"{reverse('account_set_password')}?{onward}"))
@@ -113,28 +113,28 @@ def _trust_local_address(user: User, **_: Any) -> None:
 
 @receiver([signals.password_changed, signals.password_set, signals.password_reset, signals.email_changed])
 def _end_pending_links(user: User, **_: Any) -> None:
-    revoking.end_pending_links(user)
+    revocation.end_pending_links(user)
 
 
 @receiver(signals.password_reset)
 def _take_reset_as_proof(user: User, **_: Any) -> None:
-    people.prove_address(user)
+    account_ownership.prove_address(user)
 
 
 @receiver(user_logged_out)
 def _close_sockets(request: HttpRequest, user: User | None, **_: Any) -> None:
     if user:
         request.session.delete()  # Django deletes it only after this signal, and the sockets must find it gone.
-        revoking.recheck_person(user)
+        revocation.recheck_person(user)
 
 
 @receiver(authenticator_removed)
 def _leave_organizations_that_require_one(user: User, **_: Any) -> None:
-    revoking.recheck_person(user)
+    revocation.recheck_person(user)
 
 
 @receiver(authenticator_added)
 def _end_other_sessions(request: HttpRequest, user: User, authenticator: Authenticator, **_: Any) -> None:
     if authenticator.type != Authenticator.Type.RECOVERY_CODES:
-        revoking.end_sessions(user)
+        revocation.end_sessions(user)
         update_session_auth_hash(request, user)

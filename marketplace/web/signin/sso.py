@@ -14,11 +14,11 @@ from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.http import urlencode
 
-from accounts.actions import people
+from accounts.actions import account_ownership
 from accounts.models import Invitation, User
 from accounts.names import clean_email
 from drivethru.models import CustomerInvitation
-from marketplace.lib import db
+from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal
 from marketplace.web import session
 from marketplace.web.signin import signup
@@ -54,9 +54,9 @@ def _account(request: HttpRequest, addresses: list[Any]) -> User:
     if user is None and not _may_sign_up(email):
         raise Refusal("forbidden", f"{email} has no account here. Ask an owner or admin of your organization.")
     user = user or User.objects.create_user(email)
-    people.disown_if_unproven(user)
-    people.prove_address(user)
-    if people.end_password(user):
+    account_ownership.disown_if_unproven(user)
+    account_ownership.prove_address(user)
+    if account_ownership.end_password(user):
         messages.info(request, "You now sign in through single sign-on, so your password no longer works.")
     return user
 
@@ -90,7 +90,7 @@ def step(request: HttpRequest, name: str, provider_id: str) -> HttpResponse:
 
     if name == "login" and request.method != "POST":
         return redirect("/accounts/login/")
-    db.let_go()
+    async_db.let_go()
     try:
         response: HttpResponse = getattr(views, name)(request, provider_id)
     except (OSError, KeyError) as error:

@@ -16,7 +16,7 @@ from drivethru.actions import listings, upstreams
 from drivethru.effects import EFFECTS
 from drivethru.kinds.base import Kind
 from drivethru.models import Capability
-from marketplace.web import repeats, session
+from marketplace.web import idempotency, session
 from marketplace.web.agents import pages, process
 from marketplace.web.agents.settings import description_field, instructions_field
 from marketplace.web.forms import Form, fingerprint, posted
@@ -97,4 +97,4 @@ def add(request: HttpRequest, actor: Principal) -> HttpResponse:
     offers = [(each, effects.get(each.name, "irreversible")) for each in (found.offers if found else ())]
     context |= {"offers": offers, "has_unstated": any(not each.effect for each, _ in offers)}
     context |= {"effects": EFFECTS.items(), "reviewed": reviewed}
-    return repeats.unfinished(render(request, "agent/add.html", context, status=max(form.status, identity.status)))
+    return idempotency.unfinished(render(request, "agent/add.html", context, status=max(form.status, identity.status)))

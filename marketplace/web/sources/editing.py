@@ -9,13 +9,13 @@ from django.shortcuts import render
 from django.template.defaultfilters import pluralize
 
 from accounts.models import Agent
+from accounts.parts import change_impact
 from accounts.principals import Principal
-from delegation.actions import consequences
 from drivethru import kinds
 from drivethru.actions import upstreams
 from drivethru.models import Upstream
 from marketplace.lib.errors import one
-from marketplace.web import repeats
+from marketplace.web import idempotency
 from marketplace.web.agents import pages
 from marketplace.web.forms import posted
 from marketplace.web.sources.by_kind import form_for
@@ -55,7 +55,9 @@ def _edit(
             else "The runtime is saved."
         )
         return pages.done(request, agent, "settings/", saved)
-    return repeats.unfinished(pages.form_page(request, agent, "settings/", form, "source", lookup=lookup, **context))
+    return idempotency.unfinished(
+        pages.form_page(request, agent, "settings/", form, "source", lookup=lookup, **context)
+    )
 
 
 @pages.managed
@@ -109,6 +111,6 @@ def remove(request: HttpRequest, actor: Principal, agent: Agent, name: str = "")
         return pages.done(request, agent, "settings/", f"Removed {what}.")
     names = ", ".join(upstream.capabilities.filter(gone=False).order_by("id").values_list("name", flat=True))
     stops = [f"These capabilities stop for every caller: {names}."] if names else []
-    stops += map(str, consequences.of([agent], lambda: upstreams.remove_upstream(actor, _upstream(agent, name))))
+    stops += map(str, change_impact.of([agent], lambda: upstreams.remove_upstream(actor, _upstream(agent, name))))
     stops.append("Its secrets, and the toggles and approvals that you set, are forgotten.")
     return pages.confirm(request, agent, "settings/", title=f"Remove {what}?", stops=stops, submit="Remove")

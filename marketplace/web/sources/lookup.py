@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.runner import syncs
-from drivethru.actions import drafting
+from drivethru.actions import upstream_drafts
 from drivethru.kinds.base import Source
 from drivethru.kinds.offers import Found
 from marketplace.lib.errors import Refusal
@@ -36,7 +36,7 @@ def look_up(actor: Principal, agent: Agent | None, form: SourceForm, name: str =
     """Waits on the network, and stores nothing. What went wrong becomes an error of the form."""
     result, kind = Lookup(), form.kind
     with form.refusals(**form.renamed):
-        result.source = drafting.draft(actor, agent, kind, name, **form.values())
+        result.source = upstream_drafts.draft(actor, agent, kind, name, **form.values())
     if (source := result.source) is None:
         return result
     is_moved = form.stored and source.origins != form.stored.origins

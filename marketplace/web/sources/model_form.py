@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from delegation.hosted.tokens import DEFAULTS
+from delegation.hosted.token_limits import DEFAULTS
 from drivethru.kinds.model import PROVIDERS
 from marketplace.web.sources.forms import SourceForm, secret_field, text_field
 from marketplace.web.typed_fields import NumberField

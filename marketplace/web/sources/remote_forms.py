@@ -6,7 +6,7 @@ from django import forms
 from django.http import QueryDict
 
 from drivethru.kinds.base import Kind, Source
-from marketplace.lib import links
+from marketplace.lib.text import links
 from marketplace.web.agents import pages
 from marketplace.web.sources.forms import SourceForm, secret_field, secret_lines, text_field
 

@@ -9,12 +9,13 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 
 from accounts import access
+from accounts.models import Agent, Organization
 from accounts.principals import Principal
 from delegation.actions import budgets
 from delegation.models import Budget
 from marketplace.lib.errors import one
 from marketplace.web import session
-from marketplace.web.confirming import confirm
+from marketplace.web.confirmation import confirm
 from marketplace.web.forms import EditForm, posted
 from marketplace.web.typed_fields import PER_CHOICES, AmountField, CurrencyField, read_amounts
 
@@ -37,14 +38,16 @@ class BudgetForm(EditForm):
     def __init__(self, data: QueryDict | None, actor: Principal, budget: Budget | None = None) -> None:
         self.watched = list(access.agents(actor))
         initial = {key: getattr(budget, key) for key in ("amount", "currency", "per", "per_call") if budget}
-        initial |= (
-            {"agents": [each.slug for each in self.watched if each.pk in (budget.agents or ())]} if budget else {}
-        )
+        choices = [(each.slug, each.name) for each in self.watched]
+        if budget and budget.agents is not None:
+            initial["agents"] = [each.slug for each in self.watched if each.pk in budget.agents] or [budgets.NO_AGENT]
+            if initial["agents"] == [budgets.NO_AGENT]:
+                choices.insert(0, (budgets.NO_AGENT, "Nobody, because the agents that it covered were deleted"))
         super().__init__(data, initial=initial)
-        self.fields["agents"].choices = [(each.slug, each.name) for each in self.watched]  # type: ignore[attr-defined]
+        self.fields["agents"].choices = choices  # type: ignore[attr-defined]
         if budget:
             del self.fields["name"]
-        if not self.watched:
+        if not choices:
             del self.fields["agents"]
 
     def clean(self) -> dict[str, Any]:
@@ -54,7 +57,8 @@ class BudgetForm(EditForm):
 
     def save(self, actor: Principal, name: str) -> bool:
         values = {key: value for key, value in self.cleaned_data.items() if key != "name"}
-        return self.save_once_accepted(self.watched, partial(budgets.save_budget, actor, name, **values))
+        owners: list[Agent | Organization] = [actor.organization, *self.watched]
+        return self.save_once_accepted(owners, partial(budgets.save_budget, actor, name, **values))
 
 
 def _page(request: HttpRequest, form: BudgetForm, **words: Any) -> HttpResponse:

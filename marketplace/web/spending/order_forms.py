@@ -9,16 +9,16 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from accounts.parts.permissions import Consequence
 from accounts.principals import Principal
 from delegation import access
-from delegation.actions.consequences import Consequence
 from delegation.engine import order_updates, orders
 from delegation.engine.requests import SettleRequest, UpdateRequest
 from delegation.models import Call, ClaimStatus, Side
 from drivethru.protocol import money
-from marketplace.lib import validation
 from marketplace.lib.errors import Refusal, one
 from marketplace.lib.ids import parse_id
+from marketplace.lib.validation import parsing
 from marketplace.web import files, session
 from marketplace.web.agents import pages
 from marketplace.web.forms import Form, fingerprint, posted
@@ -73,7 +73,7 @@ class OrderForm(Form):
     def update_request(self) -> UpdateRequest:
         names = {"word": "status", "uploads": "files"}
         given = {names.get(name, name): value for name, value in self.cleaned_data.items() if value}
-        return validation.parse(UpdateRequest, given | {"cancel": self.cancels}, by_field=True)
+        return parsing.parse(UpdateRequest, given | {"cancel": self.cancels}, by_field=True)
 
 
 class UpdateForm(OrderForm):

@@ -73,9 +73,9 @@ class Organizations(Moderated):
 
 @admin.register(Listing, site=site)
 class Listings(Moderated):
-    list_display = ("__str__", "agent__name", "visibility", "live", "taken_down")
-    fields = ("agent", "description", "visibility", "live", "taken_down")
-    list_filter = ("taken_down", "live", "visibility")
+    list_display = ("__str__", "agent__name", "visibility", "state", "taken_down")
+    fields = ("agent", "description", "visibility", "state", "taken_down")
+    list_filter = ("taken_down", "state", "visibility")
     search_fields = ("agent__address", "agent__name", "agent__description")
     actions = ("take_down", "restore")
 

@@ -17,8 +17,8 @@ from drivethru import kinds
 from drivethru.effects import EFFECTS
 from drivethru.models import Upstream
 from drivethru.protocol import money
-from marketplace.lib import markdown as markdown_
-from marketplace.lib import visible as visible_
+from marketplace.lib.text import invisible_characters as visible_
+from marketplace.lib.text import markdown as markdown_
 from marketplace.web import word_diff
 
 register = template.Library()

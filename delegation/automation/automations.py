@@ -1,0 +1,185 @@
+"""Writing schedules and triggers."""
+
+import secrets
+from typing import Annotated, Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from pydantic import Field
+
+from accounts import access, audit, notices
+from accounts.actions import webhooks
+from accounts.models import Agent
+from accounts.names import clean_slug
+from accounts.principals import Principal
+from delegation import policy
+from delegation.automation import cron
+from delegation.automation.cron import clean_cron, clean_zone
+from delegation.models import SCHEDULE, TRIGGER, UNKNOWN, Automation, Firing
+from drivethru import grants
+from drivethru.kinds.offers import CHAT
+from drivethru.models import Capability
+from drivethru.protocol import schema_validation
+from marketplace.lib.errors import Refusal, invalid, one
+from marketplace.lib.text import jsonio
+from marketplace.lib.validation import parsing
+from marketplace.lib.validation.specs import Spec, checked, one_of
+
+MAX_EACH = 100
+"""Of each kind, for one agent."""
+SCHEMES = ("standard", "github")
+
+
+def _clean_target(text: str) -> str:
+    return "/".join(clean_slug(each, "target") for each in text.split("/", 1))
+
+
+class _AutomationSpec(Spec):
+    name: Annotated[str, checked(lambda text: clean_slug("-".join(text.split()), "name"))]
+    target: Annotated[str, checked(_clean_target, may_be_empty=True)] | None = Field(
+        default=None, description="An address, or a colleague's slug. With none, the agent serves the call itself."
+    )
+    capability: Annotated[str, Field(max_length=300)] | None = None
+    message: Annotated[str, Field(max_length=100_000)] | None = None
+    arguments: dict[str, Any] | None = None
+    paused: bool | None = None
+
+
+class ScheduleSpec(_AutomationSpec):
+    cron: Annotated[str, checked(clean_cron)] | None = None
+    timezone: Annotated[str, checked(clean_zone)] | None = None
+
+
+class TriggerSpec(_AutomationSpec):
+    secret: Annotated[str, Field(max_length=1000)] | None = None
+    scheme: Annotated[str, one_of(SCHEMES)] | None = None
+    chat_tools: list[str] | None = Field(
+        default=None, description="What a hosted model may use under its message, each as org/agent:capability."
+    )
+
+
+SPECS: dict[str, type[_AutomationSpec]] = {SCHEDULE: ScheduleSpec, TRIGGER: TriggerSpec}
+
+
+def of(agent: Agent, kind: str) -> QuerySet[Automation]:
+    return Automation.objects.filter(agent=agent, kind=kind).select_related("agent__organization").order_by("name")
+
+
+def named(agent: Agent, kind: str, name: str) -> Automation:
+    return one(of(agent, kind).filter(name=access.normal(name)), kind)
+
+
+def history(automation: Automation) -> QuerySet[Firing]:
+    return Firing.objects.filter(agent=automation.agent_id, kind=automation.kind, name=automation.name).order_by("-id")
+
+
+def caller(automation: Automation) -> Principal:
+    """A stranger may have written the body that goes with a trigger's message."""
+    is_strangers = automation.kind == TRIGGER and not automation.capability
+    return Principal(automation.agent.organization, automation.agent, acts_for=UNKNOWN if is_strangers else "")
+
+
+@transaction.atomic
+def save(actor: Principal, agent: Agent, kind: str, **values: Any) -> str:
+    """Adds it, or changes the one of that name. Returns a trigger's secret if one had to be made."""
+    actor.must_manage(agent.organization_id)
+    given = parsing.parse(SPECS[kind], values, by_field=True).model_dump(exclude_none=True)
+    jsonio.check(given)
+    Agent.objects.select_for_update(no_key=True).get(pk=agent.pk)
+    automation = of(agent, kind).filter(name=given["name"]).select_for_update(of=("self",)).first()
+    if automation is None:
+        if of(agent, kind).count() >= MAX_EACH:
+            raise invalid(f"An agent has at most {MAX_EACH} {kind}s.")
+        automation = Automation(agent=agent, kind=kind, name=given["name"])
+    if given.get("capability") or given.get("message"):  # Giving one drops the other.
+        given = {"capability": "", "message": ""} | given
+    if target := given.get("target"):
+        address = target if "/" in target else f"{agent.organization.slug}/{target}"
+        given["target"] = "" if address == agent.address else address
+    _check_request(*(given.get(key, getattr(automation, key)) for key in ("capability", "message")))
+    if "chat_tools" in given:
+        served_by = given.get("target", automation.target) or agent.address
+        given["chat_tools"] = _full_names(served_by, agent, given["chat_tools"], automation.chat_tools)
+    made = _settle_secret(automation, given) if kind == TRIGGER else ""
+    if kind == SCHEDULE:
+        given.setdefault("timezone", automation.timezone or "UTC")
+        if not given.get("cron", automation.cron):
+            raise invalid("Say when it runs, with cron.", "cron")
+    if audit.change(actor, f"{kind}.saved", f"{agent} {automation.name}", automation, **given) and kind == SCHEDULE:
+        automation.next_at = (
+            None if automation.paused else next(cron.after(automation.cron, automation.timezone, timezone.now()))
+        )
+        automation.save(update_fields=["next_at"])
+    return made
+
+
+def _check_request(capability: str, message: str) -> None:
+    if bool(capability) == bool(message):
+        raise invalid(f"Give either a capability or a message{', and not both' * bool(message)}.", "capability")
+    if capability == CHAT:
+        raise invalid("To chat, give a message and no capability.", "capability")
+
+
+def possible_chat_tools(agent: Agent) -> dict[str, Capability]:
+    """By full name, what the agent has itself, and what it is connected or bound to."""
+    itself = Principal(agent.organization, agent, acts_for="")
+    own = {name: each for name, each in grants.capabilities(agent).items() if not each.is_chat}
+    by_target = {agent.address: own} | {each.target.address: each.capabilities for each in policy.targets(itself)}
+    return {f"{address}:{name}": each for address, granted in by_target.items() for name, each in granted.items()}
+
+
+def _full_names(served_by: str, agent: Agent, given: list[str], stored: list[str]) -> list[str]:
+    """A name may leave out the organization, or the whole address, while that leaves one capability."""
+    colleagues = Agent.objects.filter(organization=agent.organization_id, deleted=False)
+    serving = colleagues.filter(address=served_by).select_related("organization").first() or agent
+    known, found = [*possible_chat_tools(serving), *stored], []
+    for name in map(str.strip, given):
+        exact = [each for each in (name, f"{agent.organization.slug}/{name}", f"{serving}:{name}") if each in known]
+        alike = exact[:1] or sorted({each for each in known if each.partition(":")[2] == name})
+        if not alike:
+            advice = parsing.suggestion(name, known) or " Bind or connect it first."
+            raise invalid(f"{serving} cannot use '{name[:100]}'.{advice}", "chat_tools")
+        if alike[1:]:
+            raise invalid(f"'{name}' could mean {' or '.join(alike[:5])}. Write it in full.", "chat_tools")
+        found += alike
+    return list(dict.fromkeys(found))
+
+
+def _settle_secret(automation: Automation, given: dict[str, Any]) -> str:
+    scheme = given.setdefault("scheme", automation.scheme or SCHEMES[0])
+    made = ""
+    if not given.get("secret", automation.secret):
+        made = given["secret"] = webhooks.new_secret() if scheme == "standard" else secrets.token_hex(32)
+    if scheme == "standard":
+        webhooks.check_secret(given.get("secret", automation.secret))
+    return made
+
+
+@transaction.atomic
+def remove(actor: Principal, automation: Automation) -> None:
+    actor.must_manage(automation.agent.organization_id)
+    audit.record(actor, f"{automation.kind}.removed", f"{automation.agent} {automation.name}")
+    notices.clear(automation.agent, f"{automation.kind}_failing", automation.name)
+    (history(automation).filter(key=None) if automation.kind == TRIGGER else history(automation)).delete()
+    automation.delete()
+
+
+def capability_of(automation: Automation) -> tuple[Capability, dict[str, Any] | None]:
+    """What it calls, and the schema of the arguments. It raises a refusal if that is not granted now."""
+    granted = policy.grant(caller(automation), automation.target or automation.agent.address)
+    capability = granted.capability(automation.capability or CHAT)
+    return capability, granted.schema(capability)
+
+
+def refusal(automation: Automation) -> Refusal | None:
+    """Why its call would be refused as things stand, if it would be."""
+    address = automation.target or automation.agent.address
+    try:
+        _, schema = capability_of(automation)
+    except Refusal as refused:
+        unwired = Refusal("forbidden", f"{automation.agent} cannot call {address}. Bind or connect it first.")
+        return unwired if refused.code == "not_found" else refused
+    is_whole = automation.kind == SCHEDULE and automation.capability
+    problem = schema_validation.violation(schema, automation.arguments) if schema is not None and is_whole else ""
+    return invalid(f"The arguments do not fit {automation.capability}. {problem}.", "arguments") if problem else None

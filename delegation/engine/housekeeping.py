@@ -1,0 +1,36 @@
+"""The writes to calls that other packages need. They change no call's state, and only the engine writes those rows."""
+
+from collections.abc import Collection
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from accounts.models import Agent
+from delegation.engine.locking import locked
+from delegation.models import OPEN, SENT, Call, Erasable
+
+
+def set_indexed(call_ids: Collection[UUID], is_indexed: bool) -> None:
+    Call.objects.filter(pk__in=call_ids).update(indexed=is_indexed)
+
+
+def mark_tallied(calls: QuerySet[Call]) -> None:
+    calls.update(tallied=True)
+
+
+def write_erasure(row: Erasable, values: dict[str, Any]) -> None:
+    """For a call that has ended, or for a row that belongs to one."""
+    type(row)._default_manager.filter(pk=row.pk).update(**values)
+
+
+def delete_ended(calls: QuerySet[Call]) -> None:
+    calls.exclude(OPEN).only("pk").delete()
+
+
+def rename_unsent_calls(target: Agent, names: dict[str, str]) -> None:
+    waiting = Call.objects.filter(OPEN, ~SENT, target=target, capability__in=names).order_by("id")
+    for call_id, root_id in list(waiting.values_list("pk", "root_id")):
+        with locked(root_id) as chain:
+            if (call := chain.call(call_id)).is_open and not call.sent:
+                chain.set(call, capability=names[call.capability])

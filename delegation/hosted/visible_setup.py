@@ -1,0 +1,63 @@
+"""What exists for a hosted model in one call. In an outsider's call, what is private is simply not here."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from accounts.models import Agent
+from delegation.hosted import knowledge, revisions
+from delegation.models import Audience, Call, ToolUse
+
+_WITHDRAWN = {"code": "not_found", "detail": "This is no longer available."}
+
+
+@dataclass(frozen=True)
+class VisibleSetup:
+    agent: Agent
+    """Whose set-up this is: the called agent's or, in a test, its sandbox's."""
+    revision: int
+    for_outsider: bool
+    instructions: str
+    playbook: str
+    skills: dict[str, dict[str, Any]]
+    subagents: dict[str, dict[str, Any]]
+    documents: list[str]
+
+    def is_withdrawn(self, use: ToolUse) -> bool:
+        """Whether an earlier result holds something that has since been closed to outsiders, or removed."""
+        if not self.for_outsider or use.result is None or use.failed:
+            return False
+        if use.name == "run_subagent":
+            return any(map(self.is_withdrawn, ToolUse.objects.filter(entry__call=use.child_id)))
+        consulted = consulted_in(use)
+        return bool({*consulted["documents"]} - {*self.documents} or {*consulted["skills"]} - {*self.skills})
+
+    def result_of(self, use: ToolUse) -> str:
+        return json.dumps(_WITHDRAWN if self.is_withdrawn(use) else use.result, ensure_ascii=False)
+
+
+def consulted_in(use: ToolUse) -> dict[str, list[str]]:
+    """The names of the documents and skills in a tool's result."""
+    result = use.result if use.result and not (use.failed or use.child_id) else {}
+    return {
+        "documents": [each["document"] for each in result.get("passages", [])]
+        if use.name == "search_knowledge"
+        else [],
+        "skills": [result["skill"]] if result and use.name == "load_skill" else [],
+    }
+
+
+def of(call: Call) -> VisibleSetup:
+    agent = call.target.sandbox if call.route.sandbox and call.target.sandbox else call.target
+    revision, is_outside = revisions.current(agent), bool(call.outsider)
+    skills = (each for each in revision.skills if not is_outside or each["audience"] == Audience.CUSTOMERS)
+    return VisibleSetup(
+        agent=agent,
+        revision=revision.number,
+        for_outsider=is_outside,
+        instructions=call.route.subagent["instructions"] if call.is_subagent else agent.instructions,
+        playbook="" if is_outside else revision.playbook,
+        skills={each["name"]: each for each in skills},
+        subagents={} if call.is_subagent else {each["name"]: each for each in revision.subagents},
+        documents=list(knowledge.of(agent, for_outsider=is_outside).values_list("name", flat=True)),
+    )

@@ -1,0 +1,157 @@
+"""How much of people's attention the last 30 days' questions took, and which rules would save more of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import TruncDate
+from django.utils import timezone
+
+from accounts.models import Organization
+from delegation.engine import answering
+from delegation.engine.requests import Remember
+from delegation.models import UNKNOWN, Hop, Question, StandingAnswer
+from delegation.reports import rule_suggestions
+from delegation.rules import matching, quantities, seen_amounts
+from drivethru.protocol.questions import price_chosen
+from marketplace.lib.ids import first_id_at
+from marketplace.lib.text import jsonio
+from marketplace.lib.validation import bounds
+
+DAYS = 30
+MEASURES = ("asked", "by_rule", "by_agent", "by_person", "expired")
+_LOOKED_AT = 500
+_MOST = 10
+
+
+def days() -> list[date]:
+    return [timezone.now().date() - timedelta(days=ago) for ago in reversed(range(DAYS))]
+
+
+def _recent(organization: Organization) -> QuerySet[Question]:
+    since = first_id_at(datetime.combine(days()[0], time(), UTC))
+    reached = Hop.objects.filter(organization=organization, question__gte=since).values("question")
+    return Question.objects.filter(pk__in=reached, call__test=False)
+
+
+def _settled_by(kind: str, organization: Organization) -> Q:
+    """`answered_by` is JSON text that starts with these two keys."""
+    return Q(answered_by__startswith=f'{{"kind":"{kind}","name":"{organization.slug}/')
+
+
+def by_day(organization: Organization) -> dict[date, dict[str, int]]:
+    """Questions and approvals that came to the organization. Some are still open, or were settled elsewhere."""
+    counted = (
+        _recent(organization)
+        .values(day=TruncDate("created_at", tzinfo=UTC))
+        .annotate(
+            every=Count("pk"),
+            by_rule=Count("pk", filter=_settled_by("standing_answer", organization)),
+            by_agent=Count("pk", filter=_settled_by("agent", organization)),
+            by_person=Count("pk", filter=_settled_by("person", organization)),
+            expired=Count("pk", filter=Q(status="expired")),
+        )
+    )
+    return {
+        day: dict(zip(MEASURES, rest, strict=True)) for day, *rest in counted.values_list("day", "every", *MEASURES[1:])
+    }
+
+
+def totals(daily: dict[date, dict[str, int]]) -> dict[str, Any]:
+    return {key: sum(each[key] for each in daily.values()) for key in MEASURES}
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    rule: StandingAnswer
+    """It is not saved."""
+    questions: list[Question]
+    """Those that people answered this way, newest first."""
+
+    @property
+    def times(self) -> int:
+        return len(self.questions)
+
+    @property
+    def example(self) -> Question:
+        return self.questions[0]
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {key: getattr(self.rule, key) for key in ("asked_by", "topic", "wording", "when", "answers", "labels")}
+
+    @property
+    def name(self) -> str:
+        """It changes with anything that the rule says, so that a tap saves only what was read."""
+        return jsonio.digest([self.rule.agent.pk, self.values])
+
+
+def suggestions(organization: Organization) -> list[Suggestion]:
+    """What people answered alike at least three times, never otherwise within the same facts, and no rule answers."""
+    answered = _recent(organization).filter(_settled_by("person", organization), gate="", withheld="", was_erased=False)
+    questions = {each.pk: each for each in answered.order_by("-id")[:_LOOKED_AT]}
+    hops = Hop.objects.filter(question__in=questions, organization=organization, agent__deleted=False)
+    rule_owners = {
+        hop.question_id: (hop.agent, hop.asked_by) for hop in hops.select_related("agent").order_by("-number")
+    }
+    alike: dict[Any, list[Question]] = defaultdict(list)
+    for question in (each for each in questions.values() if each.pk in rule_owners and not each.asked.get("link")):
+        alike[rule_owners[question.pk], rule_suggestions.subject(question)].append(question)
+    often = sorted(alike.items(), key=lambda each: -len(each[1]))[: 3 * _MOST]
+    found = (_suggestion(rule_owner, group) for (rule_owner, _), group in often if len(group) >= rule_suggestions.TIMES)
+    return list(filter(None, found))[:_MOST]
+
+
+def _suggestion(rule_owner: rule_suggestions.RuleOwner, group: list[Question]) -> Suggestion | None:
+    (agent, asked_by), chosen = rule_owner, [jsonio.digest(_choice(each)) for each in group]
+    usual, times = Counter(chosen).most_common(1)[0]
+    same = [each for each, choice in zip(group, chosen, strict=True) if choice == usual]
+    if times < rule_suggestions.TIMES or not same[0].answers or asked_by == UNKNOWN:
+        return None
+    rules = [answering.rule_for(each, asked_by, each.answers, Remember()) for each in same]
+    of_facts = _bounds([dict(_facts(each.asked["facts"])) for each in same])
+    when = seen_amounts.widest([each["when"] for each in rules]) | of_facts
+    rule = StandingAnswer(agent=agent, **rules[0] | {"when": when})
+    for other in (each for each in group if each not in same):
+        if seen_amounts.hold(when, other.spec, rule.wording, price_chosen(other.spec, rule.answers)):
+            return None
+    if matching.standing_answer(agent.pk, asked_by, same[0].spec, same[0].schemas):
+        return None
+    return Suggestion(rule, same)
+
+
+def _choice(question: Question) -> list[Any]:
+    return [question.answers, question.answers and matching.labels(question.spec, question.answers)]
+
+
+def _facts(facts: dict[str, Any], under: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in facts.items():
+        if name.strip() == name != "" and not set(name) & set(".*["):
+            yield from _facts(value, f"{under}{name}.") if isinstance(value, dict) else [(under + name, value)]
+
+
+def _is_left_free(path: str, values: list[Any]) -> bool:
+    """Dates are, and so are identifiers that varied. An amount that is written as text is left to `seen_amounts`."""
+    texts = [each for each in values if isinstance(each, str)]
+    if texts == values and all(quantities.is_date(each) or quantities.read_amount(each) is not None for each in texts):
+        return True
+    are_identifiers = quantities.is_identifier(path) or (texts == values and all(map(quantities.is_code, texts)))
+    return are_identifiers and len(values) > 1
+
+
+def _bounds(seen: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """A number stays within the range that was seen, and anything else among the values that were."""
+    when: dict[str, dict[str, Any]] = {}
+    for path in (each for each in seen[0] if all(each in facts for facts in seen)):
+        values = list({jsonio.digest(facts[path]): facts[path] for facts in seen}.values())
+        if _is_left_free(path, values):
+            continue
+        if not values[1:]:
+            when[path] = {"equals": values[0]}
+        else:
+            is_range = all(map(bounds.is_number, values))
+            when[path] = {"min": min(values), "max": max(values)} if is_range else {"one_of": sorted(values, key=str)}
+    return when

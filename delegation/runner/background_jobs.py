@@ -1,0 +1,86 @@
+"""Background work that is no step of a call. One process runs it on its event loop, and scaled out Celery does."""
+
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import connection
+
+from accounts.actions import domains
+from delegation import revocation_watch
+from delegation.actions.erasure import organization_erasure
+from delegation.automation import firing
+from delegation.engine import earlier_prices, orders, refusal_log
+from delegation.money import approval_ledger, budget_alerts, quotas
+from delegation.outbox import mail
+from delegation.reports import call_search
+from delegation.runner import retention, syncs
+from marketplace.lib.database import async_db
+
+_STINT_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class BackgroundJob:
+    work: Callable[[], Coroutine[Any, Any, None]]
+    every: float
+    most_seconds: float = 60
+
+
+async def _in_batches(batch: Callable[[], bool]) -> None:
+    end = time.monotonic() + _STINT_SECONDS
+    while await async_db.run(batch) and time.monotonic() < end:
+        pass
+
+
+async def _mail() -> None:
+    await async_db.run(mail.about_notices)
+    await mail.send_due()
+
+
+async def _unattended() -> None:
+    for batch in (firing.fire_some, firing.note_some_endings, budget_alerts.look_at_some):
+        await _in_batches(batch)
+
+
+async def _index() -> None:
+    if await async_db.run(call_search.is_behind):
+        await _in_batches(call_search.index_some)
+
+
+async def _tidy() -> None:
+    for forget in (
+        approval_ledger.forget_old_lines,
+        quotas.forget_old_days,
+        refusal_log.forget_old,
+        earlier_prices.forget_old_quotes,
+        revocation_watch.forget_old_changes,
+        retention.forget_former_upstreams,
+        organization_erasure.erase_deleted_organizations,
+    ):
+        await async_db.run(forget)
+    await _in_batches(orders.charge_overdue_quotes)
+    await _in_batches(retention.forget_old_chains)
+
+
+def _update_statistics() -> None:
+    if connection.vendor == "sqlite":  # PostgreSQL does this by itself.
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA analysis_limit = 1000")
+            cursor.execute("PRAGMA optimize")
+
+
+async def _statistics() -> None:
+    await async_db.run(_update_statistics)
+
+
+JOBS = {
+    "mail": BackgroundJob(_mail, every=2, most_seconds=180),
+    "unattended": BackgroundJob(_unattended, every=2, most_seconds=90),
+    "index": BackgroundJob(_index, every=4),
+    "syncs": BackgroundJob(syncs.sync_due, every=4, most_seconds=150),
+    "domains": BackgroundJob(domains.check_due, every=14),
+    "tidy": BackgroundJob(_tidy, every=6),
+    "statistics": BackgroundJob(_statistics, every=300),
+}

@@ -1,0 +1,113 @@
+from collections.abc import Callable
+from typing import Any, NotRequired, cast
+
+from typing_extensions import TypedDict
+
+from accounts.principals import Principal
+from delegation.policy import Grant
+from drivethru.grants import CustomerOffer
+from drivethru.models import Binding, Capability
+
+
+class PriceJSON(TypedDict):
+    currency: str
+    fixed: NotRequired[str]
+    quote: NotRequired[bool]
+
+
+class CapabilityJSON(TypedDict):
+    name: str
+    description: str
+    effect: str
+    approval: str
+    input_schema: dict[str, Any] | None
+    output_schema: dict[str, Any] | None
+    price: NotRequired[PriceJSON]
+
+
+class TargetJSON(TypedDict):
+    target: str
+    name: str
+    description: str
+    via: str
+    guidance: str
+    mode: NotRequired[str]
+    capabilities: list[CapabilityJSON]
+
+
+class ListingJSON(TypedDict):
+    target: str
+    name: str
+    publisher: str
+    publisher_domain: str | None
+    access: str
+    description: str
+    tags: list[str]
+    capabilities: list[CapabilityJSON]
+    weak_match: NotRequired[bool]
+
+
+_Shorten = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+def capability_json(capability: Capability, schema: dict[str, Any] | None, shorten: _Shorten = dict) -> CapabilityJSON:
+    shown: CapabilityJSON = {
+        "name": capability.name,
+        "description": capability.description,
+        "effect": capability.effect,
+        "approval": capability.approval,
+        "input_schema": schema,
+        "output_schema": capability.output_schema and shorten(capability.output_schema),
+    }
+    if capability.price:
+        shown["price"] = cast(PriceJSON, capability.public_price)
+    return shown
+
+
+def target_json(grant: Grant, shorten: _Shorten = dict) -> TargetJSON:
+    """`shorten` is applied to each result's schema."""
+    shown: TargetJSON = {
+        "target": grant.target.address,
+        "name": grant.name,
+        "description": grant.description,
+        "via": grant.via,
+        "guidance": grant.guidance,
+        "capabilities": [capability_json(each, grant.schema(each), shorten) for each in grant.capabilities.values()],
+    }
+    if grant.is_in_test_mode:
+        shown["mode"] = "test"
+    return shown
+
+
+def listings_json(
+    reader: Principal | None, found: list[tuple[CustomerOffer, bool]], shorten: _Shorten = dict
+) -> list[ListingJSON]:
+    """Each listing comes with whether it is a weak match. An agent that is bound to one reads what it accepted."""
+    mine = (
+        Binding.objects.filter(agent=reader.agent, target__in=[offer.listing.pk for offer, _ in found])
+        if reader and reader.agent
+        else []
+    )
+    bindings = {each.target_id: each for each in mine}
+    return [_listing_json(offer, is_weak, bindings.get(offer.listing.pk), shorten) for offer, is_weak in found]
+
+
+def _listing_json(offer: CustomerOffer, is_weak_match: bool, binding: Binding | None, shorten: _Shorten) -> ListingJSON:
+    agent, words = offer.listing.agent, binding.listing_terms if binding else offer.listing_terms
+    changes = offer.changes(binding) if binding else {}
+    shown: ListingJSON = {
+        "target": agent.address,
+        "name": words["name"],
+        "publisher": words["publisher"],
+        "publisher_domain": agent.organization.domain or None,
+        "access": offer.listing.access,
+        "description": words["description"],
+        "tags": words["tags"],
+        "capabilities": [
+            capability_json(changes[name].as_accepted(each), changes[name].accepted_schema, shorten)
+            if name in changes
+            else capability_json(each, offer.schema(each), shorten)
+            for name, each in offer.shown.items()
+        ],
+    }
+    return shown | {"weak_match": True} if is_weak_match else shown

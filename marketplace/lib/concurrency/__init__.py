@@ -1,0 +1,1 @@
+"""Sharing threads fairly, and passing messages between threads and processes."""

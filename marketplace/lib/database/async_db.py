@@ -1,0 +1,161 @@
+"""The crossing from the event loop into the ORM, and what to do when the database is in trouble."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from functools import cache, partial
+from typing import Any, ParamSpec, TypeVar
+
+from django.conf import settings
+from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
+from tenacity import (
+    AsyncRetrying,
+    Retrying,
+    retry_if_exception,
+    retry_if_exception_type,
+    stop_after_attempt,
+    wait_fixed,
+)
+
+from marketplace.lib import outages
+from marketplace.lib.concurrency import fair_scheduler, loop_callbacks
+from marketplace.lib.database import raw_sql
+from marketplace.lib.database.recall import recall
+
+log = logging.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
+AWAY = (OperationalError, InterfaceError, InternalError)
+_DEADLOCK, _LOCK_TIMEOUT, _CANCELED = "40P01", "55P03", "57014"
+_CANNOT_WRITE = ("53100", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY")
+_LIMITS = b"SET LOCAL lock_timeout = '3s'; SET LOCAL idle_in_transaction_session_timeout = '5s'"
+_thread = threading.local()
+_losses = 0
+"""How often a connection was found dead. The others are then likely to be dead too."""
+_logged_at = float("-inf")
+
+
+@cache
+def _queue() -> fair_scheduler.Queue:
+    return fair_scheduler.Queue(settings.DATABASE_THREADS, on_exit=lambda: connection.close())
+
+
+@cache
+def _own_threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(2, thread_name_prefix="urgent")
+
+
+def _code(error: BaseException) -> str:
+    return str(getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "sqlite_errorname", ""))
+
+
+def _is_deadlock(error: BaseException) -> bool:
+    return _code(error) == _DEADLOCK
+
+
+def note_failure(error: BaseException) -> None:
+    """Logs the cause, at most every few seconds, and gives up the connections that went with this one."""
+    global _losses, _logged_at
+    if _is_deadlock(error) or hasattr(error, "is_noted"):
+        return
+    vars(error)["is_noted"], cause = True, str(error).partition("\n")[0][:200]
+    if _code(error).startswith(_CANNOT_WRITE):
+        outages.note_unwritable(cause)
+    if time.monotonic() - _logged_at > 5:
+        _logged_at = time.monotonic()
+        log.warning("The database failed: %s", cause)
+    if connection.vendor == "postgresql" and _code(error) not in (_LOCK_TIMEOUT, _CANCELED):
+        _losses += 1
+        pool: Any = connection.pool  # type: ignore[attr-defined]
+        if pool.get_stats().get("pool_available") and not pool.closed:
+            pool.drain()
+
+
+def limit_waits() -> None:
+    """For the transaction at hand. A process that froze then loses its locks, and nobody waits long for one."""
+    if (db := raw_sql.database()).vendor == "postgresql":
+        raw_sql.set_for_transaction(db, _LIMITS)
+
+
+def let_go() -> None:
+    """Gives this thread's connection back, before a wait on the network."""
+    if connection.vendor == "postgresql" and not connection.in_atomic_block:
+        connection.close()
+
+
+def empty_write_ahead_log() -> None:
+    """SQLite keeps earlier versions of pages in its log, so an erasure ends by emptying it, once it has committed."""
+
+    def checkpoint() -> None:
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    if connection.vendor == "sqlite":
+        transaction.on_commit(checkpoint)
+
+
+def aside() -> AbstractContextManager[None]:
+    return _queue().aside()
+
+
+def _attempt(work: Callable[[], T]) -> T:
+    if getattr(_thread, "losses", _losses) != _losses:
+        connection.close()
+    _thread.losses = _losses
+    recall.begin()
+    try:
+        return work()
+    except AWAY as error:
+        connection.close()
+        note_failure(error)
+        raise
+
+
+def _cross(work: Callable[[], T]) -> Awaitable[T]:
+    loop = asyncio.get_running_loop()
+    done: asyncio.Future[T] = loop.create_future()
+
+    def settle(how: Callable[[Any], None], value: Any) -> None:
+        if not done.cancelled():
+            how(value)
+
+    def job() -> None:
+        if done.cancelled():
+            return
+        outcome: tuple[Any, Any]
+        try:
+            outcome = done.set_result, work()
+        except BaseException as error:
+            outcome = done.set_exception, error
+        loop_callbacks.call_soon(loop, settle, *outcome)
+
+    _queue().submit(job)
+    return done
+
+
+async def run(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Runs `work`, in its organization's turn, on a thread that keeps its connection. So no waiter ever holds one."""
+    attempt = partial(_attempt, partial(work, *args, **kwargs))
+    try:
+        return await _cross(attempt)
+    except AWAY as error:
+        if not _is_deadlock(error):
+            raise
+    again = Retrying(retry=retry_if_exception(_is_deadlock), stop=stop_after_attempt(3), reraise=True)
+    return await _cross(partial(again, attempt))
+
+
+async def run_at_once(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """For leases and probes, which must never queue behind callers."""
+    return await asyncio.get_running_loop().run_in_executor(_own_threads(), _attempt, partial(work, *args, **kwargs))
+
+
+async def insist(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Like `run`, but keeps trying while the database is away. Use it for what must not be lost."""
+    with suppress(*AWAY):
+        return await run(work, *args, **kwargs)
+    return await AsyncRetrying(retry=retry_if_exception_type(AWAY), wait=wait_fixed(0.5))(run, work, *args, **kwargs)

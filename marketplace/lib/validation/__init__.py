@@ -1,0 +1,1 @@
+"""Checking structured input with Pydantic, and explaining what is wrong with it."""
