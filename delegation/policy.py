@@ -18,7 +18,8 @@ from drivethru.models import Binding, Capability, Mode
 from drivethru.pins import Pins
 from drivethru.protocol.money import Price
 from drivethru.terms import Change
-from marketplace.lib.database import fast_queries, versions
+from marketplace.lib.database import fast_queries
+from marketplace.lib.database.lookup_cache import postgres_cache
 from marketplace.lib.errors import Refusal
 from marketplace.lib.text import links
 
@@ -188,7 +189,7 @@ def _plain_grant(caller: Principal, address: str) -> Grant:
 
 def grant(caller: Principal, address: str) -> Grant:
     """What the caller may use at that address. Unreachable and missing targets are refused alike."""
-    with versions.checked_at_once((caller.key, address)):
+    with postgres_cache.checked_at_once((caller.key, address)):
         found = _plain_grant(caller, address)
     if caller.agent is None or not (caller.call_id or found.target.organization_id == caller.organization.pk):
         return found

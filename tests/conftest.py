@@ -1,4 +1,6 @@
+import fcntl
 import gc
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -17,7 +19,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-gc.set_threshold(20_000)  # A test process holds many libraries, and would spend much of its time collecting.
+gc.set_threshold(100_000)  # A test process holds many libraries, and would spend much of its time collecting.
 
 
 SLOWEST = (
@@ -35,7 +37,8 @@ SLOWEST = (
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not any(name in item.nodeid for name in SLOWEST))  # So that none runs alone at the end.
     for item in items:
-        if {"browser", "cluster"} & set(item.fixturenames):
+        uses_database = {"site", "new_site", "db"} & set(item.fixturenames) or item.get_closest_marker("django_db")
+        if {"browser", "cluster"} & set(item.fixturenames) or not uses_database:
             item.add_marker(pytest.mark.once)
         if {"browser", "cluster", "new_site"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
@@ -56,12 +59,17 @@ def shop(upstreams):
 
 @pytest.fixture(scope="session")
 def _migrated(tmp_path_factory):
-    empty = Site(tmp_path_factory.mktemp("template"), DATABASE_URL="")
-    empty.command("migrate")
-    empty.close()
-    with closing(sqlite3.connect(empty.folder / "data" / "db.sqlite3")) as database, database:
-        database.execute("DELETE FROM accounts_canary")  # So that a copy may have any secret key.
-    return empty.folder / "data"
+    """An empty site's data folder. One worker makes it for all."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "template"
+    with open(folder.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            with closing(Site(folder, DATABASE_URL="")) as empty:
+                empty.command("migrate")
+            with closing(sqlite3.connect(folder / "data" / "db.sqlite3")) as database, database:
+                database.execute("DELETE FROM accounts_canary")  # So that a copy may have any secret key.
+    return folder / "data"
 
 
 def _close(site):
@@ -103,7 +111,7 @@ def cluster(new_site):
 
 @pytest.fixture
 def world(site, shop):
-    return World(site, shop)
+    return World(site, shop, may_copy=True)
 
 
 @pytest.fixture(scope="module")

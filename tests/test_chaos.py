@@ -26,8 +26,6 @@ CALLS, FAULTS = int(os.environ.get("CHAOS_CALLS", 160)), int(os.environ.get("CHA
 SEED = int(os.environ.get("CHAOS_SEED", 1))
 LEASE = 2 if FAULTS else 4
 """The short run shares its machine with other tests, which can stall a process for as long as a fault would."""
-LOADING = 8
-"""A new process loads its libraries on first use, which on a busy machine can outlast so short a lease."""
 KINDS = ["read", "order", "pay", "approval", "question", "chain", "polled", "hung up"]
 
 ORDERS = ["order", "pay", "polled", "hung up"]
@@ -36,17 +34,13 @@ pytestmark = pytest.mark.once
 
 
 def faults_of(site, cutter, scaled):
-    def kill_web():
-        site.kill()
-        site.start()
-
     def freeze(process):
         process.send_signal(signal.SIGSTOP)
         time.sleep(LEASE * 2.5)
         process.send_signal(signal.SIGCONT)
 
     if scaled is None:
-        return {"kill the server": kill_web, "freeze the server": lambda: freeze(site.process), "cut": cutter.cut}
+        return {"kill the server": site.restart, "freeze the server": lambda: freeze(site.process), "cut": cutter.cut}
 
     def kill_worker_and_beat():
         scaled.workers.pop(0).kill()
@@ -58,7 +52,7 @@ def faults_of(site, cutter, scaled):
         service.start()
 
     return {
-        "kill a web process": kill_web,
+        "kill a web process": site.restart,
         "kill a worker and its beat": kill_worker_and_beat,
         "freeze a worker": lambda: freeze(scaled.workers[0]),
         "flush Redis": lambda: redis.Redis.from_url(scaled.redis.url).flushall(),
@@ -192,13 +186,13 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
         hold_seconds=3600,
         capabilities={"echo": {"idempotent": True}},
     )
+    (scaled or site).restart()  # A process warms up for the kinds of upstream that are stored when it starts.
     flaky = Flaky(upstreams, every=8)
     assert world.bot and world.buying and world.selling
     run, faults = Run(world, [site.url, *([scaled.second_url] if scaled else [])]), faults_of(site, cutter, scaled)
     plan = (list(faults) * FAULTS)[:FAULTS] or list(faults)
     (chance := random.Random(SEED)).shuffle(plan)
 
-    run.windows.append((time.time(), time.time() + LOADING))
     with ThreadPoolExecutor(13) as pool:
         attending = pool.submit(run.attend)
         try:
@@ -207,7 +201,7 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
                 chance.choice(batch[: len(batch) // 2 + 1]).result()
                 began = time.time()
                 faults[fault]()
-                run.windows.append((began, time.time() + (LOADING if fault.startswith("kill") else 1)))
+                run.windows.append((began, time.time() + 1))
                 [each.result() for each in batch]
             until(
                 lambda: attending.done() or all(each["finished_at"] for each in run.every_call().values()), 180, every=1
@@ -227,15 +221,19 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
     assert set(run.accepted.values()) == roots.keys()
     assert [number for number, times in ledger.items() if times > 1] == [], "An order was placed twice."
     assert {number for number in ledger if KINDS[number % len(KINDS)] == "approval"} <= run.approved
+
+    def met_a_fault(call):
+        began, ended = (datetime.fromisoformat(call[key]).timestamp() for key in ("created_at", "finished_at"))
+        is_spoiled = call["arguments"]["n"] in flaky.numbers
+        return is_spoiled or any(began <= end and start <= ended for start, end in run.windows)
+
     endings = Counter()
     for call in calls.values():
         number, code = call["arguments"]["n"], call["error"] and call["error"]["code"]
         endings[code or call["status"]] += 1
         if code == "outcome_unknown":
-            began, ended = (datetime.fromisoformat(call[key]).timestamp() for key in ("created_at", "finished_at"))
             assert call["capability"] != "echo"
-            met_a_fault = number in flaky.numbers or any(began <= end and start <= ended for start, end in run.windows)
-            assert met_a_fault, f"{call} {began} {ended} {run.windows} {site.log()}"
+            assert met_a_fault(call), f"{call} {run.windows} {site.log()}"
         elif code == "approval_denied":
             assert number not in run.approved
         elif call["capability"] == "echo":
@@ -243,6 +241,7 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
             assert "ask" not in call["arguments"] or call["result"]["data"]["answers"] == [run.answers[call["id"]]]
         else:
             assert ledger[number] == (call["status"] == "completed"), call
+            assert call["status"] == "completed" or met_a_fault(call), f"{call} {run.windows}"
     assert flaky.injected.keys() == {*Flaky.FAULTS, 429}
     for kind in ORDERS:
         made = [calls[id]["status"] for number, id in run.accepted.items() if KINDS[number % len(KINDS)] == kind]

@@ -71,10 +71,14 @@ def damaged(draw, original):
 
 @pytest.mark.once
 @given(damaged(DEMO))
+@example(DEMO)
+@example({"organizations": [DEMO["organizations"][0] | {"agents": [{"slug": "a", "schedules": 7}]}]})
 def test_a_manifest_is_valid_or_each_problem_has_a_place(data):
     try:
         assert len(validate.validate(data, [], peers=True).organizations) == len(data["organizations"])
     except Invalid as invalid:
+        assert data != DEMO
+        assert invalid.problems
         assert all(problem.location[0] == "organizations" for problem in invalid.problems)
 
 
@@ -164,7 +168,7 @@ def test_schemathesis_finds_no_500_and_no_reply_that_breaks_the_schema(world):
     operations = [each.ok() for each in schema.get_all_operations()]
     for operation in sorted(operations, key=lambda each: (each.method == "delete", -len(each.path))):
 
-        @settings(max_examples=4)
+        @settings(max_examples=15)
         @given(operation.as_strategy())
         def check(case):
             real = {

@@ -36,14 +36,29 @@ with setup.site():
     print([(each.config, each.secrets) for each in Upstream.objects.all()])
 """
 TABLES = """
-import json
+import json, re
 from marketplace.cli import setup
 with setup.site():
     from django.db import connection
     look, cursor = connection.introspection, connection.cursor()
     kinds = ("columns", "orders", "primary_key", "unique", "foreign_key", "check", "index")
+
+    def conditions(table):
+        if connection.vendor == "sqlite":
+            cursor.execute("SELECT sql FROM sqlite_master WHERE tbl_name = %s AND sql IS NOT NULL", [table])
+        else:
+            cursor.execute(
+                "SELECT indexdef FROM pg_indexes WHERE tablename = %s UNION ALL "
+                "SELECT '\\"' || conname || '\\" ' || pg_get_constraintdef(oid) FROM pg_constraint "
+                "WHERE conrelid = %s::regclass AND conname NOT LIKE '%%_check'",
+                [table, table],
+            )
+        pattern = r' WHERE .*|\\w+" CHECK .*?(?=, CONSTRAINT|$)'
+        return [each for (sql,) in cursor.fetchall() for each in re.findall(pattern, sql)]
+
     print(json.dumps({
         table: sorted(
+            conditions(table) +
             [str((c.name, c.type_code, c.display_size, c.null_ok)) for c in look.get_table_description(cursor, table)]
             + [str([each.get(kind) for kind in kinds]) for each in look.get_constraints(cursor, table).values()]
         )
@@ -85,9 +100,9 @@ def test_a_new_database_has_the_tables_of_an_upgraded_one(new_site):
         for each in (new_site(), upgraded)
     )
     differing = {(table, part) for table in new | old for part in {*new.get(table, [])} ^ {*old.get(table, [])}}
-    # Django's own migrations give this table, which stays empty, a wider key than its model does.
-    assert {each for each in differing if each[0] != "auth_group_permissions"} == set()
+    assert differing == set()
     assert len(new["delegation_call"]) > 50
+    assert sum(each.startswith(" WHERE ") for each in new["delegation_call"]) > 10
 
 
 def test_the_upgrade_keeps_spending_and_secrets_and_says_what_changed(new_site):
@@ -156,6 +171,8 @@ def test_the_orders_of_release_0_2_go_on_under_the_rules_for_both_sides(new_site
     ]
     expected = ("does not take quantity", "any number", "honours_tests", "has no binding", "no longer has its bindings")
     assert [words for words in (*expected, "has read another organization") if words not in str(told)] == []
+    about_approvals = site.execute("SELECT detail FROM accounts_auditentry WHERE action = 'standing_approval.saved'")
+    assert [json.loads(each).get("customers") for (each,) in about_approvals].count(["buyer-second"]) == 2
     pages = site.signed_in("owner@buyer-second.example")
     assert {pages.get(f"/calls/{each['id']}/").status_code for each in orders.values()} == {200}
 

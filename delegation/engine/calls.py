@@ -3,7 +3,7 @@
 import zlib
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -26,7 +26,8 @@ from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
 from drivethru.protocol import coercion, pinning, schema_validation
 from drivethru.protocol.money import Price
-from marketplace.lib.database import fast_queries, raw_sql, versions
+from marketplace.lib.database import fast_queries, raw_sql
+from marketplace.lib.database.lookup_cache import postgres_cache
 from marketplace.lib.errors import Refusal, invalid, not_found
 from marketplace.lib.http import rate_limits
 from marketplace.lib.ids import new_id, parse_id
@@ -52,8 +53,6 @@ class Arrival:
     """A model wrote it: it may spell an object as a string, or repeat an order whose outcome it has not heard."""
     is_task: bool | None = None
     call_id: UUID = field(default_factory=new_id)
-    granted: policy.Grant | None = None
-    """The caller's grant for the target, if the edge read it to admit this very request."""
     mcp_request: str = ""
     has_chosen_key: bool = True
     """False where the protocol makes every request carry a key, so that a new one does not ask for a new order."""
@@ -95,11 +94,10 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
     with refusal_log.noted(caller, address, name, test=call.test):
         while True:
             try:
-                with versions.checked_at_once(("accept", caller.key, address)):
+                with postgres_cache.checked_at_once(("accept", caller.key, address)):
                     return _accept(caller, request, arrival, copy(call), check)
             except NeedsLonger:
                 check.finish()
-                arrival = replace(arrival, granted=None)  # It was read a while ago.
 
 
 def _identify(call: Call, caller: Principal, arrival: Arrival, *, test: bool) -> None:
@@ -110,33 +108,53 @@ def _identify(call: Call, caller: Principal, arrival: Arrival, *, test: bool) ->
 def _accept(
     caller: Principal, request: CallRequest, arrival: Arrival, call: Call, check: ArgumentCheck
 ) -> tuple[Call, bool]:
+    """In one transaction: ask the policy, look for an earlier call that this repeats, and take it to its gates."""
     root_id = caller.call_id and Call.objects.values_list("root_id", flat=True).get(pk=caller.call_id)
     with locked(root_id or call) as chain:
-        parent = chain.call(caller.call_id) if caller.call_id else None
-        if parent and (not parent.is_open or parent.stop):
-            raise unauthenticated()
-        _take_turns(caller, call.reference)
+        parent = _open_parent(chain, caller)
+        _lock_out_similar_requests(caller, call.reference)
         if earlier := _with_same_key(call, request):  # A retry gets its call even if the grant has gone since.
             return earlier, False
-        granted = _grant(caller, call.target_address, arrival, parent)
-        if not call.test and live_or_test.must_be_test(caller, granted, parent):
-            _identify(call, caller, arrival, test=True)
-            if earlier := _with_same_key(call, request):
-                return earlier, False
+        granted = _grant(caller, call.target_address, parent)
+        if earlier := _turn_into_test_if_needed(call, caller, request, arrival, granted, parent):
+            return earlier, False
         capability = granted.capability(call.capability)
         _check_request(call, arrival, granted, capability, check)
         if capability.effect != "read":
             if earlier := _find_repeat(caller, call, request, arrival):
                 return earlier, False
-            if arrival.from_model:
-                call.unsettled_order_id = duplicate_orders.check_is_no_blind_retry(
-                    call, parent, request.conversation_id
-                )
-            if request.test is None and not call.test:
-                live_or_test.check_is_surely_live(caller)
-        _place(chain, call, caller, granted, parent)
+            _check_change_is_meant(call, caller, request, arrival, parent)
+        _place_in_chain(chain, call, caller, granted, parent)
         _add(chain, call, caller, request, arrival, granted)
     return call, True
+
+
+def _open_parent(chain: Chain, caller: Principal) -> Call | None:
+    """The call that the caller is serving, if it came with that call's token. The token ends with the call."""
+    parent = chain.call(caller.call_id) if caller.call_id else None
+    if parent and (not parent.is_open or parent.stop):
+        raise unauthenticated()
+    return parent
+
+
+def _turn_into_test_if_needed(
+    call: Call, caller: Principal, request: CallRequest, arrival: Arrival, granted: policy.Grant, parent: Call | None
+) -> Call | None:
+    """Tests have idempotency keys of their own, so this returns the earlier test with the same key, if there is one."""
+    if call.test or not live_or_test.must_be_test(caller, granted, parent):
+        return None
+    _identify(call, caller, arrival, test=True)
+    return _with_same_key(call, request)
+
+
+def _check_change_is_meant(
+    call: Call, caller: Principal, request: CallRequest, arrival: Arrival, parent: Call | None
+) -> None:
+    """A call that changes something must be neither a model's blind retry nor a test that has lost its mark."""
+    if arrival.from_model:
+        call.unsettled_order_id = duplicate_orders.check_is_no_blind_retry(call, parent, request.conversation_id)
+    if request.test is None and not call.test:
+        live_or_test.check_is_surely_live(caller)
 
 
 def _with_same_key(call: Call, request: CallRequest) -> Call | None:
@@ -199,20 +217,13 @@ def _check_sendable(chain: Chain, call: Call, granted: policy.Grant, capability:
     return None
 
 
-def _grant(caller: Principal, address: str, arrival: Arrival, parent: Call | None) -> policy.Grant:
-    """The edge's grant saves reading it again, but only if it is this caller's for this target, and needs no care."""
+def _grant(caller: Principal, address: str, parent: Call | None) -> policy.Grant:
     if parent and parent.hosted and address == parent.target_address:
         return policy.own_tools(parent)
-    given = arrival.granted
-    is_theirs = given and (given.caller_key, given.target.address) == (caller.key, address)
-    # Inside an organization, a grant depends on whom the caller is serving at this very moment.
-    is_steady = given and (
-        given.target.organization_id != caller.organization.pk or not (caller.agent and caller.agent.has_upstreams)
-    )
-    return given if given and is_theirs and is_steady else policy.grant(caller, address)
+    return policy.grant(caller, address)
 
 
-def _take_turns(caller: Principal, reference: str | None) -> None:
+def _lock_out_similar_requests(caller: Principal, reference: str | None) -> None:
     """One caller's requests are accepted one by one, which settles retries and limits. SQLite does so anyway.
 
     So are the requests of one organization that have the same order number.
@@ -253,7 +264,7 @@ def _problem_in_accepted_words(schema: dict[str, Any] | None, arguments: dict[st
     )
 
 
-def _place(chain: Chain, call: Call, caller: Principal, granted: policy.Grant, parent: Call | None) -> None:
+def _place_in_chain(chain: Chain, call: Call, caller: Principal, granted: policy.Grant, parent: Call | None) -> None:
     """Sets its trust and its place in the chain, and refuses it if the chain has no room."""
     call.target = granted.target
     call.verified = granted.target.organization_id == caller.organization.pk

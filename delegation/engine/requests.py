@@ -13,6 +13,10 @@ from marketplace.lib.validation.bounds import When
 from marketplace.lib.validation.specs import Amount, Currency
 
 MAX_WAIT_SECONDS = 60
+MAX_NOTE_LENGTH = 2000
+MAX_REFERENCE_LENGTH = 200
+MAX_UPDATE_LENGTH = 4000
+MAX_STATUS_LENGTH = 50
 MAX_PRICE_HELP = "The most that you will pay. Above it, the call fails unsent. The supplier never sees it."
 
 
@@ -24,8 +28,8 @@ def _no_nul(text: str) -> str:
 
 Words = Annotated[str, AfterValidator(_no_nul)]
 Wait = Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS, strict=True)]
-Note = Annotated[Words, Field(max_length=2000)]
-Reference = Annotated[Words, Field(max_length=200)]
+Note = Annotated[Words, Field(max_length=MAX_NOTE_LENGTH)]
+Reference = Annotated[Words, Field(max_length=MAX_REFERENCE_LENGTH)]
 
 
 class Request(BaseModel):
@@ -104,8 +108,8 @@ _ALWAYS_IN_DIGEST = ("text", "status", "data", "charged")
 
 
 class UpdateRequest(Request):
-    text: Annotated[Words, Field(min_length=1, max_length=4000)]
-    status: Annotated[Words, Field(max_length=50)] | None = Field(
+    text: Annotated[Words, Field(min_length=1, max_length=MAX_UPDATE_LENGTH)]
+    status: Annotated[Words, Field(max_length=MAX_STATUS_LENGTH)] | None = Field(
         default=None, description="Your word, such as shipped."
     )
     data: Any = None

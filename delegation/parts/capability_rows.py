@@ -4,8 +4,9 @@ from typing import Any
 
 from django.db.models import F, Q
 
+from accounts.models import Agent
 from accounts.parts.stored import OwnedRows, Stored
-from delegation.models import Connection
+from delegation.models import Connection, StandingApproval
 from drivethru.models import Binding, Capability
 
 CAPABILITIES: OwnedRows[Any] = OwnedRows(Capability.objects.annotate(upstream_name=F("upstream__name")))
@@ -21,9 +22,13 @@ def key_of(row: Any) -> str:
 
 
 def _keys_by_address(stored: Stored) -> dict[str, dict[str, str]]:
-    """For the stored agents, and for every agent that one of them is bound or connected to."""
-    bound, connected = (each.objects.filter(agent__in=stored.agents).values("target") for each in (Binding, Connection))
-    rows = CAPABILITIES.queryset.filter(Q(agent__in=stored.agents) | Q(agent__in=bound) | Q(agent__in=connected))
+    """For the stored agents, and for every agent that one of them is bound or connected to, or has a rule about."""
+    bound, connected, in_rules = (
+        each.objects.filter(agent__in=stored.agents).values("target")
+        for each in (Binding, Connection, StandingApproval)
+    )
+    named = Agent.objects.filter(Q(pk__in=bound) | Q(pk__in=connected) | Q(address__in=in_rules)).values_list("pk")
+    rows = CAPABILITIES.queryset.filter(agent__in=[*(each.pk for each in stored.agents), *(pk for (pk,) in named)])
     keys: dict[str, dict[str, str]] = {}
     for address, *row in rows.values_list("agent__address", "upstream_name", "source_name", "name", "broad_id"):
         keys.setdefault(address, {})[row[2]] = _key(*row)

@@ -52,7 +52,7 @@ class Worker:
         if is_scaled_out:
             redis_relay.start(async_db.insist(Canary.site_name))
         self._spawn("hints", self._listen())
-        self._spawn("vigils", revocation_watch.watch())
+        self._spawn("revocations", revocation_watch.watch())
         self._spawn("leases", _every(settings.LEASE_SECONDS / 3, self._renew))
         if role in _SWEEP_SECONDS:
             self._spawn("sweeps", _every(_SWEEP_SECONDS[role], self._sweep))

@@ -115,7 +115,6 @@ def start(use: Use, given: _Starting, wait: float, **request: Any) -> Followed:
         from_model=True,
         is_task=not wait,
         call_id=use.call_id,
-        granted=use.granted,
         mcp_request=use.mcp_request,
     )
     call, is_new = calls.start(use.actor, parsing.parse(CallRequest, request, "invalid_arguments"), arrival)

@@ -81,7 +81,6 @@ def _start(session: Session, sent: params.Send, parts: list[Part], new_id: UUID,
         client_context=sent.message.context_id or None,
         is_task=not waits,
         call_id=new_id,
-        granted=session.grant,
         has_chosen_key=False,
     )
     call, _ = calls.start(session.actor, parsing.parse(CallRequest, request), arrival)

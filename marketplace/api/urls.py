@@ -96,5 +96,14 @@ _VIEWS = {
     f"{_AGENT}/invitations": customers.CustomerInvitations,
 }
 
-# The front door has taken any trailing slash off already.
-urlpatterns = [*(path(route, view.as_view()) for route, view in _VIEWS.items()), re_path("", no_route)]
+
+def _name_of(route: str) -> str:
+    """`calls/<str:id>/tree` is named `api-calls-id-tree`."""
+    return "-".join(["api", *(each.rpartition(":")[2].removesuffix(">") for each in route.split("/"))])
+
+
+# `marketplace.asgi` has taken any trailing slash off already.
+urlpatterns = [
+    *(path(route, view.as_view(), name=_name_of(route)) for route, view in _VIEWS.items()),
+    re_path("", no_route),
+]

@@ -19,12 +19,14 @@ def serve(host: str, port: int) -> None:
     with setup.site(may_create=True), setup.only_server():
         from django.conf import settings
 
+        from delegation.runner import backend_loader
         from marketplace.lib.text import links
 
         if not (settings.PUBLIC_URL or links.is_loopback(listener.getsockname()[0])):
             raise click.ClickException(f"Others could reach {host}. Set DRIVETHRU_PUBLIC_URL to the URL that they use.")
         if not settings.MAIL_CARRIER:
             click.echo("Mail is off, so emails wait in the outbox. Set EMAIL_URL to send them.", err=True)
+        backend_loader.warm_up()
         daphne.run(listener, lambda: click.echo(f"Drive-Thru is at {settings.PUBLIC_URL or url}/"))
 
 

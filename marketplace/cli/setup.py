@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import click
 
@@ -86,19 +87,21 @@ def end_calls_of_backup() -> None:
 
 def is_behind() -> bool:
     """Whether the database needs migrating. One from a later release is refused."""
+    from django.apps import apps
     from django.db import connection
-    from django.db.migrations.executor import MigrationExecutor
+    from django.db.migrations.recorder import MigrationRecorder
 
-    executor = MigrationExecutor(connection)
-    known = executor.loader.disk_migrations or {}
-    if later := [
-        name for app, name in executor.recorder.applied_migrations() if app in _APPS and (app, name) not in known
-    ]:
+    # Only the files' names are compared, because importing every migration would slow down every command.
+    known = {
+        (app.label, file.stem) for app in apps.get_app_configs() for file in Path(app.path).glob("migrations/0*.py")
+    }
+    applied = MigrationRecorder(connection).applied_migrations().keys()
+    if later := sorted(name for app, name in applied - known if app in _APPS):
         raise click.ClickException(
             f"This database is from a later release of Drive-Thru (it has {later[-1]}). "
             "Install that release, or restore a backup from before it."
         )
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+    return bool(known - applied)
 
 
 def check_key() -> bool:

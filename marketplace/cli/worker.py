@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-_CHORES_AT_ONCE = 3
+_BACKGROUND_JOBS_AT_ONCE = 3
 _CELERY_STOP_SECONDS = 20
 
 
@@ -25,7 +25,7 @@ def _run_celery(site: str, beat: bool) -> None:
     os.setpgrp()
     threading.Thread(target=end_with_parent, daemon=True).start()
     options = ["--without-gossip", "--without-mingle", "--without-heartbeat", *["--beat"] * beat]
-    app_for(site).worker_main(["--quiet", "worker", f"--concurrency={_CHORES_AT_ONCE}", *options])
+    app_for(site).worker_main(["--quiet", "worker", f"--concurrency={_BACKGROUND_JOBS_AT_ONCE}", *options])
 
 
 async def _steps(celery_process: Any) -> bool:
@@ -48,8 +48,10 @@ def run(beat: bool) -> None:
     from django.db import connection
 
     from accounts.models import Canary
+    from delegation.runner import backend_loader
 
     celery_process = multiprocessing.get_context("fork").Process(target=_run_celery, args=(Canary.site_name(), beat))
+    backend_loader.warm_up()
     connection.close()
     connection.close_pool()  # type: ignore[attr-defined]
     celery_process.start()  # Before this process has any thread or connection.

@@ -1,6 +1,5 @@
 """Speaking MCP. Each request is served by itself, so no session is tied to a process."""
 
-import json
 from typing import Any
 
 from django.conf import settings
@@ -11,6 +10,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp_types import methods
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from pydantic import ValidationError
+from pydantic_core import to_json
 from starlette.responses import Response
 
 from delegation.revocation_watch import RevocationWatch
@@ -26,8 +26,8 @@ async def handle(exchange: Exchange, body: bytes, arrived: Use, revocation: Revo
     tools = Tools(line, arrived, revocation)
     if not streams and (plain := _plain_call(exchange, body)):
         result = await tools.call(*plain)
-        written = result.model_dump_json(by_alias=True, exclude_none=True, exclude={"result_type"})
-        reply = f'{{"jsonrpc":"2.0","id":{json.dumps(plain[0].request_id)},"result":{written}}}'
+        response = {"jsonrpc": "2.0", "id": plain[0].request_id, "result": result}
+        reply = to_json(response, by_alias=True, exclude_none=True, exclude={"result": {"result_type"}})
         await Response(reply, media_type="application/json")(exchange.scope, line.receive, line.send)
         return
     manager = StreamableHTTPSessionManager(
@@ -42,7 +42,10 @@ async def handle(exchange: Exchange, body: bytes, arrived: Use, revocation: Revo
 
 
 def _plain_call(exchange: Exchange, body: bytes) -> tuple[Asking, types.CallToolRequestParams] | None:
-    """A tool call of the older era that passes the SDK's checks. For those, the SDK would start a whole session."""
+    """Recognizes a valid tool call in the protocol's older versions, so that it can be answered without the SDK.
+
+    This exists only for speed. The SDK would start a whole session for it, which costs about a tenth more CPU.
+    """
     version, media_type = (exchange.headers.get(name, "") for name in ("mcp-protocol-version", "content-type"))
     speaks_json = media_type.partition(";")[0] == "application/json" and check_accept_headers(exchange)[0]
     if version not in HANDSHAKE_PROTOCOL_VERSIONS or not speaks_json:

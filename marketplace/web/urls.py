@@ -4,12 +4,12 @@ from django.views.generic import RedirectView
 from marketplace.web import page_frame
 
 urlpatterns = [
-    path("favicon.ico", RedirectView.as_view(url="/static/web/favicon.svg")),
-    path("service-worker.js", page_frame.service_worker),
-    path("login/<str:token>/", page_frame.login_link),
-    path("organizations/switch/", page_frame.switch_organization),
-    path("notices/<int:notice_id>/dismiss/", page_frame.dismiss_notice),
-    path("demo/people/", page_frame.demo_people),
+    path("favicon.ico", RedirectView.as_view(url="/static/web/favicon.svg"), name="favicon-ico"),
+    path("service-worker.js", page_frame.service_worker, name="service-worker-js"),
+    path("login/<str:token>/", page_frame.login_link, name="sign-in-link"),
+    path("organizations/switch/", page_frame.switch_organization, name="organizations-switch"),
+    path("notices/<int:notice_id>/dismiss/", page_frame.dismiss_notice, name="notice-dismiss"),
+    path("demo/people/", page_frame.demo_people, name="demo-people"),
     path("", include("marketplace.web.organization.urls")),
     path("", include("marketplace.web.inbox.urls")),
     path("", include("marketplace.web.rules.urls")),

@@ -1,22 +1,29 @@
 """The engine in this process: timers that are too long to wait for, and the cost of the hot path."""
 
+import re
+import traceback
 from contextlib import nullcontext
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.apps import apps
+from django.db import IntegrityError, connection, transaction
 from django.utils import timezone
 
 from accounts.actions import agents, keys, members, organizations
 from accounts.principals import Principal
 from delegation import access, credentials, policy
 from delegation.actions import connections
+from delegation.actions.erasure import customer_erasure
 from delegation.backends.base import Asked, Done
 from delegation.engine import answering, calls, leasing, outcomes, sweep
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest
 from delegation.models import Call, Question
-from drivethru.actions import bindings, customers, listings, upstreams
+from delegation.reports import call_search
+from delegation.runner import retention
+from drivethru.actions import bindings, customers, listings, safeguards, upstreams
 from drivethru.kinds import KINDS
 from drivethru.kinds.base import Source
 from drivethru.kinds.offers import IMPORTED_CHAT, Found
@@ -25,6 +32,7 @@ from drivethru.protocol.questions import QuestionSpec
 from marketplace.lib.database import fast_queries
 from marketplace.lib.errors import Refusal
 from tests.support.services import ON_POSTGRES
+from tests.support.site import ROOT
 
 pytestmark = pytest.mark.django_db
 ASKED = Asked(QuestionSpec(items=[{"id": "a", "text": "Which?"}]))
@@ -86,7 +94,7 @@ def test_a_question_left_for_a_day_also_goes_to_the_owners(acme):
 def test_a_call_across_organizations_takes_few_queries(acme, django_assert_max_num_queries):
     send(credentials.authenticate(acme[3]), "acme/front")
     # Savepoints count here. On the real server the claim is also part of the first transaction.
-    with django_assert_max_num_queries(17 if ON_POSTGRES else 23):  # There, one query checks what was read before.
+    with django_assert_max_num_queries(18 if ON_POSTGRES else 24):  # There, one query checks what was read before.
         job = send(credentials.authenticate(acme[3]), "acme/front")
     with django_assert_max_num_queries(5):
         outcomes.finish(job, Done([]), job.remote)
@@ -148,3 +156,43 @@ def test_the_quick_look_ups_give_what_the_orm_gives(acme):
             assert [getattr(quick, name) for name in names] == [getattr(stored, name) for name in names]
             compared.add(model.__name__)
     assert compared >= {"Agent", "ApiKey", "Binding", "Call", "Capability", "Connection", "Customer", "Upstream"}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"status": "completed"},
+        {"finished_at": timezone.now()},
+        {"status": "done", "finished_at": timezone.now()},
+        {"phase": "idle"},
+        {"phase": "ready"},
+        {"due_at": None},
+    ],
+)
+def test_the_database_refuses_a_call_in_no_real_state(acme, values):
+    send(acme[0], "acme/front")
+    with pytest.raises(IntegrityError, match="call_"), transaction.atomic():
+        Call.objects.update(**values)
+
+
+def test_only_the_engine_writes_calls(acme, settings):
+    owner, _, front, key = acme
+    writers = set()
+
+    def note_writer(execute, sql, *rest):
+        if re.match(r'(UPDATE|DELETE FROM) "delegation_call" ', sql):
+            ours = (Path(each.filename) for each in traceback.extract_stack() if ".venv" not in each.filename)
+            writers.add(
+                [each.parent.name for each in ours if "tests" not in each.parts and each.is_relative_to(ROOT)][-1]
+            )
+        return execute(sql, *rest)
+
+    job = send(credentials.authenticate(key), "acme/front")
+    outcomes.finish(job, Done([{"text": "Hello"}]), job.remote)
+    with connection.execute_wrapper(note_writer):
+        call_search.index_some()
+        customer_erasure.erase(owner, "other")
+        safeguards.rename(front, {"chat": "talk"})
+        settings.RETENTION_DAYS = -1
+        assert retention.forget_old_chains()
+    assert writers == {"engine"}

@@ -10,6 +10,7 @@ import pytest
 from starlette.responses import Response
 
 from tests.support.models import ScriptedModel, use
+from tests.support.services import ON_POSTGRES
 from tests.support.upstreams import SHORTAGE
 
 
@@ -161,3 +162,22 @@ def test_an_erasure_leaves_none_of_that_customers_words_and_all_of_anothers(worl
         assert word in pages.get(f"/inbox/{exported['questions'][1]['id']}/").text
         world.buying.ok("DELETE", f"/organizations/{world.buyer}")
     assert tables_with(world.site, word) == [] and "delegation_tooluse" in tables_with(world.site, others)
+    stored = b"".join(each.read_bytes() for each in world.site.folder.glob("data/db.sqlite3*"))
+    assert ON_POSTGRES or (word.encode() in stored, others.encode() in stored) == (False, True)
+
+
+def test_an_erasure_reaches_the_standing_answers_that_were_saved_from_the_customers_calls(world):
+    word, own = f"zq{world.tag}s", f"/organizations/{world.buyer}"
+    world.change(world.purchasing, hold_seconds=0, drive_thru={"capabilities": ["echo"]})
+    customer = world.stranger(bindings=[{"drive_thru": world.purchasing, "capabilities": ["echo"]}])
+    asked = {"items": [SHORTAGE["items"][0] | {"text": f"We lack {word}. What now?"}]}
+    relay = {"target": world.desk, "capability": "echo", "arguments": {"ask": asked}}
+    call = world.as_(customer).call(world.purchasing, "echo", {"relay": relay}, wait=0)
+    world.buying.answer(world.buying.question(), "partial", remember={})
+    assert world.as_(customer).ended(call)["status"] == "completed"
+
+    about = f"{own}/customers/{customer.partition('/')[0]}"
+    assert word in json.dumps(world.buying.ok("GET", f"{about}/export")["standing_answers"])
+    assert [word in world.buying.get(each).text for each in (own, f"{own}/audit")] == [True, True]
+    world.buying.ok("POST", f"{about}/erase")
+    assert [word in world.buying.get(each).text for each in (own, f"{own}/audit", f"{about}/export")] == [False] * 3

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 from contextlib import asynccontextmanager
 
@@ -206,3 +207,19 @@ def test_an_order_that_ends_after_its_caller_hung_up_is_not_placed_again(world, 
     assert "No new order was placed" in world.bot.post(url, json=body, headers=accept).text
     assert len(world.shop.orders) == 1
     assert "No new order was placed" not in world.bot.post(url, json=body, headers=accept).text
+
+
+@pytest.mark.parametrize("name", ["echo", "no_such_tool"])
+def test_the_short_path_for_a_plain_tool_call_replies_as_the_sdk_does(world, name):
+    """A request without the version header is never plain, so the SDK answers it."""
+    arguments = {"text": 'é " \u2028', "nothing": None, "big": 2**70, "list": [None, 1.5]}
+    body = {"jsonrpc": "2.0", "id": 'a"b', "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+
+    def reply(**headers):
+        accept = {"Accept": "application/json, text/event-stream"}
+        response = world.bot.post(f"{world.site.url}/agents/{world.desk}/mcp", json=body, headers=accept | headers)
+        without_ids_and_times = re.sub(r"[0-9a-f-]{36}|20\d\d-[\d\-T:.+Z]+", "", response.text)
+        return response.status_code, response.headers["content-type"], json.loads(without_ids_and_times)
+
+    short = reply(**{"mcp-protocol-version": "2025-06-18"})
+    assert (short, short[2]["result"]["isError"]) == (reply(), name != "echo")

@@ -62,7 +62,7 @@ def test_a_webhook_that_moves_shows_its_new_secret_once_and_gets_its_own_format(
     world.selling.ok("PATCH", path, {"webhook": {"url": upstreams.handler(receive), "format": "slack"}})
     assert "needs an approval" in until(lambda: bodies)[0]["text"]
     assert "shown only now: whsec_" in world.site.apply(
-        {"slug": world.seller, "webhook": down | {"format": "standard"}}
+        {"slug": world.seller, "webhook": down | {"format": "standard"}}, accept=True
     )
 
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.world import World
+
 
 def test_an_idempotency_key_counts_in_the_body_too(world):
     body = {
@@ -57,3 +59,25 @@ def test_a_dry_run_names_each_change_and_no_secret_and_makes_none(world):
     (unchanged := world.site.folder / f"{world.tag}.yaml").write_text(world.site.command("export", world.buyer))
     assert unchanged.read_text() == before
     assert world.site.command("apply", unchanged, "--dry-run", "--prune") == "Nothing would change.\n"
+
+
+def test_a_copied_cast_is_the_same_as_an_applied_one(world, upstreams):
+    def stored(cast):
+        exports = (world.site.command("export", each) for each in (cast.seller, cast.buyer))
+        text = str([*exports, cast.bot.all("/targets"), cast.buying.all(f"/directory?q={cast.seller}")[0]])
+        return text.replace(cast.tag, "").replace(cast.shop.url, "")
+
+    assert stored(World(world.site, upstreams.shop(), may_copy=True)) == stored(World(world.site, upstreams.shop()))
+
+
+def test_the_command_asks_whether_to_prune_or_keep_a_rule_that_a_file_replaces(world):
+    def apply(most, *flags):
+        rule = {"capability": "order", "caller": world.buyer, "when": {"quantity": {"max": most}}}
+        desk = {"slug": "desk", "standing_approvals": [rule]}
+        return world.site.run("apply", world.site.manifest({"slug": world.seller, "agents": [desk]}), *flags)
+
+    assert "Loosens: " in apply(500).out
+    refused = apply(50)
+    assert (refused.code, [each for each in ("500", "50,", "--prune", "--keep") if each not in refused.err]) == (1, [])
+    assert apply(50, "--keep").code == 0
+    assert len(world.selling.all(f"/organizations/{world.seller}/agents/desk/standing-approvals")) == 2

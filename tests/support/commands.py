@@ -2,6 +2,7 @@
 
 import json
 import sys
+from importlib import import_module
 
 from click.testing import CliRunner
 
@@ -10,6 +11,10 @@ from marketplace.cli import main
 if __name__ == "__main__":
     for line in sys.stdin:
         args, env = json.loads(line)
+        if args[0] == "cast":  # These follow an `apply`, so Django is set up.
+            getattr(import_module("tests.support.cast_copies"), args[1])(*json.loads(args[2]))
+            print(json.dumps([0, "", ""]), flush=True)
+            continue
         result = CliRunner().invoke(main, args, env=env)
         crash = "" if isinstance(result.exception, SystemExit | None) else f"Traceback: {result.exception!r}"
         print(json.dumps([result.exit_code, result.stdout, result.stderr + crash]), flush=True)

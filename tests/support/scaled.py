@@ -31,6 +31,17 @@ class Cluster:
     def wait_for_second(self):
         services.until(lambda: services.listens(self.second_port) and patient.get(f"{self.second_url}/healthz"))
 
+    def restart(self):
+        for process in (self.second, *self.workers):
+            process.kill()
+            process.wait()
+        self.site.execute("DELETE FROM delegation_process")
+        self.start_second()
+        self.workers = [self.site.spawn("worker", "--beat") for _ in self.workers]
+        self.site.restart()
+        self.wait_for_second()
+        self.wait_for_workers()
+
     def wait_for_workers(self):
         asked = "SELECT 1 FROM delegation_process WHERE role = 'worker' AND seen_at > now() - interval '6 seconds'"
         services.until(lambda: len(self.site.execute(asked)) >= len(self.workers), 90)

@@ -100,7 +100,7 @@ class Site:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = self._commands = None
-        self.others = []
+        self.others, self.casts = [], {}
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("DRIVETHRU_", "DJANGO_", "DATABASE_"))}
         own = {"DATA_DIR": self.folder / "data", "LOCAL_URL": self.url, "EMAIL_URL": f"filemail:///{self.folder}/mail"}
         own["SEARCH_MODEL"] = "none"
@@ -133,6 +133,10 @@ class Site:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def restart(self):
+        self.kill()
+        self.start()
 
     def close(self):
         for process in filter(None, [*self.others, self._commands]):
@@ -183,7 +187,7 @@ class Site:
 
     def signed_in(self, address):
         """A person's pages, without a browser."""
-        pages = Pages(base_url=self.url, timeout=60)
+        pages = Pages(base_url=self.url, timeout=60, verify=False)
         pages.get(self.login_url(address))
         return pages
 

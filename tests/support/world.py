@@ -1,5 +1,6 @@
 """A fixed cast on a running site, under slugs that no other test uses."""
 
+import json
 from functools import cached_property
 from uuid import uuid4
 
@@ -11,8 +12,8 @@ class World:
     `front` is connected to its `purchasing`, which is bound to the desk. One `Shop` stands behind all three.
     """
 
-    def __init__(self, site, shop):
-        self.site, self.shop, self.tag = site, shop, uuid4().hex[:6]
+    def __init__(self, site, shop, may_copy=False):
+        self.site, self.shop, self.tag = site, shop, uuid4().hex[:8]
         self.seller, self.buyer = f"seller-{self.tag}", f"buyer-{self.tag}"
         self.desk, self.front, self.purchasing = (
             f"{self.seller}/desk",
@@ -20,8 +21,19 @@ class World:
             f"{self.buyer}/purchasing",
         )
         self._clients = {}
+        kind = json.dumps(shop.card).replace(shop.url, "")
+        if may_copy and kind in site.casts:
+            tag, url = site.casts[kind]
+            site.command("cast", "copy", json.dumps([kind, {tag: self.tag, url: shop.url}]))
+        else:
+            self.apply()
+            if may_copy:
+                site.command("cast", "remember", json.dumps([kind, self.tag]))
+                site.casts[kind] = self.tag, shop.url
+
+    def apply(self):
         effects = {"echo": {"effect": "read"}, "order": {"effect": "irreversible"}}
-        site.apply(
+        return self.site.apply(
             self.organization(self.seller, self.agent("desk", capabilities=effects, drive_thru={"capabilities": ALL})),
             self.organization(
                 self.buyer,

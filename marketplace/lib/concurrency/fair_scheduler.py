@@ -112,7 +112,8 @@ def _note_activity(share: Share) -> None:
 
 def _charge(times: int = 1) -> None:
     """Charges the CPU that this thread has taken since it was last charged."""
-    before, _thread.charged = _thread.charged, time.thread_time()
+    now = time.thread_time()
+    before, _thread.charged = getattr(_thread, "charged", now), now
     _ticket.get().share.charge((_thread.charged - before) * times)
 
 

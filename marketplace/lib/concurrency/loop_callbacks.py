@@ -1,7 +1,8 @@
 """Handing work from a database thread to the event loop.
 
-The two share one interpreter, and a call costs a third more if they take turns after every job. So while an
-organization has further jobs waiting, what its finished ones hand over is held, briefly, and goes over together.
+While an organization has further jobs waiting, the results of its finished ones are held briefly, and handed over
+together. This exists only for speed: the two threads share one interpreter, and a call costs a third more CPU if
+they switch after every job.
 """
 
 import threading

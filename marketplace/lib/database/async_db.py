@@ -24,7 +24,7 @@ from tenacity import (
 from marketplace.lib import outages
 from marketplace.lib.concurrency import fair_scheduler, loop_callbacks
 from marketplace.lib.database import raw_sql
-from marketplace.lib.database.recall import recall
+from marketplace.lib.database.lookup_cache import sqlite_cache
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
@@ -106,7 +106,7 @@ def _attempt(work: Callable[[], T]) -> T:
     if getattr(_thread, "losses", _losses) != _losses:
         connection.close()
     _thread.losses = _losses
-    recall.begin()
+    sqlite_cache.for_this_thread.begin()
     try:
         return work()
     except AWAY as error:

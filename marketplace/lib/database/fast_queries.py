@@ -13,8 +13,8 @@ from django.db import DEFAULT_DB_ALIAS, connection, models
 from django.db.models.base import ModelState
 from django.db.models.sql import Query
 
-from marketplace.lib.database import raw_sql, versions
-from marketplace.lib.database.recall import recall
+from marketplace.lib.database import raw_sql
+from marketplace.lib.database.lookup_cache import postgres_cache, sqlite_cache
 from marketplace.lib.fields import JSONText
 
 M = TypeVar("M", bound=models.Model)
@@ -98,7 +98,7 @@ def _write(sql: str, preparers: list[_Preparer], values: Iterable[Any]) -> None:
     before = getattr(db.connection, "total_changes", None)
     raw_sql.run(db, sql, _prepared(db, preparers, values))
     if before is not None:
-        recall.note_harmless(db.connection, before)
+        sqlite_cache.for_this_thread.note_harmless(db.connection, before)
 
 
 def _converted(db: Any, row: list[Any], converters: Any) -> list[Any]:
@@ -120,9 +120,9 @@ def _restored(model: type[M], values: list[Any]) -> M:
 def every(model: type[M], *, lock: bool = False, **equal: Any) -> list[M]:
     """`model.objects.filter(**equal)`, in no order. A foreign key is given by its id."""
     db, select = raw_sql.database(), _select(model, tuple(equal), lock)
-    kept = recall.rows(db.connection) if select.may_keep and db.vendor == "sqlite" else {}
+    kept = sqlite_cache.for_this_thread.rows(db.connection) if select.may_keep and db.vendor == "sqlite" else {}
     if (key := (select.source, *equal.values())) not in kept:
-        read = versions.read if select.may_keep and versions.are_kept() else raw_sql.select
+        read = postgres_cache.read if select.may_keep and postgres_cache.are_kept() else raw_sql.select
         found = read(db, select.columns, select.source, _prepared(db, select.preparers, equal.values()))
         kept[key] = [_converted(db, list(row), select.converters) for row in found]
     return [_restored(model, _converted(db, row.copy(), select.json_converters)) for row in kept[key]]

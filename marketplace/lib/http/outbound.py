@@ -157,8 +157,8 @@ def _transport_class(http: Any) -> Any:
 
 
 def _why_not(error: BaseException) -> str:
-    if "DRIVETHRU_ALLOW_NETWORKS" in str(error):
-        return str(error).removeprefix("Multiple exceptions: ").partition(", ")[0]
+    if isinstance(error, address_guard.Blocked):
+        return str(error)
     return "its host name was not found" if isinstance(error, socket.gaierror) else "it took no connection"
 
 

@@ -164,7 +164,7 @@ def delete(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
     if form.is_valid():
         deletion.delete_agent(actor, agent)
         messages.success(request, f"{agent.name} is deleted.")
-        return redirect("/agents/")
+        return redirect("agents")
     title, text = f"Delete {agent.name}?", "This can't be undone. Its past calls stay on record."
     return pages.confirm(
         request, agent, _TAB, form, title=title, text=text, stops=_what_stops(agent), submit="Delete agent"

@@ -3,14 +3,17 @@ from django.urls import include, path
 from delegation.models import SCHEDULE, TRIGGER
 from marketplace.web.automation import views
 
-patterns = [path("", views.index), path("schedules/<slug:name>/run/", views.run)]
+patterns = [
+    path("", views.index, name="agent-automation"),
+    path("schedules/<slug:name>/run/", views.run, name="agent-automation-schedule-run"),
+]
 for _kind in (SCHEDULE, TRIGGER):
     patterns += [
-        path(f"new-{_kind}/", views.edit, {"kind": _kind}),
-        path(f"{_kind}s/<slug:name>/", views.show, {"kind": _kind}),
-        path(f"{_kind}s/<slug:name>/edit/", views.edit, {"kind": _kind}),
-        path(f"{_kind}s/<slug:name>/pause/", views.pause, {"kind": _kind}),
-        path(f"{_kind}s/<slug:name>/remove/", views.remove, {"kind": _kind}),
+        path(f"new-{_kind}/", views.edit, {"kind": _kind}, name=f"agent-automation-new-{_kind}"),
+        path(f"{_kind}s/<slug:name>/", views.show, {"kind": _kind}, name=f"agent-automation-{_kind}"),
+        path(f"{_kind}s/<slug:name>/edit/", views.edit, {"kind": _kind}, name=f"agent-automation-{_kind}-edit"),
+        path(f"{_kind}s/<slug:name>/pause/", views.pause, {"kind": _kind}, name=f"agent-automation-{_kind}-pause"),
+        path(f"{_kind}s/<slug:name>/remove/", views.remove, {"kind": _kind}, name=f"agent-automation-{_kind}-remove"),
     ]
 
 urlpatterns = [path("agents/<slug:org>/<slug:slug>/automation/", include(patterns))]

@@ -6,7 +6,7 @@ from django import forms
 from django.http import HttpRequest, QueryDict
 from django.utils import timezone
 
-from delegation.engine.requests import CallRequest
+from delegation.engine.requests import MAX_REFERENCE_LENGTH, CallRequest
 from delegation.models import Call
 from delegation.policy import Grant
 from drivethru.models import Capability
@@ -22,7 +22,9 @@ class Composer(Form):
 
     key = forms.CharField(widget=forms.HiddenInput, max_length=64)
     message = forms.CharField(required=False, strip=False, widget=forms.Textarea({"rows": 2}))
-    reference = forms.CharField(label="Your own order number (optional)", required=False, max_length=200)
+    reference = forms.CharField(
+        label="Your own order number (optional)", required=False, max_length=MAX_REFERENCE_LENGTH
+    )
     uploads = UploadsField(label="Files", required=False)
 
     def __init__(

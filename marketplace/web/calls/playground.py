@@ -5,6 +5,7 @@ from typing import Any
 from csp.decorators import csp_replace
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.http import urlencode
 from django.views.decorators.clickjacking import xframe_options_sameorigin
 from django.views.decorators.http import require_http_methods, require_safe
@@ -74,7 +75,7 @@ def _thread(request: HttpRequest, actor: Principal, grant: policy.Grant, shown: 
         "is_in_test_mode": grant.is_in_test_mode,
         "fresh": _NEW_TEST if is_test else _NEW,
         "agent": grant.target,
-        "here": f"/agents/{grant.target.address}/playground",
+        "here": reverse("agent-playground", args=grant.target.address.split("/")),
         "conversation": shown,
         "conversation_id": shown.pk if shown else _NEW_TEST if is_test else _NEW,
         "is_mine": shown is None or shown.caller_key == actor.key,

@@ -3,11 +3,15 @@ from django.urls import path, re_path
 from marketplace.web.calls import files, playground, search, trace
 
 urlpatterns = [
-    path("calls/", search.index),
-    path("calls/<str:call_id>/", trace.show),
-    path("calls/<str:call_id>/cancel/", trace.cancel),
-    re_path(r"^calls/(?P<call_id>[^/]+)/files/(?P<side>request|result)/(?P<index>[0-9]{1,6})/$", files.download),
-    path("agents/<slug:org>/<slug:slug>/playground", playground.show),
-    path("agents/<slug:org>/<slug:slug>/playground/", playground.show),
-    path("agents/<slug:org>/<slug:slug>/playground/thread", playground.turns),
+    path("calls/", search.index, name="calls"),
+    path("calls/<str:call_id>/", trace.show, name="call"),
+    path("calls/<str:call_id>/cancel/", trace.cancel, name="call-cancel"),
+    re_path(
+        r"^calls/(?P<call_id>[^/]+)/files/(?P<side>request|result)/(?P<index>[0-9]{1,6})/$",
+        files.download,
+        name="call-file",
+    ),
+    path("agents/<slug:org>/<slug:slug>/playground", playground.show, name="agent-playground"),
+    path("agents/<slug:org>/<slug:slug>/playground/", playground.show, name="agent-playground-with-slash"),
+    path("agents/<slug:org>/<slug:slug>/playground/thread", playground.turns, name="agent-playground-thread"),
 ]

@@ -90,7 +90,6 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
         "form": form,
         "offer": offer,
         "target": target,
-        "base": target.get_absolute_url(),
         "back": listing_path(request, target),
         "existing": existing,
         "changes": pending_for(offer, [form.binding] if form.binding else []),

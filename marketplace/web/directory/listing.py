@@ -61,7 +61,6 @@ def _draw(
         "takes_test_orders": any(name not in refused_tests for name in orders),
         "untestable": [name for name in orders if name in refused_tests],
         "target": target,
-        "base": target.get_absolute_url(),
         "is_preview": is_preview,
         "buying_as": actor.organization.slug
         if actor and target.organization.slug in session.memberships(request)

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import pluralize
 
 from accounts.models import Agent
+from accounts.names import MAX_NAME
 from accounts.principals import Principal
 from delegation.hosted import knowledge
 from delegation.models import Audience, Document
@@ -33,7 +34,7 @@ class Upload(Form):
 
 
 class Writing(EditForm):
-    name = forms.CharField(label="Name", max_length=200)
+    name = forms.CharField(label="Name", max_length=MAX_NAME)
     text = prose_field("Text", "A line that starts with # is a heading.", 16, strip=False)
     audience = audience_field()
 

@@ -13,7 +13,7 @@ from django.template.defaultfilters import pluralize
 from accounts.principals import Principal
 from delegation import access
 from delegation.engine import answering
-from delegation.engine.requests import AnswerRequest
+from delegation.engine.requests import MAX_NOTE_LENGTH, AnswerRequest
 from delegation.models import Budget
 from delegation.money.periods import Period
 from drivethru.protocol import money
@@ -47,7 +47,7 @@ def _likeness(card: Card) -> str:
 class Group(Form):
     """Only the questions that were drawn and left ticked are decided, whatever has arrived since."""
 
-    note = forms.CharField(label="Note", required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
+    note = forms.CharField(label="Note", required=False, max_length=MAX_NOTE_LENGTH, widget=forms.Textarea({"rows": 2}))
     warned = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, name: str, members: list[Card], data: QueryDict | None) -> None:

@@ -8,7 +8,7 @@ from django import forms
 from django.http import QueryDict
 from django.utils import timezone
 
-from delegation.engine.requests import AnswerRequest, ForwardRequest, Remember
+from delegation.engine.requests import MAX_NOTE_LENGTH, AnswerRequest, ForwardRequest, Remember
 from delegation.models import Question
 from delegation.money import approval_ledger
 from delegation.rules.rule_actions import Limit
@@ -30,7 +30,7 @@ _RULE_CHANGED = (
 
 
 def _note_field(label: str) -> forms.CharField:
-    return forms.CharField(label=label, required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
+    return forms.CharField(label=label, required=False, max_length=MAX_NOTE_LENGTH, widget=forms.Textarea({"rows": 2}))
 
 
 class LastDayField(DayField):

@@ -44,4 +44,4 @@ def save(request: HttpRequest, actor: Principal, name: str) -> HttpResponse:
         messages.success(request, f"Saved. {rule}.")
     else:
         messages.warning(request, "That suggestion has changed, or is a rule already, so nothing was saved.")
-    return redirect("/inbox/")
+    return redirect("inbox")

@@ -110,4 +110,4 @@ def allowed_clients(request: HttpRequest, user: User) -> HttpResponse:
 def revoke(request: HttpRequest, user: User, grant_id: int) -> HttpResponse:
     oauth_clients.revoke_client(user, grant_id)
     messages.success(request, "Revoked. That client can no longer act as that agent.")
-    return redirect("/clients/")
+    return redirect("clients")

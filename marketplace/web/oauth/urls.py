@@ -13,11 +13,16 @@ _provider = [
 
 urlpatterns = [
     path("", include(([path("", include((_provider, "oidc")))], "idp"))),
-    path(".well-known/oauth-authorization-server", open_to_any_page(metadata.server)),
+    path(
+        ".well-known/oauth-authorization-server",
+        open_to_any_page(metadata.server),
+        name="well-known-oauth-authorization-server",
+    ),
     re_path(
         r"^\.well-known/oauth-protected-resource(?P<path>(/agents/[^/]+/[^/]+)?/mcp)?/?$",
         open_to_any_page(metadata.resource),
+        name="oauth-protected-resource",
     ),
-    path("clients/", consent.allowed_clients),
-    path("clients/<int:grant_id>/revoke/", consent.revoke),
+    path("clients/", consent.allowed_clients, name="clients"),
+    path("clients/<int:grant_id>/revoke/", consent.revoke, name="client-revoke"),
 ]

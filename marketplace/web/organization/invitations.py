@@ -42,7 +42,7 @@ def withdraw(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
     invitation = get_object_or_404(actor.organization.invitations, pk=pk, used_at=None)
     members.withdraw_invitation(actor, invitation)
     messages.success(request, f"The invitation to {invitation.email} is withdrawn.")
-    return redirect("/settings/")
+    return redirect("settings")
 
 
 @require_POST
@@ -64,6 +64,6 @@ def accept(request: HttpRequest, token: str) -> HttpResponse:
         members.accept_invitation(request.user, token)
         request.session["organization"] = invitation.organization.slug
         messages.success(request, f"You have joined {invitation.organization.name}.")
-        return redirect("/agents/")
+        return redirect("agents")
     context = {"invitation": invitation, "may_sign_up": settings.SIGN_UP != "closed"}
     return render(request, "organizations/invitation.html", context)

@@ -70,7 +70,7 @@ def revoke(request: HttpRequest, actor: Principal, prefix: str) -> HttpResponse:
     if request.method == "POST":
         keys.revoke_key(actor, prefix)
         messages.success(request, f"The key {key.name} is revoked.")
-        return redirect("/settings/keys/")
+        return redirect("settings-keys")
     holder = key.membership.user if key.membership else key.agent
     text = f"Whatever uses it to act as {holder} stops working at once. This can't be undone."
     return confirm(request, "/settings/keys/", title=f"Revoke the key {key.name}?", text=text, submit="Revoke key")

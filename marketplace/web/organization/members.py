@@ -114,7 +114,7 @@ def detail(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
         with role.refusals():
             members.set_role(actor, member, role=role.cleaned_data["role"])
             messages.success(request, f"The role of {email} is now {member.role}.")
-            return redirect("/settings/")
+            return redirect("settings")
     if away.is_valid():
         until = None if "back" in request.POST else away.cleaned_data["until"]
         if until is None and "back" not in request.POST:
@@ -123,7 +123,7 @@ def detail(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
             with away.refusals():
                 absence.set_away(actor, member, until=until, deputy=away.cleaned_data["deputy"])
                 messages.success(request, f"{email} is marked as {'away' if until else 'back'}.")
-                return redirect("/settings/")
+                return redirect("settings")
     context = {"member": member, "role": role, "away": away, "outranked": _outranked(actor, member)}
     return render(request, "settings/member.html", context, status=max(role.status, away.status))
 

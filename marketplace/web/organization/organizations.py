@@ -88,7 +88,7 @@ def delete(request: HttpRequest, actor: Principal) -> HttpResponse:
     if form.is_valid():
         deletion.delete_organization(actor)
         messages.success(request, f"{name} is deleted.")
-        return redirect("/")
+        return redirect("directory")
     text = "This can't be undone. Export the manifest first if you may want its set-up again."
     words = {"title": f"Delete {name}?", "text": text, "stops": _what_stops(actor), "submit": "Delete organization"}
     return confirm(request, "/settings/organization/", form, **words)

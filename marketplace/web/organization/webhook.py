@@ -89,6 +89,6 @@ def remove(request: HttpRequest, actor: Principal) -> HttpResponse:
     if request.method == "POST":
         webhooks.remove_webhook(actor, None)
         messages.success(request, "The webhook is removed.")
-        return redirect("/settings/webhook/")
+        return redirect("settings-webhook")
     text = "Nothing more is posted to it, and its URL and secret are forgotten. Questions still reach the inbox."
     return confirm(request, "/settings/webhook/", title="Remove the webhook?", text=text, submit="Remove webhook")

@@ -89,7 +89,7 @@ def step(request: HttpRequest, name: str, provider_id: str) -> HttpResponse:
     from allauth.socialaccount.providers.openid_connect import views
 
     if name == "login" and request.method != "POST":
-        return redirect("/accounts/login/")
+        return redirect("account_login")
     async_db.let_go()
     try:
         response: HttpResponse = getattr(views, name)(request, provider_id)

@@ -9,7 +9,7 @@ from django_htmx.http import push_url
 
 from accounts.actions import agents
 from accounts.models import Agent
-from accounts.names import slug_for
+from accounts.names import MAX_NAME, slug_for
 from accounts.principals import Principal
 from drivethru import kinds
 from drivethru.actions import listings, upstreams
@@ -35,7 +35,7 @@ _CHOICES = kinds.KINDS | {"caller": _Caller()}
 
 
 class Identity(Form):
-    name = forms.CharField(label="Name", max_length=200)
+    name = forms.CharField(label="Name", max_length=MAX_NAME)
     slug = forms.CharField(label="Short name", required=False, widget=forms.TextInput({"autocapitalize": "none"}))
     description = description_field()
     instructions = instructions_field()

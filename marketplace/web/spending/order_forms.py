@@ -13,7 +13,14 @@ from accounts.parts.permissions import Consequence
 from accounts.principals import Principal
 from delegation import access
 from delegation.engine import order_updates, orders
-from delegation.engine.requests import SettleRequest, UpdateRequest
+from delegation.engine.requests import (
+    MAX_NOTE_LENGTH,
+    MAX_REFERENCE_LENGTH,
+    MAX_STATUS_LENGTH,
+    MAX_UPDATE_LENGTH,
+    SettleRequest,
+    UpdateRequest,
+)
 from delegation.models import Call, ClaimStatus, Side
 from drivethru.protocol import money
 from marketplace.lib.errors import Refusal, one
@@ -32,7 +39,7 @@ _MOVED_ON = "This order has changed since you opened the form, so nothing was se
 
 
 def _text_field(label: str) -> forms.CharField:
-    return forms.CharField(label=label, max_length=4000, widget=forms.Textarea({"rows": 3}))
+    return forms.CharField(label=label, max_length=MAX_UPDATE_LENGTH, widget=forms.Textarea({"rows": 3}))
 
 
 def _uploads_field(help_text: str) -> files.UploadsField:
@@ -79,10 +86,10 @@ class OrderForm(Form):
 class UpdateForm(OrderForm):
     title, submit = "Post an update", "Post update"
     word = forms.CharField(
-        label="Status (optional)", required=False, max_length=50, help_text="A word, such as shipped."
+        label="Status (optional)", required=False, max_length=MAX_STATUS_LENGTH, help_text="A word, such as shipped."
     )
     text = _text_field("What has happened")
-    invoice = forms.CharField(label="Your invoice's number (optional)", required=False, max_length=200)
+    invoice = forms.CharField(label="Your invoice's number (optional)", required=False, max_length=MAX_REFERENCE_LENGTH)
     uploads = _uploads_field("Such as the invoice or a delivery note.")
 
 
@@ -158,7 +165,9 @@ class SettleForm(Form):
         widget=forms.RadioSelect,
         choices=pages.described(_OUTCOMES),
     )
-    note = forms.CharField(label="Note (optional)", required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
+    note = forms.CharField(
+        label="Note (optional)", required=False, max_length=MAX_NOTE_LENGTH, widget=forms.Textarea({"rows": 2})
+    )
 
 
 def _page(request: HttpRequest, call: Call, form: Form, **words: str) -> HttpResponse:

@@ -3,18 +3,20 @@ from django.urls import path
 from marketplace.web.spending import budgets, order_forms, orders, overview, statements
 
 urlpatterns = [
-    path("spending/", overview.index),
-    path("spending/budgets/new/", budgets.add),
-    path("spending/budgets/<int:pk>/", budgets.edit),
-    path("spending/budgets/<int:pk>/remove/", budgets.remove),
-    path("spending/orders/", orders.index),
-    path("spending/statements/", statements.index),
-    path("spending/statements/<str:month>.csv", statements.download),
-    path("calls/<str:call_id>/update/", order_forms.update),
-    path("calls/<str:call_id>/amount/", order_forms.change_amount),
-    path("calls/<str:call_id>/problem/", order_forms.report_problem),
-    path("calls/<str:call_id>/cancel-order/", order_forms.cancel_order),
-    path("calls/<str:call_id>/withdraw-claim/", order_forms.withdraw_claim),
-    path("calls/<str:call_id>/settle/", order_forms.settle),
-    path("calls/<str:call_id>/updates/<str:update_id>/files/<int:index>/", order_forms.download),
+    path("spending/", overview.index, name="spending"),
+    path("spending/budgets/new/", budgets.add, name="spending-budgets-new"),
+    path("spending/budgets/<int:pk>/", budgets.edit, name="spending-budget"),
+    path("spending/budgets/<int:pk>/remove/", budgets.remove, name="spending-budget-remove"),
+    path("spending/orders/", orders.index, name="spending-orders"),
+    path("spending/statements/", statements.index, name="spending-statements"),
+    path("spending/statements/<str:month>.csv", statements.download, name="spending-statement-csv"),
+    path("calls/<str:call_id>/update/", order_forms.update, name="call-update"),
+    path("calls/<str:call_id>/amount/", order_forms.change_amount, name="call-amount"),
+    path("calls/<str:call_id>/problem/", order_forms.report_problem, name="call-problem"),
+    path("calls/<str:call_id>/cancel-order/", order_forms.cancel_order, name="call-cancel-order"),
+    path("calls/<str:call_id>/withdraw-claim/", order_forms.withdraw_claim, name="call-withdraw-claim"),
+    path("calls/<str:call_id>/settle/", order_forms.settle, name="call-settle"),
+    path(
+        "calls/<str:call_id>/updates/<str:update_id>/files/<int:index>/", order_forms.download, name="call-update-file"
+    ),
 ]

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from django import template
+from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
@@ -22,6 +23,13 @@ from marketplace.lib.text import markdown as markdown_
 from marketplace.web import word_diff
 
 register = template.Library()
+
+
+@register.simple_tag
+def agent_url(name: str, agent: Agent | str, *args: object) -> str:
+    """Like `url`, for a page under an agent. It takes the agent, or its address, in place of the first two values."""
+    return reverse(name, args=[*str(agent).split("/"), *args])
+
 
 _STATUSES = {
     "test": ("test", "flask-conical", "Test"),

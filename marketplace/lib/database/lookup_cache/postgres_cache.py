@@ -15,7 +15,7 @@ from marketplace.lib.database import raw_sql
 _LookUp = tuple[str, tuple[Any, ...]]
 _VERSION = "concat(ctid, xmin)"
 _MOST = 2000
-_habits: dict[Hashable, list[_LookUp]] = {}
+_earlier_look_ups: dict[Hashable, list[_LookUp]] = {}
 _kept: dict[_LookUp, tuple[set[str], list[Any]]] = {}
 """For each look-up, the versions that it found, and those rows."""
 
@@ -29,22 +29,22 @@ _block = _Block()
 
 
 @contextmanager
-def checked_at_once(habit: Hashable) -> Iterator[None]:
-    """For a block that writes nothing that it then reads. `habit` names the blocks that make the same look-ups."""
+def checked_at_once(purpose: Hashable) -> Iterator[None]:
+    """For a block that writes nothing that it then reads. `purpose` names the blocks that make the same look-ups."""
     db = raw_sql.database()
     if db.vendor != "postgresql" or are_kept():
         yield
         return
-    _block.unchanged = _unchanged(db, _habits.get(habit, []))
+    _block.unchanged = _unchanged(db, _earlier_look_ups.get(purpose, []))
     _block.made = made = list[_LookUp]()
     try:
         yield
     finally:
         _block.made, _block.unchanged = None, {}
-        if len(_habits) + len(_kept) > _MOST:
-            _habits.clear()
+        if len(_earlier_look_ups) + len(_kept) > _MOST:
+            _earlier_look_ups.clear()
             _kept.clear()
-        _habits[habit] = made
+        _earlier_look_ups[purpose] = made
 
 
 def _unchanged(db: Any, look_ups: list[_LookUp]) -> dict[_LookUp, list[Any]]:

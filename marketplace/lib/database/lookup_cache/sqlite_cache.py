@@ -10,7 +10,7 @@ from typing import Any
 _MOST = 2000
 
 
-class Recall(threading.local):
+class _Cache(threading.local):
     def __init__(self) -> None:
         self._rows: dict[Any, Any] = {}
         self._seen: tuple[Any, int] | None = None
@@ -21,7 +21,7 @@ class Recall(threading.local):
         """At the start of a job, outside any transaction. Threads that never call this keep nothing."""
         self._is_on, self._is_checked = True, False
 
-    def doubt(self) -> None:
+    def check_again(self) -> None:
         """After a wait for the write lock, during which another connection may have written."""
         self._is_checked = False
 
@@ -42,4 +42,4 @@ class Recall(threading.local):
         return self._rows if self._is_on else {}
 
 
-recall = Recall()
+for_this_thread = _Cache()
