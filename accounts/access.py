@@ -9,7 +9,7 @@ from marketplace.lib.errors import invalid, not_found
 
 
 def normal(text: str) -> str:
-    """A slug, address or email as people type it."""
+    """Tidies a slug, an address or an email that a person typed."""
     return text.strip().lower()
 
 
@@ -23,7 +23,7 @@ def has_second_factor(user_id: int) -> bool:
 
 
 def lacks_second_factor(membership: Membership) -> bool:
-    """Its organization requires one, so this person's browser may not act for it yet."""
+    """Whether the organization requires a second factor that this member has not set up yet."""
     return membership.organization.require_two_factor and not has_second_factor(membership.user_id)
 
 
@@ -95,12 +95,12 @@ def operated(actor: Principal) -> QuerySet[Agent]:
 
 
 def own_membership(actor: Principal) -> Membership | None:
-    """None for the command line."""
+    """The acting person's membership, or None for the command line."""
     return actor.organization.memberships.filter(user=actor.user).first() if actor.user else None
 
 
 def sees_private_setup(actor: Principal) -> bool:
-    """Any member may read how an agent is set up. Only owners and admins see where its sources and webhook are,
-    and its customers, with their terms, invitations and preferences.
+    """Whether the actor may see where an agent's sources and webhook are, and who its customers are. Any member may
+    read the rest of its set-up.
     """
     return actor.manages

@@ -1,3 +1,5 @@
+"""Writing an organization's audit log."""
+
 from datetime import date
 from typing import Any
 
@@ -10,7 +12,7 @@ from marketplace.lib.fields import SealedJSON
 
 
 def record(actor: Principal, action: str, subject: object, **detail: Any) -> None:
-    """`detail` is shown to owners and admins and exported, so it must hold no secret."""
+    """Adds an entry. `detail` is shown to owners and admins and exported, so it must hold no secret."""
     AuditEntry.objects.create(
         organization=actor.organization, actor=actor.address, action=action, subject=str(subject), detail=detail
     )

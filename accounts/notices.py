@@ -1,4 +1,4 @@
-"""What must be put in front of an organization."""
+"""Raising and clearing the notices that tell an organization what needs its attention."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -101,7 +101,7 @@ def raise_notice(
 
 @transaction.atomic
 def alert(about: Agent | Organization, kind: str, subject: object, text: str, path: str, **more: Any) -> None:
-    """Something unattended is failing. However often it fails, and in whatever way, that is said once."""
+    """Raises a notice that something unattended is failing. It is raised once, however often the failure repeats."""
     if not Notice.objects.filter(**_about(about), kind=kind, subject=str(subject)).exists():
         clear(about, "recovered", f"{kind} {subject}")
         raise_notice(about, kind, subject, text, path, **more)
@@ -109,14 +109,14 @@ def alert(about: Agent | Organization, kind: str, subject: object, text: str, pa
 
 @transaction.atomic
 def recover(about: Agent | Organization, kind: str, subject: object, text: str, path: str, **more: Any) -> None:
-    """Ends an alert, if there is one. If its email has not gone yet, none goes about its end either."""
+    """Clears an alert, and emails the recovery unless the alert's own email was never sent."""
     for notice in Notice.objects.filter(**_about(about), kind=kind, subject=str(subject)).select_for_update():
         notice.delete()
         raise_notice(about, "recovered", f"{kind} {subject}", text, path, by_letter=notice.emailed, **more)
 
 
 def tell_person(actor: Principal, user: User, subject: str, text: str, path: str = "/") -> None:
-    """An email about their own access, unless they made the change themselves."""
+    """Emails a person about a change to their own access, unless they made the change themselves."""
     if user != actor.user:
         send_mail(subject, f"{text}\n\n{links.absolute(path)}", None, [user.email])
 

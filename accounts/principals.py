@@ -67,7 +67,7 @@ class Principal:
 
     @property
     def key(self) -> str:
-        """Names this caller for good, even if a person's email changes."""
+        """An identifier for this caller that never changes, even if a person's email does."""
         return caller_key(
             self.organization.pk, self.agent.pk if self.agent else None, self.user.pk if self.user else None
         )

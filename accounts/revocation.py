@@ -1,4 +1,4 @@
-"""Making a change of access take hold at once: on open connections, and for whatever was pending."""
+"""Makes a change of access take effect at once, on open connections and on pending links."""
 
 from allauth.account.models import EmailAddress
 from django.utils.crypto import get_random_string

@@ -29,7 +29,7 @@ from marketplace.lib.ids import parse_id
 
 
 def _within_reach(reader: Principal) -> QuerySet[Call]:
-    """A test key reaches nothing that is live."""
+    """Limits calls to tests if the reader has a test key."""
     return Call.objects.filter(test=True) if reader.test else Call.objects.all()
 
 
@@ -53,7 +53,7 @@ def calls(reader: Principal) -> QuerySet[Call]:
 
 
 def with_status(*statuses: str) -> Q:
-    """Worded so that the database finds the few that are open, or that ended badly, through their small indexes."""
+    """Filters calls by status, in a way that lets the database use its small indexes of open and failed calls."""
     among = Q(status__in=statuses) if statuses[1:] else Q(status=statuses[0])
     if statuses[0] in (Status.RUNNING, Status.INPUT_REQUIRED):
         return among & Q(pk__in=Call.objects.filter(OPEN).values("pk"))
@@ -65,18 +65,21 @@ def with_reference(reader: Principal, reference: str, lookup: str = "exact") -> 
 
 
 def naming(column: str, who: str) -> Q:
-    """The column holds that address or, for an organization's slug, any address in it."""
+    """Matches rows whose column holds that address or, for an organization's slug, any address in it."""
     who = accounts.normal(who)
     return Q(**{column: who}) | Q(**{f"{column}__startswith": f"{who}/"})
 
 
 def made_by(reader: Principal, who: str) -> Q:
-    """By the caller as the reader is shown it, which for another organization's person is just the organization."""
+    """Matches calls by their caller as the reader sees it.
+
+    Another organization's person is seen as that organization.
+    """
     return naming("caller", who) & (Q(caller_org=reader.organization) if "@" in who else Q())
 
 
 def on_behalf_of(reader: Principal, who: str) -> Q:
-    """It includes the calls that the reader's organization made to its own suppliers for that outsider."""
+    """Matches the calls made by or for an outsider, including those to the reader's own suppliers."""
     return naming("outsider", who) | (naming("acting_for", who) & Q(caller_org=reader.organization))
 
 
@@ -89,7 +92,7 @@ def newest(reader: Principal, among: Q, before: UUID | None, count: int) -> list
 
 
 def sees(reader: Principal, call: Call) -> bool:
-    """`calls`, for a row at hand."""
+    """Whether the reader may see this call. It is the same rule as `calls`, for a row that is loaded already."""
     if reader.agent is None:
         return call.is_seen_by(reader.organization.pk) and _is_within_reach(reader, call)
     return made(reader, call) or (call.conversation_id == reader.scope and call.sent)
@@ -116,7 +119,9 @@ def serves(reader: Principal, call: Call) -> bool:
 
 
 def may_settle(reader: Principal, call: Call) -> bool:
-    """The seller says whether an order was placed. After a restore, the buyer does so for one that no seller sees."""
+    """Whether the reader may say if an order was placed. That is the seller or, for an order that no seller can see,
+    the buyer.
+    """
     return serves(reader, call) or (call.target_org_id is None and reader.manages and sees(reader, call))
 
 

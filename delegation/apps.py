@@ -1,3 +1,5 @@
+"""Registers the parts and the signal handlers when Django starts."""
+
 from importlib import import_module
 
 from django.apps import AppConfig

@@ -19,7 +19,10 @@ def _signer() -> signing.Signer:
 
 
 def call_token(call_id: UUID) -> str:
-    """Nothing is stored: the token is the call's id, signed, and it works while that call is open."""
+    """The token with which an agent acts inside a call.
+
+    It is the call's id, signed, and works while the call is open.
+    """
     return _PREFIX + _signer().sign(call_id.hex)
 
 
@@ -29,7 +32,7 @@ def serving(call: Call) -> Principal:
 
 
 def authenticate(authorization: str) -> Principal:
-    """Takes an Authorization header."""
+    """Finds the principal for an Authorization header, or refuses."""
     scheme, _, credential = authorization.strip().partition(" ")
     credential = credential.strip()
     if scheme.lower() != "bearer" or not credential.isascii():

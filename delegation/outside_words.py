@@ -16,7 +16,7 @@ DIRECTORY = "the directory"
 
 
 def note(serving: Call, source: str) -> None:
-    """The model that serves this call has been shown words from that source. The first source is the one kept."""
+    """Notes that the model which serves this call has been shown that source's words. The first source is kept."""
     if source:
         Conversation.objects.filter(pk=serving.conversation_id, outside_source="").update(outside_source=source)
 

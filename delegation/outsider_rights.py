@@ -23,7 +23,7 @@ def limited(agent: Agent | None, asked_by: str, target: str) -> list[str]:
 
 
 def _may_be(rule: StandingApproval, asked_by: str, target: str) -> bool:
-    """An unknown outsider may be the very one that the limit is for."""
+    """Whether the limit could be about this call, since an unknown outsider may be the very one that it names."""
     return asked_by == UNKNOWN and rule.is_about(rule.caller, target)
 
 
@@ -36,7 +36,7 @@ class OutsiderRights:
 
     @classmethod
     def of(cls, serving: Call | None) -> "OutsiderRights":
-        """A subagent has its parent's."""
+        """The rights while serving this call. A subagent has the rights of its parent."""
         return cls(Call.objects.get(pk=serving.ancestor_ids[-1]) if serving and serving.is_subagent else serving)
 
     @cached_property
@@ -54,7 +54,7 @@ class OutsiderRights:
 
     @property
     def is_for_model(self) -> bool:
-        """Code follows its author, but a model may do whatever the outsider writes."""
+        """Whether a hosted model is serving, which might do whatever the outsider writes."""
         return bool(self.serving and self.serving.hosted)
 
     @cached_property

@@ -71,12 +71,12 @@ class Grant:
 
     @property
     def is_in_test_mode(self) -> bool:
-        """Once a binding has accepted test mode, its calls stay tests until it accepts live mode."""
+        """Whether its calls are tests. A binding that accepted test mode stays in it until it accepts live mode."""
         is_accepted = bool(self.binding and self.binding.listing_terms["mode"] == Mode.TEST)
         return is_accepted or bool(self.offer and self.offer.is_in_test_mode)
 
     def check_test_mode_is_accepted(self) -> None:
-        """For a call that did not ask for a test, and would become one."""
+        """Refuses a call that would become a test without its binding having accepted test mode."""
         if self.binding and self.binding.listing_terms["mode"] != Mode.TEST:
             why = "the publisher has put your organization in test mode, where no order is real"
             raise self._paused(f"Every live call to {self.target.address}", why)
@@ -250,7 +250,9 @@ def _for_outsider(granted: Grant, organization_id: int, rights: OutsiderRights |
 
 
 def _without_priced(names: set[str], granted: Grant) -> set[str]:
-    """A model's use of its organization's own priced capability would go round the outsider's budgets."""
+    """Removes the organization's own priced capabilities, through which a model could go round the
+    outsider's budgets.
+    """
     return names - {name for name, each in granted.capabilities.items() if each.price}
 
 
@@ -289,7 +291,7 @@ def own_tools(serving: Call) -> Grant:
 
 
 def may_use(serving: Call, tool: str) -> bool:
-    """A subagent that lists its tools has no others."""
+    """Whether the call may use this tool. A subagent that lists its tools has no others."""
     listed = serving.route.subagent.get("tools")
     return listed is None or tool in listed
 

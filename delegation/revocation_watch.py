@@ -22,7 +22,7 @@ _RECENT = timedelta(seconds=20)
 
 
 class RevocationWatch:
-    """One open connection's credential."""
+    """Watches the credential of one open socket, stream or wait."""
 
     def __init__(self, identify: Callable[[], Principal], principal: Principal | None = None) -> None:
         self._identify, self.principal = identify, principal
@@ -69,13 +69,15 @@ def _news(call_ids: set[UUID]) -> tuple[dict[int, int], set[UUID]]:
 
 
 async def watch() -> None:
-    """Runs for as long as the process serves requests."""
+    """Checks the open connections' credentials after each change of access, for as long as the
+    process serves requests.
+    """
     seen: set[int] = set()
     with bus.listen(revocation.CHANGED) as hints:
         while True:
             await hints.next(_LOOK_SECONDS)
             known = {each: each.principal for each in _open if each.principal}
-            with suppress(*async_db.AWAY):
+            with suppress(*async_db.CONNECTION_ERRORS):
                 if not known:
                     continue
                 changes, ended = await async_db.run(_news, {each.call_id for each in known.values() if each.call_id})

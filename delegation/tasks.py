@@ -13,9 +13,11 @@ _LOCKS = {name: tempfile.TemporaryFile() for name in JOBS}  # noqa: SIM115
 """They are opened before Celery forks, so its processes share them. A lock ends with the process that holds it."""
 
 
-@shared_task(autoretry_for=async_db.AWAY, throws=async_db.AWAY, retry_backoff=True, max_retries=3)  # type: ignore[untyped-decorator]
+@shared_task(
+    autoretry_for=async_db.CONNECTION_ERRORS, throws=async_db.CONNECTION_ERRORS, retry_backoff=True, max_retries=3
+)  # type: ignore[untyped-decorator]
 def run_background_job(name: str) -> None:
-    """A worker runs each background job once at a time, so that a slow one leaves room for the others."""
+    """Runs the job, unless this worker is running it already, so that a slow one leaves room for the others."""
     try:
         fcntl.lockf(_LOCKS[name], fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:

@@ -4,14 +4,17 @@ import posixpath
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.models import Account, Capability
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 def reach_same_system(one: Capability, other: Capability, customer_id: int | None) -> bool:
-    """`customer_id` is the outside organization for which a call is made, if any. Its own logins are then compared."""
+    """Whether calls to these two capabilities reach the same system.
+
+    `customer_id` is the outside organization for which a call is made, if any. Its own logins are then compared.
+    """
     return bool(_places(one) & _places(other)) and _credential(one, customer_id) == _credential(other, customer_id)
 
 
@@ -24,7 +27,10 @@ def _places(capability: Capability) -> set[Any]:
 
 
 def _normalized(url: str) -> tuple[Any, ...]:
-    """A server at the usual port is taken to be the same over http and https."""
+    """A URL in the form in which it is compared.
+
+    A server at the usual port is taken to be the same over http and https.
+    """
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".")
     port = None if parts.port in (80, 443) else parts.port
@@ -42,7 +48,7 @@ def _credential(capability: Capability, customer_id: int | None) -> dict[str, An
     return _as_sent(source)
 
 
-def _as_sent(source: Source) -> dict[str, Any]:
+def _as_sent(source: UpstreamSettings) -> dict[str, Any]:
     secrets = source.secrets
     headers = {"authorization": f"Bearer {secrets['token']}"} if secrets.get("token") else {}
     headers |= {name.lower(): str(value).strip() for name, value in secrets.get("headers", {}).items()}

@@ -143,7 +143,7 @@ class CustomerOffer:
 
 
 def offers_to(listings: Iterable[Listing], organization_id: int | None) -> list[CustomerOffer]:
-    """In two queries, however many there are. Each listing should come with its agent."""
+    """Each listing as the organization has it, in two queries. Each listing should come with its agent loaded."""
     listings = list(listings)
     ids = [listing.pk for listing in listings]
     if not ids:
@@ -158,7 +158,9 @@ def offers_to(listings: Iterable[Listing], organization_id: int | None) -> list[
 
 
 def offer_to(agent: Agent, organization_id: int | None) -> CustomerOffer | None:
-    """None if the agent never had a listing. Check `is_visible` before showing it."""
+    """The agent's listing as the organization has it, or None if it never had one. Check `is_visible` before showing
+    it.
+    """
     if (listing := fast_queries.first(Listing, pk=agent.pk)) is None:
         return None
     listing.agent = agent

@@ -15,7 +15,7 @@ from marketplace.lib.errors import not_found
 
 
 def offering(listings: QuerySet[Listing], effect: str) -> QuerySet[Listing]:
-    """Those that publish a capability with this effect. For `read`, those that publish nothing else."""
+    """The listings that publish a capability with this effect. For `read`, those that publish nothing else."""
 
     def at_least(least: str) -> Q:
         # Overrides are JSON text, in which no other key or value is spelled like an effect.
@@ -52,7 +52,7 @@ def gone(offer: CustomerOffer) -> list[str]:
 
 
 def upstreams(offer: CustomerOffer) -> list[Upstream]:
-    """Those that the listing depends on. Only their `kind` and `is_up` are for a buyer to see."""
+    """The upstreams that the listing depends on. A buyer may see only their `kind` and `is_up`."""
     serving = Q(pk__in={each.upstream_id for each in offer.shown.values()}) | Q(kind__in=kinds.names("dials_in"))
     return list(Upstream.objects.filter(serving, agent=offer.listing.pk).only("kind", "down_since", "online_until"))
 

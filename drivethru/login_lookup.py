@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.core import signing
 
 from accounts.models import Agent, Organization
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.models import Account, Capability, Customer, Standing, Upstream
 from marketplace.lib.errors import Refusal, not_found
 from marketplace.lib.text import jsonio, links
@@ -22,7 +22,7 @@ class Login:
     account: Account | None
 
     @property
-    def source(self) -> Source:
+    def source(self) -> UpstreamSettings:
         return self.upstream.source
 
     @property
@@ -38,17 +38,19 @@ class Login:
         return connect_path(self.upstream.pk, self.organization_id)
 
 
-def scope_of(source: Source) -> str:
+def scope_of(source: UpstreamSettings) -> str:
     return jsonio.digest(source.account_scope)
 
 
 def connect_path(upstream_id: int, organization_id: int) -> str:
-    """It is signed because the agent may be an unlisted colleague of the one that the customer knows."""
+    """The page where a customer connects its login. The path is signed, since the agent may be an unlisted one."""
     return f"/connect/{signing.Signer(salt=_SALT, sep='.').sign(f'{upstream_id}-{organization_id}')}/"
 
 
 def callback_url(agent: Agent, name: str) -> str:
-    """Each source has its own, so that one publisher's server cannot be handed a code that is meant for another's."""
+    """The OAuth callback. Each source has its own, so that one publisher's server never gets a code meant for
+    another's.
+    """
     return links.absolute(f"{agent.get_absolute_url()}accounts/{name}/callback/")
 
 

@@ -63,7 +63,9 @@ class Pins:
         return found | {templates.REFERENCE: self.reference} if self.reference else None
 
     def check(self, arguments: dict[str, Any] | None, *, may_repeat: bool = False) -> None:
-        """With `may_repeat`, a colleague may pass on the very value that it was given."""
+        """Refuses arguments that set a pinned name. With `may_repeat`, a colleague may pass on the very value that it
+        was given.
+        """
         for name, value in pinning.given(arguments, self.reserved) if self.reserved else ():
             if not (may_repeat and name in self.values and value == self.values[name]):
                 raise Refusal("invalid_arguments", f"Leave out '{name}': the publisher fills it in.", field="arguments")

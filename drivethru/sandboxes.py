@@ -48,14 +48,14 @@ def _in_sandbox(agent: Agent) -> dict[str, Capability] | None:
 
 
 def _name_there(capability: Capability) -> str:
-    """A narrow capability keeps its template, so it needs only its broad one in the sandbox."""
+    """The name that the capability needs in the sandbox. For a narrow one, that is the name of its broad one."""
     return capability.broad.name if capability.broad else capability.name
 
 
 def _why_refused(
     agent: Agent, capability: Capability, there: dict[str, Capability] | None, customer_id: int | None
 ) -> str:
-    """It is empty if a test call may be sent."""
+    """Why a test call to this capability is refused. It is empty if one may be sent."""
     if there is None:
         return _why_not_by_itself(agent, capability)
     if agent.sandbox and agent.sandbox.deleted:

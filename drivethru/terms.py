@@ -63,7 +63,7 @@ def words_of(agent: Agent) -> dict[str, Any]:
 
 
 def digest_of(capability: Capability, pinned: Collection[str]) -> str:
-    """It changes whenever `Terms.of` would give something else."""
+    """The digest of a capability's terms. It changes whenever `Terms.of` would give something else."""
     hidden = sorted(capability.argument_names.intersection(pinned)) if pinned else []
     words = [capability.title, capability.description, capability.examples]
     shapes = [capability.input_schema, capability.output_text or "", hidden]
@@ -185,7 +185,7 @@ def _schema_pairs(whole: str, part: str, *versions: dict[str, Any] | None) -> It
 
 
 def _needs_acceptance(before: dict[str, Any], after: dict[str, Any]) -> bool:
-    """Of all changes to a price, only a lower fixed one needs none."""
+    """Whether this change of price must be accepted. Only a lower fixed price need not be."""
     if before.get("currency") != after.get("currency") or before.keys() != after.keys():
         return True
     return "fixed" in before and Decimal(after["fixed"]) > Decimal(before["fixed"])
@@ -239,7 +239,7 @@ class PendingChanges:
 
     @property
     def version(self) -> str:
-        """It is different after any further change."""
+        """An identifier for exactly these changes, which is different after any further change."""
         return jsonio.digest(self.digests)
 
     def differences_of(self, name: str) -> list[Difference]:
@@ -269,7 +269,7 @@ class PendingChanges:
 
     @property
     def changed_terms(self) -> list[str]:
-        """The same, for the publisher."""
+        """What has changed, in words for the publisher."""
         return [*(f"the {each.term.lower()}" for each in self.listing), *self.capabilities]
 
     def consequences(self) -> list[str]:

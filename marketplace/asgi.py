@@ -1,4 +1,4 @@
-"""The front door. Routes that wait are plain ASGI; the rest is Django's."""
+"""The ASGI application. Routes that wait are plain ASGI, and the rest go to Django."""
 
 import os
 from collections.abc import Awaitable, Callable

@@ -9,7 +9,7 @@ from delegation.runner.background_jobs import JOBS
 
 
 def app_for(site: str) -> Celery:
-    """`site` starts each of its names in Redis."""
+    """The Celery application. Each of its names in Redis starts with `site`."""
     app = Celery("drivethru", include=["delegation.tasks"], fixups=[])
     schedule = {
         name: {
@@ -39,7 +39,7 @@ def app_for(site: str) -> Celery:
 
 
 def _verified(url: str) -> str:
-    """Unless it is told to, Celery checks no certificate."""
+    """Turns on certificate checks for a Redis URL, since Celery makes none unless it is told to."""
     parts = urlsplit(url)
     if parts.scheme != "rediss":
         return url

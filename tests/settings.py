@@ -24,4 +24,4 @@ if services.ON_POSTGRES:
 from marketplace.settings import *  # noqa: E402, F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-SERVESTATIC_USE_FINDERS = False  # Otherwise each test client would list every static file again.
+SERVESTATIC_USE_FINDERS = SERVESTATIC_USE_STATIC_ROOT = False  # Otherwise each test client would list every file.

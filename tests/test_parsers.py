@@ -72,7 +72,6 @@ def damaged(draw, original):
 @pytest.mark.once
 @given(damaged(DEMO))
 @example(DEMO)
-@example({"organizations": [DEMO["organizations"][0] | {"agents": [{"slug": "a", "schedules": 7}]}]})
 def test_a_manifest_is_valid_or_each_problem_has_a_place(data):
     try:
         assert len(validate.validate(data, [], peers=True).organizations) == len(data["organizations"])

@@ -1,4 +1,4 @@
-"""Whose account it is: a password or a second factor counts only if whoever set it has proved the address."""
+"""Decides when a password or a second factor counts: only if whoever set it has proved the email address."""
 
 from allauth.account.models import EmailAddress
 from allauth.mfa.models import Authenticator
@@ -20,7 +20,7 @@ def disown(user: User) -> None:
 
 
 def end_password(user: User) -> bool:
-    """A password would outlast their account at the sign-on service. Returns whether they had one."""
+    """Removes the person's password, so that it cannot outlast their single sign-on. Returns whether they had one."""
     if had_one := user.has_usable_password():
         user.set_unusable_password()
         user.save(update_fields=["password"])
@@ -42,7 +42,7 @@ def prove_address(user: User) -> None:
 
 @transaction.atomic
 def reset_second_factor(user: User) -> None:
-    """For the command line. Each of their organizations gets an audit entry, and they get an email."""
+    """Turns off a person's second factor. They get an email, and each of their organizations an audit entry."""
     if not Authenticator.objects.filter(user=user).delete()[0]:
         raise invalid(f"{user.email} has no second factor.")
     revocation.end_sessions(user)

@@ -1,3 +1,5 @@
+"""Creating an agent, and changing its name, its people and its plain settings."""
+
 from django.db import transaction
 
 from accounts import access, audit, notices

@@ -27,7 +27,7 @@ _PAGE = "/settings/domain/"
 
 
 def _clean(typed: str) -> str:
-    """In its ASCII form, so that no letter of another script can pass for a familiar one."""
+    """Gives the domain in ASCII, so that no letter of another script can pass for a familiar one."""
     if "@" in typed:
         raise invalid("That is an email address. Give only the domain, such as example.com.", "domain")
     with suppress(ValueError):
@@ -48,7 +48,7 @@ def _mark(organization: Organization, name: str) -> None:
 
 @transaction.atomic
 def claim(actor: Principal, typed: str) -> Domain:
-    """Takes the place of any other domain. Naming the same one again changes nothing."""
+    """Starts the proof of a domain, in place of any other. Naming the same one again changes nothing."""
     actor.must_own()
     name, before = _clean(typed), of(actor)
     if before and before.name == name:
@@ -74,7 +74,7 @@ def check_now(actor: Principal) -> Domain:
     actor.must_own()
     domain = one(filter(None, [of(actor)]), "domain")
     rate_limits.spend(f"domain:{actor.organization.pk}", per_minute=20, what="checks of a domain")
-    async_db.let_go()
+    async_db.release_connection()
     _note(domain, dns_txt.records(domain.record_name))
     actor.organization.refresh_from_db(fields=["domain"])
     return one(filter(None, [of(actor)]), "domain")
@@ -96,7 +96,7 @@ async def check_due() -> None:
 
 @transaction.atomic
 def _note(checked: Domain, found: list[str] | None) -> None:
-    """`found` is None if DNS did not answer, which proves nothing either way."""
+    """Stores the result of a DNS check. `found` is None if DNS did not answer, which proves nothing either way."""
     organization = Organization.objects.select_for_update(no_key=True).get(pk=checked.pk)
     if (domain := Domain.objects.filter(pk=checked.pk, token=checked.token).first()) is None:
         return

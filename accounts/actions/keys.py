@@ -1,3 +1,5 @@
+"""Creating and revoking API keys and sign-in links."""
+
 from datetime import datetime, timedelta
 
 from django.db import connection, transaction
@@ -17,7 +19,7 @@ _MOST_YEARS = 10
 
 
 def _expiry(actor: Principal, expires_in: float | None) -> datetime | None:
-    """No key makes one that outlives it."""
+    """When the new key expires. A key cannot make another that outlives it."""
     latest = actor.api_key.expiry_date if actor.api_key else None
     if expires_in is None:
         return latest
@@ -82,7 +84,7 @@ def create_login_link(user: User) -> str:
 
 
 def open_login_link(token: str) -> LoginLink:
-    """Looking uses nothing up."""
+    """Finds the sign-in link with this token, without using it up."""
     links = LoginLink.objects.filter(digest=tokens.digest(token), expires_at__gt=timezone.now(), user__is_active=True)
     if link := links.select_for_update(of=("self",)).first() if connection.in_atomic_block else links.first():
         return link

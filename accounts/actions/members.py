@@ -1,3 +1,5 @@
+"""Inviting, adding and removing an organization's members, and changing their roles."""
+
 from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
@@ -103,7 +105,7 @@ def remove_member(
     revoke_agent_keys: bool | None = None,
     successor: Membership | None = None,
 ) -> None:
-    """Anyone may leave. Their personal keys, OAuth clients and invitations go with them.
+    """Removes a member, with their personal keys, OAuth clients and invitations. Anyone may remove themselves.
 
     An agent that only they operated passes to the `successor`. With none, nobody operates it.
     If they made agent keys that still work, `revoke_agent_keys` must say what becomes of those.

@@ -31,14 +31,14 @@ def name_of(client_id: str) -> str:
 
 
 def _in_reach(user: User) -> QuerySet[ClientGrant]:
-    """A person's own clients, and all those of the organizations that they own."""
+    """The clients that a person may manage: their own, and all those of the organizations that they own."""
     owned = [each.organization for each in access.browser_memberships(user) if each.role == Role.OWNER]
     found = ClientGrant.objects.filter(Q(membership__user=user) | Q(membership__organization__in=owned))
     return found.select_related("agent__organization", "membership__user").order_by("-id")
 
 
 def working(user: User) -> list[tuple[ClientGrant, list[str]]]:
-    """The clients in their reach that still have a good token, each with the endpoints that it may use."""
+    """The clients that the person may manage and that still have a valid token, each with its endpoints."""
     grants = list(_in_reach(user).filter(agent__deleted=False, agent__organization__suspended=False))
     tokens = Token.objects.valid().filter(user__in={each.membership.user_id for each in grants})
     endpoints = {token.get_grant_id(): token.get_resources() for token in tokens}
@@ -68,7 +68,7 @@ def revoke_client(user: User, grant_id: int) -> None:
 
 
 def revoke_dead(organization: Organization) -> None:
-    """Call after a change of roles or operators. A client whose person lost the agent must not work again later."""
+    """Revokes each client whose person no longer operates its agent. Call it after a change of roles or operators."""
     for grant in ClientGrant.objects.filter(membership__organization=organization).select_related("membership"):
         if not access.operated(Principal.person(grant.membership)).filter(pk=grant.agent_id).exists():
             _end(grant)
@@ -76,7 +76,7 @@ def revoke_dead(organization: Organization) -> None:
 
 
 def from_access_token(text: str, resource: str) -> Principal:
-    """The agent, with its operator. The token must have been issued for exactly this resource."""
+    """The agent and the operator that a token stands for. It must have been issued for exactly this resource."""
     token = Token.objects.lookup(Token.Type.ACCESS_TOKEN, text)
     if token is None or not token.is_valid() or resource not in [each.rstrip("/") for each in token.get_resources()]:
         raise unauthenticated()

@@ -1,3 +1,5 @@
+"""Creating and renaming an organization, and requiring two-factor sign-in."""
+
 from django.conf import settings
 from django.db import transaction
 
@@ -9,7 +11,7 @@ from marketplace.lib.errors import invalid
 
 
 def _check_room(owner: User) -> None:
-    """Deleted ones count too, since each keeps its short name for good."""
+    """Refuses a person who has made too many organizations. Deleted ones count, since their slugs stay taken."""
     User.objects.select_for_update(no_key=True).get(pk=owner.pk)
     if Organization.objects.filter(made_by=owner).count() >= settings.MAX_ORGANIZATIONS:
         words = f"One person can make {settings.MAX_ORGANIZATIONS} organizations on this site, deleted ones included."
@@ -18,7 +20,7 @@ def _check_room(owner: User) -> None:
 
 @transaction.atomic
 def create_organization(*, slug: str, name: str | None = None, owner: User | None) -> Principal:
-    """Returns its owner, or the command line if it has none yet."""
+    """Creates an organization. Returns its owner as the actor, or the command line if it has no owner."""
     slug = clean_slug(slug)
     if owner:
         _check_room(owner)
@@ -35,14 +37,14 @@ def create_organization(*, slug: str, name: str | None = None, owner: User | Non
 
 @transaction.atomic
 def rename_organization(actor: Principal, *, name: str | None) -> bool:
-    """Edges call `listings.rename_publisher`, which also renews the search index."""
+    """Renames it. Edges call `listings.rename_publisher` instead, which also renews the search index."""
     actor.must_manage()
     return audit.change(actor, "organization.changed", actor.organization, actor.organization, name=clean_name(name))
 
 
 @transaction.atomic
 def require_two_factor(actor: Principal, required: bool | None) -> None:
-    """None changes nothing. Each member who has no second factor yet is told."""
+    """Turns the requirement on or off, and tells each member who lacks a second factor. None changes nothing."""
     actor.must_manage()
     organization = actor.organization
     if required and actor.user and not (actor.api_key or access.has_second_factor(actor.user.pk)):

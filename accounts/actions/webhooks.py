@@ -1,3 +1,5 @@
+"""Setting and removing webhooks, and telling their owners when deliveries fail."""
+
 import base64
 import secrets
 from collections.abc import Collection
@@ -95,7 +97,7 @@ def note_health(webhook: Webhook, error: str) -> None:
 
 @transaction.atomic
 def stop_webhook(webhook: Webhook, reason: str) -> None:
-    """Its receiver says that it is gone for good."""
+    """Stops sending to a webhook whose receiver has said that it is gone for good."""
     advice = "Nothing more is sent until it is saved again."
     Webhook.objects.filter(pk=webhook.pk).update(stopped=True, last_error=f"{reason} {advice}")
     owner = webhook.agent or webhook.organization

@@ -24,7 +24,7 @@ class Agent(models.Model):
     instructions = Text(blank=True)
     # The name of its runtime's kind, if it has one.
     runtime = models.CharField(max_length=16, blank=True)
-    # It has a runtime or a server, so it can serve calls. `drivethru.actions.safeguards.renew` keeps this up to date.
+    # It has a runtime or a server, so it can serve calls. `safeguards.recompute` keeps this up to date.
     has_upstreams = models.BooleanField(default=False)
     # The colleague that serves its test calls, or the agent itself if it tells them from live ones.
     sandbox = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")

@@ -63,7 +63,9 @@ class Canary(models.Model):
 
     @classmethod
     def site_name(cls) -> str:
-        """A copy of the database has the same id, so Redis's database number is part of it. Channels ignore that."""
+        """The name that sets this site's Redis channels apart. It includes Redis's database number, because a copy of
+        the SQL database has the same id.
+        """
         return f"drivethru-{cls.objects.get().site.hex}-{urlsplit(settings.REDIS_URL).path.strip('/') or 0}"
 
 

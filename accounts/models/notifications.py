@@ -1,4 +1,4 @@
-"""How an organization learns what happened: webhooks, notices and the audit log."""
+"""Webhooks, notices, emails and the audit log, and the record of permissions that manifests have held."""
 
 from django.db import models
 from django.db.models import Q

@@ -1,3 +1,5 @@
+"""Storing where an A2A caller wants to be notified of its call's changes."""
+
 import json
 from contextlib import suppress
 from typing import Any
@@ -16,7 +18,7 @@ MAX_PER_CALL = 10
 
 
 def set_push_config(call: Call, name: str, version: str, config: dict[str, Any]) -> PushConfig:
-    """For the call's own caller. If the call has stopped running already, they are told at once."""
+    """Stores the config for the call's own caller. If the call has stopped running, it is notified at once."""
     config["url"] = links.clean_url(config["url"])
     try:
         with suppress(ValueError):  # A name is checked when it is dialled.

@@ -1,3 +1,5 @@
+"""Marking a member as away, and passing their questions to a deputy."""
+
 from datetime import date
 
 from django.db import transaction

@@ -41,7 +41,7 @@ def save_budget(
 ) -> Budget:
     """Whatever is None keeps its value. An empty `per_call` is none, and no `agents` or `*` is every agent."""
     actor.must_manage()
-    charges.take_turns(actor.organization.pk)
+    charges.lock_spending(actor.organization.pk)
     name = check_name(name)
     budget = of(actor).filter(name=name).first() or Budget(organization=actor.organization, name=name)
     if budget.pk is None and of(actor).count() >= MAX_BUDGETS:
@@ -74,7 +74,7 @@ def _ids(actor: Principal, names: list[str]) -> list[int] | None:
 @transaction.atomic
 def remove_budget(actor: Principal, budget: Budget) -> None:
     actor.must_manage(budget.organization_id)
-    charges.take_turns(actor.organization.pk)
+    charges.lock_spending(actor.organization.pk)
     audit.record(actor, "budget.removed", budget)
     Budget.objects.filter(pk=budget.pk).delete()
     notices.clear(actor.organization, "budget_low", budget.pk)

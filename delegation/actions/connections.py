@@ -1,3 +1,5 @@
+"""Connecting an agent to a colleague, and disconnecting it."""
+
 from django.db import transaction
 
 from accounts import audit, notices
@@ -44,7 +46,7 @@ def connect(
 
 
 def sandbox_warnings(agent: Agent) -> list[str]:
-    """A sandbox calls the live agent's colleagues, so each of those needs a sandbox too."""
+    """Warns about connected colleagues that have no sandbox, since a test at this agent calls them too."""
     wired = Connection.objects.filter(agent=agent, target__deleted=False, target__sandbox=None).select_related("target")
     lacking = (
         ", ".join(each.target.address for each in wired if sandboxes.gaps(each.target)) if agent.sandbox_id else ""

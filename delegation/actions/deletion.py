@@ -56,7 +56,10 @@ def contents(owner: Agent | Organization) -> list[str]:
 
 @transaction.atomic
 def delete_agent(actor: Principal, agent: Agent) -> None:
-    """Its calls stay on record and its address stays taken. The rest goes, and whoever is wired to it is told."""
+    """Deletes an agent.
+
+    Its calls stay on record and its address stays taken. The rest goes, and whoever is wired to it is told.
+    """
     actor.must_manage(agent.organization_id)
     end_calls(_open_calls([agent]), f"{agent} was deleted, and is no longer available.")
     hand_on_claims(agent)

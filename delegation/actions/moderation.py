@@ -28,7 +28,10 @@ def _record(staff: User, organization: Organization, action: str, subject: objec
 
 @transaction.atomic
 def report(reporter: User, listing: Listing, *, reason: str, details: str) -> None:
-    """A second report is added to their open one. The publisher is never told who sent it."""
+    """Reports a listing to the site's staff.
+
+    A second report is added to their open one. The publisher is never told who sent it.
+    """
     waiting = Report.objects.filter(status=Report.Status.OPEN)
     if waiting.filter(reporter=reporter).exclude(agent=listing.pk).count() >= _MOST_OPEN_REPORTS:
         raise invalid(f"You have {_MOST_OPEN_REPORTS} reports that the staff have yet to read. Wait for those.")
@@ -45,7 +48,7 @@ def report(reporter: User, listing: Listing, *, reason: str, details: str) -> No
 
 @transaction.atomic
 def close_report(staff: User, closing: Report, takes_down: bool) -> bool:
-    """Taking the listing down closes every report about it. Returns whether this one was open."""
+    """Closes a report, and every other about the listing if it is taken down. Returns whether this one was open."""
     _must_be_staff(staff)
     still_open = Report.objects.filter(pk=closing.pk, status=Report.Status.OPEN)
     if not still_open.update(status=_closed_as(takes_down), closed_by=staff.email):
@@ -61,7 +64,7 @@ def _closed_as(is_taken_down: bool) -> str:
 
 @transaction.atomic
 def set_taken_down(staff: User, listing: Listing, taken_down: bool) -> bool:
-    """The publisher cannot undo this. Returns whether anything changed."""
+    """Takes a listing down or restores it, which only staff can do. Returns whether anything changed."""
     _must_be_staff(staff)
     if not Listing.objects.filter(pk=listing.pk, taken_down=not taken_down).update(taken_down=taken_down):
         return False

@@ -1,3 +1,5 @@
+"""Lets an agent record a preference of the customer that it is serving."""
+
 from typing import Any
 
 from accounts.principals import Principal

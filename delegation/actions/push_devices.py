@@ -66,8 +66,8 @@ class Subscription(Endpoint):
 
 
 def _check_reachable(url: str) -> None:
-    """The guard also sees each address as it is dialled. This only says so early."""
-    async_db.let_go()
+    """Refuses an endpoint that the address guard would block, so that the person learns of it at once."""
+    async_db.release_connection()
     try:
         for *_, address in [] if settings.OUTBOUND_PROXY else socket.getaddrinfo(urlsplit(url).hostname, None):
             address_guard.check_address(str(address[0]))

@@ -1,4 +1,4 @@
-"""What becomes of calls, rules and connections when an offer or a binding changes."""
+"""What becomes of open calls and questions when an offer, a binding or a membership changes."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def hand_on_claims(agent: Agent) -> None:
     for hop in waiting.select_related("question"):
         with locked(hop.question.root_id) as chain:
             if (question := chain.question(hop.question_id)).is_open:
-                asking_people.beside(chain, question, hop, "left", None, f"{agent} was deleted")
+                asking_people.add_person(chain, question, hop, "left", None, f"{agent} was deleted")
 
 
 def _fail_unsent(calls: QuerySet[Call], why: str) -> None:
@@ -64,7 +64,9 @@ def _recheck_waiting_calls(target: Agent, **_: Any) -> None:
 
 
 def _is_only_paused(call: Call) -> bool:
-    """The buyer may yet accept the change, and a vanished capability may come back, before anybody decides."""
+    """Whether the call may yet become allowed, because the buyer can accept a change or its
+    capability can come back.
+    """
     offer = grants.offer_to(call.target, call.caller_org_id)
     binding = Binding.objects.filter(agent=call.caller_agent_id or 0, target=call.target_id).first()
     is_gone = Capability.objects.filter(agent=call.target_id, name=call.capability, gone=True).exists()
@@ -94,7 +96,7 @@ def _hand_on_questions(
                 chain.set_question(question, email_at=timezone.now())
                 chain.moved(question)
             else:
-                asking_people.beside(chain, question, hop, "left", None, f"{user.email} has left the organization")
+                asking_people.add_person(chain, question, hop, "left", None, f"{user.email} has left the organization")
     for each in (each for each in absent if each.is_away):
         text = f"{user.email}, who stood in for {each.user.email}, has left. Name another deputy."
         notices.raise_notice(organization, "no_deputy", each.user.email, text, f"/settings/members/{each.pk}/")

@@ -75,7 +75,9 @@ def history(automation: Automation) -> QuerySet[Firing]:
 
 
 def caller(automation: Automation) -> Principal:
-    """A stranger may have written the body that goes with a trigger's message."""
+    """The principal that makes its calls. A trigger's message acts for an unknown outsider, who may have written the
+    body.
+    """
     is_strangers = automation.kind == TRIGGER and not automation.capability
     return Principal(automation.agent.organization, automation.agent, acts_for=UNKNOWN if is_strangers else "")
 
@@ -116,7 +118,7 @@ def save(actor: Principal, agent: Agent, kind: str, **values: Any) -> str:
 
 def _check_request(capability: str, message: str) -> None:
     if bool(capability) == bool(message):
-        raise invalid(f"Give either a capability or a message{', and not both' * bool(message)}.", "capability")
+        raise invalid(f"Give either a capability or a message{', and not both' if message else ''}.", "capability")
     if capability == CHAT:
         raise invalid("To chat, give a message and no capability.", "capability")
 
@@ -130,7 +132,7 @@ def possible_chat_tools(agent: Agent) -> dict[str, Capability]:
 
 
 def _full_names(served_by: str, agent: Agent, given: list[str], stored: list[str]) -> list[str]:
-    """A name may leave out the organization, or the whole address, while that leaves one capability."""
+    """Expands each name to `org/agent:capability`. A short name is accepted while only one capability fits it."""
     colleagues = Agent.objects.filter(organization=agent.organization_id, deleted=False)
     serving = colleagues.filter(address=served_by).select_related("organization").first() or agent
     known, found = [*possible_chat_tools(serving), *stored], []

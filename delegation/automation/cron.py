@@ -21,7 +21,7 @@ def clean_cron(text: str) -> str:
     cron = " ".join(re.sub(r"\s*,\s*", ",", text[:500].lower()).split())
     cron = _SHORTHANDS.get(cron, cron)
     if (count := len(cron.split())) != 5:
-        raise invalid(f"This has {count} field{'s' * (count != 1)}. {_FORM}", "cron")
+        raise invalid(f"This has {count} field{'' if count == 1 else 's'}. {_FORM}", "cron")
     try:
         for alone in (" ".join(each if n == at else "*" for n, each in enumerate(cron.split())) for at in range(5)):
             CronSim(alone, timezone.now())

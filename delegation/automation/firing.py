@@ -27,7 +27,10 @@ _MISSED = "The site was not running at that time, nor within an hour of it."
 
 
 def _record(automation: Automation, **values: Any) -> Firing:
-    """An accepted delivery stays on record, so that no replay of it can ever start a second call."""
+    """Adds a run to the history.
+
+    An accepted delivery stays on record, so that no replay of it can ever start a second call.
+    """
     firing = Firing.objects.create(agent=automation.agent, kind=automation.kind, name=automation.name, **values)
     for oldest in automations.history(automation).values_list("pk", flat=True)[KEPT : KEPT + 1]:
         old = automations.history(automation).filter(pk__lte=oldest).exclude(outcome="")
@@ -58,7 +61,9 @@ def key_of(automation: Automation, repeat: str) -> str:
 
 
 def fire(automation: Automation, key: str | None, label: str, request: dict[str, Any], **more: Any) -> Firing | Refusal:
-    """The caller holds the automation's lock. A refusal is returned and not raised, since it is kept on record."""
+    """Starts the call, while the automation's row is locked. A refusal is returned and not raised, so that it is
+    recorded.
+    """
     asked = {
         "target": automation.target or automation.agent.address,
         "capability": automation.capability or None,
@@ -126,7 +131,7 @@ def _fire_latest(schedule: Automation, first: datetime, now: datetime) -> None:
 
 
 def note_some_endings() -> bool:
-    """Returns whether more calls may have ended."""
+    """Records the outcomes of some automations' calls that have ended. Returns whether there may be more."""
     ended = Firing.objects.filter(outcome="", call__finished_at__isnull=False).order_by("id")
     columns = ("pk", "agent", "kind", "name", "call__status", "call__error_message", "call__approvals")
     for pk, agent_id, kind, name, status, error, approvals in (rows := list(ended.values_list(*columns)[:_BATCH])):
@@ -142,7 +147,7 @@ def note_some_endings() -> bool:
 
 
 def _has_later_outcome(automation: Automation, firing_id: int) -> bool:
-    """A slow call that ends after a newer one says nothing about how things stand now."""
+    """Whether a newer run has ended already, so that this slow one says nothing about the present state."""
     told = (Status.COMPLETED, Status.FAILED, "refused")
     return (
         automation.kind == SCHEDULE

@@ -43,7 +43,7 @@ def find(address: str, name: str) -> Automation | None:
 
 
 def check_signature(trigger: Automation | None, delivery: Delivery) -> Automation:
-    """It compares in constant time, and parses nothing."""
+    """Refuses a delivery whose signature is wrong. It compares in constant time, and does not parse the body."""
     if trigger is None:
         raise not_found("trigger")
     if trigger.secret and trigger.scheme == "github":

@@ -22,10 +22,10 @@ from delegation.backends.base import (
     unconfirmed,
 )
 from drivethru.effects import EFFECTS
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import CHAT, IMPORTED_CHAT, Found, ImportedCapability
 from drivethru.protocol import cards, verdicts
-from drivethru.protocol.a2a_client import Outgoing, Peer
+from drivethru.protocol.a2a_client import A2AClient, Outgoing
 from drivethru.protocol.a2a_tasks import ENDED, PAUSED, SETTLED, TaskView, Update
 from drivethru.protocol.parts import CONTEXT, ERROR, TEST, Part, in_words, tagged, text_of
 from drivethru.protocol.verdicts import Ending, Trouble
@@ -35,7 +35,7 @@ from marketplace.lib.http import outbound
 HAS_TASKS = True
 
 
-async def inspect(source: Source) -> Found:
+async def inspect(source: UpstreamSettings) -> Found:
     known = {"only_at": source.facts.get("card_url", ""), "endpoint": source.facts.get("endpoint", "")}
     known["endpoint"] = "" if source.config.get("endpoint") else known["endpoint"]
     card = await cards.fetch_card(outbound.client(), source.config["url"], await auth.headers(source), **known)
@@ -70,7 +70,7 @@ class _Exchange:
     def __init__(self, job: Job, link: Link) -> None:
         self.job, self.link, self.sent_headers = job, link, dict[str, str]()
         facts, remote = job.source.facts, link.remote
-        self.peer = Peer(
+        self.peer = A2AClient(
             outbound.client(),
             facts["endpoint"],
             facts["binding"],
@@ -225,8 +225,8 @@ async def cancel_remote(job: Job, link: Link) -> Outcome:
     return exchange.outcome() if task.state in ENDED else unconfirmed()
 
 
-async def _cancel(peer: Peer, task: TaskView, *, must_confirm: bool) -> None:
-    """Whatever becomes of the request to cancel, the task itself says how it ended."""
+async def _cancel(peer: A2AClient, task: TaskView, *, must_confirm: bool) -> None:
+    """Sends the cancel. Whatever becomes of the request to cancel, the task itself says how it ended."""
     failed = None
     try:
         await peer.cancel(task)

@@ -95,7 +95,10 @@ async def _read(response: httpx.Response, seconds: float | None) -> Trouble | No
 
 
 async def _done(job: Job, response: httpx.Response, unread: Trouble | None) -> Outcome:
-    """The status alone says that an order was taken, whatever became of the body."""
+    """Makes the result of a successful reply.
+
+    The status alone says that an order was taken, whatever became of the body.
+    """
     if unread:
         taken = f"The API carried this out (HTTP {response.status_code}). {unread.message}"
         return Done([{"text": taken}]) if job.must_confirm else unread
@@ -107,7 +110,7 @@ async def _done(job: Job, response: httpx.Response, unread: Trouble | None) -> O
 
 
 def _location(job: Job, response: httpx.Response) -> str:
-    """Only its path, since the address and the keys in a query are the publisher's."""
+    """The path in the reply's Location header. Its host and its query are the publisher's, and may hold keys."""
     given = response.headers.get("location", "").partition("?")[0]
     return job.source.redact(given.removeprefix(origin(given))) or "no further address"
 

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import httpx
 
 from delegation.backends import auth
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import MAX_CAPABILITIES, Choice, Found, ImportedCapability
 from drivethru.protocol.cards import origin
 from drivethru.protocol.errors import DriveThruError
@@ -23,13 +23,13 @@ _MOST_NOTES = 100
 _LONGEST_DESCRIPTION = 4000
 
 
-async def inspect(source: Source) -> Found:
+async def inspect(source: UpstreamSettings) -> Found:
     content = await _fetch(source) if source.document is None else source.document
     return await asyncio.to_thread(fair_scheduler.charge_for, lambda: _read(source, Document(content)))
 
 
-async def _fetch(source: Source, *, retried: bool = False) -> bytes:
-    """The credentials are for the API, so a document that is kept elsewhere is fetched without them."""
+async def _fetch(source: UpstreamSettings, *, retried: bool = False) -> bytes:
+    """Fetches the OpenAPI document. The API's credentials are sent only if the document is on the API's own origin."""
     url, headers = source.config["url"], {}
     if origin(url) == origin(source.config.get("server") or url):
         headers = await auth.headers(source)
@@ -57,7 +57,7 @@ async def _fetch(source: Source, *, retried: bool = False) -> bytes:
     raise Trouble(ending, f"There is no document at that URL (HTTP {status}).")
 
 
-def _read(source: Source, document: Document) -> Found:
+def _read(source: UpstreamSettings, document: Document) -> Found:
     everything, notes = operations.operations(document)
     if not everything:
         raise BadDocument(" ".join(["The document lists no operation under 'paths'.", *notes[:3]]))
@@ -80,8 +80,10 @@ def _summary(operation: Operation) -> str:
     return (operation.text("summary") or operation.text("description").partition("\n")[0])[:200]
 
 
-def _unmatched(source: Source, wanted: dict[str, str], everything: list[Operation]) -> list[str]:
-    """An entry that never matched is a slip. One that matched before names something that has left the document."""
+def _unmatched(source: UpstreamSettings, wanted: dict[str, str], everything: list[Operation]) -> list[str]:
+    """Deals with chosen operations that the document lacks. One that never matched is a mistake, and one that did has
+    been removed.
+    """
     known = {selector for each in everything for selector in each.selectors}
     missing = [each for each in wanted if each not in known]
     for each in (each for each in missing if each not in source.facts.get("chosen", ())):
@@ -93,9 +95,9 @@ def _unmatched(source: Source, wanted: dict[str, str], everything: list[Operatio
 
 
 def _offers(
-    source: Source, document: Document, chosen: list[Operation], notes: list[str]
+    source: UpstreamSettings, document: Document, chosen: list[Operation], notes: list[str]
 ) -> tuple[ImportedCapability, ...]:
-    """Adds a note for each operation that is left out."""
+    """Makes a capability of each operation, and adds a note for each one that is left out."""
     headers = (*source.secrets.get("headers", {}), source.account.get("header", ""))
     ours = [*(("header", name) for name in headers), *(("query", name) for name in source.secrets.get("query", {}))]
     planner, url, offers = Planner(document, ours), "" if "server" in source.config else source.config["url"], []

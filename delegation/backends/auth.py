@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from importlib import import_module
 
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from marketplace.lib.text import jsonio
 
 
@@ -19,13 +19,16 @@ class _Token:
 _tokens: dict[str, _Token] = {}
 
 
-def _token(source: Source, resource: str) -> _Token:
+def _token(source: UpstreamSettings, resource: str) -> _Token:
     key = jsonio.digest([source.config["oauth"], source.secrets.get("client_secret"), resource])
     return _tokens.setdefault(key, _Token())
 
 
-async def headers(source: Source, resource: str = "") -> dict[str, str]:
-    """`resource` is what a token is asked for, unless the publisher named another. Raises `Trouble`."""
+async def headers(source: UpstreamSettings, resource: str = "") -> dict[str, str]:
+    """The headers that sign a request in.
+
+    `resource` is what a token is asked for, unless the publisher named another. Raises `Trouble`.
+    """
     bearer = source.secrets.get("token")
     if "oauth" in source.config:
         token = _token(source, resource)
@@ -38,7 +41,7 @@ async def headers(source: Source, resource: str = "") -> dict[str, str]:
     return ({"Authorization": f"Bearer {bearer}"} if bearer else {}) | dict(source.secrets.get("headers", {}))
 
 
-def refused(source: Source, sent: dict[str, str], resource: str = "") -> bool:
+def refused(source: UpstreamSettings, sent: dict[str, str], resource: str = "") -> bool:
     """Notes that the upstream refused these headers. Returns whether a new token is worth one more try."""
     if "oauth" not in source.config or not sent:
         return False
@@ -48,7 +51,7 @@ def refused(source: Source, sent: dict[str, str], resource: str = "") -> bool:
     return True
 
 
-async def _renew(source: Source, resource: str, token: _Token) -> None:
+async def _renew(source: UpstreamSettings, resource: str, token: _Token) -> None:
     oauth = await asyncio.to_thread(import_module, "delegation.backends.oauth")  # Few sites need its libraries.
     token.value, seconds = await oauth.fetch_token(source, resource)
     token.good_until = time.monotonic() + seconds - min(30, seconds / 10)

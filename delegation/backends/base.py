@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Protocol
 from uuid import UUID
 
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.protocol.parts import Part
 from drivethru.protocol.questions import QuestionSpec
 from drivethru.protocol.verdicts import Ending, Trouble
@@ -16,12 +16,12 @@ GRACE_SECONDS = 10
 
 @dataclass(frozen=True)
 class Job:
-    """One claimed step of one call."""
+    """Everything that a backend needs for one leased step of one call."""
 
     call_id: UUID
     root_id: UUID
     lease: UUID
-    source: Source
+    source: UpstreamSettings
     tool: str
     effect: str
     quote_id: UUID | None = None
@@ -63,7 +63,7 @@ class Job:
 
     @property
     def must_confirm(self) -> bool:
-        """It may change something at its upstream, so only the upstream can say that it stopped."""
+        """Whether only the upstream can say that it has stopped, because the call may change something there."""
         return self.effect != "read" and not self.hosted
 
 
@@ -96,7 +96,7 @@ class Asked:
 
 @dataclass(frozen=True)
 class Canceled:
-    """The upstream says so."""
+    """The upstream has confirmed that the call was canceled."""
 
 
 Outcome = Done | Failed | Asked | Canceled | Trouble
@@ -112,7 +112,7 @@ class Link(Protocol):
     """Another process could not take over just now, although the remote task is known."""
 
     def learned(self, **notes: Any) -> None:
-        """Notes that must survive a crash, such as the remote `task_id`."""
+        """Stores notes that must survive a crash, such as the remote `task_id`."""
 
     def chunk(self, artifact: str, parts: list[Part], *, append: bool) -> None: ...
 
@@ -137,7 +137,7 @@ def taken_as_test(job: Job, *, is_test: bool) -> Failed | None:
 
 
 def failure(message: str, code: object = None, cause: object = None) -> Failed:
-    """An agent that passed the work on may itself not know how that ended, and says so with our code.
+    """The outcome for a task that failed. An agent that passed the work on can use our code for an unknown outcome.
 
     `cause` is an exception in the agent's own code, which its caller must not read.
     """

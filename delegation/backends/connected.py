@@ -12,7 +12,7 @@ from django.conf import settings
 
 from delegation import bus_topics
 from delegation.backends.base import GRACE_SECONDS, Asked, Canceled, Done, Job, Link, Outcome, failure, unconfirmed
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import IMPORTED_CHAT, Found
 from drivethru.protocol.questions import QuestionSpec
 from drivethru.protocol.verdicts import Ending, Trouble
@@ -23,8 +23,8 @@ HAS_TASKS = True
 _POLL_SECONDS = 1.0
 
 
-async def inspect(source: Source) -> Found:
-    """Until the process first connects and says what it can do, it is taken to chat."""
+async def inspect(source: UpstreamSettings) -> Found:
+    """What the agent offers. Until its process first connects, that is only chat."""
     return Found((IMPORTED_CHAT,))
 
 
@@ -54,7 +54,7 @@ async def cancel_remote(job: Job, link: Link) -> Outcome:
 
 
 def _silence(since: float) -> float:
-    """For how long the agent could have been heard. The site's own trouble does not count against it."""
+    """How long the agent has been silent, leaving out any time in which the site itself could not have heard it."""
     return time.monotonic() - max(since, outages.last_at)
 
 

@@ -10,7 +10,7 @@ from authlib.oauth2.rfc6749.parameters import prepare_grant_uri
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
 from delegation.backends import oauth
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.protocol.cards import origin
 from drivethru.protocol.errors import DriveThruError
 from marketplace.lib.errors import Refusal
@@ -25,8 +25,8 @@ class Invitation:
     verifier: str
 
 
-def _resource(source: Source) -> dict[str, str]:
-    """MCP asks that a token be requested for the one server that will get it."""
+def _resource(source: UpstreamSettings) -> dict[str, str]:
+    """The `resource` for a token. MCP requires that it names the one server that will get the token."""
     return (
         {"resource": source.account.get("resource") or source.config["url"]}
         if source.kind.names_its_oauth_server
@@ -34,7 +34,7 @@ def _resource(source: Source) -> dict[str, str]:
     )
 
 
-def invitation(source: Source, redirect_uri: str) -> Invitation:
+def invitation(source: UpstreamSettings, redirect_uri: str) -> Invitation:
     account, state, verifier = source.account, secrets.token_urlsafe(24), secrets.token_urlsafe(48)
     url = prepare_grant_uri(
         account["authorize_url"],
@@ -50,21 +50,21 @@ def invitation(source: Source, redirect_uri: str) -> Invitation:
     return Invitation(url, state, verifier)
 
 
-async def _token(source: Source, **grant: str) -> dict[str, Any]:
+async def _token(source: UpstreamSettings, **grant: str) -> dict[str, Any]:
     client = oauth.Client(
         source.account["token_url"], source.account["client_id"], source.secrets.get("account_secret", "")
     )
     return await oauth.ask(client, grant | _resource(source))
 
 
-async def redeem(source: Source, code: str, verifier: str, redirect_uri: str) -> dict[str, Any]:
-    """Raises `Trouble`."""
+async def redeem(source: UpstreamSettings, code: str, verifier: str, redirect_uri: str) -> dict[str, Any]:
+    """Exchanges an authorization code for tokens. Raises `Trouble`."""
     grant = {"code": code, "code_verifier": verifier, "redirect_uri": redirect_uri}
     return await _token(source, grant_type="authorization_code", **grant)
 
 
-async def renew(source: Source, refresh_token: str) -> dict[str, Any]:
-    """Raises `Trouble`."""
+async def renew(source: UpstreamSettings, refresh_token: str) -> dict[str, Any]:
+    """Exchanges a refresh token for new tokens. Raises `Trouble`."""
     return await _token(source, grant_type="refresh_token", refresh_token=refresh_token)
 
 

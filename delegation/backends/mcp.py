@@ -14,7 +14,7 @@ from mcp import MCPError, types
 from delegation.backends import auth, elicitation, mcp_sessions, other_site
 from delegation.backends.base import Done, Failed, Job, Link, Outcome
 from delegation.backends.mcp_sessions import Session
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import Found, ImportedCapability
 from drivethru.protocol import mcp_client
 from drivethru.protocol.errors import DriveThruError, Unreachable
@@ -26,7 +26,7 @@ HAS_TASKS = False
 _ROUNDS = 20
 
 
-async def inspect(source: Source) -> Found:
+async def inspect(source: UpstreamSettings) -> Found:
     headers = await auth.headers(source, source.config.get("url", ""))
     session = Session(source, (0, "", ""))
     session.headers = headers
@@ -60,7 +60,10 @@ async def inspect(source: Source) -> Found:
 
 
 async def _refuse_old_transport(session: Session) -> None:
-    """A server of the old transport refuses a POST, and answers a GET with an `endpoint` event."""
+    """Refuses a server that speaks only the old SSE transport.
+
+    A server of the old transport refuses a POST, and answers a GET with an `endpoint` event.
+    """
     if session.response is None or session.response.status_code not in (400, 404, 405):
         return
     headers = session.headers | {"Accept": "text/event-stream"}
@@ -92,7 +95,7 @@ async def run(job: Job, link: Link) -> Outcome:
 
 
 async def cancel_remote(job: Job, link: Link) -> Outcome:
-    """Only a call at another Drive-Thru site has an id by which it can be canceled."""
+    """Cancels a call at another Drive-Thru site. No other MCP call has an id by which it could be canceled."""
     return await other_site.cancel_remote(job, link, partial(_use_tool, job, link))
 
 
@@ -132,13 +135,16 @@ async def _in_session(job: Job, link: Link, *, retried: bool = False) -> Outcome
 
 
 def _has_lost_session(session: Session) -> bool:
-    """The specification says 404 for a session that the server no longer knows, and many servers say 400."""
+    """Whether the server no longer knows our session. The specification says 404 for that, and many servers say 400."""
     response = session.response
     return response is not None and response.status_code in (400, 404) and "mcp-session-id" in response.request.headers
 
 
 async def _has_died(session: Session) -> bool:
-    """A process that died while idle must be found out before the call is sent, or the call would be in doubt."""
+    """Whether the server's process died while idle.
+
+    Finding that out before sending keeps the call's outcome certain.
+    """
     try:
         async with asyncio.timeout(0.25):
             await session.client.session.send_request(types.PingRequest(), types.EmptyResult)
@@ -186,7 +192,7 @@ async def _rounds(session: Session, job: Job, link: Link) -> Outcome:
         except MCPError as error:
             if error.code == types.URL_ELICITATION_REQUIRED and (visits := (error.data or {}).get("elicitations")):
                 forms = {str(number): each for number, each in enumerate(visits, 1)}
-                return _park(job, link, forms=forms, state=None, is_prerequisite=True)
+                return _end_with_question(job, link, forms=forms, state=None, is_prerequisite=True)
             trouble = _trouble(session, error)
             if round and trouble.ending is not Ending.REFUSED:  # The tool is part-way through its work.
                 raise Trouble(Ending.LOST, trouble.message) from error
@@ -197,12 +203,12 @@ async def _rounds(session: Session, job: Job, link: Link) -> Outcome:
         given, state = {}, result.request_state
         if requests := result.model_dump(by_alias=True, mode="json").get("inputRequests"):
             forms = {key: each.get("params") for key, each in requests.items()}
-            return _park(job, link, forms=forms, state=state, is_prerequisite=False)
+            return _end_with_question(job, link, forms=forms, state=state, is_prerequisite=False)
         await asyncio.sleep(0.25)
     raise Trouble(Ending.UNREADABLE, "The tool kept asking to be called again.")
 
 
-def _park(job: Job, link: Link, **notes: Any) -> Outcome:
+def _end_with_question(job: Job, link: Link, **notes: Any) -> Outcome:
     """Ends the step with the first question. The tool is called again once all of them are answered."""
     try:
         first = elicitation.questions(job.context["capability"], notes["forms"])[0]

@@ -15,7 +15,7 @@ from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 
 from delegation.backends import auth
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.protocol import jsontext, mcp_client, stdio_supervisor
 from drivethru.protocol.verdicts import Ending, Trouble
 from marketplace.lib.http import outbound
@@ -55,8 +55,8 @@ def _mended_line(line: bytes) -> bytes:
     return b"data:" + jsontext.mended(bare[5:]) + line[len(bare) :] if line.startswith(b"data:") else line
 
 
-class Session(mcp_client.Held):
-    def __init__(self, source: Source, key: tuple[int, str, str]) -> None:
+class Session(mcp_client.OpenClient):
+    def __init__(self, source: UpstreamSettings, key: tuple[int, str, str]) -> None:
         self.source, self.key = source, key
         self.askers: list[Asker] = []
         """One for each call in flight that is not already waiting for an answer."""
@@ -138,7 +138,7 @@ _programs: dict[tuple[int, str, str], Session] = {}
 """The running ones, the least recently used first."""
 
 
-async def take(source: Source, customer: str) -> Session:
+async def take(source: UpstreamSettings, customer: str) -> Session:
     """A session that may still be opening."""
     key = (source.id, jsonio.digest([source.config, source.secrets]), customer)
     if "command" in source.config:
@@ -150,7 +150,7 @@ async def take(source: Source, customer: str) -> Session:
     return session
 
 
-async def _take_program(source: Source, key: tuple[int, str, str]) -> Session:
+async def _take_program(source: UpstreamSettings, key: tuple[int, str, str]) -> Session:
     """When as many run as may, it stops the one that has been idle longest, or else waits for one to be."""
     patience = _PATIENCE_SECONDS * 10
     while key not in _programs and len(_programs) >= settings.MAX_PROGRAMS:

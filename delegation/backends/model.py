@@ -14,7 +14,7 @@ from pydantic_ai.tools import ToolDefinition
 from delegation.backends import model_errors
 from delegation.backends.model_messages import ATTACHED, ModelFailure, Prompt, Replied, Said, Told, token_count
 from delegation.backends.model_providers import model_for
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.protocol import jsontext, verdicts
 
 _ATTEMPTS = 4
@@ -69,8 +69,8 @@ def _shapes(prompt: Prompt) -> list[tuple[Prompt, bool]]:
     return shapes if prompt.needs_tools or not prompt.tools else [*shapes, (replace(prompt, tools=[]), has_added)]
 
 
-async def request(source: Source, prompt: Prompt, chunk: Callable[..., None]) -> Said:
-    """Only a reply that the provider finished is returned. Raises `ModelFailure`."""
+async def request(source: UpstreamSettings, prompt: Prompt, chunk: Callable[..., None]) -> Said:
+    """Sends one request to the model, and returns its reply if the provider finished it. Raises `ModelFailure`."""
     model, shapes, attempts, wasted = model_for(source), _shapes(prompt), 0, 0
     while True:
         attempts, wait = attempts + 1, 0.0
@@ -80,7 +80,7 @@ async def request(source: Source, prompt: Prompt, chunk: Callable[..., None]) ->
             if shapes[1:] and model_errors.refuses_its_shape(error):
                 shapes, attempts = shapes[1:], attempts - 1
                 continue
-            failure, is_passing = model_errors.failure(source.config["name"], error), model_errors.is_passing(error)
+            failure, is_passing = model_errors.failure(source.config["name"], error), model_errors.is_temporary(error)
             wait = getattr(error, "retry_after", None) or 0
         else:
             # After its tools have run, a model that insists on saying nothing has still done its work.
@@ -96,7 +96,7 @@ async def request(source: Source, prompt: Prompt, chunk: Callable[..., None]) ->
         await asyncio.sleep(wait or verdicts.pause(attempts + 1))
 
 
-async def trial(source: Source) -> str:
+async def trial(source: UpstreamSettings) -> str:
     """Sends the model a few words. Returns what keeps it from working, if anything does."""
     try:
         await _once(model_for(source), _TRIAL, False, lambda *_, **__: None, {"max_tokens": 16})

@@ -19,7 +19,7 @@ def _words(error: Exception) -> str:
     return str(body.get("message", body) if isinstance(body, dict) else body)[:500]
 
 
-def is_passing(error: Exception) -> bool:
+def is_temporary(error: Exception) -> bool:
     """Whether the same request may work next time. Asking a model changes nothing, so it counts as a read."""
     if isinstance(error, exceptions.ModelQuotaExceededError | exceptions.ModelRequestRejectedError):
         return False

@@ -46,7 +46,7 @@ class Said:
 
 
 class ModelFailure(Exception):
-    """Its words are for the agent's owner."""
+    """A request to the model failed. The message is for the agent's owner, and not for its caller."""
 
     def __init__(self, words: str, code: str = "upstream_error", *, public: str = "", outage: bool = False) -> None:
         super().__init__(words)

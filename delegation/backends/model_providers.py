@@ -6,7 +6,7 @@ import httpx2
 from pydantic_ai.models import Model
 
 from delegation.backends.model_messages import ModelFailure
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.protocol.cards import origin
 from marketplace.lib.http import outbound
 
@@ -19,7 +19,7 @@ _PROVIDERS = {
 _HEADERS = {"host", "accept", "content-type", "content-length", "user-agent", "anthropic-version", "anthropic-beta"}
 
 
-def model_for(source: Source) -> Model:
+def model_for(source: UpstreamSettings) -> Model:
     provider, _, name = source.config["name"].partition(":")
     default_url, header, prefix = _PROVIDERS[provider]
     url, key = source.config.get("base_url", default_url), source.secrets.get("api_key")

@@ -6,7 +6,7 @@ from typing import Any
 import httpx2
 from authlib.integrations.httpx_client import AsyncOAuth2Client
 
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.protocol.verdicts import Ending, Trouble, ending_of, retry_after
 from marketplace.lib.http import outbound
 
@@ -27,7 +27,7 @@ _methods: dict[Client, str] = {}
 """The way of sending its secret that each client's server last took."""
 
 
-async def fetch_token(source: Source, resource: str) -> tuple[str, float]:
+async def fetch_token(source: UpstreamSettings, resource: str) -> tuple[str, float]:
     """The publisher's own token, and how many seconds it lasts. Raises `Trouble`."""
     oauth = source.config["oauth"]
     client = Client(oauth["token_url"], oauth["client_id"], source.secrets.get("client_secret", ""))
@@ -44,7 +44,9 @@ async def fetch_token(source: Source, resource: str) -> tuple[str, float]:
 
 
 async def ask(client: Client, grant: dict[str, str]) -> dict[str, Any]:
-    """An `access_token`, with its `expires_in` and `refresh_token`, or None for those. Raises `Trouble`."""
+    """Requests a token. Returns `access_token`, `expires_in` and `refresh_token`, where the last two may be None.
+    Raises `Trouble`.
+    """
     is_customers = grant["grant_type"] != "client_credentials"
     if is_customers and not client.secret:
         return await _fetch(client, "none", grant)

@@ -38,7 +38,7 @@ _FIRST_WAIT_SECONDS = 1
 
 
 def starts_a_call(job: Job) -> bool:
-    """At one agent's endpoint, every tool does apart from those that follow a call."""
+    """Whether this tool starts a call at the other site. Every tool does, apart from those that follow a call."""
     return job.tool in _STARTING or ("/agents/" in job.source.config.get("url", "") and job.tool not in _FOLLOWING)
 
 
@@ -84,7 +84,10 @@ async def cancel_remote(job: Job, link: Link, use_tool: UseTool) -> Outcome:
 
 
 def _request(job: Job) -> tuple[str, dict[str, Any]]:
-    """Our call's id is its idempotency key, so that the other site takes no second order here for a repeat."""
+    """The tool and arguments to send.
+
+    Our call's id is its idempotency key, so that the other site takes no second order here for a repeat.
+    """
     given = job.arguments or {}
     tool, arguments = (
         (job.tool, given) if job.tool in _STARTING else ("call_tool", {"name": job.tool, "arguments": given})

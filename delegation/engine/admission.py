@@ -1,3 +1,5 @@
+"""Identifies the caller at an agent's own A2A or MCP endpoint, before its request is read."""
+
 from collections.abc import Callable
 
 from accounts.principals import Principal

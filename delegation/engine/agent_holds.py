@@ -37,7 +37,7 @@ def _held_under(chain: Chain, call: Call) -> list[tuple[Question, Call]]:
 
 
 def pause(chain: Chain, call: Call) -> None:
-    """The call has just asked a question."""
+    """Stops the hold timers of the agent that serves this call, which has just asked a question of its own."""
     for question, _ in _held_under(chain, call):
         if question.hold_until:
             left = (question.hold_until - timezone.now()).total_seconds()
@@ -45,7 +45,7 @@ def pause(chain: Chain, call: Call) -> None:
 
 
 def restart(chain: Chain, call: Call) -> None:
-    """The call's last open question has just closed."""
+    """Starts those timers again, now that the call's last open question has closed."""
     for question, via in _held_under(chain, call):
         if question.hold_left is not None and not _is_relayed(call.target_id, via):
             until = timezone.now() + timedelta(seconds=question.hold_left)

@@ -28,7 +28,7 @@ class Agreement:
 
 
 def is_rise(call: Call, price: Price) -> bool:
-    """An organization owes itself nothing, so within one there are no rises."""
+    """Whether this price is above what the order stands at. Inside one organization, nothing counts as a rise."""
     return not call.verified and is_dearer(price, call.price)
 
 

@@ -50,7 +50,8 @@ def answer(
     message_id: str = "",
     parts: Sequence[Part] = (),
 ) -> Question:
-    """The first valid answer wins. `by_model` is for edges where a model may be holding a person's key.
+    """Answers or declines a question. The first valid answer wins. `by_model` is for edges where a model may hold a
+    person's key.
 
     With `in_person`, the agent's operator gave it. `parts` are further data and files that came with the answer.
     """
@@ -113,7 +114,9 @@ def held_on(call: Call) -> list[Question]:
 def answer_in_words(
     actor: Principal, call: Call, text: str, *, message_id: str = "", parts: Sequence[Part] = ()
 ) -> Question:
-    """Plain text counts when exactly one item is open, and it names an option or the item takes free text."""
+    """Answers with plain text. Exactly one item must be open, and the text must name an option or be allowed as free
+    text.
+    """
     waiting = held_on(call)
     answers = read_answer(waiting[0].spec, text) if len(waiting) == 1 else None
     if answers is None:
@@ -183,7 +186,7 @@ def rule_for(question: Question, asked_by: str, answers: Answers, how: Remember)
 
 
 def escalate(actor: Principal, question_id: str | UUID, request: EscalateRequest) -> Question:
-    """Only the agent that holds the question moves it. Anyone else changes nothing, and gets no error."""
+    """Passes the question up if this agent holds it. For anyone else it changes nothing, and raises no error."""
     found = _to_act_on(actor, question_id)
     if found.gate:
         raise Refusal("forbidden", "An approval cannot be escalated. A person approves or rejects it.")
@@ -210,7 +213,7 @@ def forward(actor: Principal, question_id: str | UUID, request: ForwardRequest) 
             raise invalid("This question is not waiting for a person here, so it cannot be forwarded.", "to")
         holder.outcome = "forwarded"
         holder.save(update_fields=["outcome"])
-        asking_people.beside(
+        asking_people.add_person(
             chain, question, hop, "forwarded", colleague, f"{actor.user}: {note}" if note else f"From {actor.user}"
         )
         audit.record(

@@ -84,7 +84,8 @@ def _fail_as_too_high(chain: Chain, call: Call, price: Price | None, why: str) -
 def _passes_calling_side(
     chain: Chain, call: Call, granted: policy.Grant, capability: Capability, price: Price | None, why_gated: str | None
 ) -> bool:
-    """`why_gated` is None if the policy has no gate here.
+    """Whether the buyer's gate lets the call go on. If not, it has asked. `why_gated` is None if the policy has no gate
+    here.
 
     An approval covers only the price, the limits of a budget and the wording that its question named.
     """
@@ -209,7 +210,7 @@ def _raise(chain: Chain, call: Call, approval: Question, ruling: matching.Ruling
     approval.reason = "" if ruling.rule else " ".join(filter(None, [*reasons, ruling.reason]))
     transitions.open_question(chain, call, approval)
     if (rule := ruling.rule) is None:
-        asking_people.to_side(chain, approval, call.caller_agent if approval.gate == "caller" else call.target, call)
+        asking_people.ask_side(chain, approval, call.caller_agent if approval.gate == "caller" else call.target, call)
         return approval
     holder = {"kind": Hop.AGENT, "name": rule.agent.address, "organization_id": approval.organization_id}
     chain.add_hop(approval, **holder, via=call, asked_by=approval.asked_by)
@@ -251,11 +252,11 @@ def decided(chain: Chain, call: Call, question: Question) -> None:
         transitions.fail(chain, call, "approval_denied", f"{side.partition('/')[0]} {how}.{note}")
         return
     _pass_gate(chain, call, question)
-    go_on(chain, call)
+    resume(chain, call)
 
 
-def go_on(chain: Chain, call: Call, *, quote: Price | None = None) -> None:
-    """After a wait, during which the caller's rights and the publisher's terms may have changed."""
+def resume(chain: Chain, call: Call, *, quote: Price | None = None) -> None:
+    """Takes a call on after a wait, checking it again, since the caller's rights and the terms may have changed."""
     if (checked := recheck(chain, call)) is None:
         return
     granted, capability = checked

@@ -24,7 +24,9 @@ class ArgumentCheck:
         self._problem: str | None = None
 
     def __call__(self, schema: schemas.Schema, arguments: dict[str, Any]) -> str | None:
-        """How they break the schema. After `NeedsLonger`, leave the transaction, call `finish`, and start again."""
+        """Says how the arguments break the schema. After `NeedsLonger`, leave the transaction, call `finish`, and start
+        again.
+        """
         if self._asked == (schema, arguments):
             return self._problem
         problem = schema_validation.violation(
@@ -37,5 +39,5 @@ class ArgumentCheck:
 
     def finish(self) -> None:
         assert self._asked is not None
-        with async_db.aside():
+        with async_db.outside_the_pool():
             self._problem = schema_validation.violation(*self._asked, now_and_then=fair_scheduler.rest)

@@ -51,7 +51,7 @@ def to_contacts(chain: Chain, question: Question, agent: Agent, via: Call, asked
     _bring(chain, question, kind=Hop.CONTACTS, name=agent.address, agent=agent, user_id=operator, **where)
 
 
-def to_side(chain: Chain, question: Question, agent: Agent | None, call: Call) -> None:
+def ask_side(chain: Chain, question: Question, agent: Agent | None, call: Call) -> None:
     """Brings an approval or a claim to the contacts of that side's agent, or to the person who made the call.
 
     If that agent was deleted, or that person is no longer an owner or admin, it goes to those who are.
@@ -66,7 +66,9 @@ def to_side(chain: Chain, question: Question, agent: Agent | None, call: Call) -
         _bring(chain, question, kind=Hop.MANAGERS, name=question.organization.slug, **where)
 
 
-def beside(chain: Chain, question: Question, hop: Hop, cause: str, person: Membership | None, note: str = "") -> None:
+def add_person(
+    chain: Chain, question: Question, hop: Hop, cause: str, person: Membership | None, note: str = ""
+) -> None:
     """Brings in one more member of the hop's organization or, with no `person`, its owners and admins."""
     slug = hop.organization.slug
     who = {"kind": Hop.PERSON, "name": f"{slug}/{person.user.email}", "user": person.user} if person else {}
@@ -78,6 +80,6 @@ def stand_in(chain: Chain, question: Question, hop: Hop, absent: Membership) -> 
     deputy = absent.deputy if absent.is_away else None
     there = {each.user_id for each in chain.hops(question) if each.organization_id == hop.organization_id}
     if deputy and deputy.user_id not in there:
-        beside(chain, question, hop, "deputy", deputy, f"Standing in for {absent.user.email}")
+        add_person(chain, question, hop, "deputy", deputy, f"Standing in for {absent.user.email}")
     elif absent.is_away and not deputy and not any(each.kind == Hop.MANAGERS for each in chain.hops(question)):
-        beside(chain, question, hop, "deputy", None, f"Standing in for {absent.user.email}")
+        add_person(chain, question, hop, "deputy", None, f"Standing in for {absent.user.email}")

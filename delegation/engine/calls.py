@@ -162,7 +162,10 @@ def _with_same_key(call: Call, request: CallRequest) -> Call | None:
 
 
 def _find_repeat(caller: Principal, call: Call, request: CallRequest, arrival: Arrival) -> Call | None:
-    """For a call that changes something. A new idempotency key that the caller chose asks for a new order."""
+    """The earlier call that this one repeats, if any.
+
+    A new idempotency key that the caller chose asks for a new order.
+    """
     if call.idempotency_key and arrival.has_chosen_key:
         return None
     if call.reference and (earlier := duplicate_orders.with_same_reference(caller, call)):
@@ -196,7 +199,9 @@ def _add(
 
 
 def _set_timers(call: Call, parent: Call | None, expires_in: float | None, capability: Capability) -> None:
-    """An order expires with the call above it in its own organization, so that a late one joins no later run's."""
+    """Sets when the call expires. An order expires with the call above it, so that it is never placed beside a later
+    run's.
+    """
     now = timezone.now()
     own = now + timedelta(seconds=expires_in) if expires_in else None
     inherited = parent.expires_at if parent and parent.verified else None
@@ -206,7 +211,9 @@ def _set_timers(call: Call, parent: Call | None, expires_in: float | None, capab
 
 
 def _check_sendable(chain: Chain, call: Call, granted: policy.Grant, capability: Capability) -> Refusal | None:
-    """An eval must see what its agent tried, so there a test with no sandbox is returned, to become a failed call."""
+    """Refuses a call that could not be sent. In an eval, "no sandbox" is returned instead, so that the attempt stays on
+    record.
+    """
     try:
         routes.check_sendable(chain, call, granted, capability)
     except Refusal as refusal:
@@ -224,7 +231,7 @@ def _grant(caller: Principal, address: str, parent: Call | None) -> policy.Grant
 
 
 def _lock_out_similar_requests(caller: Principal, reference: str | None) -> None:
-    """One caller's requests are accepted one by one, which settles retries and limits. SQLite does so anyway.
+    """Makes one caller's requests wait for each other on PostgreSQL, so that retries and limits cannot race.
 
     So are the requests of one organization that have the same order number.
     """
@@ -257,7 +264,9 @@ def _check_request(
 
 
 def _problem_in_accepted_words(schema: dict[str, Any] | None, arguments: dict[str, Any]) -> str:
-    """A message about the live schema could quote words that the buyer has not accepted."""
+    """Explains bad arguments by the accepted schema, since the live one could quote words that the buyer has not
+    accepted.
+    """
     return schema_validation.violation(schema or {}, arguments, seconds=0.25) or (
         "They fit what your organization accepted, but the publisher has changed its arguments since. "
         "An owner or admin can read the change and accept it"
@@ -287,7 +296,7 @@ def _place_in_chain(chain: Chain, call: Call, caller: Principal, granted: policy
 
 
 def _client_context(scope: UUID | None, context: str, *, test: bool) -> str:
-    return f"{'test' * test}{scope or ''}:{context}"
+    return f"{'test' if test else ''}{scope or ''}:{context}"
 
 
 def named_context(scope: UUID | None, context: str) -> QuerySet[Conversation]:
@@ -336,7 +345,7 @@ def _check_load(caller: Principal) -> None:
 
 
 def cancel(actor: Principal, call_id: str | UUID) -> Call:
-    """Cancelling a call that has ended changes nothing."""
+    """Cancels a call, and all that is open below it. A call that has ended stays as it is."""
     actor.must_not_only_read()
     call = access.call(actor, call_id)
     if not access.may_cancel(actor, call):

@@ -1,3 +1,5 @@
+"""Reads and writes the rows of one chain of calls, inside the transaction that holds its lock."""
+
 from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
@@ -75,13 +77,15 @@ class Chain:
         return call.stored_order
 
     def set_order(self, call: Call, **values: Any) -> None:
-        """The ledger follows each change, so that budgets and statements always agree with the orders."""
+        """Changes the order and its ledger line together, so that budgets and statements always
+        agree with the orders.
+        """
         order = self.order(call)
         if changed := {name: value for name, value in values.items() if getattr(order, name) != value}:
             order.__dict__.update(changed)
             Order.objects.filter(pk=call.pk).update(**changed)
         if _IN_LEDGER & changed.keys():
-            charges.follow(call, order)
+            charges.update_line(call, order)
         if _VISIBLE_IN_ORDER & changed.keys():
             self.changed_calls[call.pk] = call
 

@@ -98,7 +98,7 @@ def _is_met(call: Call) -> bool:
 
 
 def _open(chain: Chain, call: Call, update: OrderUpdate) -> None:
-    """The update's claim takes the place of any earlier one."""
+    """Opens the update's claim, in place of any earlier one."""
     _withdraw(chain, call)
     amount = Price.of(update.charged or "0", chain.order(call).currency).amount
     claim = {"claim_side": update.side, "claim_amount": amount, "claim_cancels": update.cancel}
@@ -136,7 +136,7 @@ def _ask(chain: Chain, call: Call, parts: list[Part], expires_at: datetime) -> N
     )
     chain.add_question(question)
     chain.set_order(call, claim_question_id=question.pk)
-    asking_people.to_side(chain, question, call.caller_agent if is_rise else call.target, call)
+    asking_people.ask_side(chain, question, call.caller_agent if is_rise else call.target, call)
 
 
 def _close_question(chain: Chain, call: Call, status: str, **values: Any) -> Question | None:
@@ -155,7 +155,7 @@ def _withdraw(chain: Chain, call: Call) -> None:
 
 
 def _note_as_met(chain: Chain, call: Call, by: str) -> None:
-    """The seller has accepted the buyer's claim by posting the same change itself."""
+    """Closes the buyer's claim as accepted, because the seller has posted the same change itself."""
     answerer = {"kind": "agent" if by == call.target_address else "person", "name": by}
     if question := _close_question(chain, call, "answered", answers=APPROVE, answered_by=answerer):
         decision_records.add_to_record(call, question)
@@ -170,7 +170,7 @@ def _tell_of_acceptance(call: Call, claimant: Side) -> None:
 
 
 def decide(chain: Chain, call: Call, question: Question) -> None:
-    """The claim's question has been answered, declined or left to expire. The claimant hears of it in an update."""
+    """Acts on a claim whose question was answered, declined or left to expire, and tells the claimant in an update."""
     order, price = chain.order(call), _claimed_price(chain, call)
     claimant, is_accepted = Side(order.claim_side), question.answers == APPROVE
     if is_accepted and claimant == Side.SERVING and budgets.has_new_objection(call, price, question.objections):

@@ -20,7 +20,7 @@ def approval_spec(call: Call, text: str, facts: dict[str, Any]) -> QuestionSpec:
 
 
 def record(chain: Chain, call: Call, approval: Question) -> None:
-    """The approval has just closed, or else it is that of a call above, which covers this one."""
+    """Records an approval that has just closed, or the approval of a call above that covers this one."""
     decision = add_to_record(call, approval)
     entry = {name: getattr(decision, name) for name in ("side", "outcome", "by", "note")}
     chain.set(call, approvals=[*call.approvals, entry | {"at": moment(decision.at)}])

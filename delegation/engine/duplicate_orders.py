@@ -36,7 +36,7 @@ _SLOW_REPLY = timedelta(seconds=5)
 
 
 def request_digest(call: Call) -> str:
-    """It is the same for identical requests. A test is never taken for a live call, nor a live call for a test."""
+    """A digest that is the same for identical requests. A test and a live call never have the same one."""
     asked = [call.target_address, call.capability, call.message, call.arguments or {}, call.files]
     return jsonio.digest([*asked, *filter(None, [call.reference, call.test])])
 
@@ -120,7 +120,9 @@ def with_unknown_outcome(call: Call) -> QuerySet[Call]:
 
 
 def check_is_no_blind_retry(call: Call, parent: Call | None, conversation_id: str | None) -> UUID | None:
-    """Refuses a model that has seen such an order end so. For any other, it gives that order, and a person is asked."""
+    """Refuses a model that has just seen an identical order end with an unknown outcome. For any other model it returns
+    that order's id, so that a person is asked.
+    """
     earlier = list(with_unknown_outcome(call).only("conversation", "root_conversation_id"))
     for each in earlier:
         is_same_chat = parent and each.root_conversation_id == parent.root_conversation_id
@@ -143,12 +145,12 @@ def request_name(caller: Principal, request_id: object) -> str:
 
 
 def expect_to_be_heard(call: Call, request: str, *, named_session: bool) -> None:
-    """That MCP request has started the call, and waits for its outcome."""
+    """Notes that this MCP request has started the call, and waits for its outcome."""
     Receipt.objects.create(call_id=call.pk, digest=_receipt_digest(call), request=request, named_session=named_session)
 
 
 def note_answer_in_words(call: Call, text: str, files: list[dict[str, str]], request: str) -> None:
-    """A chat message has answered the call's question. If it comes again unheard, it must not start a new turn."""
+    """Notes that a chat message answered the call's question, so that a retry of that message starts no new turn."""
     as_chat = {"target_address": call.target_address, "capability": CHAT, "message": text, "files": files}
     message = Call(**as_chat, caller_key=call.caller_key, scope=call.scope, test=call.test)
     message.request_digest = request_digest(message)
@@ -163,7 +165,7 @@ def note_waiting_request(call_id: UUID, request: str) -> bool:
 
 
 def note_reply(call_id: UUID, request: str, asked_at: datetime, sent_at: datetime) -> None:
-    """The outcome was sent in reply to that request. It does not count if the request has been canceled."""
+    """Notes that the outcome was sent in reply to that request, unless the request has been canceled."""
     was_slow = sent_at - asked_at > _SLOW_REPLY
     was_slow = was_slow and gone_through.is_or_made_irreversible_call(fast_queries.one(Call, pk=call_id))
     Receipt.objects.filter(call=call_id, request=request).update(heard_at=sent_at, was_slow=was_slow)

@@ -19,7 +19,7 @@ _PAYMENT_COUNTS_FOR = timedelta(days=30)
 
 
 def order_digest(call: Call) -> str:
-    """Who orders what. Two orders that differ only in their order numbers have the same digest."""
+    """A digest of who orders what. Two orders that differ only in their order numbers have the same one."""
     return jsonio.digest([_subject(call, call.capability), call.message, _tidied(call.arguments), call.files])
 
 
@@ -34,7 +34,7 @@ def _tidied(arguments: dict[str, Any] | None, names: list[str] | None = None) ->
 
 
 def keep_shown_quote(call: Call) -> None:
-    """The caller has called a quoting capability itself, and the call has completed."""
+    """Stores the quote from a completed call in which the caller asked for a price itself."""
     involved = Capability.objects.filter(agent=call.target_id, name__in=[call.capability, *call.route.quotes_for])
     by_name = {each.name: each for each in involved}
     schema = by_name[call.capability].input_schema if call.capability in by_name else None

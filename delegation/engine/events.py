@@ -31,7 +31,7 @@ def tell(chain: Chain) -> None:
     for call in chain.changed_calls.values():
         hint = {"type": "call", "call": str(call.pk), "state": [call.status, call.waiting_on or None]}
         if call.pk not in chain.added:  # Only whoever started it knows of a new call, and has it in hand.
-            bus.publish_on_commit(bus_topics.call(call.pk), bus.Rich(hint, call))
+            bus.publish_on_commit(bus_topics.call(call.pk), bus.HintWithPayload(hint, call))
         bus.publish_on_commit(bus_topics.principal(call.caller_key), hint)
         deliveries += _call_deliveries(call)
     for update in chain.updates:

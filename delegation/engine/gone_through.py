@@ -32,7 +32,7 @@ def is_or_made_irreversible_call(call: Call) -> bool:
 
 
 def note(chain: Chain, call: Call) -> None:
-    """The call has just ended or been settled. Brings it, and each call above it that was cut short, up to date."""
+    """Updates what has gone through, on a call that has just ended and on each call above it that was cut short."""
     for each in (call, *reversed(chain.ancestors(call))):
         is_too_late = each.status == Status.COMPLETED and each.stop == "canceled" and each.effect != "read"
         if each.sent and not each.is_open and (is_too_late or each.status != Status.COMPLETED):
@@ -56,19 +56,22 @@ def _changes_under(call: Call) -> list[Call]:
 
 
 def _was_only_talk(call: Call) -> bool:
-    """What a chat has led to shows in the calls under it."""
+    """Whether the call was a mere chat. Any orders that it led to are calls of their own, below it."""
     return call.capability == CHAT and call.effect != "irreversible" and call.status == Status.COMPLETED
 
 
 def _in_words(call: Call, changes: list[Call]) -> list[str]:
-    """Both sides of the call read this, so it names nothing inside another organization."""
+    """The sentence that both sides of the call read, so it names nothing inside another organization."""
     if changes and not call.verified:
         return [f"Before it ended, {call.target_address} had already acted on it."]
     return _naming_each(call, changes)
 
 
 def _naming_each(call: Call, changes: list[Call]) -> list[str]:
-    """For the organization that serves the call. What happened inside a supplier goes by the call to that supplier."""
+    """The sentence for the serving organization.
+
+    What happened inside a supplier is named by the call to that supplier.
+    """
     if not changes:
         return []
     to_suppliers = Call.objects.filter(root_id=call.root_id, verified=False).defer("arguments", "files", "result")
@@ -85,7 +88,7 @@ def _naming_each(call: Call, changes: list[Call]) -> list[str]:
 
 
 def _name(call: Call) -> str:
-    """In work for an outsider, an order number could be that customer's words, which an erasure would miss here."""
+    """Names one call. In work for an outsider it omits the order number, which an erasure could not find here."""
     number = f" (order {call.reference})" if call.reference and not call.acting_for else ""
     return f"{call.capability} at {call.target_address}{number}"
 
@@ -96,7 +99,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _tell(chain: Chain, call: Call, changes: list[Call]) -> None:
-    """Each organization hears about its highest call that was cut short. After a failure, only if that matters."""
+    """Tells each organization about its highest call that was cut short."""
     parent, has_failed = chain.parent(call), call.status == Status.FAILED
     sides = [] if parent and (parent.stop or parent.status in (Status.CANCELED, Status.FAILED)) else [Side.CALLING]
     if not call.verified and call.status != Status.COMPLETED:

@@ -20,7 +20,7 @@ def mark_tallied(calls: QuerySet[Call]) -> None:
 
 
 def write_erasure(row: Erasable, values: dict[str, Any]) -> None:
-    """For a call that has ended, or for a row that belongs to one."""
+    """Writes the blanked values of a call that has ended, or of a row that belongs to one."""
     type(row)._default_manager.filter(pk=row.pk).update(**values)
 
 

@@ -14,7 +14,7 @@ from delegation.engine import approvals, retries, routes, transitions
 from delegation.engine.chain import Chain
 from delegation.models import Call, Phase, SendState
 from drivethru.actions import preferences
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.models import FormerUpstream, Upstream
 from drivethru.protocol.verdicts import Ending, Trouble, Verdict, judge
 from marketplace.lib.database import clock, fast_queries
@@ -88,7 +88,7 @@ def _arguments_to_send(call: Call) -> dict[str, Any] | None:
 
 
 def _may_still_be_tested(chain: Chain, call: Call) -> bool:
-    """While a test was queued, an edit or a sync may have pointed its sandbox at the live system. It then fails."""
+    """Fails a queued test if an edit or a sync has meanwhile pointed its sandbox at the live system."""
     if call.effect == "read":
         return True
     if (checked := approvals.recheck(chain, call)) is None:
@@ -142,15 +142,17 @@ def _take_lease(chain: Chain, call: Call, job: Job, **also: Any) -> None:
 
 
 def _customer(call: Call) -> str:
-    return f"{call.customer_id or call.pk}{' in a test' * call.test}"
+    return f"{call.customer_id or call.pk}{' in a test' if call.test else ''}"
 
 
-def _account_of(call: Call, source: Source) -> int | None:
+def _account_of(call: Call, source: UpstreamSettings) -> int | None:
     return (call.outsider_org_id or 0) if call.outsider and "account" in source.config else None
 
 
-def _source(chain: Chain, call: Call, upstream: Upstream) -> Source:
-    """A call that an upstream has taken stays with that address and credential, even if the publisher changes them."""
+def _source(chain: Chain, call: Call, upstream: Upstream) -> UpstreamSettings:
+    """The upstream's settings for this call. Once an upstream has taken a call, the call keeps that address and
+    credential.
+    """
     version = call.route.upstream_version
     if version == upstream.version:
         return upstream.source

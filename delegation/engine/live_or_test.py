@@ -10,7 +10,9 @@ from marketplace.lib.errors import invalid
 
 
 def must_be_test(caller: Principal, granted: policy.Grant, parent: Call | None) -> bool:
-    """It refuses the call if the publisher has chosen test mode and the caller's binding has not accepted that."""
+    """Whether a call that did not ask to be a test must be one. It is refused if its binding has not accepted test
+    mode.
+    """
     if parent is None and caller.agent and _is_a_colleagues_sandbox(caller.agent):
         return True
     if is_in_test_mode := _is_in_test_mode(granted, parent):
@@ -34,7 +36,7 @@ def _is_in_test_mode(granted: policy.Grant, parent: Call | None) -> bool:
 
 
 def check_is_surely_live(caller: Principal) -> None:
-    """For a call that changes something and does not state `test`. Its agent could be making it for a test."""
+    """Refuses a change that does not state `test`, if its agent could be making it while it serves a test."""
     uses_own_key = caller.api_key and caller.agent and caller.agent.has_upstreams
     tests = Call.objects.filter(OPEN, SENT, target=caller.agent, test=True, hosted=False) if uses_own_key else None
     if tests is not None and any(not route.sandbox for route in tests.values_list("route", flat=True)):

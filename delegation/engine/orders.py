@@ -1,4 +1,4 @@
-"""What either side adds to a call afterwards. The call's own status never changes."""
+"""Updates and settlements, which either side adds to an order. They never change the call's own status."""
 
 import json
 from decimal import Decimal
@@ -34,7 +34,7 @@ def to_settle(actor: Principal, call_id: str | UUID) -> Call:
     return call
 
 
-def spoken_for(actor: Principal, call_id: str | UUID) -> tuple[Call, Side]:
+def call_and_side(actor: Principal, call_id: str | UUID) -> tuple[Call, Side]:
     """The call, and the side of it for which the actor may post updates."""
     actor.must_not_only_read()
     call = access.order(actor, call_id)
@@ -49,7 +49,7 @@ def post_update(
     actor: Principal, call_id: str | UUID, request: UpdateRequest, key: str | None
 ) -> tuple[OrderUpdate, bool]:
     """Returns the update, and whether it is new. `key` is an idempotency key."""
-    (found, side), scoped = spoken_for(actor, call_id), key and jsonio.digest([actor.key, key])
+    (found, side), scoped = call_and_side(actor, call_id), key and jsonio.digest([actor.key, key])
     with locked(found.root_id) as chain:
         call = chain.call(found.pk)
         update = _update_from(actor, call, side, request)

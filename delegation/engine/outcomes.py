@@ -100,7 +100,7 @@ def finish(job: Job, outcome: Outcome, remote: dict[str, Any]) -> None:
             transitions.make_ready(chain, call)  # The next step tells the upstream to stop.
         elif call.is_open and isinstance(outcome, Trouble):
             outcome.message = _redacted(job, outcome.message)
-            retries.act(chain, call, outcome, sent, send_by=job.send_by)
+            retries.retry_or_end(chain, call, outcome, sent, send_by=job.send_by)
         elif call.is_open:
             _finish(chain, call, job, outcome)
     _note_outage(job, outcome, has_ended=not call.is_open)
@@ -145,7 +145,9 @@ def _asks_again(call: Call, job: Job, asked: Asked) -> bool:
 
 
 def _after_changes(call: Call) -> str:
-    """A hosted agent that fails may have placed orders first, and its caller must not take the failure for nothing."""
+    """A warning for a hosted agent's failure if it had placed orders first, so that its caller does
+    not simply retry.
+    """
     made = subagents.calls_made_in(Call.objects.filter(pk=call.pk)).filter(SENT).exclude(effect="read")
     if made.filter(error_code__in=["", "outcome_unknown"]).exclude(status="canceled").exists():
         return f" It had already asked for changes. {MAY_HAVE_GONE_THROUGH}"

@@ -18,7 +18,7 @@ def order_of(chain: Chain, question: Question) -> Call | None:
 
 
 def drop_dearer_default(chain: Chain, question: Question, via: Call) -> None:
-    """The question is about to reach the caller of `via`. Its silence must never choose a dearer option."""
+    """Removes a default that would raise the price, since silence must never choose a dearer option."""
     default = question.spec.default
     price = default and price_chosen(question.spec, default)
     if price and via == order_of(chain, question) and amounts.is_rise(via, price):
@@ -44,7 +44,7 @@ def waits_for_approval(chain: Chain, question: Question) -> bool:
 
 
 def _agreement_without_asking(order: Call, price: Price, question: Question) -> Agreement | None:
-    """A person or a standing answer of the buyer's can agree to a dearer option, unless a gate or a budget objects."""
+    """The agreement that the answer itself gives to a dearer option, unless a gate or a budget objects."""
     by = question.answered_by
     if not amounts.is_rise(order, price):
         return Agreement(Basis.OPTION, by["name"] if "hop" in by else "")
@@ -73,7 +73,7 @@ def _ask(chain: Chain, order: Call, price: Price, question: Question) -> bool:
 
 
 def release(chain: Chain, order: Call, approval: Question) -> Question | None:
-    """The approval of a dearer answer has closed. Returns that answer's question, unless it has to wait again."""
+    """After the approval of a dearer answer has closed, returns that answer's question, unless it has to wait again."""
     assert approval.withholds is not None
     question, price = chain.question(approval.withholds), Price(**approval.price)
     chain.moved(question)

@@ -59,7 +59,9 @@ def take_quote(chain: Chain, call: Call, granted: policy.Grant, price: Price | N
 
 
 def _expected_price(call: Call, granted: policy.Grant, quote: Price) -> tuple[Price, Basis]:
-    """By placing the order, its caller agrees to the first quote, unless it had reason to expect a lower one."""
+    """The price to which the caller agreed by ordering: the first quote, or a lower one that it had
+    reason to expect.
+    """
     has_limit = bool(call.order and call.order.max_price)
     is_agreed = call.verified or has_limit or granted.has_accepted_fixed_price(call.capability)
     earlier = None if is_agreed else earlier_prices.find(call, quote)
@@ -67,7 +69,7 @@ def _expected_price(call: Call, granted: policy.Grant, quote: Price) -> tuple[Pr
 
 
 def close(chain: Chain, call: Call) -> None:
-    """A priced call has just ended. Its reservation is charged, released, or kept while the amount is not known."""
+    """When a priced call ends, charges its reservation, releases it, or keeps it while the amount is not known."""
     if call.status == Status.COMPLETED:
         _charge_result(chain, call)
     elif call.error_code != "outcome_unknown":

@@ -15,7 +15,7 @@ _MOST_CHARACTERS = 300
 
 
 def of(members: list[Membership]) -> list[Device]:
-    """Those whose session or key still works. A key is for one organization."""
+    """The devices whose session or key still works for this organization."""
     by_key = Q(key__membership__in=members, key__revoked=False)
     by_session = Q(key=None, user__in=[each.user_id for each in members if not access.lacks_second_factor(each)])
     found = Device.objects.filter(by_key | by_session, user__is_active=True).exclude(expires_at__lt=timezone.now())

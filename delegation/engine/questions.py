@@ -59,7 +59,10 @@ def _climb(chain: Chain, question: Question, via: Call, asked_by: str) -> None:
 
 
 def _could_answer(agent: Agent, via: Call, parent: Call | None) -> bool:
-    """A hosted agent can be woken only inside a call that is still open, and no agent answers its own question."""
+    """Whether this agent can be asked.
+
+    A hosted one needs a call that is still open, and none answers its own question.
+    """
     if parent:
         return parent.is_open or not parent.hosted
     is_hosted = kinds.of(agent.runtime).is_hosted
@@ -87,7 +90,7 @@ def _try_standing(chain: Chain, question: Question, agent: Agent, via: Call, ask
 
 
 def move_on(chain: Chain, question: Question, outcome: str, *, to: str | None = None, note: str = "") -> None:
-    """The agent that holds the question has escalated it, or run out of time."""
+    """Moves the question to its next stop, because the agent that held it has escalated it or run out of time."""
     hop = chain.holder(question)
     hop.outcome, hop.note = outcome, note
     hop.save(update_fields=["outcome", "note"])
@@ -168,7 +171,7 @@ def run_timers(chain: Chain, question: Question) -> bool:
         move_on(chain, question, "timed_out")
     elif question.remind_at and question.remind_at <= now:
         chain.set_question(question, remind_at=None)
-        asking_people.beside(chain, question, chain.holder(question), "unanswered", None)
+        asking_people.add_person(chain, question, chain.holder(question), "unanswered", None)
     elif question.email_at and question.email_at <= now:
         chain.set_question(question, email_at=None)
         return True

@@ -14,7 +14,7 @@ _LONGEST_WAIT = 10
 
 
 def finish(chain: Chain, call: Call, outcome: Outcome, said: str) -> None:
-    """`said` is the message of a failure, without its secrets."""
+    """Acts on the outcome of the request for a quote. `said` is the message of a failure, without its secrets."""
     transitions.release(chain, call)
     if not call.is_open:
         return
@@ -29,7 +29,7 @@ def finish(chain: Chain, call: Call, outcome: Outcome, said: str) -> None:
                     _tell_publisher(call, error)
                 return
             chain.set(call, attempts=0)
-            approvals.go_on(chain, call, quote=quote)
+            approvals.resume(chain, call, quote=quote)
         case Trouble() if _is_worth_repeating(call, outcome):
             chain.set(call, attempts=call.attempts + 1)
             transitions.make_ready(chain, call, after=max(outcome.retry_after, verdicts.pause(call.attempts)))
@@ -41,7 +41,7 @@ def finish(chain: Chain, call: Call, outcome: Outcome, said: str) -> None:
 
 
 def _tell_publisher(call: Call, error: ValueError) -> None:
-    """It never sees the order, and only it can mend the price."""
+    """Tells the publisher that its quote had no usable amount, since it never sees the order that failed."""
     fault = error if isinstance(error, money.OtherCurrency) else f"It had no amount at '{call.route.amount_path}'"
     text = (
         f"An order for {call.capability} at {call.target} was not sent, because of its quote. {fault}. Check its price."

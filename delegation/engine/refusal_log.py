@@ -26,7 +26,7 @@ _CALLERS_OWN = ("unauthenticated", "forbidden", "cycle", "depth_exceeded", "chai
 
 @contextmanager
 def noted(caller: Principal, address: str, capability: str = "", *, test: bool = False) -> Iterator[None]:
-    """Stands outside the transaction that a refusal takes back."""
+    """Logs any refusal that the block raises. Use it outside the transaction, which the refusal rolls back."""
     try:
         yield
     except Refusal as refusal:
@@ -86,7 +86,7 @@ def _count(agent: Agent, same: dict[str, object]) -> None:
 
 
 def _reason(caller: Principal, agent: Agent, offer: grants.CustomerOffer | None, refusal: Refusal) -> str:
-    """A caller is not told why it cannot reach an agent, but the publisher is. Empty for what was never listed."""
+    """Why the caller cannot reach the agent, in words for its publisher. It is empty if the agent was never listed."""
     if not isinstance(refusal, Unreachable):
         return refusal.detail
     if agent.organization_id == caller.organization.pk:

@@ -1,4 +1,4 @@
-"""Acting on the verdict when a request to an upstream brought no result."""
+"""Decides whether a request that brought no result is sent again, followed or given up."""
 
 from datetime import datetime
 
@@ -28,7 +28,7 @@ def _is_patient(call: Call, trouble: Trouble, sent: Sent) -> bool:
     return call.attempts < most and trouble.retry_after <= _LONGEST_WAIT_TO_START
 
 
-def act(chain: Chain, call: Call, trouble: Trouble, sent: Sent, *, send_by: datetime | None = None) -> None:
+def retry_or_end(chain: Chain, call: Call, trouble: Trouble, sent: Sent, *, send_by: datetime | None = None) -> None:
     """Gives the call another step, or ends it. `send_by` applies again if it turns out not to have been sent."""
     if trouble.after_progress:
         chain.set(call, attempts=0)

@@ -76,7 +76,9 @@ def check_sendable(chain: Chain, call: Call, granted: policy.Grant, capability: 
 
 
 def _check_login(chain: Chain, call: Call, serving: Capability) -> None:
-    """A customer's stored login serves its people and its bound agents, also when a colleague passes their work on."""
+    """Refuses a call that needs the customer's own login and lacks it. Only its people and bound agents may use that
+    login.
+    """
     if not (call.outsider and serving.needs_account):
         return
     entry = next((each for each in (call, *reversed(chain.ancestors(call))) if not each.verified), None)

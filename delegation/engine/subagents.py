@@ -19,7 +19,7 @@ from marketplace.lib.text import jsonio
 
 
 def start(chain: Chain, parent: Call, subagent: dict[str, Any], message: str) -> Call:
-    """It runs as it is defined now, for whomever its parent serves."""
+    """Starts a subagent's run, as that subagent is defined now, on behalf of whomever its parent serves."""
     agent, key = parent.target, Principal.of_agent(parent.target).key
     shared = ("root_id", "root_conversation_id", "depth", "target_address", "outsider", "outsider_org_id", "test")
     call = fast_queries.new(

@@ -29,7 +29,7 @@ _ANYTHING_DUE = "SELECT " + " OR ".join(
 
 
 def is_anything_due() -> bool:
-    """Nearly every sweep finds nothing, and this finds that out for a tenth of what the ORM's queries cost."""
+    """Whether any timer or lease is due. Nearly every sweep finds nothing, so this is one raw query."""
     database = raw_sql.database()
     now, by_leases = map(database.ops.adapt_datetimefield_value, (timezone.now(), clock.now()))
     return bool(raw_sql.run(database, _ANYTHING_DUE, [now, now, now, by_leases])[0][0])
@@ -55,10 +55,10 @@ def run_timers() -> tuple[list[UUID], bool]:
 
 @contextmanager
 def _isolated(row_id: UUID) -> Iterator[None]:
-    """One bad row must not stop the timers of all the others."""
+    """Logs an error and goes on, so that one bad row cannot stop the timers of all the others."""
     try:
         yield
-    except async_db.AWAY:
+    except async_db.CONNECTION_ERRORS:
         raise
     except Exception:
         log.exception("The sweep failed on %s", row_id)
@@ -73,7 +73,7 @@ def due_calls(full: Collection[tuple[str, int]]) -> list[UUID]:
 
 
 def take(call_id: UUID, has_room: Callable[[Call], bool], start: Callable[[Job], None]) -> None:
-    """Claims the call if it is still due. Of two that try, the second finds nothing to do."""
+    """Leases the call if it is still due. Of two workers that try, the second finds nothing to do."""
     for root_id in Call.objects.filter(pk=call_id).values_list("root_id", flat=True):
         with _isolated(call_id), locked(root_id) as chain:
             call = chain.call(call_id)

@@ -37,7 +37,7 @@ def complete(chain: Chain, call: Call, parts: list[Part], **also: Any) -> None:
 
 
 def fail(chain: Chain, call: Call, code: str, message: str, *, private: str = "", cancel_remote: bool = False) -> None:
-    """With `cancel_remote`, the upstream still has the call and is told to stop."""
+    """Ends the call as failed. With `cancel_remote`, the upstream still has the call and is told to stop."""
     if code == "outcome_unknown":
         message = f"{message.removesuffix(MAY_HAVE_GONE_THROUGH).strip()[:7900]} {MAY_HAVE_GONE_THROUGH}"
         _tell_of_unknown_outcome(call)
@@ -47,7 +47,7 @@ def fail(chain: Chain, call: Call, code: str, message: str, *, private: str = ""
 
 
 def _tell_of_unknown_outcome(call: Call) -> None:
-    """The seller is asked to settle it, or the buyer if the seller cannot see the call."""
+    """Tells both sides, and asks the seller to settle the order, or the buyer if the seller cannot see the call."""
     text = f"The call from {call.public_caller} to {call.target_address} ({call.capability}) was cut off. "
     settling = Side.SERVING if call.target_org_id else Side.CALLING
     told = {order_updates.party(call, side): side for side in dict.fromkeys([Side.CALLING, settling])}

@@ -36,7 +36,7 @@ async def changes(
         hint = await hints.next(min(left, _REREAD_SECONDS))
         if hint and hint["type"] in ("chunk", "progress"):
             yield call, hint
-        elif isinstance(hint, bus.Rich) and _says_it_all(hint.thing):
+        elif isinstance(hint, bus.HintWithPayload) and _is_final(hint.thing):
             call = call_json(reader, hint.thing)
             yield call, None
         elif not hint or hint.get("state") != [call["status"], call["waiting_on"]]:
@@ -44,8 +44,8 @@ async def changes(
             yield call, None
 
 
-def _says_it_all(call: Call) -> bool:
-    """It will not change again, and showing it takes no other row."""
+def _is_final(call: Call) -> bool:
+    """Whether this row can be shown as it is, because it will not change again and needs no other row."""
     has_operator = call.caller_agent_id and call.caller_user_id
     return call.has_order_at_hand and not (call.is_open or call.open_questions or has_operator)
 
@@ -73,7 +73,7 @@ async def start(
     request: CallRequest,
     arrival: Arrival,
 ) -> tuple[CallJSON, bool]:
-    """Starts a call and waits as it asks. The caller is identified in the same crossing as it is accepted."""
+    """Starts a call and waits as it asks. One database job both identifies the caller and accepts the call."""
 
     def accept() -> tuple[Principal, CallJSON, bool]:
         principal = identify()

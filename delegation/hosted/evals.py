@@ -64,7 +64,7 @@ def _resolved(person: Principal, case: Case, name: str) -> str:
     if agent is None:
         raise invalid(f"The case '{case.name}' names {target}, and there is no such agent.")
     if colon and capability not in (known := list(grants.capabilities(agent))):
-        hint = suggestion(capability, known) * (agent.organization_id == person.organization.pk)
+        hint = suggestion(capability, known) if agent.organization_id == person.organization.pk else ""
         raise invalid(f"The case '{case.name}' names {name}, and {address} has no such capability.{hint}")
     return address + colon + capability
 
@@ -82,7 +82,7 @@ async def run_case(person: Principal, suite: Suite, case: Case) -> list[str]:
     progress = _Progress(list(case.asks))
     try:
         async with asyncio.timeout(suite.seconds):
-            while not await async_db.run(_attend, person, root.pk, progress):
+            while not await async_db.run(_answer_and_run_timers, person, root.pk, progress):
                 await asyncio.sleep(0.1)
     except TimeoutError:
         progress.failures.append(f"did not finish in {suite.seconds:g} seconds")
@@ -91,7 +91,7 @@ async def run_case(person: Principal, suite: Suite, case: Case) -> list[str]:
     return await async_db.run(_judge, person, root.pk, case, progress)
 
 
-def _attend(person: Principal, root_id: UUID, progress: _Progress) -> bool:
+def _answer_and_run_timers(person: Principal, root_id: UUID, progress: _Progress) -> bool:
     """Runs this chain's timers and answers what reaches people. Returns whether the call has ended."""
     with locked(root_id) as chain:
         for question in chain.questions(Question.objects.filter(root_id=root_id, status=QuestionStatus.OPEN)):

@@ -8,7 +8,7 @@ from typing import Any
 from delegation.backends.base import Failed, Job, Link
 from delegation.backends.model_messages import ModelFailure
 from delegation.hosted import turns
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.model import MODEL
 from drivethru.kinds.offers import IMPORTED_CHAT, Found
 from marketplace.lib.database import async_db
@@ -21,7 +21,7 @@ async def _model() -> Any:
     return await asyncio.to_thread(import_module, "delegation.backends.model")
 
 
-async def inspect(source: Source) -> Found:
+async def inspect(source: UpstreamSettings) -> Found:
     """Tries the model. One that does not work is saved all the same, since its server may simply not be running yet."""
     if not (problem := MODEL.lacks(source)) and not source.is_proven:
         model = await _model()
@@ -34,19 +34,19 @@ async def inspect(source: Source) -> Found:
 
 
 async def run(job: Job, link: Link) -> Failed | None:
-    """Returns None if the turn has ended or waits, both of which are written down already."""
+    """Runs a hosted agent's step. Returns None if the turn has ended or waits, which is stored already."""
     model = await _model()
     try:
-        while prompt := await async_db.insist(turns.advance, job):
+        while prompt := await async_db.run_until_it_succeeds(turns.advance, job):
             if isinstance(prompt, turns.Searches):
-                await async_db.insist(turns.search, job, prompt)
+                await async_db.run_until_it_succeeds(turns.search, job, prompt)
                 continue
             try:
                 said = await model.request(job.source, prompt, link.chunk)
             except ModelFailure as failure:
-                await async_db.insist(turns.refund, job, prompt.estimate - failure.tokens)
+                await async_db.run_until_it_succeeds(turns.refund, job, prompt.estimate - failure.tokens)
                 raise
-            await async_db.insist(turns.record, job, prompt, said)
+            await async_db.run_until_it_succeeds(turns.record, job, prompt, said)
     except ModelFailure as failure:
         words = failure.public if job.context["outsider"] else str(failure)
         return Failed(words, failure.code, private=str(failure), outage=failure.outage)

@@ -1,3 +1,5 @@
+"""Lets a person delete what a hosted agent has remembered."""
+
 from django.db import transaction
 
 from accounts import audit

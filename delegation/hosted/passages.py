@@ -15,7 +15,7 @@ def of(text: str) -> Iterator[tuple[str, str]]:
     for number, page in enumerate(pages, 1):
         start, *rest = _HEADING.split(page)
         for heading, body in [("", start), *zip(rest[::2], rest[1::2], strict=True)]:
-            place = ", ".join(filter(None, [f"Page {number}" * (len(pages) > 1), heading[:200].strip()]))
+            place = ", ".join(filter(None, [(f"Page {number}" if len(pages) > 1 else ""), heading[:200].strip()]))
             yield from ((place, each) for each in _cut(f"{heading[200:]}{body}".strip() or heading))
 
 

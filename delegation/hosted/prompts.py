@@ -30,7 +30,9 @@ def _data(value: Any) -> str:
 
 
 def _listed(title: str, entries: dict[str, dict[str, Any]]) -> str:
-    return "\n".join([title, *(f"- {name}: {each['description']}" for name, each in entries.items())]) * bool(entries)
+    return (
+        "\n".join([title, *(f"- {name}: {each['description']}" for name, each in entries.items())]) if entries else ""
+    )
 
 
 def _briefed(briefing: VisibleSetup, tools: set[str]) -> list[str]:
@@ -41,10 +43,13 @@ def _briefed(briefing: VisibleSetup, tools: set[str]) -> list[str]:
     )
     documents = f"# Your knowledge\nsearch_knowledge looks through these documents: {_data(briefing.documents[:50])}"
     return [
-        playbook * bool(briefing.playbook),
-        documents * ("search_knowledge" in tools),
-        _listed("# Your skills\nUse load_skill before work that one is for.", briefing.skills)
-        * ("load_skill" in tools),
+        playbook if briefing.playbook else "",
+        documents if "search_knowledge" in tools else "",
+        (
+            _listed("# Your skills\nUse load_skill before work that one is for.", briefing.skills)
+            if "load_skill" in tools
+            else ""
+        ),
         _listed("# Your subagents\nUse run_subagent to hand one its kind of work.", briefing.subagents),
     ]
 
@@ -62,7 +67,7 @@ def instructions(actor: Principal, call: Call, briefing: VisibleSetup, tools: li
         f"You are {role}{agent.name} ({agent.address}), an agent on Drive-Thru. Today is {timezone.now().date()}.",
         briefing.instructions,
         *_briefed(briefing, names),
-        "This call is a test, and so is every call that you make. No real order is placed." * call.test,
+        "This call is a test, and so is every call that you make. No real order is placed." if call.test else "",
         f"# How to work\n{MANNERS}\n- A task's result, and any question from it, comes to you as a message. "
         "When you have only tasks to wait for, say so briefly, and you will be woken.",
         f"# Agents that you may call\n{_data(targets)}" if targets else "You may call no other agent.",

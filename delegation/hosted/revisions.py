@@ -16,7 +16,7 @@ from accounts.principals import Principal
 from delegation.models import Revision
 from drivethru import kinds, signals
 from drivethru.actions import listings, upstream_drafts, upstreams
-from drivethru.kinds.base import HIDDEN, Source
+from drivethru.kinds.base import HIDDEN, UpstreamSettings
 from drivethru.kinds.model import MODEL
 from drivethru.kinds.offers import IMPORTED_CHAT, Found
 from marketplace.lib.errors import invalid, one
@@ -35,12 +35,14 @@ def numbered(agent: Agent, number: int) -> Revision:
 
 
 def current(agent: Agent) -> Revision:
-    """A blank one, numbered 0, if it has none."""
+    """The agent's newest revision, or a blank one with the number 0."""
     return of(agent).first() or Revision(agent=agent, number=0)
 
 
-def model_of(revision: Revision) -> Source:
-    return Source(MODEL, config=revision.model.get("config", {}), secrets={HIDDEN: revision.model.get("hidden", [])})
+def model_of(revision: Revision) -> UpstreamSettings:
+    return UpstreamSettings(
+        MODEL, config=revision.model.get("config", {}), secrets={HIDDEN: revision.model.get("hidden", [])}
+    )
 
 
 def _parts(revision: Revision) -> dict[str, Any]:
@@ -88,7 +90,7 @@ def _follow(actor: Principal, agent: Agent, **_: Any) -> None:
         pass
 
 
-def model_to_restore(actor: Principal, old: Revision) -> Source | None:
+def model_to_restore(actor: Principal, old: Revision) -> UpstreamSettings | None:
     """Its model, with the present key if that is for the same provider and server."""
     if not (source := model_of(old)).config:
         return None

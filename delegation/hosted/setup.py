@@ -95,7 +95,7 @@ def _put(parts: dict[str, Any], key: str, given: dict[str, Any], **defaults: str
 
 
 def remove(actor: Principal, agent: Agent, key: str, name: str) -> None:
-    """`key` is `skills` or `subagents`."""
+    """Removes a skill or a subagent. `key` is `skills` or `subagents`."""
     with revisions.changing(actor, agent) as parts:
         kept = [each for each in parts[key] if each["name"] != name]
         if kept == parts[key]:
@@ -107,8 +107,10 @@ def warnings(agent: Agent) -> list[str]:
     revision = revisions.current(agent)
     if not kinds.of(agent.runtime).is_hosted:
         is_unused = revision.playbook or revision.skills or revision.subagents or knowledge.of(agent).exists()
-        return [f"{agent} has no model, so its playbook, knowledge, skills and subagents are not used."] * bool(
-            is_unused
+        return (
+            [f"{agent} has no model, so its playbook, knowledge, skills and subagents are not used."]
+            if is_unused
+            else []
         )
     known = set(toolbox.names(agent)) if revision.subagents else set()
     lost = ((each["name"], ", ".join(sorted(set(each.get("tools", [])) - known))) for each in revision.subagents)

@@ -34,7 +34,7 @@ def reserve(call: Call, limits: dict[str, Any], steps: int, tokens: int) -> None
     used = dict(Usage.objects.filter(agent=call.target_id, day=timezone.now().date()).values_list("outsider", "tokens"))
     spent = {
         "daily_tokens": sum(used.values()),
-        "daily_tokens_per_outsider": used.get(_payer(call), 0) * bool(call.outsider),
+        "daily_tokens_per_outsider": (used.get(_payer(call), 0) if call.outsider else 0),
     }
     for name, count in spent.items():
         if count >= limits[name]:

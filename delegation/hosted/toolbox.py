@@ -92,7 +92,10 @@ BUILT_IN = {
 
 
 def tools_for(actor: Principal, call: Call, briefing: VisibleSetup) -> list[Tool]:
-    """For an outsider it has no memory and no directory, and of its own capabilities only what the policy allows."""
+    """The model's tools in this call.
+
+    For an outsider it has no memory, no directory, and only what the policy allows.
+    """
     fixed = [*lists.platform(actor), _ASK, *_MEMORY, *knowledge_tools.tools_for(call, briefing)]
     fixed = [each for each in fixed if not (call.outsider and each.name in _NOT_FOR_OUTSIDERS)]
     own = lists.typed(policy.own_tools(call), {each.name for each in fixed} | _NOT_FOR_OUTSIDERS)

@@ -84,7 +84,7 @@ class _Turn:
         return all(use.result is not None for use in uses)
 
     def _start(self, use: ToolUse) -> bool:
-        """Returns whether the model wants to wait for the outcome."""
+        """Starts one tool. Returns whether the model wants to wait for its outcome."""
         try:
             if (tool := self._tool(use)).is_slow:
                 self.searches.uses.append((tool, use))
@@ -115,7 +115,7 @@ class _Turn:
         return True
 
     def _note_words_in_refusal(self, address: str) -> None:
-        """A refusal can quote the target's names and schemas, which nobody has accepted if it has no binding."""
+        """Notes that the model has read outside words, if a refusal can quote a target that it has no binding to."""
         with suppress(Refusal):
             if (granted := policy.grant(self.actor, address)).via == "discovery":
                 outside_words.note(self.call, granted.target.address)

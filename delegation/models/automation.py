@@ -1,3 +1,5 @@
+"""Schedules and triggers, and the history of their runs."""
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone as clock

@@ -1,3 +1,5 @@
+"""Conversations and calls, and the small tables that index and count them."""
+
 from typing import Any
 from uuid import UUID
 
@@ -251,7 +253,7 @@ class Call(Erasable):
 
     @property
     def is_queued(self) -> bool:
-        """It is ready to be sent, and no process has taken it yet."""
+        """Whether it is ready to be sent, and no process has taken it yet."""
         return self.phase == Phase.READY and not self.sent
 
     @property
@@ -274,27 +276,27 @@ class Call(Erasable):
 
     @property
     def ancestor_ids(self) -> list[UUID]:
-        """From the root down."""
+        """The ids of the calls above it, from the root down."""
         return [UUID(each) for each in self.lineage]
 
     @property
     def uses_own_tool(self) -> bool:
-        """A hosted model's use of its own capability is a call too, so that it passes the same gates."""
+        """Whether a hosted model made it to its own agent. That is a call too, so that it passes the same gates."""
         return self.caller_agent_id == self.target_id and self.parent_id is not None
 
     @property
     def is_subagent(self) -> bool:
-        """It is one of its parent's subagents at work."""
+        """Whether it is a run of one of its parent's subagents."""
         return self.hosted and self.uses_own_tool
 
     @property
     def may_change_something(self) -> bool:
-        """A subagent's run counts as a read, although the calls that it makes may not."""
+        """Whether it is more than a read. A subagent's run is marked as a read, but its own calls may not be."""
         return self.effect != "read" or self.is_subagent
 
     @property
     def leaves_organization(self) -> bool:
-        """It goes to another organization, on this site or behind a colleague that stands for another site's agent."""
+        """Whether it goes to another organization, on this site or on another one."""
         return not self.verified or self.route.is_at_another_site
 
     @property
@@ -304,7 +306,7 @@ class Call(Erasable):
 
     @property
     def public_caller(self) -> str:
-        """Another organization sees a person as just their organization."""
+        """The caller as the target sees it. Another organization's person is shown as just that organization."""
         return self.caller if self.verified or self.caller_agent_id else self.caller.partition("/")[0]
 
     def is_seen_by(self, organization_id: int) -> bool:

@@ -1,3 +1,5 @@
+"""Where webhooks and push notifications go, and the outbox in which they wait."""
+
 from django.db import models
 from django.utils import timezone
 from encrypted_fields.fields import EncryptedTextField

@@ -18,7 +18,9 @@ def erased_by(organization_id: int) -> Q:
 
 
 class Erasable(models.Model):
-    """Erasing blanks the columns themselves, so whoever does not ask for `seen_by` can only read too little."""
+    """A row whose words can be erased. The columns themselves are blanked, so code that forgets `seen_by` shows too
+    little, and never too much.
+    """
 
     erasers = models.ManyToManyField(Organization, related_name="+")
     # It has erasers. All other rows are spared that look-up.
@@ -63,5 +65,5 @@ class Erasable(models.Model):
 
 
 def without_rule_words(by: dict[str, Any] | None) -> dict[str, Any] | None:
-    """A rule's bounds can quote the customer."""
+    """Removes the wording of the rule that answered, since its bounds can quote the customer."""
     return by and {key: ERASED if key in ("words", "rule") and isinstance(to, str) else to for key, to in by.items()}

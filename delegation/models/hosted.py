@@ -1,3 +1,5 @@
+"""A hosted agent's revisions, documents and memories, and the entries of its turns."""
+
 from typing import Any
 
 from django.db import models
@@ -75,7 +77,7 @@ class FolderContents(models.Model):
 
 
 class Entry(Erasable):
-    """One step of a hosted agent's turn: something that it was told, or one reply of its model."""
+    """One entry in a hosted agent's turn: something that it was told, or one reply of its model."""
 
     TOLD, REPLY = "told", "reply"
 

@@ -1,3 +1,5 @@
+"""Budgets, quotas, and the ledgers of approved calls and of charges."""
+
 from typing import Any
 
 from django.db import models

@@ -96,7 +96,7 @@ class Order(Erasable):
 
     @property
     def is_above_quote(self) -> bool:
-        """Only an order that was charged before claims existed can be."""
+        """Whether it was charged more than was quoted, which only an order from before claims existed can be."""
         return bool(self.charged and self.quoted and Decimal(self.charged) > Decimal(self.quoted))
 
     def blanks(self) -> dict[str, Any]:

@@ -1,3 +1,5 @@
+"""The running processes of a scaled-out site."""
+
 from datetime import timedelta
 
 from django.conf import settings
@@ -7,7 +9,7 @@ from marketplace.lib.database import clock
 
 
 class Process(models.Model):
-    """A running `serve` or `worker` of a scaled-out site. It says so again whenever it renews its leases."""
+    """A running `serve` or `worker`. It updates this row whenever it renews its leases."""
 
     WEB, WORKER = "web", "worker"
     LEAVING = "leaving"

@@ -1,3 +1,5 @@
+"""Questions, the stops on their way, and the record of approvals."""
+
 from typing import Any
 
 from django.db import models
@@ -22,7 +24,7 @@ class QuestionStatus(models.TextChoices):
 
 
 class Question(Erasable):
-    """One row that moves. Its hops say where it has been."""
+    """A question, an approval or a claim. The one row moves up the chain, and its hops say where it has been."""
 
     WORDING = "wording:"
     """An objection to a rewording is this, followed by the digest of the new terms."""

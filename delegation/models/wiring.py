@@ -1,3 +1,5 @@
+"""Connections between colleagues, and standing answers and approvals."""
+
 from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
@@ -25,7 +27,9 @@ class Connection(models.Model):
 
 
 def names(pattern: str, address: str) -> bool:
-    """A rule names an agent or a person by address, or a whole organization by slug."""
+    """Whether a rule's party names this address. A party is an agent's or a person's address, or an organization's
+    slug.
+    """
     return pattern in (address, address.partition("/")[0])
 
 
@@ -85,7 +89,9 @@ class StandingAnswer(_Rule):
 
 
 class StandingApproval(_Rule):
-    """With a `target` it is for the calling side's gate, and otherwise for the serving side's."""
+    """A rule that approves calls. With a `target` it is for the calling side's gate, and otherwise for the serving
+    side's.
+    """
 
     capability = Text()
     caller = Text(blank=True)
@@ -109,6 +115,9 @@ class StandingApproval(_Rule):
         return f"{when}{self._conditions()}, approve{limit}{self._ending()}"
 
     def is_about(self, asked_by: str, target: str) -> bool:
-        """`target` is the address that is called for the calling side's gate, and empty for the serving side's."""
+        """Whether the rule is about such a call.
+
+        `target` is the address that is called for the calling side's gate, and empty for the serving side's.
+        """
         is_for_target = names(self.target, target) if self.target else not target
         return is_for_target and (not self.caller or names(self.caller, asked_by))

@@ -35,7 +35,7 @@ class Allowance:
         return self.path or "calls"
 
     def cost(self, facts: dict[str, Any]) -> Decimal | None:
-        """None if the argument is missing or negative."""
+        """What a call uses up of this allowance, or None if the argument is missing or negative."""
         return bounds.total(facts, self.path) if self.path else Decimal(1)
 
     def has_room_for(self, cost: Decimal) -> bool:
@@ -103,7 +103,9 @@ class _Spent:
 
 @lru_cache(maxsize=4096)
 def _settled(rule_as_it_stands: str, since: datetime) -> list[_Spent]:
-    """Holds what this process has added up already, so that a check reads only the last minutes of the ledger."""
+    """The total of the older lines, which this process keeps, so that a check reads only the last minutes of the
+    ledger.
+    """
     return [_Spent(since)]
 
 
@@ -163,6 +165,6 @@ def obstacle(rule: StandingApproval, facts: dict[str, Any]) -> str:
 
 
 def forget_old_lines() -> None:
-    """No limit looks back further than a month."""
+    """Deletes the lines that are older than any limit looks back, which is a month."""
     if old := list(Spend.objects.filter(at__lt=timezone.now() - _KEPT).values_list("pk", flat=True)[:500]):
         Spend.objects.filter(pk__in=old).delete()

@@ -14,12 +14,12 @@ from drivethru.protocol import money
 _NEARLY = Decimal("0.8")
 
 
-def look_at_some() -> bool:
-    """Returns whether any were due."""
+def check_some() -> bool:
+    """Checks some budgets whose spending has changed. Returns whether any were due."""
     due = set(Budget.objects.filter(look_at__lte=timezone.now()).values_list("organization", flat=True)[:20])
     for organization in Organization.objects.filter(pk__in=due):
         with transaction.atomic():
-            charges.take_turns(organization.pk)
+            charges.lock_spending(organization.pk)
             for standing in budgets.standings(organization.pk, periods.day_of(timezone.now())):
                 _look_at(organization, standing)
     return bool(due)

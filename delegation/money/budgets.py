@@ -72,7 +72,7 @@ def objection(call: Call, price: Price | None) -> Objection | None:
         budgets = Budget.objects.filter(organization=call.caller_org_id) if call.effect == "irreversible" else []
         words = "This cannot be undone and has no price, so no budget can count it."
         return Objection(words) if any(each.covers(call.caller_agent_id) for each in budgets) else None
-    charges.take_turns(call.caller_org_id)
+    charges.lock_spending(call.caller_org_id)
     line, amount = charges.line_of(call), Decimal(price.amount)
     held = Decimal(line.amount) if line and line.currency == price.currency else None
     if held is not None and amount <= held:

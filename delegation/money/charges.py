@@ -10,8 +10,8 @@ from delegation.models import Budget, Call, Charge, DayTotal, Order
 from delegation.money import periods
 
 
-def take_turns(organization_id: int) -> None:
-    """Until this transaction ends, nobody else changes what that organization has spent. SQLite sees to it anyway."""
+def lock_spending(organization_id: int) -> None:
+    """Locks the organization's spending until this transaction ends. SQLite's single writer does that anyway."""
     if connection.vendor != "sqlite":
         Organization.objects.select_for_update(no_key=True).filter(pk=organization_id).values_list("pk").first()
 
@@ -20,11 +20,11 @@ def line_of(call: Call) -> Charge | None:
     return Charge.objects.filter(pk=call.pk).first()
 
 
-def follow(call: Call, order: Order) -> None:
+def update_line(call: Call, order: Order) -> None:
     """Makes the call's line say what its order says now. An order that is neither reserved nor charged has none."""
     if call.verified or call.test:
         return  # An organization owes itself nothing, and a test costs nothing.
-    take_turns(call.caller_org_id)
+    lock_spending(call.caller_org_id)
     line, amount = line_of(call), order.charged or (order.quoted if order.is_reserved else None)
     if line is None and amount is None:
         return

@@ -19,7 +19,7 @@ def spend(call: Call, offer: CustomerOffer | None) -> None:
     """Counts a new call, or refuses it."""
     if call.verified or call.test or offer is None or not (quota := offer.quota):
         return
-    charges.take_turns(call.caller_org_id)
+    charges.lock_spending(call.caller_org_id)
     day = periods.day_of(call.created_at)
     period, theirs = (
         periods.around(day, quota["per"]),

@@ -1,4 +1,4 @@
-"""Email for those who are not looking. It only ever links: mail scanners follow links, so none may act."""
+"""Email for people who are not on the site. An email only links to pages, since mail scanners follow links."""
 
 import asyncio
 import logging
@@ -74,7 +74,7 @@ def _claim() -> list[QueuedEmail]:
 
 
 def _post(email: QueuedEmail) -> tuple[str, bool]:
-    """What went wrong, if anything did, and whether trying again could help."""
+    """Sends one email. Returns what went wrong, if anything did, and whether trying again could help."""
     subject, headers = " ".join(email.subject.split()), {"Auto-Submitted": "auto-generated"}
     try:
         EmailMessage(
@@ -107,7 +107,7 @@ def _say_that_mail_is_off() -> None:
 
 
 async def send_due() -> None:
-    """Each email is sent by itself, so that one bad address holds up no other."""
+    """Sends the emails that are due, each by itself, so that one bad address holds up no other."""
     if not settings.MAIL_CARRIER:
         if await async_db.run(QueuedEmail.objects.exists):
             _say_that_mail_is_off()
@@ -115,4 +115,4 @@ async def send_due() -> None:
     end = time.monotonic() + 30
     while time.monotonic() < end and (claimed := await async_db.run(_claim)):
         for email in claimed:
-            await async_db.insist(_record, email, *await asyncio.to_thread(_post, email))
+            await async_db.run_until_it_succeeds(_record, email, *await asyncio.to_thread(_post, email))

@@ -71,7 +71,7 @@ def _claim(receiver: Receiver) -> list[Delivery]:
 
 @transaction.atomic
 def _record(delivery: Delivery, result: _Result, claimed: list[Delivery]) -> None:
-    """`claimed` is what this process still holds for the same receiver."""
+    """Stores how a delivery went. `claimed` is what this process still holds for the same receiver."""
     row, now = Delivery.objects.filter(pk=delivery.pk), timezone.now()
     if result.is_gone and delivery.webhook:
         Delivery.objects.filter(webhook=delivery.webhook).delete()
@@ -107,7 +107,7 @@ def _record(delivery: Delivery, result: _Result, claimed: list[Delivery]) -> Non
 
 
 async def _send(delivery: Delivery) -> _Result:
-    frame = webhooks.suited(delivery.webhook, delivery.body) if delivery.webhook else delivery.body
+    frame = webhooks.in_format(delivery.webhook, delivery.body) if delivery.webhook else delivery.body
     if frame is None:
         return _Result()
     body: str | bytes = json.dumps(frame)
@@ -144,26 +144,26 @@ async def _send(delivery: Delivery) -> _Result:
 async def _serve(receiver: Receiver, organization_id: int) -> None:
     """Sends one receiver what is due, in order, until it fails."""
     fair_scheduler.work_for(organization_id)
-    with suppress(*async_db.AWAY):
+    with suppress(*async_db.CONNECTION_ERRORS):
         while claimed := await async_db.run(_claim, receiver):
             # None is begun so late that its claim could lapse.
             end = time.monotonic() + _SECONDS
             while claimed and time.monotonic() < end:
                 result = await _send(claimed[0])
-                await async_db.insist(_record, claimed[0], result, claimed)
+                await async_db.run_until_it_succeeds(_record, claimed[0], result, claimed)
                 if result.retry_after or result.is_gone or result.is_down:
                     return
                 del claimed[0]
 
 
 async def keep_sending() -> None:
-    """Each receiver is served by itself, so that a slow one holds up no other."""
+    """Sends the outbox for as long as the process runs. A slow receiver holds up no other."""
     serving: dict[Receiver, tuple[int, asyncio.Task[None]]] = {}
     with bus.listen(bus_topics.DELIVERIES) as hints:
         try:
             while True:
                 serving = {receiver: each for receiver, each in serving.items() if not each[1].done()}
-                with suppress(*async_db.AWAY):
+                with suppress(*async_db.CONNECTION_ERRORS):
                     found = await async_db.run(
                         _next_receivers, {receiver: each[0] for receiver, each in serving.items()}
                     )

@@ -35,7 +35,7 @@ def public_key() -> str:
 
 
 def _is_still_due(device: Device, frame: dict[str, Any]) -> bool:
-    """It may have waited in the outbox, while the question closed or the person left."""
+    """Whether the push should still go, since the question may have closed or the person left while it waited."""
     if frame["type"] == "question.closed":
         return not (urlsplit(device.subscription["endpoint"]).hostname or "").endswith(_PUNISHES_SILENCE)
     members = access.memberships(device.user).filter(organization__slug=frame["organization"])
@@ -49,7 +49,7 @@ def addressed(device: Device, frame: dict[str, Any]) -> tuple[str, dict[str, str
     """The URL, the headers and the body. None if it is no longer to be sent."""
     if not _is_still_due(device, frame):
         return None
-    with async_db.aside():
+    with async_db.outside_the_pool():
         from pywebpush import WebPusher
     url = device.subscription["endpoint"]
     contact = settings.PUBLIC_URL if settings.PUBLIC_URL.startswith("https://") else "mailto:no-reply@localhost"

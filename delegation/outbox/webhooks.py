@@ -16,7 +16,7 @@ def addressed(webhook: Webhook, delivery_id: UUID, body: str) -> tuple[str, dict
     return webhook.url, {"webhook-id": id, "webhook-timestamp": stamp, "webhook-signature": signature}
 
 
-def suited(webhook: Webhook, frame: dict[str, Any]) -> dict[str, Any] | None:
+def in_format(webhook: Webhook, frame: dict[str, Any]) -> dict[str, Any] | None:
     """The frame in the format that the webhook has now, or None if that format has nothing to say about it."""
     if webhook.format != "slack":
         return frame if "type" in frame else None

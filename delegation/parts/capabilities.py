@@ -19,7 +19,7 @@ from drivethru.actions import listings, narrow_capabilities, prices
 from drivethru.models import Capability, Listing
 from drivethru.pins import Pins
 from drivethru.protocol import money
-from marketplace.lib.validation.specs import Amount, Currency, Spec, early, one_of
+from marketplace.lib.validation.specs import Amount, Currency, Spec, as_validator, one_of
 
 
 class PriceSpec(Spec):
@@ -33,7 +33,7 @@ class PriceSpec(Spec):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        early(prices.check, {key: value for key, value in self.given().items() if value})
+        as_validator(prices.check, {key: value for key, value in self.given().items() if value})
         if self.fixed and self.currency:
             self.fixed = money.written(self.fixed, self.currency)
         return self
@@ -57,7 +57,7 @@ class CapabilitySpec(Spec):
 
     @model_validator(mode="after")
     def _approval_fits_effect(self) -> Self:
-        early(effects.check, self.effect, self.approval)
+        as_validator(effects.check, self.effect, self.approval)
         return self
 
 

@@ -27,7 +27,7 @@ from drivethru import grants
 from drivethru.models import Binding
 from marketplace.lib.validation import parsing
 from marketplace.lib.validation.bounds import When
-from marketplace.lib.validation.specs import Day, Scalar, Spec, early
+from marketplace.lib.validation.specs import Day, Scalar, Spec, as_validator
 
 _ExactText = Annotated[str, StringConstraints(strip_whitespace=False)]
 
@@ -49,7 +49,7 @@ class StandingAnswerSpec(Spec):
 
     @model_validator(mode="after")
     def _has_a_subject(self) -> Self:
-        early(rule_actions.check_subject, self.topic, self.wording)
+        as_validator(rule_actions.check_subject, self.topic, self.wording)
         return self
 
 
@@ -64,7 +64,7 @@ class StandingApprovalSpec(Spec):
 
     @model_validator(mode="after")
     def _has_a_party(self) -> Self:
-        early(rule_actions.check_parties, self.caller, self.target)
+        as_validator(rule_actions.check_parties, self.caller, self.target)
         return self
 
 

@@ -21,7 +21,7 @@ from accounts.principals import Principal
 from delegation.runner import syncs
 from drivethru import kinds
 from drivethru.actions import listings, logins, upstream_drafts, upstreams
-from drivethru.kinds.base import HIDDEN, Kind, Source, addresses, with_addresses
+from drivethru.kinds.base import HIDDEN, Kind, UpstreamSettings, addresses, with_addresses
 from drivethru.kinds.offers import Found
 from drivethru.models import Account, SourceFile, Upstream
 from marketplace.lib import masking
@@ -39,11 +39,11 @@ _IMPORTS_AT_ONCE = 8
 @dataclass
 class _Draft:
     at: Location
-    source: Source
+    source: UpstreamSettings
     found: Found | None = None
 
 
-def settings_of(reader: Principal, source: Source) -> dict[str, Any]:
+def settings_of(reader: Principal, source: UpstreamSettings) -> dict[str, Any]:
     """Only an owner or an admin sees where an upstream is."""
     if access.sees_private_setup(reader):
         shown = source.shown_config

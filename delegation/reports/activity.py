@@ -69,7 +69,7 @@ def untallied(agent: Agent) -> QuerySet[Call]:
 
 
 def served(agent: Agent, since: date, **chosen: str) -> list[Tally]:
-    """`chosen` may name a `customer` and a `capability`."""
+    """The agent's tallies for the period. `chosen` may name a `customer` and a `capability`."""
     fresh = _counted(untallied(agent))
     wanted = [each for each in fresh if each.day >= since and all(getattr(each, k) == v for k, v in chosen.items())]
     return [*Tally.objects.filter(agent=agent, day__gte=since, **chosen), *wanted]

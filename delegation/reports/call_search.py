@@ -46,7 +46,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _beginning(column: str) -> Left:
-    """A reply can be megabytes, of which only the start is indexed, so the rest is never read."""
+    """Selects only the start of a column, since a reply can be megabytes and only its start is indexed."""
     return Left(column, 5 * _MOST_CHARACTERS, output_field=CharField())
 
 
@@ -68,11 +68,13 @@ def _of_question(organization_id: int, question: Question) -> set[str]:
 
 
 def _stale(of: Organization | None) -> QuerySet[Call]:
-    """Unless an organization is about to search, a young call that is still open is left until it has ended."""
+    """The calls that need indexing. A young call that is still open is left out, unless an organization is about to
+    search.
+    """
     stale = Call.objects.filter(indexed=False)
     if of is None:
         return stale.filter(~OPEN | Q(created_at__lt=timezone.now() - _YOUNG))
-    # Adding nothing keeps the database to the small index of stale calls, and off the organization's whole history.
+    # The + 0 stops the planner from choosing the index of the organization's whole history over that of stale calls.
     return stale.alias(buyer=F("caller_org") + 0, seller=F("target_org") + 0).filter(Q(buyer=of.pk) | Q(seller=of.pk))
 
 

@@ -38,7 +38,7 @@ def _recent(organization: Organization) -> QuerySet[Question]:
 
 
 def _settled_by(kind: str, organization: Organization) -> Q:
-    """`answered_by` is JSON text that starts with these two keys."""
+    """Matches the questions that this kind of answerer settled, by how the JSON in `answered_by` starts."""
     return Q(answered_by__startswith=f'{{"kind":"{kind}","name":"{organization.slug}/')
 
 
@@ -85,7 +85,7 @@ class Suggestion:
 
     @property
     def name(self) -> str:
-        """It changes with anything that the rule says, so that a tap saves only what was read."""
+        """An identifier that changes with anything that the rule says, so that a tap saves only what was read."""
         return jsonio.digest([self.rule.agent.pk, self.values])
 
 
@@ -134,7 +134,7 @@ def _facts(facts: dict[str, Any], under: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _is_left_free(path: str, values: list[Any]) -> bool:
-    """Dates are, and so are identifiers that varied. An amount that is written as text is left to `seen_amounts`."""
+    """Whether a suggested rule leaves this fact unbounded, as it does dates and identifiers that varied."""
     texts = [each for each in values if isinstance(each, str)]
     if texts == values and all(quantities.is_date(each) or quantities.read_amount(each) is not None for each in texts):
         return True
@@ -143,7 +143,7 @@ def _is_left_free(path: str, values: list[Any]) -> bool:
 
 
 def _bounds(seen: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """A number stays within the range that was seen, and anything else among the values that were."""
+    """Bounds for the facts that were seen: a range for each number, and the list of values for anything else."""
     when: dict[str, dict[str, Any]] = {}
     for path in (each for each in seen[0] if all(each in facts for facts in seen)):
         values = list({jsonio.digest(facts[path]): facts[path] for facts in seen}.values())

@@ -13,7 +13,7 @@ _MEASURES = ("calls", "failed", "questions", "tokens", "timed", "seconds")
 
 
 def _counted(calls: QuerySet[Call]) -> dict[tuple[int, int], Counter[str]]:
-    """By the agent's id and the revision's number."""
+    """Counts the calls by agent id and revision number."""
     live = calls.filter(~OPEN, revision__isnull=False, test=False, tallied=False).exclude(SUBAGENTS)
     rows = list(
         live.values(
@@ -39,7 +39,7 @@ def _counted(calls: QuerySet[Call]) -> dict[tuple[int, int], Counter[str]]:
             "questions": len(asked.get(row["pk"], ())),
             "tokens": row["input_tokens"] + row["output_tokens"],
             "timed": int(is_timed),
-            "seconds": (row["finished_at"] - row["created_at"]).total_seconds() * is_timed,
+            "seconds": ((row["finished_at"] - row["created_at"]).total_seconds() if is_timed else 0),
         }
         sums[row["target"], row["revision"]].update(measures)
     return sums

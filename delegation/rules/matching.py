@@ -48,7 +48,10 @@ def _has_price_ceiling(when: dict[str, Any]) -> bool:
 
 
 def _is_within_bounds(rule: StandingAnswer, spec: QuestionSpec, answers: Answers, order: Call | None) -> bool:
-    """A rule chooses a dearer option only if it bounds the price, and never one in another currency."""
+    """Whether the question meets the rule's bounds.
+
+    A dearer option needs a bound on the price, in the same currency.
+    """
     before, chosen = order.price if order else None, price_chosen(spec, answers)
     is_rise = order and chosen and money.is_dearer(chosen, before)
     is_other_currency = before and chosen and before.currency != chosen.currency

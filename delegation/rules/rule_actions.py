@@ -146,7 +146,9 @@ def _save(
 
 
 def _check_caller(rule: StandingApproval) -> None:
-    """A call for an outsider is matched by that outsider, whichever colleague makes it."""
+    """Refuses a rule that names a colleague as its caller and could never fire. A call for an outsider is matched by
+    that outsider.
+    """
     own = rule.agent.organization.slug
     if rule.caller.partition("/")[0] != own:
         return
@@ -163,7 +165,7 @@ def _check_caller(rule: StandingApproval) -> None:
 
 
 def _record(actor: Principal, rule: StandingAnswer | StandingApproval, verb: str, **detail: str) -> None:
-    """The entry quotes the rule, so it names the customers whose erasure must blank it."""
+    """Writes the audit entry. It quotes the rule, so it names the customers whose erasure must blank it."""
     if isinstance(rule, StandingAnswer):
         customers = sorted(rule.customers.values_list("slug", flat=True))
     else:

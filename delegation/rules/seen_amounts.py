@@ -23,7 +23,7 @@ def _numbers(spec: QuestionSpec, pattern: str) -> dict[str, tuple[int, int]]:
 
 
 def _own_facts(spec: QuestionSpec) -> dict[str, Any]:
-    """The asker cannot state a fact under one of our names."""
+    """The question's facts without any that use one of our own names, such as `$price`."""
     return {name: each for name, each in spec.facts.items() if not name.startswith((PRICE, CURRENCY, _NUMBER))}
 
 

@@ -73,7 +73,10 @@ def numbers_in(pattern: str, spec: QuestionSpec) -> list[tuple[int, int]] | None
 
 
 def _slot_pattern(name: str, fact: Any) -> str:
-    """A slot that no fact fills matches only itself, since a question's own text may have braces in it."""
+    """The regular expression for one slot.
+
+    A slot that no fact fills matches only itself, since a question's own text may have braces in it.
+    """
     if _is_count(name, fact):
         return quantities.NUMBER
     own = re.escape(fact if isinstance(fact, str) else f"{{{name}}}")

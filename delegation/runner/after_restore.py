@@ -15,7 +15,9 @@ _RESTORED = "The site was restored from a backup in which this call had not ende
 
 @transaction.atomic
 def after_restore() -> int:
-    """Returns how many calls now wait to be settled. No process may be running calls meanwhile."""
+    """Ends the orders that were open in the backup, and returns how many wait to be settled. No process may run calls
+    meanwhile.
+    """
     now = timezone.now()
     for schedule in Automation.objects.filter(next_at__lte=now):
         following = next(cron.after(schedule.cron, schedule.timezone, now))

@@ -40,7 +40,7 @@ async def _mail() -> None:
 
 
 async def _unattended() -> None:
-    for batch in (firing.fire_some, firing.note_some_endings, budget_alerts.look_at_some):
+    for batch in (firing.fire_some, firing.note_some_endings, budget_alerts.check_some):
         await _in_batches(batch)
 
 

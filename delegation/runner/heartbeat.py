@@ -38,7 +38,7 @@ class Heartbeat:
         """Returns the leases that are still ours, each with whether its step should stop."""
         try:
             ours = await async_db.run_at_once(self._write, jobs)
-        except async_db.AWAY:
+        except async_db.CONNECTION_ERRORS:
             outages.note()
             raise
         now = time.monotonic()
@@ -67,7 +67,7 @@ class Heartbeat:
         return ours
 
     async def resign(self) -> None:
-        """It takes no more work, though it goes on renewing what it holds."""
+        """Says that this process takes no more work. It goes on renewing the leases that it holds."""
         if self.role == Process.WEB:
             self.role = Process.LEAVING
             await async_db.run_at_once(self._write, [])

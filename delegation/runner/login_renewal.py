@@ -13,7 +13,7 @@ from delegation.backends.base import Failed, Job, Link, Outcome
 from delegation.runner import backend_loader
 from drivethru import login_lookup
 from drivethru.actions import logins
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.models import Account
 from drivethru.protocol.verdicts import Ending, Trouble
 from marketplace.lib.database import async_db, clock
@@ -42,11 +42,11 @@ async def signed_in(work: Work, job: Job, link: Link) -> Outcome:
             work, replace(job, recovering=job.recovering or "task_id" in link.remote), link, account
         )
     if isinstance(outcome, Trouble) and _is_refusal(outcome):
-        await async_db.insist(logins.note_refusal, account)
+        await async_db.run_until_it_succeeds(logins.note_refusal, account)
         url = links.absolute(login_lookup.connect_path(job.source.id, job.account_of))
         outcome.message = f"The customer's own login was refused. {outcome.message} Connect it again ({url})."
     elif account.is_refused and not isinstance(outcome, Trouble):
-        await async_db.insist(logins.note_acceptance, account)
+        await async_db.run_until_it_succeeds(logins.note_acceptance, account)
     return outcome
 
 
@@ -78,8 +78,8 @@ def _find(job: Job) -> Account | None:
 
 
 async def _fresh(job: Job, stale: int | None = None) -> Account | None:
-    """`stale` is a version of the account that its upstream has just refused. Raises `Trouble`."""
-    while account := await async_db.insist(_find, job):
+    """The login with a working token. `stale` is a version that its upstream has just refused. Raises `Trouble`."""
+    while account := await async_db.run_until_it_succeeds(_find, job):
         is_expired = stale is None and account.expires_at and account.expires_at <= timezone.now()
         if not account.refresh_token or not (is_expired or account.version == stale):
             return account
@@ -94,23 +94,25 @@ async def _fresh(job: Job, stale: int | None = None) -> Account | None:
     return None
 
 
-async def _renew(source: Source, account: Account) -> None:
-    """It returns with nothing done if another process is renewing the same account."""
+async def _renew(source: UpstreamSettings, account: Account) -> None:
+    """Renews the token, unless another process is renewing the same login."""
     same = Account.objects.filter(pk=account.pk, version=account.version)
     free = same.filter(Q(renewing_until=None) | Q(renewing_until__lt=clock.now()))
     try:
         backend = await backend_loader.module("delegation.backends.logins")
-        if not await async_db.insist(free.update, renewing_until=clock.now() + timedelta(seconds=_RENEWAL_SECONDS)):
+        if not await async_db.run_until_it_succeeds(
+            free.update, renewing_until=clock.now() + timedelta(seconds=_RENEWAL_SECONDS)
+        ):
             await asyncio.sleep(_LOOK_AGAIN_SECONDS)
             return
         token: dict[str, Any] = await backend.renew(source, account.refresh_token)
         values = logins.stored(token) | {"refresh_token": token["refresh_token"] or account.refresh_token}
-        await async_db.insist(same.update, **values, version=F("version") + 1)
+        await async_db.run_until_it_succeeds(same.update, **values, version=F("version") + 1)
     except Trouble as trouble:
         if trouble.code == "invalid_grant":
-            await async_db.insist(logins.note_refusal, account, is_final=True)
+            await async_db.run_until_it_succeeds(logins.note_refusal, account, is_final=True)
             return
-        await async_db.insist(same.update, renewing_until=None)
+        await async_db.run_until_it_succeeds(same.update, renewing_until=None)
         words = trouble.message.replace(account.refresh_token or "", "[secret]")
         final = trouble.ending is Ending.UNAUTHENTICATED  # It refuses the publisher's client, and no retry will help.
         raise Trouble(
@@ -124,6 +126,6 @@ async def _renew(source: Source, account: Account) -> None:
 
 
 async def finish_renewals() -> None:
-    """Before this process ends."""
+    """Waits for the renewals that are under way, before this process ends."""
     if _renewals:
         await asyncio.wait(_renewals.values(), timeout=_RENEWAL_SECONDS)

@@ -1,3 +1,5 @@
+"""Deletes old calls and former upstream addresses once they are no longer needed."""
+
 from datetime import timedelta
 
 from django.conf import settings

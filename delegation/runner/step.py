@@ -32,7 +32,7 @@ _ENDED = "A step at %s ended after %s s: %s"
 
 
 class Step:
-    """Also the `Link` that its backend gets."""
+    """Runs one leased step. It is also the `Link` through which its backend reaches the engine."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -55,10 +55,10 @@ class Step:
         return can_resume and not (self.is_tied or self.is_ending or self._stopped.done() or self.job.stopping)
 
     async def hand_over(self) -> None:
-        """Once its task has been cancelled."""
+        """Gives the step to another process. Its asyncio task must have been cancelled first."""
         await asyncio.wait([self.task])
         with suppress(outcomes.LeaseLost):
-            await async_db.insist(outcomes.hand_over, self.job, self.remote)
+            await async_db.run_until_it_succeeds(outcomes.hand_over, self.job, self.remote)
 
     async def _run(self) -> None:
         job, began = self.job, time.monotonic()
@@ -80,7 +80,7 @@ class Step:
             if self._saving:
                 self._saving.cancel()
             if outcome:
-                await async_db.insist(outcomes.finish, job, outcome, self.remote)
+                await async_db.run_until_it_succeeds(outcomes.finish, job, outcome, self.remote)
             how, seconds = type(outcome).__name__ if outcome else "Hosted", round(time.monotonic() - began, 3)
             log.info(_ENDED, job.target, seconds, how, extra={"target": job.target, "seconds": seconds})
         except outcomes.LeaseLost:
@@ -122,7 +122,7 @@ class Step:
     async def _save(self) -> None:
         await asyncio.sleep(_QUICK_SECONDS)  # A call that ends at once is spared this write.
         with suppress(outcomes.LeaseLost):
-            await async_db.insist(outcomes.save_notes, self.job, dict(self.remote))
+            await async_db.run_until_it_succeeds(outcomes.save_notes, self.job, dict(self.remote))
 
     def chunk(self, artifact: str, parts: list[Part], *, append: bool) -> None:
         self._pass_on({"type": "chunk", "artifact": artifact, "parts": parts, "append": append})
@@ -137,16 +137,16 @@ class Step:
 
     async def ask(self, asked: Asked) -> dict[str, Any] | None:
         with bus.listen(bus_topics.call(self.job.call_id)) as hints:
-            question_id = await async_db.insist(outcomes.ask_live, self.job, asked)
+            question_id = await async_db.run_until_it_succeeds(outcomes.ask_live, self.job, asked)
             while question_id:
-                closed, answer = await async_db.insist(outcomes.live_answer, question_id)
+                closed, answer = await async_db.run_until_it_succeeds(outcomes.live_answer, question_id)
                 if closed:
                     return answer
                 await hints.next(30)
         return None
 
     async def withdraw(self) -> None:
-        await async_db.insist(outcomes.withdraw_questions, self.job)
+        await async_db.run_until_it_succeeds(outcomes.withdraw_questions, self.job)
 
 
 async def _fitted(outcome: Outcome | None) -> Outcome | None:

@@ -17,7 +17,7 @@ from accounts.principals import Principal
 from delegation.runner import backend_loader
 from drivethru import kinds
 from drivethru.actions import upstream_drafts, upstreams
-from drivethru.kinds.base import LOST, Source
+from drivethru.kinds.base import LOST, UpstreamSettings
 from drivethru.kinds.offers import Found
 from drivethru.models import Upstream
 from drivethru.protocol import schema_validation
@@ -42,7 +42,7 @@ _FIELDS = {
 _WHILE_DOWN = timedelta(seconds=30)
 
 
-async def find(source: Source) -> Found:
+async def find(source: UpstreamSettings) -> Found:
     if source.is_lost:
         raise invalid(LOST, "url")
     try:
@@ -60,8 +60,11 @@ async def find(source: Source) -> Found:
     return replace(found, notes=(*found.notes, *await asyncio.to_thread(_broken_schemas, found)))
 
 
-async def _with_sign_in(source: Source, found: Found) -> Found:
-    """Where customers sign in is learned once for an address, so that no later metadata can move their tokens."""
+async def _with_sign_in(source: UpstreamSettings, found: Found) -> Found:
+    """Adds where customers sign in.
+
+    Where customers sign in is learned once for an address, so that no later metadata can move their tokens.
+    """
     account = source.config.get("account", {})
     if not source.kind.names_its_oauth_server or account.get("kind") != "oauth" or "token_url" in account:
         return found
@@ -78,7 +81,7 @@ def _broken_schemas(found: Found) -> list[str]:
 
 @contextmanager
 def importing(actor: Principal | None) -> Iterator[None]:
-    """Around a wait for upstreams, outside any transaction. It holds no connection, and an organization has few."""
+    """Wraps a wait for upstreams. It gives up the database connection, and limits an organization's imports at once."""
     name = actor.organization.pk if actor else None
     with _counting:
         if name and _importing[name] >= MOST_AT_ONCE:
@@ -86,14 +89,14 @@ def importing(actor: Principal | None) -> Iterator[None]:
             raise Refusal("rate_limited", words, retry_after=5)
         _importing[name] += 1
     try:
-        async_db.let_go()
+        async_db.release_connection()
         yield
     finally:
         with _counting:
             _importing[name] -= 1
 
 
-def inspect(source: Source) -> Found:
+def inspect(source: UpstreamSettings) -> Found:
     """What the upstream offers. Call it inside `importing`."""
     return outbound.run(find(source))
 

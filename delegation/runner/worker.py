@@ -50,7 +50,7 @@ class Worker:
         Worker.current = dispatch.runner = self
         dispatch.hint = self._hint if is_scaled_out else None
         if is_scaled_out:
-            redis_relay.start(async_db.insist(Canary.site_name))
+            redis_relay.start(async_db.run_until_it_succeeds(Canary.site_name))
         self._spawn("hints", self._listen())
         self._spawn("revocations", revocation_watch.watch())
         self._spawn("leases", _every(settings.LEASE_SECONDS / 3, self._renew))
@@ -184,7 +184,7 @@ class Worker:
 async def _logged(work: Awaitable[Any]) -> None:
     try:
         await work
-    except async_db.AWAY as error:
+    except async_db.CONNECTION_ERRORS as error:
         async_db.note_failure(error)
     except Exception:
         log.exception("A background job failed")

@@ -1,3 +1,5 @@
+"""A call and its conversation as JSON, as one reader may see them."""
+
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime

@@ -1,3 +1,5 @@
+"""Targets, listings and capabilities as JSON."""
+
 from collections.abc import Callable
 from typing import Any, NotRequired, cast
 
@@ -65,7 +67,7 @@ def capability_json(capability: Capability, schema: dict[str, Any] | None, short
 
 
 def target_json(grant: Grant, shorten: _Shorten = dict) -> TargetJSON:
-    """`shorten` is applied to each result's schema."""
+    """A target as its caller may see it. `shorten` is applied to each result's schema."""
     shown: TargetJSON = {
         "target": grant.target.address,
         "name": grant.name,

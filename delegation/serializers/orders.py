@@ -42,7 +42,7 @@ def update_json(update: OrderUpdate) -> UpdateJSON:
 
 
 def update_frame(update: OrderUpdate) -> dict[str, Any]:
-    """As a socket and a webhook get it."""
+    """The update in the frame that sockets and webhooks get."""
     return {
         "type": "order.updated",
         "call_id": str(update.call_id),

@@ -1,3 +1,5 @@
+"""A question as JSON, as one reader may see it."""
+
 from datetime import datetime
 from typing import Any, NotRequired
 
@@ -142,7 +144,9 @@ def _entry(hop: Hop) -> PathEntry:
 
 
 def _party(hops: list[Hop], ours: list[Hop], hop: Hop) -> Party:
-    """Beyond our own organization we see only the next one, so nobody learns of a customer's customers."""
+    """Names whoever is at a hop. Beyond our own organization only the next one is named, so nobody learns of a
+    customer's customers.
+    """
     if hop in ours:
         return _own(hop)
     before = [each.number for each in ours if each.number < hop.number]

@@ -14,7 +14,7 @@ _VERBS = {"question": "asks", "approval": "needs an approval", "claim": "asks to
 
 
 def _escaped(text: str) -> str:
-    """Slack finds mentions and links only between < and >."""
+    """Escapes < and >, between which Slack would find mentions and links."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

@@ -1,3 +1,5 @@
+"""What a tool for agents is, and how its result is worded for a model."""
+
 import json
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field

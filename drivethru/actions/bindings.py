@@ -1,3 +1,5 @@
+"""Binding an agent to a drive-thru, and unbinding it."""
+
 from dataclasses import replace
 
 from django.db import transaction
@@ -30,7 +32,7 @@ def bind(
     guidance: str | None = None,
     tolerance_percent: float | None = None,
 ) -> Binding:
-    """`capabilities` is the whole set of toggles, and whatever is None keeps its value.
+    """Creates or changes a binding. `capabilities` is the whole set of toggles, and whatever is None keeps its value.
 
     Switching a capability on accepts its present terms. One that was on already keeps the terms that were accepted
     then. Where the publisher wants to be asked, this asks, and the binding grants nothing until they agree.
@@ -68,7 +70,7 @@ def bind(
     if stored is None:
         customers.request_access(actor, address)
     buyer_notices.tell(target, binding)
-    logins.follow(target)
+    logins.refresh(target)
     signals.access_narrowed.send(None, target=target)
     return binding
 

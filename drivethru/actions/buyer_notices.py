@@ -82,5 +82,5 @@ def forget_unused_terms(target: Agent) -> None:
 
 
 def _is_awaited(target: Agent) -> bool:
-    """Its process has yet to connect for the first time, so what it lacks so far is no loss."""
+    """Whether the target's process has yet to connect for the first time, so that a missing capability is no loss."""
     return Capability.objects.filter(agent=target, source_effect="").exists()

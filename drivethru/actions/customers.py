@@ -40,12 +40,12 @@ def _checked(
 
 
 def reserve(listing: Listing, names: Iterable[str]) -> None:
-    """From now on, no outsider may see or send an argument with one of these names."""
+    """Reserves these argument names, so that no outsider may see or send them from now on."""
     reserved = Listing.objects.select_for_update(no_key=True).get(pk=listing.pk).pinned
     listing.pinned = sorted({*reserved, *names})
     listing.save(update_fields=["pinned"])
     for colleague in listing.agent.organization.agents.filter(deleted=False) if listing.pinned != reserved else ():
-        safeguards.renew(colleague)
+        safeguards.recompute(colleague)
     listings.offer_changed(listing.agent)
 
 
@@ -129,7 +129,7 @@ def _tell_of_mode(actor: Principal, agent: Agent, organization: Organization, mo
 
 @transaction.atomic
 def unblock(actor: Principal, agent: Agent, organization: Organization) -> None:
-    """A customer gets its terms back. Any other organization is a stranger again."""
+    """Lifts a block. A former customer gets its terms back, and any other organization is a stranger again."""
     for entry in Customer.objects.filter(listing=agent.pk, organization=organization, standing=Standing.BLOCKED):
         if (
             entry.was_accepted

@@ -91,7 +91,7 @@ def publish(
     chat_tools: list[str] | None = None,
     quota: dict[str, Any] | None = None,
 ) -> Listing:
-    """`capabilities` is the whole set of toggles. Whatever is None keeps its value."""
+    """Publishes, changes or withdraws a listing. `capabilities` is the whole set of toggles, and None keeps a value."""
     actor.must_manage(agent.organization_id)
     if visibility not in (None, *Visibility.values):
         raise invalid("The visibility is public, unlisted or private.", "visibility")
@@ -149,8 +149,8 @@ def offer_changed(agent: Agent) -> dict[str, list[str]]:
 
     Returns the capabilities that are held up, by the buying agent's address.
     """
-    safeguards.renew(agent)
-    logins.follow(agent)
+    safeguards.recompute(agent)
+    logins.refresh(agent)
     reindex(agent)
     signals.access_narrowed.send(None, target=agent)
     buyer_notices.forget_unused_terms(agent)

@@ -90,7 +90,7 @@ def _tell(organization: Organization, upstream: Upstream, text: str) -> None:
 
 @transaction.atomic
 def note_refusal(account: Account, *, is_final: bool = False) -> None:
-    """The upstream did not take this secret. That is its customer's trouble, and no outage."""
+    """Notes that the upstream refused this login. The customer is told, and it does not count as an outage."""
     same = Account.objects.filter(pk=account.pk, version=account.version)
     if same.delete()[0] if is_final else same.update(is_refused=True):
         how = "has ended" if is_final else "was refused"
@@ -104,7 +104,7 @@ def note_acceptance(account: Account) -> None:
     notices.clear(account.organization, _NOTICE, account.upstream_id)
 
 
-def follow(agent: Agent) -> None:
+def refresh(agent: Agent) -> None:
     """Clears the logins that would now go elsewhere, and tells each buyer whose binding needs one that it lacks."""
     held = Exists(Account.objects.filter(upstream=OuterRef("pk")))
     for upstream in Upstream.objects.filter(agent=agent).select_related("agent").annotate(has_accounts=held):
@@ -135,6 +135,6 @@ def notice_about(login: Login) -> Notice | None:
 
 
 def forget(upstream: Upstream) -> None:
-    """It wants no login any more, so nobody is asked for one."""
+    """Clears the notices that ask customers for a login, because the upstream no longer wants one."""
     for notice in Notice.objects.filter(kind=_NOTICE, subject=upstream.pk).select_related("organization"):
         notices.clear(notice.organization, _NOTICE, upstream.pk)

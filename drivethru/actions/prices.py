@@ -34,7 +34,7 @@ def check(price: dict[str, Any]) -> None:
 
 @transaction.atomic
 def set_price(actor: Principal, agent: Agent, name: str, price: dict[str, Any]) -> None:
-    """It takes the manifest's keys. A price is one of the terms that each bound buyer has accepted."""
+    """Sets a capability's price from the manifest's keys. Each bound buyer may have to accept the change."""
     actor.must_manage(agent.organization_id)
     capability = Capability.objects.get(agent=agent, name=listings.own_names(agent, [name], "")[0])
     check(price := {key: value for key, value in price.items() if value})
@@ -54,7 +54,9 @@ def set_price(actor: Principal, agent: Agent, name: str, price: dict[str, Any]) 
 
 
 def _check_quote(capability: Capability, name: str) -> None:
-    """A quote is sent before any approval, so it must be unable to change anything. It must also see the quantities."""
+    """Refuses a quoting capability that could change something, since it runs before any approval, or that misses a
+    quantity.
+    """
     quoting = Capability.objects.get(
         agent=capability.agent, name=listings.own_names(capability.agent, [name], "quote")[0]
     )
@@ -63,7 +65,11 @@ def _check_quote(capability: Capability, name: str) -> None:
     if not quoting.source_effect:
         return  # Its process has yet to say what it does and takes.
     if quoting.effect != "read":
-        advice = " If its agent keeps to the named skill, say so with enforces_grants." * (quoting.own_effect == "read")
+        advice = (
+            " If its agent keeps to the named skill, say so with enforces_grants."
+            if quoting.own_effect == "read"
+            else ""
+        )
         raise invalid(f"A quote is asked for before any approval, so {name} must only read.{advice}", "quote")
     known = list(schemas.properties(capability.input_schema))
     for stray in (each for each in capability.price.get("ignores", ()) if known and each not in known):

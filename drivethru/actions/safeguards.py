@@ -31,12 +31,14 @@ def imported_effect(row: Capability, imported: ImportedCapability) -> dict[str, 
 
 
 def reserved(agent: Agent) -> Pins:
-    """A name that a colleague pins holds here too, in the calls that the colleague makes for that customer."""
+    """The argument names that any agent of the organization pins, since a colleague's pin holds in the calls that it
+    makes.
+    """
     lists = Listing.objects.filter(agent__organization=agent.organization_id).values_list("pinned", flat=True)
     return Pins(frozenset(name for names in lists for name in names))
 
 
-def renew(agent: Agent) -> None:
+def recompute(agent: Agent) -> None:
     """Works out each capability's least effect and approval, its pins and its digest, and says what needs a look."""
     rows = list(Capability.objects.filter(agent=agent))
     sources = {each.pk: each.source for each in Upstream.objects.filter(agent=agent)}
@@ -88,7 +90,7 @@ def _set(row: Capability, **values: object) -> None:
 
 
 def _follow_broad(row: Capability, broad: Capability) -> None:
-    """A narrow capability goes where its broad one does. Its effect grows with that one's, and never shrinks."""
+    """Copies a broad capability's state to its narrow one. The narrow one's effect can grow, and never shrinks."""
     unknown_before, unknown_now = (
         templates.unknown_paths(row.template["arguments"], each)
         for each in (row.template["schema"], broad.input_schema)
@@ -116,7 +118,9 @@ def _unfit(agent: Agent, narrow: list[Capability], pins: Pins) -> list[str]:
 
 
 def _strictest(rows: list[Capability]) -> tuple[str, str]:
-    """A skill that left the card still counts, since the agent may well still do it. Chat counts only by its gates."""
+    """The strictest effect and approval among an upstream's skills. One that left the card still counts, since the
+    agent may still do it.
+    """
     counted = [row.own_effect for row in rows if not row.is_chat or row.own_effect == "irreversible"]
     return effects.strongest("read", *counted), effects.strictest("never", *(row.own_approval for row in rows))
 
@@ -131,7 +135,7 @@ def _tell(agent: Agent, kind: str, names: list[str], words: str) -> None:
 
 @transaction.atomic
 def accept_lost_pins(actor: Principal, capability: Capability) -> None:
-    """The publisher has seen that it no longer takes a pinned argument, and opens it to outsiders as it is."""
+    """Opens a capability to outsiders again, after its publisher has seen that it no longer takes a pinned argument."""
     actor.must_manage(capability.agent.organization_id)
     kept = [name for name in capability.pinned if name in capability.argument_names]
     audit.change(actor, "capability.reopened", f"{capability.agent} {capability}", capability, pinned=kept)

@@ -16,7 +16,7 @@ SELF = "self"
 
 
 def name_of(agent: Agent) -> str:
-    """As a manifest writes it."""
+    """The agent's sandbox as a manifest writes it."""
     if agent.sandbox is None or agent.sandbox.deleted:
         return ""
     return SELF if agent.is_own_sandbox else agent.sandbox.address if agent.sandbox.slug == SELF else agent.sandbox.slug
@@ -33,7 +33,7 @@ def set_honours_tests(actor: Principal, agent: Agent, honours_tests: bool) -> No
 
 @transaction.atomic
 def set_sandbox(actor: Principal, agent: Agent, name: str) -> None:
-    """`name` is a colleague's, `self`, or empty for none."""
+    """Sets what serves the agent's tests. `name` is a colleague's, `self`, or empty for none."""
     actor.must_manage(agent.organization_id)
     # Two changes at once could close a circle.
     Organization.objects.select_for_update(no_key=True).get(pk=agent.organization_id)

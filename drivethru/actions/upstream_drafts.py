@@ -10,7 +10,7 @@ from typing import Any
 
 from accounts.models import Agent
 from accounts.principals import Principal
-from drivethru.kinds.base import HIDDEN, Kind, Source, addresses, with_addresses
+from drivethru.kinds.base import HIDDEN, Kind, UpstreamSettings, addresses, with_addresses
 from drivethru.models import SourceFile, Upstream
 from drivethru.protocol.cards import origin
 from drivethru.protocol.openapi.documents import MAX_BYTES
@@ -33,7 +33,7 @@ def draft(
     hidden: Collection[str] = (),
     /,
     **values: Any,
-) -> Source:
+) -> UpstreamSettings:
     """The source that results from giving these manifest keys, to be inspected and then saved.
 
     A key that is None or left out keeps its stored value, and an empty one is cleared. Stored secrets are
@@ -43,7 +43,7 @@ def draft(
     stored = Upstream.objects.filter(agent=agent, kind=kind.name, name=name).first() if agent else None
     if name and agent and not stored and (other := Upstream.objects.filter(agent=agent, name=name).first()):
         raise invalid(f"'{name}' is already the name of this agent's {other.traits.noun}. Choose another.", "name")
-    old = to_import(stored) if stored else Source(kind, name)
+    old = to_import(stored) if stored else UpstreamSettings(kind, name)
     headers = values.get("headers") or {}
     unchanged = [each for each, value in headers.items() if value is None]
     if unchanged:
@@ -70,8 +70,10 @@ def draft(
     )
 
 
-def _restored(old: Source, taken: Counter[str], key: str, text: str) -> str:
-    """Arguments that look alike once masked stand for the stored ones in their order."""
+def _restored(old: UpstreamSettings, taken: Counter[str], key: str, text: str) -> str:
+    """Puts the stored secret back where a value has a placeholder. Arguments that look alike are matched in their
+    order.
+    """
     stored = addresses(old.config, key)
     if key == "args":
         stored = [each for each in stored if masking.masked(each, old.hidden) == text][taken[text] :]
@@ -99,8 +101,8 @@ def _present(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value not in ("", [], {}) or key == "prefix"}
 
 
-def _check(actor: Principal | None, old: Source, new: Source) -> None:
-    def program(source: Source) -> tuple[Any, ...]:
+def _check(actor: Principal | None, old: UpstreamSettings, new: UpstreamSettings) -> None:
+    def program(source: UpstreamSettings) -> tuple[Any, ...]:
         return source.config.get("command"), source.config.get("args"), source.secrets.get("env")
 
     if new.config.get("command") and program(new) != program(old) and actor and not actor.is_command_line:
@@ -112,14 +114,14 @@ def _check(actor: Principal | None, old: Source, new: Source) -> None:
             raise invalid("A token, key or header must be one line of plain ASCII.", "token")
 
 
-def to_import(upstream: Upstream) -> Source:
+def to_import(upstream: Upstream) -> UpstreamSettings:
     """Its source, with the document that is stored for it, if any."""
     source = upstream.source
     stored = SourceFile.objects.filter(upstream=upstream).first() if "file" in source.config else None
     return replace(source, document=stored.content) if stored else source
 
 
-def _document(actor: Principal | None, old: Source, given: dict[str, Any]) -> bytes | None:
+def _document(actor: Principal | None, old: UpstreamSettings, given: dict[str, Any]) -> bytes | None:
     """The document in UTF-8. Among the given keys, `STORED` takes the place of a `file` or a `document`."""
     text, file = given.pop("document", None), given.pop("file", None)
     if not (text or file):
@@ -141,7 +143,7 @@ def _document(actor: Principal | None, old: Source, given: dict[str, Any]) -> by
         raise invalid(f"{file} cannot be read: {getattr(error, 'strerror', error)}.", "file") from None
 
 
-def _kept_secrets(old: Source, new: Source) -> dict[str, Any]:
+def _kept_secrets(old: UpstreamSettings, new: UpstreamSettings) -> dict[str, Any]:
     kept = old.secrets if new.origins == old.origins else {}
     was, now = (origin(each.config.get("account", {}).get("token_url", "")) for each in (old, new))
     return {key: value for key, value in kept.items() if key != "account_secret" or was == now}

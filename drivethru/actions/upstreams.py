@@ -14,7 +14,7 @@ from accounts.models import Agent
 from accounts.principals import Principal
 from drivethru import signals
 from drivethru.actions import accepting_terms, listings, logins, safeguards
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import CHAT, MAX_CAPABILITIES, Found, ImportedCapability
 from drivethru.models import Capability, SourceFile, Upstream
 from drivethru.protocol import result_schemas
@@ -42,7 +42,7 @@ class SyncReport:
             "Buyers who were asked to accept it before they order": self.paused,
         }
         said = (
-            f"{words}: {', '.join(names[:15])}{' and more' * (len(names) > 15)}."
+            f"{words}: {', '.join(names[:15])}{' and more' if len(names) > 15 else ''}."
             for words, names in parts.items()
             if names
         )
@@ -54,7 +54,7 @@ def upstreams(agent: Agent) -> QuerySet[Upstream]:
 
 
 @transaction.atomic
-def save_upstream(actor: Principal, agent: Agent, source: Source, found: Found | None) -> Upstream:
+def save_upstream(actor: Principal, agent: Agent, source: UpstreamSettings, found: Found | None) -> Upstream:
     """Stores a drafted source, with what `delegation.runner.syncs.inspect` found there, if it answered."""
     actor.must_manage(agent.organization_id)
     upstream = upstreams(agent).filter(name=source.name).first() or Upstream(agent=agent, name=source.name)
@@ -128,7 +128,7 @@ def _imported(row: Capability, imported: ImportedCapability) -> dict[str, Any]:
     }
 
 
-def is_current(draft: Source, found: Found) -> bool:
+def is_current(draft: UpstreamSettings, found: Found) -> bool:
     """Whether saving this draft, with what was found there, would change nothing."""
     if not draft.is_proven or found.problem or draft.kind.dials_in:
         return draft.is_proven and not found.problem
@@ -175,7 +175,7 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> S
     news.gone = [each.name for each in mine.values() if not each.gone]
     Capability.objects.filter(agent=agent, name__in=news.gone).update(gone=True, news="", news_at=now)
     if is_awaited:
-        safeguards.renew(agent)
+        safeguards.recompute(agent)
         accepting_terms.accept_first_registration(agent)
     if upstream.facts.get("endpoint") not in (None, found.facts.get("endpoint")):
         _keep_former(upstream)
@@ -200,7 +200,7 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> S
 
 
 def _change_result(row: Capability, text: str) -> list[str]:
-    """Returns the fields that it loses. Its narrow ones follow, and an older import's first schema is no news."""
+    """Stores a new result schema, for its narrow capabilities too. Returns the fields that it loses."""
     lost = result_schemas.lost_fields(row.output_schema, json.loads(text or "{}"))
     Capability.objects.filter(Q(pk=row.pk) | Q(broad=row)).update(output_text=text)
     if row.output_text is None:
@@ -233,7 +233,7 @@ def _names_for(upstream: Upstream, prefix: str, new: list[str], taken: set[str])
 
 @transaction.atomic
 def record_outage(upstream: Upstream, reason: str) -> None:
-    """It keeps what it had."""
+    """Marks the upstream as down and tells its publisher. It keeps the capabilities that it had."""
     now, agent, reason = timezone.now(), upstream.agent, upstream.source.redact(reason)
     Upstream.objects.filter(pk=upstream.pk).update(synced_at=now, last_error=reason)
     if Upstream.objects.filter(pk=upstream.pk, down_since=None).update(down_since=now):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from drivethru.kinds.base import Kind, Plan, Source
+from drivethru.kinds.base import Kind, Plan, UpstreamSettings
 from drivethru.kinds.offers import CHAT
 from drivethru.kinds.signin import SECRETS, SignInSpec, check_account
 from marketplace.lib.errors import invalid
@@ -34,12 +34,12 @@ class A2A(Kind):
             raise invalid("Give its url.", "url")
         check_account(config, config.get("endpoint"))
 
-    def is_another_site(self, source: Source, names: Collection[str]) -> bool:
+    def is_another_site(self, source: UpstreamSettings, names: Collection[str]) -> bool:
         return bool(source.facts.get("knows_us") and _ENDPOINT_ON_A_SITE.search(source.facts["endpoint"]))
 
-    def called_urls(self, source: Source, operation: Plan | None) -> list[str]:
+    def called_urls(self, source: UpstreamSettings, operation: Plan | None) -> list[str]:
         return [url] if (url := source.facts.get("endpoint") or source.config.get("url")) else []
 
-    def may_do_anything(self, source: Source, name: str) -> bool:
+    def may_do_anything(self, source: UpstreamSettings, name: str) -> bool:
         """A stock agent ignores `skillId`. One with our extension keeps to the named skill, except in chat."""
         return not source.config.get("enforces_grants") and (name == CHAT or not source.facts.get("keeps_to_skills"))

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from pydantic import Field, StringConstraints, model_validator
 
-from drivethru.kinds.base import Kind, Plan, Source
+from drivethru.kinds.base import Kind, Plan, UpstreamSettings
 from drivethru.kinds.servers import ServerSpec
 from drivethru.kinds.signin import SECRETS, check_account
 from drivethru.protocol.cards import origin
@@ -31,7 +31,7 @@ class APISpec(ServerSpec):
         return self
 
 
-def server_url(source: Source, operation: Plan) -> str:
+def server_url(source: UpstreamSettings, operation: Plan) -> str:
     """The URL to which an operation's path is added."""
     in_document = quote(operation.get("base", ""), safe="/%:@")
     return str(source.config.get("server") or origin(source.config["url"]) + in_document).rstrip("/")
@@ -58,7 +58,7 @@ class API(Kind):
             raise invalid("Leave the query out of the server's URL. A key for the URL goes under query.", "server")
         check_account(config, config.get("server"))
 
-    def called_urls(self, source: Source, operation: Plan | None) -> list[str]:
+    def called_urls(self, source: UpstreamSettings, operation: Plan | None) -> list[str]:
         """Two documents can split one URL into a server and a path in different places."""
         if source.is_lost or operation is None:
             return []
@@ -68,7 +68,7 @@ class API(Kind):
         server = config.get("server") or config.get("url", "")
         return [origin(server), origin(config.get("oauth", {}).get("token_url", ""))]
 
-    def media_types(self, source: Source, operation: Plan | None = None) -> Iterable[str]:
+    def media_types(self, source: UpstreamSettings, operation: Plan | None = None) -> Iterable[str]:
         return ["*"] if operation and operation.get("body", {}).get("files") else []
 
     def check_request(self, operation: Plan, arguments: dict[str, Any], files: list[dict[str, Any]]) -> None:

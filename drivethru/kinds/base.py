@@ -22,7 +22,7 @@ LOST = "Its address and credentials were lost with the site's secret key. Give t
 
 
 class Kind:
-    """The base stands for an agent that has no runtime."""
+    """One kind of upstream. This base class itself stands for an agent that has no runtime."""
 
     name = ""
     """It is stored in rows, so it never changes."""
@@ -62,15 +62,15 @@ class Kind:
     def __repr__(self) -> str:
         return self.name
 
-    def may_do_anything(self, source: "Source", name: str) -> bool:
+    def may_do_anything(self, source: "UpstreamSettings", name: str) -> bool:
         """Whether a call to this capability could lead to anything that the upstream can do."""
         return False
 
-    def is_another_site(self, source: "Source", names: Collection[str]) -> bool:
+    def is_another_site(self, source: "UpstreamSettings", names: Collection[str]) -> bool:
         """Whether this upstream, whose capabilities have these names, is really an agent on a Drive-Thru site."""
         return False
 
-    def called_urls(self, source: "Source", operation: Plan | None) -> list[str]:
+    def called_urls(self, source: "UpstreamSettings", operation: Plan | None) -> list[str]:
         """Where a call is really sent. It is empty if we dial no address that tells one system from another."""
         return []
 
@@ -85,11 +85,11 @@ class Kind:
     def check_request(self, operation: Plan, arguments: dict[str, Any], files: list[dict[str, Any]]) -> None:
         """Refuses a call that could not be written as this operation's request."""
 
-    def media_types(self, source: "Source", operation: Plan | None = None) -> Iterable[str]:
+    def media_types(self, source: "UpstreamSettings", operation: Plan | None = None) -> Iterable[str]:
         """The files that it takes, as patterns."""
         return source.facts.get("input_modes") or ["*"]
 
-    def takes(self, source: "Source", file: dict[str, Any], operation: Plan | None = None) -> bool:
+    def takes(self, source: "UpstreamSettings", file: dict[str, Any], operation: Plan | None = None) -> bool:
         given = file["media_type"].partition(";")[0].strip().lower()
         return any(
             fnmatch(given, each.lower()) or each in ("file", given.partition("/")[0])
@@ -98,7 +98,7 @@ class Kind:
 
 
 @dataclass(frozen=True)
-class Source:
+class UpstreamSettings:
     kind: Kind
     name: str = ""
     """A server's name. An agent's runtime has none."""
@@ -141,7 +141,7 @@ class Source:
         """What customers call it when they connect their account."""
         return self.name or self.kind.key
 
-    def signed_with(self, secret: str) -> "Source":
+    def signed_with(self, secret: str) -> "UpstreamSettings":
         """The same source with a customer's key or access token, and with none of its publisher's credentials."""
         header = self.account.get("header")
         secrets = {HIDDEN: self.hidden} | ({"headers": {header: secret}} if header else {"token": secret})

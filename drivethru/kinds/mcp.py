@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from drivethru.kinds.base import Kind, Plan, Source
+from drivethru.kinds.base import Kind, Plan, UpstreamSettings
 from drivethru.kinds.servers import ServerSpec
 from drivethru.kinds.signin import SECRETS, check_account
 from marketplace.lib.errors import invalid
@@ -47,14 +47,14 @@ class MCP(Kind):
             raise invalid("A program gets no customer's credential, so account goes only with url.", "account")
         check_account(config, config.get("url"), may_discover=True)
 
-    def is_another_site(self, source: Source, names: Collection[str]) -> bool:
+    def is_another_site(self, source: UpstreamSettings, names: Collection[str]) -> bool:
         return "url" in source.config and _TOOLS_OF_A_SITE.issubset(names)
 
-    def called_urls(self, source: Source, operation: Plan | None) -> list[str]:
+    def called_urls(self, source: UpstreamSettings, operation: Plan | None) -> list[str]:
         return [source.config["url"]] if "url" in source.config else []
 
     def origins(self, config: dict[str, Any]) -> list[str]:
         return [*super().origins(config), config.get("command", "")]
 
-    def media_types(self, source: Source, operation: Plan | None = None) -> Iterable[str]:
+    def media_types(self, source: UpstreamSettings, operation: Plan | None = None) -> Iterable[str]:
         return ()

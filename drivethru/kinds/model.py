@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from drivethru.kinds.base import Kind, Plan, Source
+from drivethru.kinds.base import Kind, Plan, UpstreamSettings
 from marketplace.lib.errors import invalid
 from marketplace.lib.validation.specs import Count, OptionalUrl, Spec, checked, one_of
 
@@ -41,7 +41,7 @@ class Model(Kind):
         if not config.get("name"):
             _clean_name("")
 
-    def lacks(self, source: Source) -> str:
+    def lacks(self, source: UpstreamSettings) -> str:
         """What keeps it from working, as far as its settings tell."""
         is_usable = source.config.get("base_url") or source.secrets.get("api_key")
         return "" if is_usable else "Its provider needs a key. Set the agent's api_key."
@@ -49,10 +49,10 @@ class Model(Kind):
     def origins(self, config: dict[str, Any]) -> list[str]:
         return [*super().origins(config), config.get("name", "").partition(":")[0]]
 
-    def media_types(self, source: Source, operation: Plan | None = None) -> Iterable[str]:
+    def media_types(self, source: UpstreamSettings, operation: Plan | None = None) -> Iterable[str]:
         return list(source.config.get("files", []))
 
-    def takes(self, source: Source, file: dict[str, Any], operation: Plan | None = None) -> bool:
+    def takes(self, source: UpstreamSettings, file: dict[str, Any], operation: Plan | None = None) -> bool:
         """It takes no file by URL, since somebody would have to fetch it."""
         return "url" not in file and super().takes(source, file)
 

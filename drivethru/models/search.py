@@ -8,7 +8,9 @@ from marketplace.lib.ids import random_id
 
 
 class Searchable(models.Model):
-    """Its passages never change and its id is never used again, so a process can keep them in memory by that id."""
+    """A listing or a document that can be searched. Its passages never change, so a process can keep them in memory by
+    its id.
+    """
 
     id = models.BigIntegerField(primary_key=True, default=random_id)
     listing = models.OneToOneField(Listing, models.CASCADE, null=True, related_name="searchable")

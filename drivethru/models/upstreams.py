@@ -12,7 +12,7 @@ from encrypted_fields.fields import EncryptedTextField
 
 from accounts.models import Agent
 from drivethru import effects, kinds
-from drivethru.kinds.base import Kind, Source
+from drivethru.kinds.base import Kind, UpstreamSettings
 from drivethru.kinds.offers import CHAT
 from drivethru.protocol import money, pinning, schemas, templates
 from marketplace.lib.fields import JSONText, SealedJSON, Text
@@ -43,9 +43,9 @@ class Upstream(models.Model):
         return kinds.of(self.kind)
 
     @property
-    def source(self) -> Source:
+    def source(self) -> UpstreamSettings:
         secrets = json.loads(self.secrets or "{}")
-        return Source(self.traits, self.name, self.config, secrets, self.facts, self.pk, self.version)
+        return UpstreamSettings(self.traits, self.name, self.config, secrets, self.facts, self.pk, self.version)
 
     @property
     def is_up(self) -> bool:
@@ -66,9 +66,9 @@ class FormerUpstream(models.Model):
     replaced_at = models.DateTimeField(default=timezone.now)
 
     @property
-    def source(self) -> Source:
+    def source(self) -> UpstreamSettings:
         secrets = json.loads(self.secrets or "{}")
-        return Source(
+        return UpstreamSettings(
             kinds.of(self.kind), self.upstream.name, self.config, secrets, self.facts, self.upstream_id, self.version
         )
 
@@ -179,7 +179,9 @@ class Capability(models.Model):
 
     @cached_property
     def argument_names(self) -> set[str]:
-        """At any depth. For a narrow capability, these include the names that only its publisher sees."""
+        """The names of its arguments, at any depth. For a narrow capability, that includes those that only its
+        publisher sees.
+        """
         behind = {*self.pinned_slots, *pinning.names_in(self.template["schema"])} if self.template else set()
         return pinning.names_in(self.input_schema) | behind
 

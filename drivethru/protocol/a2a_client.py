@@ -49,8 +49,10 @@ class Outgoing:
 
 
 @dataclass
-class Peer:
-    """A request that brings no result raises `Trouble`. Whoever called decides, by `judge`, what that means."""
+class A2AClient:
+    """A client for one A2A agent. A request that brings no result raises `Trouble`, and `verdicts.judge` says what that
+    means.
+    """
 
     http: httpx.AsyncClient
     endpoint: str

@@ -18,7 +18,7 @@ def card(
     bearer: bool,
     platform: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    """Asked with `version` 1.0 it is pure 1.0, and otherwise both versions can read it.
+    """An agent card. With `version` 1.0 it is pure 1.0, and otherwise both versions can read it.
 
     `platform` is the provider of an agent that is served by Drive-Thru itself.
     """

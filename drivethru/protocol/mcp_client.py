@@ -70,7 +70,7 @@ STDIO_ERAS = ("auto", "legacy")
 """Some programs exit if their first message is not `initialize`. They are started again, in the old era."""
 
 
-class Held:
+class OpenClient:
     """An MCP client that stays open in a task of its own, since it must be left by the task that entered it."""
 
     client: Client

@@ -21,7 +21,7 @@ def _decimals() -> dict[str, int]:
 
 
 def currency(code: Any) -> str:
-    """Raises `ValueError` unless it is an ISO 4217 code."""
+    """Tidies a currency code. Raises `ValueError` unless it is in ISO 4217."""
     if (tidy := str(code).strip().upper()) not in _decimals():
         raise ValueError(f"'{str(code)[:20]}' is not a currency. Give its ISO 4217 code, such as EUR")
     return tidy
@@ -45,7 +45,7 @@ def amount(value: Any) -> Decimal:
 
 
 def written(value: Decimal | str, code: str) -> str:
-    """With the currency's decimals, and more only if it has them."""
+    """An amount as text, with the currency's decimals, and with more only if the amount has them."""
     whole, _, fraction = f"{Decimal(value):f}".partition(".")
     return f"{whole}.{fraction.rstrip('0').ljust(decimals(code), '0')}".removesuffix(".")
 
@@ -84,7 +84,10 @@ class Price(BaseModel):
 
 
 def is_dearer(new: Price, old: Price | None) -> bool:
-    """Amounts in two currencies cannot be compared, so any amount but 0 in another currency counts as dearer."""
+    """Whether this price is above the other.
+
+    Amounts in two currencies cannot be compared, so any amount but 0 in another currency counts as dearer.
+    """
     if old is None or new.currency != old.currency:
         return Decimal(new.amount) > 0
     return Decimal(new.amount) > Decimal(old.amount)

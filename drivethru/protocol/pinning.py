@@ -38,7 +38,9 @@ def _holds(root: Schema, node: Any, names: Collection[str]) -> bool:
 
 
 def can_fill(root: Schema | None, names: Collection[str]) -> bool:
-    """False if a name stands where the right place depends on the caller, such as in one of several alternatives."""
+    """Whether every pin has one clear place. It has not if the place depends on the caller, as in one of several
+    alternatives.
+    """
     for node in schemas.subschemas(root):
         followed = (*_FOLLOWED, "anyOf", "oneOf") if _only_choice(node) else _FOLLOWED
         others = {k: v for k, v in node.items() if k not in followed or (k == "items" and isinstance(v, list))}

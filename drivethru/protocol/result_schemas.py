@@ -15,12 +15,12 @@ _DEEPEST, _MOST_NODES, _MOST_LOST = 5, 200, 20
 
 
 def as_text(schema: Schema | None) -> str:
-    """How it is stored. A very large one is kept as its outline."""
+    """The schema as it is stored. A very large one is reduced to its outline."""
     text = json.dumps(schema) if schema else ""
     return json.dumps(outline(schema)) if schema and len(text) > MAX_CHARACTERS else text
 
 
-def _faces(root: Schema, node: Any) -> list[Schema]:
+def _alternatives(root: Schema, node: Any) -> list[Schema]:
     """Every schema that may describe this value, through references and choices."""
     found: dict[int, Schema] = {}
     waiting = deque([node])
@@ -47,7 +47,7 @@ def outline(root: Schema) -> Schema:
     waiting, nodes = deque([(root, top, 0)]), count()
     while waiting:
         node, written, depth = waiting.popleft()
-        faces = _faces(root, node)
+        faces = _alternatives(root, node)
         kinds = [each.get("type") for each in faces]
         stated = [one for each in kinds for one in (each if isinstance(each, list) else [each])]
         if types := [each for each in _TYPES if each in stated]:
@@ -71,8 +71,8 @@ def _lost(before: Schema, now: Schema) -> Iterator[str]:
     seen = set()
     while waiting:
         path, old, new = waiting.popleft()
-        kept = _inside(_faces(now, new))
-        for name, inner in _inside(_faces(before, old)).items():
+        kept = _inside(_alternatives(now, new))
+        for name, inner in _inside(_alternatives(before, old)).items():
             place = path if name is None else f"{path}.{name}".removeprefix(".")
             if name is not None and name not in kept:
                 yield place

@@ -67,7 +67,9 @@ def _inner_schemas(place: Place, keyword: str, value: Any) -> list[tuple[Place, 
 
 
 def _place_of_branch(place: Place, branch: Any) -> Place:
-    """A constant or a reference names its branch. Any other branch says more about the same value."""
+    """Where a branch of a choice stands. A constant or a reference names its branch, and any other describes the same
+    value.
+    """
     match branch:
         case {"const": constant}:
             return place.inside(f"({json.dumps(constant, ensure_ascii=False)})", is_fixed_choice=True)

@@ -77,7 +77,7 @@ def _other_properties(validator: Any, allowed: Any, instance: Any, schema: Schem
 
 
 def _hashable(value: Any) -> Any:
-    """Equal for the values that JSON Schema calls equal: 1 and 1.0, but not 1 and true."""
+    """A key that is equal for the values that JSON Schema calls equal: 1 and 1.0, but not 1 and true."""
     if isinstance(value, dict):
         return frozenset((key, _hashable(each)) for key, each in value.items())
     if isinstance(value, list):
@@ -118,7 +118,9 @@ def _bound(keyword: str) -> Keyword:
 
 
 def _choice(keyword: str) -> Keyword:
-    """The stock check keeps every reason why each branch failed, and nested choices multiply those without bound."""
+    """Checks `anyOf` and `oneOf` without keeping every branch's errors, which nested choices would multiply without
+    bound.
+    """
     stock = Draft202012Validator.VALIDATORS[keyword]
 
     def check(validator: Any, choices: Any, instance: Any, schema: Schema) -> Iterator[ValidationError]:

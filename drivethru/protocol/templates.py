@@ -56,7 +56,10 @@ def has_broken_slot(template: Any, name: str) -> bool:
 
 
 def filled(template: Any, values: Mapping[str, Any]) -> Any:
-    """A slot that is a whole value takes any, and is left out if it has none. Raises `BadSlot`."""
+    """Fills the template's slots.
+
+    A slot that is a whole value takes any, and is left out if it has none. Raises `BadSlot`.
+    """
     if isinstance(template, dict):
         return {key: value for key, each in template.items() if (value := filled(each, values)) is not _ABSENT}
     if isinstance(template, list):
@@ -69,7 +72,7 @@ def filled(template: Any, values: Mapping[str, Any]) -> Any:
 
 
 def _as_word(name: str, value: Any) -> str:
-    """Only such a value can never change the meaning of the path or query around it."""
+    """Refuses a value that could change the meaning of the path or query around it."""
     if type(value) not in (str, int, float) or not _WORD.fullmatch(str(value)):
         raise BadSlot(name)
     return str(value)

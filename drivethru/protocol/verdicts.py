@@ -84,7 +84,10 @@ def may_have_arrived(ending: Ending, sent: Sent) -> bool:
 
 
 def judge(ending: Ending, sent: Sent, *, patient: bool = True) -> Verdict:
-    """Without `patient`, the verdict is never to follow or to try again."""
+    """Decides what to do after a request brought no result.
+
+    Without `patient`, the verdict is never to follow or to try again.
+    """
     if patient and sent.task_known and ending not in (Ending.REFUSED, Ending.UNREADABLE, Ending.GONE):
         return Verdict.FOLLOW
     if patient and _is_worth_repeating(ending, sent):

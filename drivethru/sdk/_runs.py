@@ -35,7 +35,10 @@ class Host(Protocol):
 
 
 class Run:
-    """The handler runs in a task of its own, so a question only suspends it."""
+    """One call in the agent's process.
+
+    Its handler runs in an asyncio task of its own, so a question only suspends it.
+    """
 
     def __init__(self, agent: Host, id: str, request: dict[str, Any], tell: Callable[[dict[str, Any]], None]) -> None:
         """`tell` is given each new `state`, and each `progress`."""

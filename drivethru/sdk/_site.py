@@ -21,7 +21,7 @@ async def request(
     body: Any = None,
     headers: dict[str, str] | None = None,
 ) -> Any:
-    """For a request that is safe to repeat. It outlasts a restart of the site."""
+    """Sends a request that is safe to repeat, and keeps trying while the site restarts."""
     headers = {"Authorization": f"Bearer {key}"} | (headers or {})
     sent, attempts = Sent("write", idempotent=True), 0
     while True:

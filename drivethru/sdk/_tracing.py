@@ -1,3 +1,5 @@
+"""Passes the program's OpenTelemetry context on."""
+
 from opentelemetry import propagate
 
 

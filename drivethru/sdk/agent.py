@@ -1,3 +1,5 @@
+"""`Agent`, which turns Python functions into an agent."""
+
 import asyncio
 import inspect
 import logging
@@ -147,7 +149,7 @@ class Agent:
             program = mcp_client.program(command, arguments, dict(env or {}))
             return Client(program, mode=era, middleware=[mcp_client.forgiving], validate_tool_results=False)
 
-        held = mcp_client.Held(*(partial(client, era) for era in mcp_client.STDIO_ERAS))
+        held = mcp_client.OpenClient(*(partial(client, era) for era in mcp_client.STDIO_ERAS))
 
         def runner(tool: str, effect: str) -> Any:
             async def run(call: CallContext, arguments: dict[str, Any]) -> list[Part]:

@@ -1,3 +1,5 @@
+"""Fetches and caches agent cards."""
+
 import asyncio
 import logging
 import time

@@ -1,3 +1,5 @@
+"""`RemoteAgent`, the client for calling any A2A agent."""
+
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from contextlib import aclosing, contextmanager, suppress
@@ -7,7 +9,7 @@ from uuid import uuid4
 import httpx
 
 from drivethru.protocol import cards
-from drivethru.protocol.a2a_client import Outgoing, Peer
+from drivethru.protocol.a2a_client import A2AClient, Outgoing
 from drivethru.protocol.a2a_tasks import PAUSED, TaskView
 from drivethru.protocol.cards import Card, trusted_endpoint
 from drivethru.protocol.errors import (
@@ -49,7 +51,7 @@ _FOLLOW_SECONDS = 300
 class RemoteAgent:
     """Any A2A agent, of version 1.0 or 0.3. Make one with `connect`."""
 
-    def __init__(self, card: Card, peer: Peer, retries: int) -> None:
+    def __init__(self, card: Card, peer: A2AClient, retries: int) -> None:
         self.card = card
         self._peer, self._retries = peer, retries
         self._waiting: dict[str, TaskView] = {}
@@ -71,7 +73,7 @@ class RemoteAgent:
         except BaseException:
             await http.aclose()
             raise
-        peer = Peer(http, endpoint, card.binding, card.version, card.streaming, headers, card.tenant)
+        peer = A2AClient(http, endpoint, card.binding, card.version, card.streaming, headers, card.tenant)
         return cls(card, peer, retries)
 
     async def close(self) -> None:
@@ -155,7 +157,9 @@ class RemoteAgent:
         return Outgoing(id or str(uuid4()), [*parts, *(file._part() for file in files)], skill, metadata)
 
     async def _within(self, seconds: float | None, task: TaskView, outgoing: Outgoing) -> Reply:
-        """It never stops waiting before it knows the call's id, since the call could not be found again."""
+        """Waits for at most that long, but always until the call's id is known, since the call could not be found again
+        without it.
+        """
         if seconds is not None and not seconds >= 0:
             raise ValueError("wait is a number of seconds, from 0 on.")
         began = asyncio.get_running_loop().time()

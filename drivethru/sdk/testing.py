@@ -11,7 +11,7 @@ import httpx
 
 from drivethru.protocol import parts as spelling
 from drivethru.protocol import schema_validation
-from drivethru.protocol.a2a_client import Peer
+from drivethru.protocol.a2a_client import A2AClient
 from drivethru.protocol.cards import Card, read_card
 from drivethru.protocol.errors import Refused
 from drivethru.protocol.money import Price
@@ -152,7 +152,7 @@ class FakeSupplier:
 
         http = httpx.AsyncClient(transport=httpx.MockTransport(self._respond))
         return RemoteAgent(
-            replace(self.card, takes_max_price=True), Peer(http, _URL, "JSONRPC", "1.0", False, headers), retries=0
+            replace(self.card, takes_max_price=True), A2AClient(http, _URL, "JSONRPC", "1.0", False, headers), retries=0
         )
 
     def release(self) -> None:

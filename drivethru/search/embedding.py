@@ -55,7 +55,7 @@ def _work(model: Model) -> None:
     while batch := _next_batch():
         try:
             embed(model, batch)
-        except async_db.AWAY as error:  # The next search asks for these again.
+        except async_db.CONNECTION_ERRORS as error:  # The next search asks for these again.
             async_db.note_failure(error)
         except Exception:
             log.exception("Some passages could not be embedded")

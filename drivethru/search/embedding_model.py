@@ -47,7 +47,7 @@ _starting = threading.Lock()
 
 
 def model() -> Model | None:
-    """None until it is there, and for good if the setting says so."""
+    """The embedding model, or None while it is loading or if the setting turns it off."""
     global _next_try
     with _starting:
         if settings.SEARCH_MODEL and _model is None and time.monotonic() >= _next_try:

@@ -52,7 +52,10 @@ def ranked(shelf: Hashable, visible: Collection[int], query: str, most: int) -> 
     if not visible or stemming.whole(query) == stemming.whole(""):
         return []
     model, kept = embedding_model.model(), _take(shelf)
-    with nullcontext() if model is None and kept.index.known.issuperset(visible) else async_db.aside(), kept.lock:
+    with (
+        nullcontext() if model is None and kept.index.known.issuperset(visible) else async_db.outside_the_pool(),
+        kept.lock,
+    ):
         index = kept.index = _covering(kept.index, visible)
         seen = np.isin(index.owners, np.fromiter(visible, np.int64))
         if not seen.any():

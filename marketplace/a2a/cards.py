@@ -78,7 +78,7 @@ def _for(address: str, headers: Headers) -> dict[str, Any]:
 
 
 async def serve_extended(exchange: Exchange, address: str) -> None:
-    """Where 0.3 clients also look for it."""
+    """Serves the caller's own card at the address where 0.3 clients look for it."""
 
     def read() -> dict[str, Any]:
         caller = credentials.authenticate(exchange.headers.get("authorization", ""))

@@ -1,3 +1,5 @@
+"""One A2A request's caller, target and protocol version."""
+
 from dataclasses import dataclass
 from typing import Any
 

@@ -68,7 +68,7 @@ class ApprovalLines(OrganizationView):
 class CustomerExport(OrganizationView):
     @extend_schema(operation_id="export_customer", responses={200: dict, ("default", PROBLEM): Problem})
     def get(self, request: Request, org: str, customer: str) -> object:
-        """Its `terms`, `preferences`, `rules`, `calls` with their files and updates, `questions` and `approvals`."""
+        """Its `terms`, `preferences`, `rules`, `standing_answers`, `calls`, `questions` and `approvals`."""
         return customer_export.download(self.actor, customer)
 
 

@@ -1,3 +1,5 @@
+"""The routes that list, read and cancel calls. Starting a call and waiting for one are in `waiting_routes`."""
+
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial

@@ -1,3 +1,5 @@
+"""The routes that list, answer, escalate and forward questions."""
+
 from pydantic import BaseModel
 from rest_framework.request import Request
 

@@ -16,7 +16,7 @@ from marketplace.api.view import View
 
 
 def _described(method: str, words: str, description: Any) -> Any:
-    """The routes in `waits` bypass Django, so the generator is shown a view that only describes one."""
+    """A view that only describes a route of `waiting_routes` to the OpenAPI generator, since those bypass Django."""
 
     def handler() -> None: ...
 

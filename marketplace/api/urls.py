@@ -1,3 +1,5 @@
+"""The REST routes under `/api/v1`."""
+
 from django.urls import path, re_path
 
 from marketplace.api import (

@@ -1,3 +1,5 @@
+"""The base classes of the REST views, which check who is asking and for which organization or agent."""
+
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar

@@ -1,3 +1,5 @@
+"""The commands that migrate, back up, restore and move the database, and that change its secret key."""
+
 import os
 import sqlite3
 from contextlib import closing, suppress

@@ -44,7 +44,7 @@ def _key() -> str:
     from django.conf import settings
 
     setup.check_key()
-    return "It opens the database." + " Old keys are still listed." * bool(settings.SECRET_KEY_FALLBACKS)
+    return "It opens the database." + (" Old keys are still listed." if settings.SECRET_KEY_FALLBACKS else "")
 
 
 def _redis() -> str:

@@ -1,3 +1,5 @@
+"""`drivethru eval`, which runs test cases against an agent."""
+
 import asyncio
 import os
 from pathlib import Path

@@ -20,7 +20,7 @@ from django.conf import settings
 from delegation.backends.base import Asked, Done, Failed, Job, Outcome
 from delegation.runner import backend_loader
 from drivethru import effects, kinds
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import CHAT, MAX_CAPABILITIES, Found, ImportedCapability
 from drivethru.protocol import verdicts
 from drivethru.protocol.cards import origin
@@ -48,7 +48,7 @@ _DRAIN_SECONDS = 30
 _MOST_LISTED = 50
 
 
-def local_source(key: str, entry: dict[str, Any]) -> Source:
+def local_source(key: str, entry: dict[str, Any]) -> UpstreamSettings:
     """The source that this entry would be under that key of a manifest."""
     settings.configure(**_SETTINGS)
     kind = next(each for each in kinds.servers() if each.key == key)
@@ -66,7 +66,7 @@ def local_source(key: str, entry: dict[str, Any]) -> Source:
         with Path(config["file"]).open("rb") as file:
             document = file.read(MAX_BYTES + 1)
     secrets = {name: config.pop(name) for name in kind.secrets if name in config}
-    return Source(kind, "local", config, secrets, document=document)
+    return UpstreamSettings(kind, "local", config, secrets, document=document)
 
 
 class _Link:
@@ -87,7 +87,7 @@ class _Link:
 
 
 class _Bridge:
-    def __init__(self, source: Source, backend: Any) -> None:
+    def __init__(self, source: UpstreamSettings, backend: Any) -> None:
         self.source, self.backend, self.open_calls = source, backend, 0
 
     def capability(self, name: str, imported: ImportedCapability) -> Any:
@@ -139,7 +139,9 @@ def _file(file: File) -> dict[str, Any]:
     return {"name": file.name, "media_type": file.media_type, **where}
 
 
-def _job(source: Source, name: str, imported: ImportedCapability, call: CallContext, arguments: dict[str, Any]) -> Job:
+def _job(
+    source: UpstreamSettings, name: str, imported: ImportedCapability, call: CallContext, arguments: dict[str, Any]
+) -> Job:
     known = ("call_id", "caller", "trust", "outsider", "customer_reference", "reference", "granted", "preferences")
     return Job(
         call_id=UUID(call.call_id),
@@ -156,11 +158,11 @@ def _job(source: Source, name: str, imported: ImportedCapability, call: CallCont
         # A customer is an organization. Nobody knows which one an unknown outsider is, so it shares with none.
         customer=call.call_id
         if call.outsider == "unknown"
-        else (call.outsider or "").partition("/")[0] + " in a test" * call.test,
+        else (call.outsider or "").partition("/")[0] + (" in a test" if call.test else ""),
     )
 
 
-async def _inspect(source: Source, backend: Any) -> Found:
+async def _inspect(source: UpstreamSettings, backend: Any) -> Found:
     try:
         found: Found = await asyncio.wait_for(backend.inspect(source), _IMPORT_SECONDS)
     except TimeoutError:
@@ -175,7 +177,7 @@ async def _inspect(source: Source, backend: Any) -> Found:
     return found
 
 
-def _announce(source: Source, site: str, address: str, served: dict[str, ImportedCapability]) -> None:
+def _announce(source: UpstreamSettings, site: str, address: str, served: dict[str, ImportedCapability]) -> None:
     config = source.config
     where = config.get("command") or origin(config.get("server") or config["url"])
     counts = Counter(each.effect for each in served.values())
@@ -189,7 +191,7 @@ def _announce(source: Source, site: str, address: str, served: dict[str, Importe
     click.echo(f"Other organizations reach only what you publish, at {site}/agents/{address}/capabilities/")
 
 
-async def serve(site: str, key: str, source: Source) -> None:
+async def serve(site: str, key: str, source: UpstreamSettings) -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     logging.getLogger("drivethru.sdk").setLevel(logging.INFO)
     agent, backend = Agent(source.name), await backend_loader.backend(source.kind.name)

@@ -1,3 +1,5 @@
+"""The commands that validate, apply and export manifests."""
+
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,7 +46,7 @@ def folder_of(path: Path) -> Path:
 
 
 def apart_from(applied: "Applied") -> str:
-    return ", apart from the documents that were not loaded" * bool(applied.refused)
+    return ", apart from the documents that were not loaded" if applied.refused else ""
 
 
 def report(applied: "Applied", document: "Document | Folder", *, is_accepted: bool = False) -> None:

@@ -1,3 +1,5 @@
+"""The commands for keys, sign-in links, two-factor resets and staff."""
+
 from typing import TYPE_CHECKING, Any
 
 import click

@@ -1,3 +1,5 @@
+"""The commands that run the site, the demo and a worker."""
+
 import os
 import shlex
 import shutil

@@ -63,7 +63,7 @@ def site(*, may_create: bool = False, migrate: bool = False, key_is_lost: bool =
 
 
 def check_site_exists() -> None:
-    """Under cron, for one, the variable that names the site's folder is easily missing."""
+    """Refuses to go on if there is no site here, as happens under cron when the data folder's variable is missing."""
     if not (os.environ.get("DATABASE_URL", "").strip() or (data_folder() / "db.sqlite3").exists()):
         raise click.ClickException(
             f"There is no site in {data_folder()}. Set DRIVETHRU_DATA_DIR to the site's folder, or DATABASE_URL. "
@@ -145,7 +145,9 @@ def _prepare(may_migrate: bool, key_is_lost: bool) -> None:
 
 
 def _record_permissions() -> None:
-    """A manifest that an earlier release exported may still be applied, so what it could hold goes on record."""
+    """Records every organization's permissions, since a manifest that an earlier release exported
+    may still be applied.
+    """
     from accounts.models import Organization
     from accounts.parts import change_impact
 
@@ -161,7 +163,7 @@ def take_present_key() -> None:
 
 @contextmanager
 def only_server() -> Iterator[None]:
-    """Processes on one SQLite folder cannot hear each other, so a second server would fail calls."""
+    """Refuses to start a second server on one SQLite folder, since the two could not hear each other."""
     from django.conf import settings
     from django.db import connection
 
@@ -179,7 +181,7 @@ def only_server() -> Iterator[None]:
 
 @contextmanager
 def _alone() -> Iterator[None]:
-    """Of several commands that start on a new SQLite folder, one migrates while the others wait."""
+    """Lets only one command at a time migrate a SQLite folder."""
     from django.conf import settings
     from django.db import connection
 

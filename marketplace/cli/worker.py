@@ -24,7 +24,7 @@ def _run_celery(site: str, beat: bool) -> None:
 
     os.setpgrp()
     threading.Thread(target=end_with_parent, daemon=True).start()
-    options = ["--without-gossip", "--without-mingle", "--without-heartbeat", *["--beat"] * beat]
+    options = ["--without-gossip", "--without-mingle", "--without-heartbeat", *(["--beat"] if beat else [])]
     app_for(site).worker_main(["--quiet", "worker", f"--concurrency={_BACKGROUND_JOBS_AT_ONCE}", *options])
 
 

@@ -1,3 +1,5 @@
+"""Starts the demo's agents and applies its manifest."""
+
 import json
 import subprocess
 import sys

@@ -33,7 +33,9 @@ T = TypeVar("T")
 
 
 class Refusal(Exception):
-    """`detail` tells the reader what to do; `field` names the input that a form should show it beside.
+    """A request that is turned down.
+
+    `detail` tells the reader what to do; `field` names the input that a form should show it beside.
 
     `extra` are further members of the reply, for a program to act on.
     """
@@ -74,7 +76,7 @@ def invalid(detail: str, field: str = "") -> Refusal:
 
 
 def not_found(what: str) -> Refusal:
-    """What is missing and what is hidden must read the same, so the words never include the id."""
+    """The refusal for what is missing or hidden. Both must read the same, so its words never include the id."""
     return Refusal("not_found", f"There is no such {what}, or it is not yours to see.")
 
 

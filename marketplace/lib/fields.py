@@ -63,6 +63,6 @@ def seal(value: dict[str, Any]) -> str:
 
 
 def unseal(text: str) -> dict[str, Any]:
-    """Empty if the key that it was sealed with is gone."""
+    """Decrypts what `seal` made. It is empty if the key that it was sealed with is gone."""
     opened = _sealer.to_python(text)
     return {} if opened == text else dict(json.loads(opened))

@@ -1,3 +1,5 @@
+"""Making and reading the ids of rows."""
+
 import secrets
 import threading
 from datetime import UTC, datetime
@@ -23,7 +25,7 @@ def new_id() -> UUID:
 
 
 def parse_id(value: str | UUID, what: str) -> UUID:
-    """Ids are opaque to callers, so a malformed one is just one that does not exist."""
+    """Reads an id. Ids are opaque to callers, so a malformed one is refused as not found."""
     try:
         return value if isinstance(value, UUID) else UUID(value.strip())
     except ValueError:
@@ -35,10 +37,10 @@ def made_at(id: UUID) -> datetime:
 
 
 def first_id_at(moment: datetime) -> UUID:
-    """Every id made from that moment on is at least this, so a range of time can be read off an id's index."""
+    """The lowest id that can be made at that moment, so that a range of time can be read off an id's index."""
     return UUID(int=max(0, int(moment.timestamp() * 1000)) << 80)
 
 
 def random_id() -> int:
-    """For rows that are read by the thousand, where a UUID is slow."""
+    """A random integer id, for rows that are read by the thousand, where a UUID is slow."""
     return secrets.randbits(62)

@@ -1,3 +1,5 @@
+"""Formats log records as JSON lines."""
+
 import logging
 from contextvars import ContextVar
 from typing import Any

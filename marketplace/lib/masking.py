@@ -21,7 +21,10 @@ def secrets_in(text: str) -> list[str]:
 
 
 def masked(text: str, hidden: Iterable[str] = ()) -> str:
-    """A URL keeps its origin, so that people can still tell where it leads."""
+    """Replaces the secrets in a text with a placeholder.
+
+    A URL keeps its origin, so that people can still tell where it leads.
+    """
     start = match[0] if (match := _ORIGIN.match(text)) else ""
     rest = text[len(start) :]
     for secret in sorted(hidden, key=len, reverse=True):

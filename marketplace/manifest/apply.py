@@ -23,18 +23,18 @@ _Entries = Sequence[tuple[Location, OrganizationSpec]]
 
 
 def apply(manifest: Manifest, options: Options = _DEFAULTS) -> Applied:
-    """As the command line, which may create organizations and run programs."""
+    """Applies a manifest as the command line, which may create organizations and run programs."""
     return _Application(None, options, _entries_of(manifest)).apply()
 
 
 def apply_as(actor: Principal, spec: OrganizationSpec, options: Options = _DEFAULTS) -> Applied:
-    """As a person, to their own organization."""
+    """Applies one entry as a person, to their own organization."""
     actor.must_manage()
     return _Application(actor, options, [((), spec)]).apply()
 
 
 def apply_changes(actor: Principal, changes: dict[str, Any], options: Options) -> Applied:
-    """As a person, with the keys of their organization's entry given as plain values."""
+    """Like `apply_as`, with the keys of the organization's entry given as plain values."""
     spec = OrganizationSpec.model_validate(changes | {"slug": actor.organization.slug})
     if problems := list(check_organization(RawEntry(spec.given()))):
         raise Invalid(problems)
@@ -122,7 +122,7 @@ class _Application(Run):
     def _watched(
         self, organizations: list[Plan[Organization]], agents: list[Plan[Agent]]
     ) -> list[Agent | Organization]:
-        """A prune can delete agents that the file leaves out, and a budget can stop covering them."""
+        """The owners whose permissions could change. A prune or a budget can affect agents that the file leaves out."""
         whole = [plan.existing for plan in organizations if self.options.prune or plan.spec.budgets]
         existing = (plan.existing for plans in (organizations, agents) for plan in plans)
         return list({*filter(None, existing), *access.live_agents().filter(organization__in=filter(None, whole))})

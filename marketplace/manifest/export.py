@@ -12,7 +12,7 @@ from accounts.principals import Principal
 
 
 def merged(pieces: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """Two parts may both write under one key, as the listing and its customers do."""
+    """Joins what the parts give. Two parts may write under one key, as the listing and its customers do."""
     whole: dict[str, Any] = {}
     for piece in pieces:
         for key, value in piece.items():
@@ -30,7 +30,10 @@ def export(actor: Principal) -> dict[str, Any]:
 
 
 def organization(actor: Principal) -> dict[str, Any]:
-    """For a reader who may apply it again one day, so its permissions go on record."""
+    """The actor's organization as a manifest entry.
+
+    It may be applied again one day, so its permissions are recorded.
+    """
     actor.must_manage()
     stored = Stored(access.agents(actor), [actor.organization], with_contents=True)
     change_impact.record(stored.owners)

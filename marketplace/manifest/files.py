@@ -144,7 +144,9 @@ class Document:
 
 
 def dump(manifest: dict[str, Any]) -> str:
-    """Text that somebody typed on the site must not read the environment when this is applied again."""
+    """Writes a manifest as YAML. It escapes `${`, so that text typed on the site never reads the environment when
+    applied.
+    """
 
     def escaped(value: Any) -> Any:
         if isinstance(value, dict):

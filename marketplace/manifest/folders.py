@@ -19,7 +19,7 @@ _OWN: Location = ("organizations", 0)
 
 
 def is_stray(path: Path) -> bool:
-    """Editors and systems leave such files behind."""
+    """Whether this is a file that editors and systems leave behind."""
     name = path.name
     return (
         name.startswith((".", "~", "#", "__"))
@@ -38,7 +38,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 
 class Folder:
-    """It reads as a manifest with one organization, as a `Document` does."""
+    """A folder of agents. Like a `Document`, it gives the data of a manifest, here with one organization."""
 
     def __init__(self, path: Path, environment: Mapping[str, str]) -> None:
         self.path, self._environment = path, environment
@@ -107,7 +107,7 @@ class Folder:
         return agent
 
     def _note_misspelt(self, folder: Path) -> None:
-        """A file that is almost named right would otherwise be ignored without a word."""
+        """Reports a file that is almost named right, which would otherwise be ignored without a word."""
         stems = {Path(name).stem.removesuffix("s") for name in _OF_AN_AGENT}
         for each in _inside(folder):
             is_near = each.name.lower().partition(".")[0].removesuffix("s") in stems
@@ -119,7 +119,7 @@ class Folder:
                 self.problems.append(Problem((), f"{each}: This is not read.{suggestion(each.name, _OF_AN_AGENT)}"))
 
     def _documents(self, folder: Path) -> list[tuple[Path, dict[str, Any]]]:
-        """A document is named after its file, with the ending only where two would clash."""
+        """The knowledge files. Each is named after its file, with the ending only where two names would clash."""
         files = {each: each.relative_to(folder) for each in _files_under(folder)}
         stems = Counter(each.with_suffix("") for each in files.values())
         names = {path: own if stems[own.with_suffix("")] > 1 else own.with_suffix("") for path, own in files.items()}

@@ -15,7 +15,10 @@ from marketplace.manifest.spec import Manifest
 
 
 def validate(data: Any, earlier: list[Problem], *, peers: bool) -> Manifest:
-    """With `peers`, whatever the file names in its own organizations must be in the file."""
+    """Parses a manifest, or raises all its problems.
+
+    With `peers`, whatever the file names in its own organizations must be in the file.
+    """
     problems, manifest = list(earlier), None
     if not isinstance(data, dict):
         raise Invalid([Problem((), "A manifest starts with 'organizations:', and a list of them.")])

@@ -15,7 +15,7 @@ from delegation.models import FolderContents
 
 
 def write(run: Run, organization_plans: list[Plan[Organization]], agent_plans: list[Plan[Agent]]) -> None:
-    """Call it inside a transaction. Each agent's organization must be among the organizations."""
+    """Saves and prunes. Call it inside a transaction. Each agent's organization must be among the organizations."""
     _create_owners(run, organization_plans, agent_plans)
     plans: dict[type, list[Plan[Any]]] = {Organization: organization_plans, Agent: agent_plans}
     # Each part is saved for every owner before the next part, so that the order in the file does not matter.

@@ -41,7 +41,10 @@ def _admit(exchange: Exchange, revocation: RevocationWatch, address: str | None)
 
 
 def _wants_progress(request: Any) -> bool:
-    """Only then is the reply a stream of events, which costs far more than plain JSON."""
+    """Whether the client asked for progress.
+
+    Only then is the reply a stream of events, which costs far more than JSON.
+    """
     match request:
         case {"params": {"_meta": {"progressToken": _}}}:
             return True
@@ -50,7 +53,7 @@ def _wants_progress(request: Any) -> bool:
 
 @cache
 def _server() -> "asyncio.Future[Any]":
-    """The SDK takes most of a second to load, so that waits for the first MCP request."""
+    """Loads the MCP server at the first MCP request, since the SDK takes most of a second to import."""
     return asyncio.ensure_future(asyncio.to_thread(import_module, "marketplace.mcp.server"))
 
 

@@ -1,3 +1,5 @@
+"""Notes whether an order's outcome really reached the MCP client, so that a retry can be told from a new order."""
+
 import asyncio
 from collections.abc import MutableMapping
 from datetime import datetime

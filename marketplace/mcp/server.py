@@ -18,7 +18,7 @@ from delegation.tools.base import MANNERS, Use
 from marketplace.lib.http.asgi_routes import Exchange
 from marketplace.mcp import elicitation
 from marketplace.mcp.reply_tracking import ReplyTracker
-from marketplace.mcp.tools import Asking, Tools
+from marketplace.mcp.tools import RequestOptions, Tools
 
 
 async def handle(exchange: Exchange, body: bytes, arrived: Use, revocation: RevocationWatch, *, streams: bool) -> None:
@@ -41,7 +41,7 @@ async def handle(exchange: Exchange, body: bytes, arrived: Use, revocation: Revo
         await manager.handle_request(exchange.scope, line.receive, line.send)
 
 
-def _plain_call(exchange: Exchange, body: bytes) -> tuple[Asking, types.CallToolRequestParams] | None:
+def _plain_call(exchange: Exchange, body: bytes) -> tuple[RequestOptions, types.CallToolRequestParams] | None:
     """Recognizes a valid tool call in the protocol's older versions, so that it can be answered without the SDK.
 
     This exists only for speed. The SDK would start a whole session for it, which costs about a tenth more CPU.
@@ -55,7 +55,7 @@ def _plain_call(exchange: Exchange, body: bytes) -> tuple[Asking, types.CallTool
         if request.method != "tools/call":
             return None
         methods.validate_client_request(request.method, version, request.params)
-        return Asking(request.id), types.CallToolRequestParams.model_validate(request.params, by_name=False)
+        return RequestOptions(request.id), types.CallToolRequestParams.model_validate(request.params, by_name=False)
     except ValidationError:
         return None  # The SDK words the error.
 
@@ -71,7 +71,7 @@ def _server(tools: Tools) -> Server[Any]:
             await context.session.report_progress(number, message=text)
 
         modes = elicitation.modes(context, tools.arrived.actor)
-        return await tools.call(Asking(context.request_id, modes, report), params)
+        return await tools.call(RequestOptions(context.request_id, modes, report), params)
 
     about = f"{grant.name} ({grant.target.address})" if grant else "Drive-Thru, where you call other agents"
     server: Server[Any] = Server(

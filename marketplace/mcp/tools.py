@@ -34,7 +34,7 @@ _LEAVES_IT = ("escalate_question", "cancel")
 
 
 @dataclass(frozen=True)
-class Asking:
+class RequestOptions:
     """What a request says beside its params."""
 
     request_id: Any
@@ -74,7 +74,7 @@ class Tools:
 
         return await async_db.run(refuse)
 
-    async def call(self, asking: Asking, params: types.CallToolRequestParams) -> _Reply:
+    async def call(self, asking: RequestOptions, params: types.CallToolRequestParams) -> _Reply:
         line, actor = self.line, self.arrived.actor
         try:
             tool = await self._named(params.name)
@@ -110,7 +110,10 @@ def _described(tool: Tool) -> types.Tool:
 
 
 def _call_schema(gives: Capability) -> dict[str, Any] | None:
-    """A tool's result is the call. A client rejects a result that strays, even of an order, so this forbids nothing."""
+    """The output schema of a tool.
+
+    It forbids nothing, since a client would reject even an order's result that strayed.
+    """
     if gives.output_schema is None:
         return None
     data = {
@@ -124,7 +127,7 @@ def _call_schema(gives: Capability) -> dict[str, Any] | None:
 
 
 async def _run(
-    asking: Asking,
+    asking: RequestOptions,
     line: ReplyTracker,
     tool: Tool,
     use: Use,

@@ -25,6 +25,9 @@ class Deletion(Form):
 
 
 def confirm(request: HttpRequest, cancel: str, form: Form | None = None, **words: Any) -> HttpResponse:
-    """`words` are its `title`, `text`, the sentences on what `stops`, and the label to `submit` with."""
+    """Draws the confirmation page.
+
+    `words` are its `title`, `text`, the sentences on what `stops`, and the label to `submit` with.
+    """
     context = words | {"form": form, "cancel": cancel}
     return render(request, "parts/confirm.html", context, status=form.status if form else 200)

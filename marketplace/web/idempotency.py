@@ -32,13 +32,13 @@ _PATIENCE = 30
 
 
 def handled_by_view(view: View) -> View:
-    """For a view whose posts change nothing, or that tells a repeat by itself."""
+    """Turns this protection off, for a view whose posts change nothing or that recognizes a repeat by itself."""
     vars(view)["handles_repeats"] = True
     return view
 
 
 def unfinished(response: HttpResponse) -> HttpResponse:
-    """For a reply that only shows a form's next step. Nothing was done, so the browser keeps its draft."""
+    """Marks a reply that only shows a form's next step. Nothing was done, so the browser keeps its draft."""
     vars(response)["is_unfinished"] = True
     return response
 

@@ -29,7 +29,7 @@ _NOTICES_SHOWN = 3
 
 
 class Shell:
-    """Lazy, so that a fragment pays for none of it."""
+    """What every page's frame shows. Each value is worked out on first use, so a fragment pays for none of it."""
 
     def __init__(self, request: HttpRequest) -> None:
         self.request = request

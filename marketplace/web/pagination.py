@@ -1,3 +1,5 @@
+"""Cuts long lists into pages."""
+
 from typing import Any
 
 from django.core.paginator import Page, Paginator

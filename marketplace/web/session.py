@@ -24,7 +24,7 @@ SET_UP_SECOND_FACTOR = "/accounts/2fa/totp/activate/"
 
 
 def memberships(request: HttpRequest) -> dict[str, Membership]:
-    """By the organization's slug."""
+    """The reader's memberships, by the organization's slug."""
     kept = vars(request)
     if "memberships" not in kept:
         found = access.memberships(request.user) if request.user.is_authenticated else []
@@ -47,7 +47,7 @@ def _sent_for(request: HttpRequest) -> str:
 
 
 def _ask_for_second_factor(request: HttpRequest, slug: str | None) -> HttpResponse | None:
-    """If this page is for an organization that requires one. `slug` is any that the path names."""
+    """Sends the reader to set up a second factor if this page's organization requires one."""
     named = _sent_for(request) or request.GET.get("as") or slug
     if barred(request) and (named in barred(request) or not memberships(request)):
         return go(request, f"{SET_UP_SECOND_FACTOR}?{urlencode({'next': _here(request)})}")
@@ -55,7 +55,7 @@ def _ask_for_second_factor(request: HttpRequest, slug: str | None) -> HttpRespon
 
 
 def _page_organization(request: HttpRequest) -> str:
-    """What a page sends or links to is for the organization that it was drawn for, whatever other tabs do."""
+    """The organization for which the sending page was drawn, whatever the reader has chosen in other tabs since."""
     linked = request.GET.get("as", "")  # A link may be passed on to someone who is not in that organization.
     return _sent_for(request) or (linked if linked in memberships(request) else "")
 
@@ -111,7 +111,7 @@ def _here(request: HttpRequest) -> str:
 
 
 def signed_in(view: View) -> View:
-    """For `view(request, user, ...)`, which needs no organization."""
+    """Decorates `view(request, user, ...)`, which needs no organization."""
     once = idempotency.safe(view)
 
     @wraps(view)
@@ -148,7 +148,7 @@ def _in_any_organization(view: View, request: HttpRequest, kwargs: dict[str, Any
 
 
 def public(view: View) -> View:
-    """For `view(request, actor, ...)`, where the actor is None for a visitor."""
+    """Decorates `view(request, actor, ...)`, where the actor is None for a visitor."""
 
     @wraps(view)
     def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
@@ -160,7 +160,7 @@ def public(view: View) -> View:
 
 
 def any_role(view: View) -> View:
-    """For `view(request, actor, ...)`. Even an auditor may post to it."""
+    """Decorates `view(request, actor, ...)`, to which even an auditor may post."""
 
     @signed_in
     @wraps(view)
@@ -178,7 +178,7 @@ def any_role(view: View) -> View:
 
 
 def member(view: View) -> View:
-    """For `view(request, actor, ...)`."""
+    """Decorates `view(request, actor, ...)`, for any member of the organization."""
 
     @any_role
     @wraps(view)

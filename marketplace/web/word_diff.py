@@ -11,7 +11,7 @@ Marked = list[tuple[str, bool]]
 
 
 def mark(before: str, after: str) -> tuple[Marked, Marked]:
-    """Spacing and letter case make no difference."""
+    """Marks the words that differ between two texts, ignoring spacing and letter case."""
     old, new = (re.findall(r"\s*(?:\w+(?:[.,]\d+)*|[^\w\s])|\s+$", each) for each in (before, after))
     old_keys, new_keys = ([token.strip().casefold() for token in each] for each in (old, new))
     if len(old) + len(new) > _MOST_TOKENS:

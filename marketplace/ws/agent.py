@@ -117,7 +117,9 @@ class AgentSocket(Socket):
                     task.cancel()
 
     async def _pass_on(self, frames: bus.Listener, background_jobs: bus.Listener) -> None:
-        """It never waits for the database, so that our own backlog cannot make the process look silent."""
+        """Forwards frames to the process. It never waits for the database, so our own backlog cannot make the process
+        look silent.
+        """
         while frame := await frames.next():
             if frame["type"] == "resync":
                 background_jobs.put(frame)
@@ -144,7 +146,7 @@ class AgentSocket(Socket):
     async def disconnect(self, code: int) -> None:
         await super().disconnect(code)
         if self._instance:
-            with suppress(*async_db.AWAY):
+            with suppress(*async_db.CONNECTION_ERRORS):
                 await async_db.run(Upstream.objects.filter(pk=self._upstream.pk).update, online_until=None)
             bus.publish(
                 bus_topics.processes(self._upstream.pk), bus.RESYNC
@@ -161,7 +163,7 @@ class AgentSocket(Socket):
         bus.publish(bus_topics.reports(self._upstream.pk, call_id), report | {"instance": self._instance})
 
     async def _drain(self) -> None:
-        """From now on it answers no roll call, so only a call that is under way already can be its own."""
+        """Stops answering roll calls, so that this copy of the agent gets no new calls."""
         self._is_draining = True
         now = await async_db.run(open_calls.maybe_with, self._upstream, self._instance)
         self._awaited = now if self._awaited is None else self._awaited & now

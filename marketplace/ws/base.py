@@ -1,3 +1,5 @@
+"""The base class of both sockets."""
+
 import asyncio
 import json
 from collections.abc import Coroutine
@@ -23,7 +25,7 @@ _open: set["Socket"] = set()
 
 
 async def close_all() -> None:
-    """This process is stopping, so each client should connect to another."""
+    """Closes every socket because this process is stopping, so that each client connects to another."""
     for socket in list(_open):
         with suppress(Disconnected):
             await socket.close(TRY_AGAIN)
@@ -56,7 +58,7 @@ class Socket(AsyncWebsocketConsumer):
                 raise invalid("This site does not serve that host name.")
             links.check_is_local(self.scope["client"][0], self.headers)  # type: ignore[index]
             self.principal = await async_db.run(self.identify)
-        except (Refusal, *async_db.AWAY) as error:
+        except (Refusal, *async_db.CONNECTION_ERRORS) as error:
             # A refused handshake tells a program that its key is bad, and tells a page nothing at all.
             if not isinstance(error, Refusal) or self.is_our_page():
                 await self.accept()

@@ -44,7 +44,7 @@ _ACTIONS: dict[str, tuple[Any, Any]] = {
 
 class EventSocket(Socket):
     def is_our_page(self) -> bool:
-        """A browser sends its cookie to any site's socket, so the page must be ours."""
+        """Whether the socket was opened by one of our pages. A browser would send its cookie from any site's page."""
         is_ours = links.is_same_origin(self.headers.get("origin", ""), self.headers.get("host", ""))
         return is_ours and bool(self._query("organization"))
 
@@ -88,7 +88,7 @@ class EventSocket(Socket):
                         await self.send_frame(frame)
 
     def _is_news(self, frame: Frame) -> bool:
-        """Rows are read after their hints, so two hints in quick succession can find the same state."""
+        """Whether this state differs from the last one sent. Two hints in quick succession can find the same state."""
         row = frame.get("call") or frame.get("question") or frame.get("update")
         if row is None:
             return True

@@ -1,3 +1,5 @@
+"""The paths of the websockets."""
+
 from typing import Any
 
 from channels.generic.websocket import AsyncWebsocketConsumer

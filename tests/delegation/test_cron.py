@@ -11,7 +11,7 @@ from delegation.engine import sweep
 from delegation.models import Call, Firing
 from drivethru import kinds
 from drivethru.actions import upstreams
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import IMPORTED_CHAT, Found
 from marketplace.lib.errors import Refusal
 
@@ -38,7 +38,7 @@ def clock(db, monkeypatch):
 
     actor = organizations.create_organization(slug="acme", owner=None)
     agent, made = agents.create_agent(actor, slug="bot"), Clock()
-    upstreams.save_upstream(actor, agent, Source(kinds.of("connected")), Found((IMPORTED_CHAT,)))
+    upstreams.save_upstream(actor, agent, UpstreamSettings(kinds.of("connected")), Found((IMPORTED_CHAT,)))
     monkeypatch.setattr(timezone, "now", lambda: made.now)
     return made
 

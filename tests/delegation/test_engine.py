@@ -25,7 +25,7 @@ from delegation.reports import call_search
 from delegation.runner import retention
 from drivethru.actions import bindings, customers, listings, safeguards, upstreams
 from drivethru.kinds import KINDS
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import IMPORTED_CHAT, Found
 from drivethru.models import Binding, Customer
 from drivethru.protocol.questions import QuestionSpec
@@ -44,7 +44,7 @@ def acme():
     actor, other = (organizations.create_organization(slug=slug, owner=None) for slug in ("acme", "other"))
     front, back = (agents.create_agent(actor, slug=slug) for slug in ("front", "back"))
     for agent in (front, back):
-        upstreams.save_upstream(actor, agent, Source(KINDS["a2a"]), Found((IMPORTED_CHAT,)))
+        upstreams.save_upstream(actor, agent, UpstreamSettings(KINDS["a2a"]), Found((IMPORTED_CHAT,)))
     connections.connect(actor, front, back)
     listings.publish(actor, front, live=True, capabilities=["chat"])
     bindings.bind(other, buyer := agents.create_agent(other, slug="buyer"), "acme/front", capabilities=["chat"])

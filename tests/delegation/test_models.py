@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse, Response
 
 from delegation.backends.model_providers import model_for
 from drivethru.kinds import KINDS
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from tests.support.models import ScriptedModel, streamed, use
 from tests.support.old_mcp import OldServer, tool
 from tests.support.services import until
@@ -146,7 +146,10 @@ def test_adding_a_model_tries_it_and_applying_it_again_does_not(world, upstreams
     ],
 )
 def test_responses_is_the_default_only_at_openai_itself(keys, api):
-    assert api in type(model_for(Source(KINDS["model"], config={"name": "openai:gpt-5.6-terra", **keys}))).__name__
+    assert (
+        api
+        in type(model_for(UpstreamSettings(KINDS["model"], config={"name": "openai:gpt-5.6-terra", **keys}))).__name__
+    )
 
 
 def test_a_current_openai_model_uses_a_tool_through_the_responses_api(world, upstreams):

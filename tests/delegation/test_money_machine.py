@@ -26,7 +26,7 @@ from delegation.rules import rule_actions
 from delegation.runner import retention
 from drivethru.actions import bindings, listings, prices, sandboxes, upstreams
 from drivethru.kinds import KINDS
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import Found
 from drivethru.protocol.questions import QuestionSpec
 from drivethru.protocol.verdicts import Ending, Trouble
@@ -42,7 +42,9 @@ def set_up():
         for each in ("buyer", "seller")
     )
     bot, desk = agents.create_agent(buyer, slug="bot"), agents.create_agent(seller, slug="desk")
-    upstreams.save_upstream(seller, desk, Source(KINDS["a2a"], config={"enforces_grants": True}), Found(OFFERS))
+    upstreams.save_upstream(
+        seller, desk, UpstreamSettings(KINDS["a2a"], config={"enforces_grants": True}), Found(OFFERS)
+    )
     listings.publish(seller, desk, live=True, capabilities=BOTH)
     prices.set_price(seller, desk, "order", {"quote": "look", "amount": "total", "currency": "EUR"})
     prices.set_price(seller, desk, "look", {"fixed": "30", "currency": "EUR"})

@@ -33,7 +33,7 @@ from delegation.serializers.calls import calls_json
 from delegation.serializers.questions import loaded, shape
 from drivethru.actions import bindings, customers, listings, sandboxes, upstreams
 from drivethru.kinds import KINDS
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import Found, ImportedCapability
 from drivethru.models import Customer, Preference, Upstream
 from drivethru.protocol.questions import QuestionSpec
@@ -299,8 +299,10 @@ def test_the_engine_keeps_its_promises_whatever_happens():
         front, back = (agents.create_agent(owner, slug=name) for name in ("front", "back"))
         for agent in (front, back):
             Engine.agents[agent.address] = agent
-            upstreams.save_upstream(owner, agent, Source(KINDS["a2a"], config={"enforces_grants": True}), Found(OFFERS))
-        sandbox = Source(KINDS["a2a"], config={"enforces_grants": True, "url": "https://sandbox.example/"})
+            upstreams.save_upstream(
+                owner, agent, UpstreamSettings(KINDS["a2a"], config={"enforces_grants": True}), Found(OFFERS)
+            )
+        sandbox = UpstreamSettings(KINDS["a2a"], config={"enforces_grants": True, "url": "https://sandbox.example/"})
         upstreams.save_upstream(owner, agents.create_agent(owner, slug="sandbox"), sandbox, Found(OFFERS))
         sandboxes.set_sandbox(owner, front, "sandbox")
         connections.connect(owner, front, back)

@@ -22,7 +22,7 @@ from delegation.models import Call, Conversation, Memory, Usage
 from drivethru.actions import bindings, customers, listings, preferences
 from drivethru.actions import upstreams as sources
 from drivethru.kinds import KINDS
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import IMPORTED_CHAT, Found, ImportedCapability
 from drivethru.models import Capability, Customer, CustomerInvitation, Preference, Upstream
 from marketplace.lib.ids import new_id
@@ -33,7 +33,9 @@ pytestmark = pytest.mark.django_db
 DESK = "/agents/northwind/desk/"
 CLOSED = f"http://127.0.0.1:{free_port()}/v1"
 SCHEMA = {"type": "object", "properties": {"account": {"type": "string"}, "branch": {"type": "integer"}}}
-STOCK = Source(KINDS["mcp"], "stock", {"url": "http://127.0.0.1:9/mcp", "prefix": ""}, {"token": "fictional-token"})
+STOCK = UpstreamSettings(
+    KINDS["mcp"], "stock", {"url": "http://127.0.0.1:9/mcp", "prefix": ""}, {"token": "fictional-token"}
+)
 TOOLS = (
     ImportedCapability("lookup", effect="read", input_schema=SCHEMA),
     ImportedCapability("order", effect="irreversible"),
@@ -92,12 +94,12 @@ def north():
     member = User.objects.create_user("member@northwind.example")
     Membership.objects.create(organization=actor.organization, user=member, role="member")
     desk, robot = (agents.create_agent(actor, slug=slug) for slug in ("desk", "robot"))
-    model = Source(
+    model = UpstreamSettings(
         KINDS["model"], config={"name": "openai:fictional", "base_url": CLOSED}, secrets={"api_key": "fictional-key"}
     )
     sources.save_upstream(actor, desk, model, Found((IMPORTED_CHAT,)))
     sources.save_upstream(actor, desk, STOCK, Found(TOOLS))
-    sources.save_upstream(actor, robot, Source(KINDS["connected"]), Found((IMPORTED_CHAT,)))
+    sources.save_upstream(actor, robot, UpstreamSettings(KINDS["connected"]), Found((IMPORTED_CHAT,)))
     listings.publish(actor, desk, live=True, capabilities=["lookup", "order"], access="on_request")
     connections.connect(actor, desk, robot)
     customers.request_access(buyer, desk.address)
@@ -252,7 +254,7 @@ def test_query_counts_do_not_grow_with_rows(north, effect):
             connections.connect(north.actor, north.desk, colleague)
             connections.connect(north.actor, colleague, north.desk)
             server = sources.save_upstream(
-                north.actor, north.desk, Source(KINDS["mcp"], name, STOCK.config), Found(TOOLS)
+                north.actor, north.desk, UpstreamSettings(KINDS["mcp"], name, STOCK.config), Found(TOOLS)
             )
             server.capabilities.filter(source_effect=effect).update(published=True)
             preferences.store(north.desk.pk, other.organization.pk, "currency", "EUR")
@@ -398,7 +400,7 @@ def test_a_secret_is_kept_until_removed_or_its_origin_changes(north, upstreams):
 
 
 def test_a_program_is_shown_but_cannot_be_changed(north):
-    program = Source(
+    program = UpstreamSettings(
         KINDS["mcp"], "clock", {"command": "fictional-clock", "args": ["--utc"]}, {"env": {"PIN": "hush-hush"}}
     )
     sources.save_upstream(Principal.command_line(north.actor.organization), north.desk, program, Found(()))

@@ -33,7 +33,7 @@ from drivethru.actions import (
     prices,
     upstreams,
 )
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import IMPORTED_CHAT, Found, ImportedCapability
 from drivethru.models import Binding, Upstream
 from drivethru.protocol.questions import QuestionSpec
@@ -79,7 +79,7 @@ def organization(slug):
 
 def desk_of(actor, slug="desk"):
     agent = agents.create_agent(actor, slug=slug)
-    upstreams.save_upstream(actor, agent, Source(kinds.of("connected")), FOUND)
+    upstreams.save_upstream(actor, agent, UpstreamSettings(kinds.of("connected")), FOUND)
     listings.update_agent(actor, agent, hold_seconds=0, contacts=[actor.user.email], operators=[actor.user.email])
     listings.publish(actor, agent, live=True, capabilities=["chat", "order"])
     return agent
@@ -105,7 +105,7 @@ def grow(acme, desk, root, thread, n):
     members.invite_member(acme, email=f"guest{n}@acme.example", role="member")
     keys.create_key(acme, colleague, name=f"key{n}"), keys.create_key(Principal.person(member), member, name=f"own{n}")
     ClientGrant.objects.create(membership=member, agent=colleague, client_id=f"c{n}", grant_id=f"g{n}")
-    source = Source(kinds.of("mcp"), f"s{n}", {"url": "http://127.0.0.1:9/mcp"})
+    source = UpstreamSettings(kinds.of("mcp"), f"s{n}", {"url": "http://127.0.0.1:9/mcp"})
     upstreams.save_upstream(acme, desk, source, Found((ImportedCapability("look", effect="read"),)))
     connections.connect(acme, desk, colleague), connections.connect(acme, colleague, desk)
     bindings.bind(acme, desk, theirs.address, capabilities=["chat"])

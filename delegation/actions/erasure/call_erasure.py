@@ -34,7 +34,7 @@ _BATCH = 20
 
 @dataclass
 class CallEraser:
-    """A deleted organization blanks only what no other can read, since nobody will read for it again."""
+    """Blanks calls for one organization. A deleted organization blanks only what no other organization can read."""
 
     organization: Organization
 
@@ -43,7 +43,7 @@ class CallEraser:
         return set(Organization.objects.filter(deleted=True).values_list("pk", flat=True))
 
     def _row(self, row: Erasable, readers: Iterable[int | None]) -> bool:
-        """Returns whether no organization keeps it any more."""
+        """Blanks one row. Returns whether no organization can read its contents any more."""
         mine = self.organization.pk
         other_readers = [
             each
@@ -62,7 +62,7 @@ class CallEraser:
         return not other_readers
 
     def calls(self, calls: QuerySet[Call]) -> set[UUID]:
-        """They must have ended. It returns their ids, and those of their questions."""
+        """Blanks calls that have ended. Returns their ids, and the ids of their questions."""
         ids, touched = list(calls.values_list("pk", flat=True)), set()
         for start in range(0, len(ids), _BATCH):
             touched |= self._some_calls(ids[start : start + _BATCH])

@@ -17,7 +17,7 @@ from marketplace.lib.errors import invalid, one
 
 
 def questions_in(calls: QuerySet[Call] | list[Call], organization_id: int) -> QuerySet[Question]:
-    """Those that the organization asked in these calls, or that came to it through them."""
+    """The questions that the organization asked in these calls, or that came to it through them."""
     came = Hop.objects.filter(organization=organization_id, via__in=calls).values_list("question")
     asked = Question.objects.filter(organization=organization_id, call__in=calls).values_list("pk")
     return Question.objects.filter(pk__in=came.order_by().union(asked))
@@ -30,7 +30,7 @@ class CustomerRecords:
 
     @classmethod
     def of(cls, actor: Principal, slug: str) -> "CustomerRecords":
-        """The customer may have deleted itself."""
+        """Finds the customer by its slug, even if it has deleted itself."""
         customer = one(Organization.objects.filter(slug=accounts.normal(slug)), "organization")
         if customer == actor.organization:
             raise invalid("That is your own organization. Name one of its customers.", "customer")

@@ -45,7 +45,7 @@ def open_calls(held: CustomerRecords) -> int:
 
 
 def erase(actor: Principal, slug: str) -> int:
-    """Returns how many calls it concerned."""
+    """Erases the customer's words from all that the actor's organization holds. Returns the number of calls."""
     actor.must_own()
     held = CustomerRecords.of(actor, slug)
     if count := open_calls(held):
@@ -82,7 +82,7 @@ def _set_up(actor: Principal, held: CustomerRecords) -> None:
 
 
 def _ledger(held: CustomerRecords) -> None:
-    """Each line keeps the sums that limits count, so an erasure frees no allowance."""
+    """Blanks the approval ledger. Each line keeps the sums that limits count, so an erasure frees no allowance."""
     paths: dict[int, set[str]] = defaultdict(set)
     for rule in StandingApproval.objects.filter(agent__organization=held.holder, limit__isnull=False):
         paths[rule.agent_id] |= set(rule.limit.get("sum", {}))
@@ -94,7 +94,7 @@ def _ledger(held: CustomerRecords) -> None:
 
 
 def _queued(organization: Organization, ids: set[str]) -> None:
-    """A webhook still gets each delivery, without the words. A push or an email would have nothing left to say."""
+    """Blanks queued webhook deliveries, and drops queued pushes and emails, which would have nothing left to say."""
     for delivery in batches.newest_first(Delivery.objects.filter(webhook__organization=organization)):
         assert delivery.webhook is not None
         reader, body = Principal(organization, delivery.webhook.agent), delivery.body

@@ -9,7 +9,7 @@ from marketplace.lib.database import async_db
 
 
 def erase_deleted_organizations() -> None:
-    """One that has a call which has yet to end is looked at again."""
+    """Finishes erasing each deleted organization. One with a call that is still open is tried again later."""
     for organization in Organization.objects.filter(deleted=True, is_emptied=False):
         erase_organization(organization)
 
@@ -19,7 +19,7 @@ def erase_organization(organization: Organization) -> None:
     has_unfinished, blanking = theirs.filter(UNFINISHED).exists(), CallEraser(organization)
     if has_unfinished and not organization.audit.exclude(action="organization.deleted").exists():
         return  # Its audit log goes last, so the rest is done already.
-    with async_db.aside():
+    with async_db.outside_the_pool():
         blanking.calls(theirs.exclude(UNFINISHED))
     blanking.charges(Charge.objects.filter(Q(buyer=organization) | Q(seller=organization)))
     Decision.objects.filter(organization=organization).delete()

@@ -27,7 +27,7 @@ _WORDS: dict[str, Any] = {
 
 
 class BadDocument(DriveThruError):
-    """Nothing can be imported from it."""
+    """The whole document is unusable, so nothing can be imported from it."""
 
     code = "invalid_document"
 
@@ -95,7 +95,7 @@ def _finite(text: str) -> float | str:
 
 
 def _parse(content: bytes) -> Any:
-    """YAML would read JSON too, but at many times the cost."""
+    """Parses JSON or YAML. JSON is tried first, since the YAML parser would read it at many times the cost."""
     with suppress(ValueError, RecursionError):
         return json.loads(content, parse_float=_finite, parse_constant=str)
     try:

@@ -55,7 +55,7 @@ class Planner:
         self._ours = {(str(place), str(name).lower()) for place, name in ours}
 
     def plan(self, operation: Operation) -> tuple[Plan, Schema]:
-        """Raises `Unusable`."""
+        """The operation's argument schema and request plan. Raises `Unusable`."""
         if not operation.path.startswith("/") or not operation.path.isprintable():
             raise Unusable("its path does not start with /, or holds a control character")
         try:
@@ -97,7 +97,9 @@ class Planner:
         return plan, {key: value for key, value in schema.items() if value != []}
 
     def _parameters(self, operation: Operation) -> list[dict[str, Any]]:
-        """An operation's own replace its path's. Every variable of the path is one, whether declared or not."""
+        """The operation's parameters, which replace those of its path. Each path variable counts, even if it is not
+        declared.
+        """
         variables = VARIABLE.findall(operation.path.partition("#")[0])
         found = {("path", name): {"in": "path", "name": name, "schema": {"type": "string"}} for name in variables}
         for given in (*listed(operation.item.get("parameters")), *listed(operation.node.get("parameters"))):
@@ -249,7 +251,7 @@ def _less(node: Any, parts: list[dict[str, Any]], files: Collection[str]) -> Any
 
 
 def _add(schema: Schema, name: str, inner: Any, is_required: object) -> None:
-    """A name that stands in two places is one argument, which must fit both."""
+    """Adds a parameter to the schema. A name that stands in two places is one argument, which must fit both."""
     earlier = schema["properties"].get(name, inner)
     schema["properties"][name] = inner if earlier == inner else {"allOf": [earlier, inner]}
     if is_required and name not in schema["required"]:

@@ -28,7 +28,7 @@ class Request:
 
 
 def write(plan: Plan, arguments: dict[str, Any], files: list[File], credentials: Collection[str] = ()) -> Request:
-    """`credentials` are the names in the query that are ours to set. Raises `BadValue`."""
+    """Builds the request. `credentials` are the names in the query that are ours to set. Raises `BadValue`."""
     given = [(each, arguments[each["name"]]) for each in plan["parameters"] if arguments.get(each["name"]) is not None]
     path, _, fixed = _path(plan, arguments).partition("?")
     ours = [*credentials, *(each.partition("=")[0] for each in fixed.split("&"))]
@@ -61,7 +61,10 @@ def _path(plan: Plan, arguments: dict[str, Any]) -> str:
 def _pairs(
     given: list[tuple[Plan, Any]], taken: Collection[str], escape: styles.Escape = escaped
 ) -> list[tuple[str, str]]:
-    """An object may be written as one pair for each key, and no such key may pose as another parameter."""
+    """The query's pairs.
+
+    An object may be written as one pair for each key, and no such key may pose as another parameter.
+    """
     pairs, others = [], {each.lower() for each in taken}
     for parameter, value in given:
         for name, text in styles.in_query(parameter, value, escape):
@@ -77,7 +80,9 @@ def _escaped(pairs: list[tuple[str, str]]) -> list[str]:
 
 
 def _placed(fields: list[Plan], files: list[File]) -> list[tuple[str, File]]:
-    """A file goes to the field that it is named after. The others fill the fields in order, required ones first."""
+    """Assigns files to fields. A file goes to the field that it is named after, and the others fill the rest, required
+    ones first.
+    """
     if any("base64" not in each for each in files):
         raise BadValue("a file must be sent itself, since we fetch no URL")
     placed: list[tuple[str, File]] = []
@@ -85,7 +90,7 @@ def _placed(fields: list[Plan], files: list[File]) -> list[tuple[str, File]]:
         filled = dict(placed)
         free = [each for each in fields if each.get("many") or each["name"] not in filled]
         if not free:
-            raise BadValue(f"it takes {len(fields) or 'no'} file{'s' * (len(fields) != 1)}")
+            raise BadValue(f"it takes {len(fields) or 'no'} file{'' if len(fields) == 1 else 's'}")
         named = (each for each in free if each["name"] == PurePath(file["name"]).stem)
         needed = (each for each in free if each["required"] and each["name"] not in filled)
         placed.append(([*named, *needed, *free][0]["name"], file))

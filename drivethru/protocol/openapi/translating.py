@@ -29,7 +29,7 @@ _MAX_WRITTEN = 3_000_000
 
 @dataclass
 class Weight:
-    """What a translated schema amounts to."""
+    """The size of a translated schema, and the definitions that it needs."""
 
     written: int = 0
     expanded: int = 0
@@ -40,7 +40,9 @@ class Weight:
 
 
 class Translator:
-    """A reference is written out in place, unless it is recursive or large. Each is translated only once."""
+    """Translates a document's schemas, each only once. A reference is written out in place, unless it is recursive or
+    large.
+    """
 
     def __init__(self, document: Document, unsent: str = "readOnly") -> None:
         """`unsent` is the keyword of the properties that are left out. For a reply it is `writeOnly`."""
@@ -148,7 +150,7 @@ class Translator:
 
 
 def _size(value: Any) -> int:
-    """A long text counts as several values, so that sizes bound memory too."""
+    """The size of a value. A long text counts as several values, so that sizes bound memory too."""
     if isinstance(value, dict | list):
         return 1 + sum(map(_size, value.values() if isinstance(value, dict) else value))
     return 1 + len(value) // 32 if isinstance(value, str) else 1

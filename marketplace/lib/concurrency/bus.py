@@ -1,4 +1,7 @@
-"""Hints between parts of the site. They may be lost: a listener reads the truth from the database."""
+"""Passes hints, which say that something has changed.
+
+One may be lost, so a listener reads the truth from the database.
+"""
 
 import asyncio
 from collections import deque
@@ -24,7 +27,7 @@ is_leaving = False
 """This process is stopping, so whoever waits here should be given what there is."""
 
 
-class Rich(Hint):
+class HintWithPayload(Hint):
     """A hint with the thing that it is about, which spares a listener in the same process from reading it."""
 
     def __init__(self, hint: Hint, thing: Any) -> None:

@@ -1,4 +1,4 @@
-"""Organizations take turns, so that a busy one slows itself and no other.
+"""Shares the CPU and the database threads fairly, so that a busy organization slows itself and no other.
 
 Each has a share, which is charged the CPU that its work takes. Work goes round the shares in turn. And while a
 lighter share is at work, a heavy one rests, because all of them also compete for one interpreter.
@@ -81,7 +81,7 @@ def _ticket_of(credential_hash: int) -> _Ticket:
 
 
 def arrive(credential: bytes) -> Share:
-    """What this task does from now on is for whoever holds that credential."""
+    """Charges all that this task does from now on to whoever holds that credential."""
     _ticket.set(ticket := _ticket_of(hash(credential)))
     return ticket.share
 
@@ -127,7 +127,9 @@ def charge_for(work: Callable[[], T]) -> T:
 
 
 def rest() -> None:
-    """For long work inside `charged` or `Queue.aside`, to call now and then while it holds no lock."""
+    """Pauses long work while others wait. Call it now and then inside `charged` or `Queue.aside`, while holding no
+    lock.
+    """
     _charge(2)
     while _ticket.get().share.must_rest():
         time.sleep(0.01)

@@ -1,4 +1,4 @@
-"""The crossing from the event loop into the ORM, and what to do when the database is in trouble."""
+"""Runs database work from the event loop on a pool of threads, and deals with a database that is failing."""
 
 import asyncio
 import logging
@@ -29,7 +29,7 @@ from marketplace.lib.database.lookup_cache import sqlite_cache
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
-AWAY = (OperationalError, InterfaceError, InternalError)
+CONNECTION_ERRORS = (OperationalError, InterfaceError, InternalError)
 _DEADLOCK, _LOCK_TIMEOUT, _CANCELED = "40P01", "55P03", "57014"
 _CANNOT_WRITE = ("53100", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY")
 _LIMITS = b"SET LOCAL lock_timeout = '3s'; SET LOCAL idle_in_transaction_session_timeout = '5s'"
@@ -76,12 +76,12 @@ def note_failure(error: BaseException) -> None:
 
 
 def limit_waits() -> None:
-    """For the transaction at hand. A process that froze then loses its locks, and nobody waits long for one."""
+    """Limits how long this transaction may wait or idle on PostgreSQL, so that a frozen process loses its locks."""
     if (db := raw_sql.database()).vendor == "postgresql":
         raw_sql.set_for_transaction(db, _LIMITS)
 
 
-def let_go() -> None:
+def release_connection() -> None:
     """Gives this thread's connection back, before a wait on the network."""
     if connection.vendor == "postgresql" and not connection.in_atomic_block:
         connection.close()
@@ -98,7 +98,7 @@ def empty_write_ahead_log() -> None:
         transaction.on_commit(checkpoint)
 
 
-def aside() -> AbstractContextManager[None]:
+def outside_the_pool() -> AbstractContextManager[None]:
     return _queue().aside()
 
 
@@ -109,13 +109,13 @@ def _attempt(work: Callable[[], T]) -> T:
     sqlite_cache.for_this_thread.begin()
     try:
         return work()
-    except AWAY as error:
+    except CONNECTION_ERRORS as error:
         connection.close()
         note_failure(error)
         raise
 
 
-def _cross(work: Callable[[], T]) -> Awaitable[T]:
+def _run_on_thread(work: Callable[[], T]) -> Awaitable[T]:
     loop = asyncio.get_running_loop()
     done: asyncio.Future[T] = loop.create_future()
 
@@ -141,21 +141,23 @@ async def run(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Runs `work`, in its organization's turn, on a thread that keeps its connection. So no waiter ever holds one."""
     attempt = partial(_attempt, partial(work, *args, **kwargs))
     try:
-        return await _cross(attempt)
-    except AWAY as error:
+        return await _run_on_thread(attempt)
+    except CONNECTION_ERRORS as error:
         if not _is_deadlock(error):
             raise
     again = Retrying(retry=retry_if_exception(_is_deadlock), stop=stop_after_attempt(3), reraise=True)
-    return await _cross(partial(again, attempt))
+    return await _run_on_thread(partial(again, attempt))
 
 
 async def run_at_once(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """For leases and probes, which must never queue behind callers."""
+    """Like `run`, but on threads of its own. It is for leases and probes, which must never queue behind callers."""
     return await asyncio.get_running_loop().run_in_executor(_own_threads(), _attempt, partial(work, *args, **kwargs))
 
 
-async def insist(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+async def run_until_it_succeeds(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Like `run`, but keeps trying while the database is away. Use it for what must not be lost."""
-    with suppress(*AWAY):
+    with suppress(*CONNECTION_ERRORS):
         return await run(work, *args, **kwargs)
-    return await AsyncRetrying(retry=retry_if_exception_type(AWAY), wait=wait_fixed(0.5))(run, work, *args, **kwargs)
+    return await AsyncRetrying(retry=retry_if_exception_type(CONNECTION_ERRORS), wait=wait_fixed(0.5))(
+        run, work, *args, **kwargs
+    )

@@ -1,3 +1,5 @@
+"""Reads many rows without holding up other organizations."""
+
 from collections.abc import Iterator
 from typing import TypeVar
 

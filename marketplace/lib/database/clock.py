@@ -13,7 +13,7 @@ def now() -> datetime:
 
 
 def read() -> None:
-    """SQLite's clock is this machine's own."""
+    """Reads the database's time. For SQLite that is this machine's own."""
     global _offset
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:

@@ -110,7 +110,7 @@ def _converted(db: Any, row: list[Any], converters: Any) -> list[Any]:
 
 
 def _restored(model: type[M], values: list[Any]) -> M:
-    """Made as unpickling does, which spares a descriptor for each column and two signals that nothing hears."""
+    """Makes a model instance as unpickling does, which skips a descriptor for each column and two unused signals."""
     row = model.__new__(model)
     row.__dict__.update(zip(_attributes(model), values, strict=True), _state=ModelState())
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
@@ -159,7 +159,7 @@ def new(model: type[M], **values: Any) -> M:
 
 
 def insert(row: M) -> M:
-    """For a row whose key is a UUID that it has already."""
+    """Inserts a row whose primary key is a UUID that it has already."""
     values = [row.__dict__[name] for name in _attributes(type(row))]
     _write(*_insert(type(row)), values)
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS

@@ -18,7 +18,10 @@ def database() -> Any:
 
 
 def run(db: Any, sql: str, values: Sequence[Any] = ()) -> list[Any]:
-    """Keeps what matters of Django's cursor: its check of the transaction, its errors and its log."""
+    """Runs a statement on the driver.
+
+    Like Django's cursor, it checks the transaction, wraps errors and logs the query.
+    """
     db.validate_no_broken_transaction()
     if db.queries_logged:
         db.queries_log.append({"sql": sql, "time": "0"})

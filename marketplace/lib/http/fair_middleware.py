@@ -1,4 +1,4 @@
-"""What keeps one page or REST request from taking more than its share."""
+"""Middleware that keeps one page or REST request from taking more than its organization's share."""
 
 import threading
 from collections.abc import Callable

@@ -63,7 +63,7 @@ def _session() -> aiohttp.ClientSession:
 
 
 async def _unrepeated(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """After these two errors, aiohttp would send a GET, PUT or DELETE a second time by itself."""
+    """Stops aiohttp from sending a GET, PUT or DELETE a second time by itself after a lost connection."""
     try:
         return await send(request)
     except aiohttp.ClientConnectorError:

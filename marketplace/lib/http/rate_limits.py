@@ -28,7 +28,7 @@ class _Window:
         """Counts one use, or returns how long to wait."""
         minute, second = divmod(time.monotonic(), 60)
         if minute != self.minute:
-            self.minute, self.used, self.before = int(minute), 0, self.used * (minute == self.minute + 1)
+            self.minute, self.used, self.before = int(minute), 0, (self.used if minute == self.minute + 1 else 0)
         if self.used + self.before * (60 - second) // 60 >= most:
             return 60 / self.before if self.before and self.used < most else 60 - second
         self.used += 1

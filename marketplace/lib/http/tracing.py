@@ -1,3 +1,5 @@
+"""W3C trace context, and OpenTelemetry spans if they are switched on."""
+
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache

@@ -16,7 +16,7 @@ _READ_AS_A_VALUE = re.compile(
 
 
 def as_text(cell: str) -> str:
-    """For a code such as 00123 or 3-4, which a spreadsheet would turn into another number or a date."""
+    """Marks a cell as text, for a code such as 00123 or 3-4 that a spreadsheet would turn into a number or a date."""
     is_changed = _READ_AS_A_VALUE.fullmatch(cell) and not _KEPT_AS_A_NUMBER.fullmatch(cell)
     return f"'{cell}" if is_changed else cell
 

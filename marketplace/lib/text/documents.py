@@ -96,7 +96,7 @@ def _is_caption(row: list[str]) -> bool:
 
 
 def _is_second_header(header: list[str], row: list[str], below: list[str]) -> bool:
-    """Under a header with merged cells, it names each column that is left blank, and has words above numbers."""
+    """Whether this row is a second header, which names the columns that the first one's merged cells leave blank."""
     is_number = re.compile(r"[\W\d]*\d[\W\d]*").fullmatch
     fills_blanks = len(row) == len(header) and "" in header and all(map(max, header, row))
     return (
@@ -138,7 +138,7 @@ def _table(text: str) -> str:
 
 
 def _in_own_process(kind: str, content: bytes) -> str:
-    """A stranger's file can keep a parser busy or fill its memory, so the parser runs where it can be stopped."""
+    """Runs the parser in a process that can be stopped, since a stranger's file can keep it busy or fill its memory."""
     command = [sys.executable, "-P", str(Path(__file__).with_name("document_reader.py")), kind, str(MAX_TEXT_BYTES)]
     try:
         with _readers:

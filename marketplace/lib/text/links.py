@@ -27,7 +27,9 @@ def is_our_host(host: str) -> bool:
 
 
 def check_is_local(peer: str, headers: Mapping[str, str]) -> None:
-    """A site with no public URL trusts its visitors as people at this machine, so it serves nobody else."""
+    """Refuses a request from elsewhere to a site with no public URL, which trusts its visitors as people at this
+    machine.
+    """
     if not settings.PUBLIC_URL and (_FORWARDING.intersection(map(str.lower, headers)) or not is_loopback(peer)):
         words = "This site has no public URL, so it serves only its own machine, and nothing through a proxy."
         raise Refusal("forbidden", f"{words} Whoever runs it can set DRIVETHRU_PUBLIC_URL.")

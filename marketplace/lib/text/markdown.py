@@ -1,3 +1,5 @@
+"""Renders Markdown that strangers wrote."""
+
 import nh3
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt

@@ -17,5 +17,8 @@ def zone(name: str | None) -> ZoneInfo:
 
 
 def today(name: str | None) -> date:
-    """With no zone known, it is the earliest date that it is anywhere, so that nobody's today counts as past."""
+    """Today's date in that zone.
+
+    With no zone, it is the earliest date anywhere, so that nobody's today counts as past.
+    """
     return datetime.now(ZoneInfo(name or _LAST_ON_EARTH)).date()

@@ -102,7 +102,10 @@ def exactly(values: list[Any]) -> dict[str, Any]:
 def hold(
     when: dict[str, dict[str, Any]], data: dict[str, Any], read_number: Callable[[str], Decimal | None] | None = None
 ) -> bool:
-    """With `read_number`, text that stands for a number can meet a `min` or a `max`."""
+    """Whether the data meets every bound.
+
+    With `read_number`, text that stands for a number can meet a `min` or a `max`.
+    """
 
     def read(value: Any, bound: dict[str, Any]) -> Any:
         is_range = bound.keys() <= {"min", "max"}

@@ -44,11 +44,14 @@ def problems(model: type[BaseModel], error: ValidationError) -> Iterator[tuple[t
             yield location, _unknown("key", str(location[-1]), _keys_at(model, location[:-1]))
         else:
             words = _WORDS.get(each["type"], each["msg"].removeprefix("Value error, "))
-            yield location, words + "." * (not words.endswith((".", "?")))
+            yield location, words + ("." if not words.endswith((".", "?")) else "")
 
 
 def parse(model: type[M], data: Any, code: str = "invalid_request", *, by_field: bool = False) -> M:
-    """With `by_field`, only the first problem is reported, in words that can stand beside its field."""
+    """Validates the data, or raises a refusal.
+
+    With `by_field`, only the first problem is reported, in words that can stand beside its field.
+    """
     try:
         return model.model_validate(data)
     except ValidationError as error:

@@ -25,7 +25,7 @@ class Spec(BaseModel):
         return self.model_dump(exclude_unset=True, include=set(only) or None)
 
 
-def early(rule: Callable[..., Any], *given: Any) -> Any:
+def as_validator(rule: Callable[..., Any], *given: Any) -> Any:
     """Applies an action's own rule while a spec is read, so that its refusal is reported with a place."""
     try:
         return rule(*given)
@@ -34,7 +34,7 @@ def early(rule: Callable[..., Any], *given: Any) -> Any:
 
 
 def checked(clean: Callable[[str], str], *, may_be_empty: bool = False) -> AfterValidator:
-    return AfterValidator(lambda text: "" if may_be_empty and not text.strip() else early(clean, text))
+    return AfterValidator(lambda text: "" if may_be_empty and not text.strip() else as_validator(clean, text))
 
 
 def one_of(words: Iterable[object]) -> GetPydanticSchema:

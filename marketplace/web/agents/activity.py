@@ -43,7 +43,7 @@ def _tokens(agent: Agent, days: list[date], customer: str) -> dict[str, Any]:
     }
 
 
-@pages.seen
+@pages.agent_view
 def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     period = request.GET["days"] if request.GET.get("days") in _PERIODS else "30"
     days = [timezone.now().date() - timedelta(days=ago) for ago in reversed(range(int(period)))]

@@ -45,7 +45,10 @@ def chat_tools_field(connection: Connection, offered: dict[str, Capability]) -> 
 
 
 class Toggles(Form):
-    """It saves only what its person changed, so a sync or a colleague's edit of another row is no conflict."""
+    """The form for all capabilities.
+
+    It saves only what its person changed, so an edit of another row is no conflict.
+    """
 
     fingerprint = forms.JSONField(widget=forms.HiddenInput, required=False)
     """Each field's value as it was drawn."""
@@ -138,7 +141,9 @@ class Toggles(Form):
         return self.save_once_accepted(self.agent, write)
 
     def ask_about_pins(self) -> None:
-        """Asked before it goes live, so that no buyer ever gets to choose whose account a call is for."""
+        """Asks which arguments to pin before the listing goes live, so that no buyer can choose whose account a call is
+        for.
+        """
         if any(each.argument_names for each in self.capabilities):
             already = Listing.objects.filter(pk=self.agent.pk).values_list("pinned", flat=True).first()
             self.fields["pins"] = forms.CharField(
@@ -160,7 +165,7 @@ class Toggles(Form):
             self.colleagues.append((each, self[f"colleague-{each.pk}"]))
 
 
-@pages.seen
+@pages.agent_view
 def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     if request.method == "POST":
         actor.must_manage()
@@ -182,7 +187,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
 
 
 @require_POST
-@pages.managed
+@pages.agent_manager_view
 def sync(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     for upstream in upstreams.upstreams(agent).exclude(kind__in=kinds.names("dials_in")):
         try:

@@ -37,7 +37,7 @@ def chart(
     peak = max(values.values(), default=0)
 
     def height(value: Any) -> float:
-        """One failure among thousands must still be visible."""
+        """A bar's height. It is never rounded to nothing, so that one failure among thousands is still visible."""
         return round(max(float(100 * value / peak), 2), 1) if value > 0 else 0
 
     def bar(day: date) -> Bar:

@@ -46,7 +46,7 @@ def _entry(agent: Agent, customer: str) -> Customer:
     return one(Customer.objects.filter(listing=agent.pk, organization__slug=customer), "customer")
 
 
-@pages.managed
+@pages.agent_manager_view
 def add(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = NewCustomer(posted(request), agent)
     if form.is_valid():
@@ -64,7 +64,7 @@ def add(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     )
 
 
-@pages.managed
+@pages.agent_manager_view
 def edit(request: HttpRequest, actor: Principal, agent: Agent, customer: str) -> HttpResponse:
     entry = _entry(agent, customer)
     form, buyer = TermsForm(posted(request), agent, entry), entry.organization
@@ -75,7 +75,7 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, customer: str) ->
     return pages.form_page(request, agent, _TAB, form, "customer", title=f"Terms for {buyer.name}", entry=entry)
 
 
-@pages.managed
+@pages.agent_manager_view
 def go_live(request: HttpRequest, actor: Principal, agent: Agent, customer: str) -> HttpResponse:
     entry = _entry(agent, customer)
     buyer = entry.organization
@@ -91,7 +91,7 @@ def go_live(request: HttpRequest, actor: Principal, agent: Agent, customer: str)
 
 
 @require_POST
-@pages.managed
+@pages.agent_manager_view
 def decide(request: HttpRequest, actor: Principal, agent: Agent, customer: str, standing: str) -> HttpResponse:
     entry = _entry(agent, customer)
     buyer = entry.organization
@@ -102,7 +102,7 @@ def decide(request: HttpRequest, actor: Principal, agent: Agent, customer: str, 
     return pages.done(request, agent, _TAB, f"{buyer.name} is {standing}.")
 
 
-@pages.managed
+@pages.agent_manager_view
 def block(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = Block(posted(request), initial={"organization": request.GET.get("organization")})
     if form.is_valid():
@@ -115,7 +115,7 @@ def block(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     return pages.confirm(request, agent, _TAB, form, title="Block an organization", text=text, submit="Block")
 
 
-@pages.managed
+@pages.agent_manager_view
 def remove(request: HttpRequest, actor: Principal, agent: Agent, customer: str) -> HttpResponse:
     entry = _entry(agent, customer)
     buyer, is_blocked = entry.organization, entry.standing == Standing.BLOCKED and not entry.organization.deleted
@@ -135,7 +135,7 @@ def remove(request: HttpRequest, actor: Principal, agent: Agent, customer: str) 
     return pages.confirm(request, agent, _TAB, form, title=f"{verb} {buyer.name}?", stops=stops, submit=verb)
 
 
-@pages.managed
+@pages.agent_manager_view
 def release_pin(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     pinned = listings.listing_of(agent).pinned
     name = one((each for each in pinned if each == request.GET.get("name")), "pinned argument")
@@ -147,7 +147,7 @@ def release_pin(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRes
     return pages.confirm(request, agent, _TAB, title=f"Release {name}?", stops=stops, submit="Release")
 
 
-@pages.managed
+@pages.agent_manager_view
 def invite(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = Invitation(posted(request), agent)
     if form.is_valid():
@@ -171,7 +171,7 @@ def invite(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
 
 
 @require_POST
-@pages.managed
+@pages.agent_manager_view
 def withdraw_invitation(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
     invitation = one(CustomerInvitation.objects.filter(listing=agent.pk, used_at=None, pk=pk), "invitation")
     customers.withdraw_invitation(actor, invitation)
@@ -179,7 +179,7 @@ def withdraw_invitation(request: HttpRequest, actor: Principal, agent: Agent, pk
 
 
 @require_POST
-@pages.managed
+@pages.agent_manager_view
 def resend_invitation(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
     invitation = one(CustomerInvitation.objects.filter(listing=agent.pk, used_at=None, pk=pk), "invitation")
     link = customers.invite_customer(actor, agent, email=invitation.email, **invitation.terms)

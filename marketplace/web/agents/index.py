@@ -1,3 +1,5 @@
+"""The list of an organization's agents."""
+
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render

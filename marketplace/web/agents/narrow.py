@@ -33,7 +33,7 @@ def _json(label: str, help_text: str) -> forms.JSONField:
 
 
 def _untitled(schema: Any) -> Any:
-    """The broad argument's title would label the narrow one, which has a name of its own."""
+    """Removes the broad argument's title, which would otherwise label the narrow argument."""
     return {key: value for key, value in schema.items() if key != "title"} if isinstance(schema, dict) else schema
 
 
@@ -81,7 +81,9 @@ class NarrowForm(EditForm):
         return {"about": [each for each in self if each.name not in apart], "sent": sent, "folded": folded}
 
     def _typed(self, name: str, text: str) -> Any:
-        """It stays text unless the argument takes no text, and this is not just one slot."""
+        """Reads a typed template value. It stays text, unless the argument takes no text and the value is not just one
+        slot.
+        """
         if name in self.stored and text == as_text(self.stored[name]):
             return self.stored[name]
         wanted = schemas.types(self.broad.input_schema or {}, self.known[name])
@@ -156,7 +158,7 @@ def _narrow(agent: Agent, name: str) -> Capability:
     return one(Capability.objects.filter(agent=agent, name=name).exclude(broad=None), "narrow capability")
 
 
-@pages.managed
+@pages.agent_manager_view
 def add(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     broad = one(Capability.objects.filter(agent=agent, name=request.GET.get("from", ""), broad=None), "capability")
     form = NarrowForm(posted(request), broad)
@@ -170,7 +172,7 @@ def add(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     )
 
 
-@pages.managed
+@pages.agent_manager_view
 def edit(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> HttpResponse:
     row = _narrow(agent, name)
     assert row.broad is not None
@@ -190,7 +192,7 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> Htt
     )
 
 
-@pages.managed
+@pages.agent_manager_view
 def remove(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> HttpResponse:
     row = _narrow(agent, name)
     if request.method == "POST":

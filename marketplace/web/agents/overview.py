@@ -28,7 +28,7 @@ def _bound(agent: Agent) -> list[binding_status.State]:
 
 
 def _callers(request: HttpRequest, agent: Agent) -> dict[str, Any]:
-    """A buyer's guidance and toggles are its own business, so only its address is read."""
+    """The agents that can call it. Only a buyer's address is read, since its guidance and toggles are private."""
     entry = Customer.objects.filter(listing=agent.pk, organization=OuterRef("agent__organization"))
     bound = Binding.objects.filter(target=agent).annotate(standing=Subquery(entry.values("standing")))
     return {
@@ -38,7 +38,7 @@ def _callers(request: HttpRequest, agent: Agent) -> dict[str, Any]:
 
 
 def overview(request: HttpRequest, agent: Agent) -> HttpResponse:
-    """For members of the agent's own organization."""
+    """The agent's page for members of its own organization."""
     connections = list(Connection.objects.filter(agent=agent).select_related("target").order_by("target__slug"))
     bound, actor = _bound(agent), session.acting(request)
     context = {

@@ -15,8 +15,8 @@ from marketplace.web import confirmation, session
 from marketplace.web.forms import Form
 
 
-def seen(view: session.View) -> session.View:
-    """For `view(request, actor, agent, ...)`, where the agent is of the reader's own organization."""
+def agent_view(view: session.View) -> session.View:
+    """Decorates `view(request, actor, agent, ...)`, where the agent must be of the reader's own organization."""
 
     @session.member
     @wraps(view)
@@ -26,10 +26,10 @@ def seen(view: session.View) -> session.View:
     return found
 
 
-def managed(view: session.View) -> session.View:
+def agent_manager_view(view: session.View) -> session.View:
     """Like `seen`, for owners and admins."""
 
-    @seen
+    @agent_view
     @wraps(view)
     def guarded(request: HttpRequest, actor: Principal, agent: Agent, **kwargs: Any) -> HttpResponseBase:
         actor.must_manage()

@@ -18,7 +18,7 @@ def _preference(agent: Agent, pk: int) -> Preference:
     return one(Preference.objects.filter(agent=agent, pk=pk), "preference")
 
 
-@pages.managed
+@pages.agent_manager_view
 def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     kept = Preference.objects.filter(agent=agent)
     known = list(Organization.objects.filter(pk__in=kept.values("customer")).order_by("slug"))
@@ -28,7 +28,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     return pages.tab(request, agent, "preferences", page=page, customers=known, chosen=chosen)
 
 
-@pages.managed
+@pages.agent_manager_view
 def correct(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
     kept = _preference(agent, pk)
     form = Correction(request, kept.value)
@@ -40,7 +40,7 @@ def correct(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> Ht
     return pages.form_page(request, agent, _TAB, form, title=f"Correct {kept.key}", intro=intro)
 
 
-@pages.managed
+@pages.agent_manager_view
 def delete(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
     kept = _preference(agent, pk)
     if request.method == "POST":

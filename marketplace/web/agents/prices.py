@@ -74,7 +74,7 @@ class PriceForm(EditForm):
         return {name: given.get(name) for name in needed} | {"ignores": ignores}
 
 
-@pages.managed
+@pages.agent_manager_view
 def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     capability = one(Capability.objects.filter(agent=agent, name=request.GET.get("of", "")), "capability")
     form = PriceForm(posted(request), agent, capability)

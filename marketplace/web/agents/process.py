@@ -50,11 +50,11 @@ def _page(request: HttpRequest, agent: Agent, key: str = "") -> HttpResponse:
 
 
 def with_new_key(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
-    """No redirect: the key would have to be stored to survive one."""
+    """Makes a key and shows it at once. A redirect would need the key to be stored."""
     return _page(request, agent, keys.create_key(actor, agent, name="Connected process")[1])
 
 
-@pages.seen
+@pages.agent_view
 def connect(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     upstream = one(upstreams.upstreams(agent).filter(kind__in=kinds.names("dials_in")), "connected process")
     if request.method == "POST":

@@ -51,7 +51,7 @@ class ListingForm(EditForm):
 
 
 def _listing(agent: Agent) -> Listing:
-    """Unsaved if it never had one, since looking changes nothing."""
+    """The agent's listing, or an unsaved one if it never had one, so that opening the page writes nothing."""
     return Listing.objects.filter(pk=agent.pk).first() or Listing(agent=agent)
 
 
@@ -70,7 +70,7 @@ def _summary(agent: Agent) -> dict[str, Any]:
     }
 
 
-@pages.seen
+@pages.agent_view
 def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     if not access.sees_private_setup(actor):
         return pages.tab(request, agent, "publishing", **_summary(agent))
@@ -90,7 +90,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     )
 
 
-@pages.managed
+@pages.agent_manager_view
 def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     listing = _listing(agent)
     initial = {key: getattr(listing, key) for key in ("visibility", "access", "chat_tools")}
@@ -109,7 +109,7 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     return pages.form_page(request, agent, "publishing/", form, title="Listing settings")
 
 
-@pages.managed
+@pages.agent_manager_view
 def choose(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = Toggles(posted(request), agent)
     form.ask_about_pins()
@@ -120,7 +120,7 @@ def choose(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
     return render(request, "agent/choose.html", {"agent": agent, "form": form}, status=form.status)
 
 
-@pages.managed
+@pages.agent_manager_view
 def review(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     summary = _summary(agent)
     listing, offer = summary["listing"], [(each.name, each.effect, each.approval) for each in summary["published"]]
@@ -132,7 +132,7 @@ def review(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
     return render(request, "agent/review.html", {"agent": agent, "form": form, **summary}, status=form.status)
 
 
-@pages.managed
+@pages.agent_manager_view
 def withdraw(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     if request.method == "POST":
         listings.publish(actor, agent, live=False)

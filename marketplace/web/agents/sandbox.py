@@ -41,7 +41,7 @@ class SandboxForm(EditForm):
         return given
 
 
-@pages.managed
+@pages.agent_manager_view
 def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     name = sandboxes.name_of(agent)
     initial = (

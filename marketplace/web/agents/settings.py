@@ -83,7 +83,7 @@ def _source(actor: Principal, agent: Agent, upstream: Upstream) -> dict[str, Any
     }
 
 
-@pages.seen
+@pages.agent_view
 def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     sources = [_source(actor, agent, each) for each in upstreams.upstreams(agent)]
     webhook = Webhook.objects.filter(agent=agent).first() if access.sees_private_setup(actor) else None
@@ -110,7 +110,7 @@ def _edit(request: HttpRequest, actor: Principal, agent: Agent, form: EditForm, 
     return pages.form_page(request, agent, _TAB, form, title=title)
 
 
-@pages.managed
+@pages.agent_manager_view
 def about(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = About(posted(request), initial={key: getattr(agent, key) for key in ("name", "description", "instructions")})
     if not kinds.of(agent.runtime).is_hosted and not agent.instructions:
@@ -118,7 +118,7 @@ def about(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     return _edit(request, actor, agent, form, "About this agent")
 
 
-@pages.managed
+@pages.agent_manager_view
 def people(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     hold = int(agent.hold_seconds) if agent.hold_seconds % 1 == 0 else agent.hold_seconds
     form = People(posted(request), initial={**_people(agent), "hold_seconds": hold})
@@ -128,13 +128,13 @@ def people(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
     return _edit(request, actor, agent, form, "People and questions")
 
 
-@pages.seen
+@pages.agent_view
 def forget_memories(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     page = page_of(request, Memory.objects.filter(agent=agent).order_by("key"), 50)
     return pages.tab(request, agent, "memories", tab="settings", page=page)
 
 
-@pages.managed
+@pages.agent_manager_view
 def forget(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
     memory, path = one(Memory.objects.filter(agent=agent, pk=pk), "memory"), f"{_TAB}memories/"
     if request.method == "POST":
@@ -158,7 +158,7 @@ def _what_stops(agent: Agent) -> list[str]:
     return [sentence for sentence, applies in stops.items() if applies]
 
 
-@pages.managed
+@pages.agent_manager_view
 def delete(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = Deletion(request, "agent", agent.slug, agent.address)
     if form.is_valid():

@@ -1,3 +1,5 @@
+"""Setting and removing an agent's webhook."""
+
 from django.http import HttpRequest, HttpResponse
 
 from accounts.actions import webhooks
@@ -8,7 +10,7 @@ from marketplace.web.forms import posted
 from marketplace.web.organization.webhook import WebhookForm
 
 
-@pages.managed
+@pages.agent_manager_view
 def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     stored = Webhook.objects.filter(agent=agent).first()
     form = WebhookForm(posted(request), stored)
@@ -25,7 +27,7 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     return pages.form_page(request, agent, "settings/", form, title="Webhook", intro=intro, remove=remove)
 
 
-@pages.managed
+@pages.agent_manager_view
 def remove(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     if request.method == "POST":
         webhooks.remove_webhook(actor, agent)

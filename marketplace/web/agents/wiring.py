@@ -60,7 +60,7 @@ def _connection(agent: Agent, colleague: str) -> Connection:
     return one(Connection.objects.filter(agent=agent, target__slug=colleague), "connection")
 
 
-@pages.managed
+@pages.agent_manager_view
 def connect(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     connected = list(Connection.objects.filter(agent=agent).values_list("target", flat=True))
     free = [
@@ -94,7 +94,7 @@ def connect(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRespons
     )
 
 
-@pages.managed
+@pages.agent_manager_view
 def edit(request: HttpRequest, actor: Principal, agent: Agent, colleague: str) -> HttpResponse:
     connection = _connection(agent, colleague)
     form = Guidance(
@@ -121,7 +121,7 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, colleague: str) -
     )
 
 
-@pages.managed
+@pages.agent_manager_view
 def disconnect(request: HttpRequest, actor: Principal, agent: Agent, colleague: str) -> HttpResponse:
     connection = _connection(agent, colleague)
     name = connection.target.name
@@ -132,7 +132,7 @@ def disconnect(request: HttpRequest, actor: Principal, agent: Agent, colleague: 
     return pages.confirm(request, agent, "", title=f"Disconnect {name}?", text=text, submit="Disconnect")
 
 
-@pages.managed
+@pages.agent_manager_view
 def discovery(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = Reach(posted(request), initial={"open_discovery": agent.open_discovery})
     if form.is_valid():

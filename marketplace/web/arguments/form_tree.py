@@ -162,7 +162,10 @@ class Arguments:
         part = Part(name, label, schema, ways, way, required, str(said.get("description") or ""))
         part.help = part.help or str(part.shape.schema.get("description") or "")
         part.has_focus = self._action == "as" and self._subject == name
-        self._drawn |= {f"{name}:as", f"{name}:rows" if part.shape.kind in _CONTAINERS else name * part.has_control}
+        self._drawn |= {
+            f"{name}:as",
+            f"{name}:rows" if part.shape.kind in _CONTAINERS else (name if part.has_control else ""),
+        }
         if part.shape.kind in _CONTAINERS:
             self._add_fields(part, value, depth + 1)
             self._add_rows(part, value, depth + 1)

@@ -93,7 +93,7 @@ def flat(root: Schema, schema: Any, depth: int = 0) -> Schema:
     """All that a schema says, with its `$ref` and `allOf` written out."""
     if not isinstance(schema, dict) or depth > _DEEPEST:
         return {}
-    parts = [schemas.resolve(root, schema)] * ("$ref" in schema) + listed(schema, "allOf")[:8]
+    parts = ([schemas.resolve(root, schema)] if "$ref" in schema else []) + listed(schema, "allOf")[:8]
     found: Schema = {}
     for each in parts:
         found = _merged(found, flat(root, each, depth + 1))
@@ -159,6 +159,8 @@ def of(root: Schema, schema: Any) -> list[Shape]:
                 choices += [(True, "Yes"), (False, "No")]
             else:
                 is_formatted = kind == "string" and each.get("format") in _FORMATS
-                found.append(Shape(each["format"] if is_formatted else kind, each, title=title * (kind != "null")))
-    found = [Shape("choice", own, tuple(choices))] * bool(choices) + found
+                found.append(
+                    Shape(each["format"] if is_formatted else kind, each, title=(title if kind != "null" else ""))
+                )
+    found = ([Shape("choice", own, tuple(choices))] if choices else []) + found
     return sorted(found[:_MOST_SHAPES], key=lambda each: each.kind == "null")

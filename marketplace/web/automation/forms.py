@@ -168,7 +168,9 @@ class TriggerForm(AutomationForm):
             self.fields["secret"].help_text = "Leave it empty to keep the one that is stored."
 
     def _offer_chat_tools(self, agent: Agent, stored: Automation | None) -> None:
-        """They are those of the hosted agent that gets the message, which for a new trigger is taken to be its own."""
+        """Offers the tools of the hosted agent that gets the message. For a new trigger, that is taken to be its own
+        agent.
+        """
         colleagues = Agent.objects.filter(organization=agent.organization_id, deleted=False)
         serving = colleagues.filter(address=stored.target).first() if stored and stored.target else agent
         possible = automations.possible_chat_tools(serving) if serving and kinds.of(serving.runtime).is_hosted else {}

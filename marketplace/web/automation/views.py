@@ -56,7 +56,7 @@ def _described(automation: Automation) -> dict[str, Any]:
     return {"automation": automation, "words": automation.cron and cron.in_words(automation.cron, automation.timezone)}
 
 
-@pages.seen
+@pages.agent_view
 def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     newest = Firing.objects.filter(agent=agent).values("kind", "name").annotate(last=Max("pk")).values("last")
     last = {
@@ -70,7 +70,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     return pages.tab(request, agent, "automation", lists=lists)
 
 
-@pages.seen
+@pages.agent_view
 def show(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
     automation = automations.named(agent, kind, name)
     context: dict[str, Any] = _described(automation) | {
@@ -91,7 +91,7 @@ def show(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: 
     )
 
 
-@pages.managed
+@pages.agent_manager_view
 def edit(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str | None = None) -> HttpResponse:
     stored = automations.named(agent, kind, name) if name else None
     form, back = (ScheduleForm if kind == SCHEDULE else TriggerForm)(posted(request), agent, stored), _TAB
@@ -116,7 +116,7 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: 
 
 
 @require_POST
-@pages.managed
+@pages.agent_manager_view
 def pause(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
     automation, is_paused = automations.named(agent, kind, name), "resume" not in request.POST
     automations.save(actor, agent, kind, name=automation.name, paused=is_paused)
@@ -126,7 +126,7 @@ def pause(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name:
 
 
 @require_POST
-@pages.managed
+@pages.agent_manager_view
 def run(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> HttpResponse:
     schedule = automations.named(agent, SCHEDULE, name)
     try:
@@ -136,7 +136,7 @@ def run(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> Http
         return redirect(schedule)
 
 
-@pages.managed
+@pages.agent_manager_view
 def remove(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
     automation = automations.named(agent, kind, name)
     if request.method == "POST":

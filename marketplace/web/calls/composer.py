@@ -18,7 +18,10 @@ from marketplace.web.forms import Form, posted
 
 
 class Composer(Form):
-    """A post with `redraw` sends nothing. It asks for the same form with another row or shape, or as JSON."""
+    """The form that starts a call.
+
+    A post with `redraw` sends nothing. It asks for the same form with another row or shape, or as JSON.
+    """
 
     key = forms.CharField(widget=forms.HiddenInput, max_length=64)
     message = forms.CharField(required=False, strip=False, widget=forms.Textarea({"rows": 2}))

@@ -61,7 +61,7 @@ def _conversation(request: HttpRequest, actor: Principal, grant: policy.Grant) -
 
 
 def _is_test(request: HttpRequest, grant: policy.Grant, shown: Conversation | None) -> bool:
-    """A conversation keeps the mode that it began in."""
+    """Whether the page is in test mode. A conversation keeps the mode that it began in."""
     return shown.test if shown else request.GET.get("conversation") == _NEW_TEST or grant.is_in_test_mode
 
 
@@ -115,7 +115,7 @@ def _suggested_prompts(grant: policy.Grant) -> list[str]:
 
 
 def _capability(request: HttpRequest, grant: policy.Grant, conversation: Conversation | None) -> Capability | None:
-    """A conversation can still be read once its capability is no longer offered."""
+    """The chosen capability. A conversation can still be read once its capability is no longer offered."""
     name = request.GET.get("capability")
     if request.method == "POST" or (name and conversation is None):
         return grant.capability(name or CHAT)
@@ -128,7 +128,7 @@ def _again(request: HttpRequest, conversation: Conversation | None) -> Call | No
 
 
 def _showing(request: HttpRequest, call: Call, *, did_go: bool) -> HttpResponse:
-    """The page goes to the call. A capability's form is put away, so that a stray click cannot send it again."""
+    """Redirects to the new call with the form closed, so that a stray click cannot send it again."""
     query = {"conversation": str(call.conversation_id)}
     if request.GET.get("capability", CHAT) != CHAT:
         query |= {"capability": call.capability, "sent": str(call.pk)}

@@ -39,7 +39,7 @@ def send(actor: Principal, form: Composer, conversation: Conversation | None, fi
 
 
 def _start(actor: Principal, form: Composer, conversation: Conversation | None) -> Call | None:
-    """None if the key has made a different call."""
+    """Starts the call, or returns None if the form's key has already made a different one."""
     request = form.call_request(str(conversation.pk) if conversation else None)
     try:
         arrival = calls.Arrival("web", idempotency_key=form.next_key, is_task=False, has_chosen_key=False)

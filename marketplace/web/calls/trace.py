@@ -1,3 +1,5 @@
+"""The page of one call, and cancelling it."""
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe

@@ -60,7 +60,7 @@ class Node:
 
     @property
     def status(self) -> str:
-        """As `{% status %}` names it."""
+        """Its status, by the name that the `status` template tag takes."""
         call = self.call
         if call["settlement"]:
             return "placed" if call["settlement"]["placed"] else "not_placed"

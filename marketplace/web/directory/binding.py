@@ -41,7 +41,7 @@ def _form(request: HttpRequest, actor: Principal, address: str) -> tuple[Binding
     return BindingForm(posted(request), offer, binding, free, initial), existing
 
 
-def _crowd(form: BindingForm) -> int:
+def _number_of_targets_if_many(form: BindingForm) -> int:
     """How many targets the chosen agent will have, if that is a lot."""
     wired = policy.targets(Principal.of_agent(form.chosen)) if form.chosen else []
     count = len({form.offer.listing.pk, *(each.target.pk for each in wired)})
@@ -93,7 +93,7 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
         "back": listing_path(request, target),
         "existing": existing,
         "changes": pending_for(offer, [form.binding] if form.binding else []),
-        "crowd": _crowd(form),
+        "crowd": _number_of_targets_if_many(form),
     }
     return render(request, "binding/bind.html", context, status=form.status)
 
@@ -103,7 +103,7 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
 @idempotency.handled_by_view
 def summary(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
     form, _ = _form(request, actor, f"{org}/{slug}")
-    return render(request, "binding/summary.html", {"form": form, "crowd": _crowd(form)})
+    return render(request, "binding/summary.html", {"form": form, "crowd": _number_of_targets_if_many(form)})
 
 
 @session.manager

@@ -23,7 +23,7 @@ class Acceptance(Form):
     seen = forms.JSONField()
 
     def clean_seen(self) -> dict[str, str]:
-        """With `only`, the button of one section was pressed."""
+        """Reads which terms the person saw. With `only`, they pressed the button of one section."""
         if not isinstance(seen := self.cleaned_data["seen"], dict):
             raise forms.ValidationError("Reload the page, and try again.")
         return {name: digest for name, digest in seen.items() if self.data.get("only", name) == name}

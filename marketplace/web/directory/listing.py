@@ -95,7 +95,10 @@ def agent_page(request: HttpRequest, actor: Principal | None, org: str, slug: st
 @require_safe
 @session.member
 def listing(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpResponse:
-    """It switches no organization, so that someone who belongs to the publisher too can still buy."""
+    """Shows a listing.
+
+    It never switches organization, so that someone who also belongs to the publisher can still buy.
+    """
     if actor.organization.slug == org.lower():
         return _draw(request, listing_details.preview(access.agent(actor, slug)), None, is_preview=True)
     return _draw(request, grants.visible_offer(f"{org}/{slug}", actor.organization), actor)

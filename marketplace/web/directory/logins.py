@@ -32,7 +32,7 @@ class KeyForm(Form):
 
 
 def _found(request: HttpRequest, token: str) -> tuple[Principal, Login]:
-    """The link acts for its own organization, whichever of theirs the reader was acting for."""
+    """The login that the link is for. It acts for the link's own organization, whichever one the reader had chosen."""
     login, mine = login_lookup.at_path(token), session.memberships(request)
     actor = session.switch(
         request, one((k for k, v in mine.items() if v.organization_id == login.organization_id), "account")

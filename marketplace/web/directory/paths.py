@@ -1,3 +1,5 @@
+"""The paths of a listing and of a binding's page."""
+
 from django.http import HttpRequest
 from django.utils.http import urlencode
 
@@ -6,7 +8,9 @@ from marketplace.web import session
 
 
 def listing_path(request: HttpRequest, target: Agent) -> str:
-    """An agent's own address shows its organization's members the agent's page, so they get the longer one."""
+    """The listing's path. The publisher's own members get the longer one, since the short one shows them the agent's
+    page.
+    """
     is_member = target.address.partition("/")[0] in session.memberships(request)
     return target.get_absolute_url() + ("listing/" if is_member else "")
 

@@ -39,7 +39,7 @@ class Writing(EditForm):
     audience = audience_field()
 
 
-@pages.managed
+@pages.agent_manager_view
 def upload(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = Upload(posted(request), request.FILES or None)
     if form.is_valid():
@@ -51,9 +51,9 @@ def upload(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
                 if name in loaded or (
                     knowledge.of(agent).filter(name=name).exists() and not form.cleaned_data["replace"]
                 ):
-                    advice = "Rename the file" + ", or tick Replace" * (name not in loaded)
+                    advice = "Rename the file" + (", or tick Replace" if name not in loaded else "")
                     raise invalid(f"{file.name} was not loaded. There is a document named {name} already. {advice}.")
-                async_db.let_go()
+                async_db.release_connection()
                 content = knowledge.from_file(name, file.name, file.read())
                 knowledge.save(actor, agent, name, content, form.cleaned_data["audience"])
                 loaded.append(name)
@@ -74,7 +74,7 @@ def _document(agent: Agent, pk: int) -> Document:
     return one(Document.objects.filter(agent=agent, pk=pk), "document")
 
 
-@pages.managed
+@pages.agent_manager_view
 def edit(request: HttpRequest, actor: Principal, agent: Agent, pk: int | None = None) -> HttpResponse:
     stored = _document(agent, pk) if pk is not None else None
     initial = {"text": stored.text, "audience": stored.audience} if stored else {}
@@ -103,7 +103,7 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, pk: int | None = 
     return pages.form_page(request, agent, TAB, form, "document", start=start, **words)
 
 
-@pages.managed
+@pages.agent_manager_view
 def remove(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
     document = _document(agent, pk)
     if request.method == "POST":

@@ -75,13 +75,13 @@ def _edit(request: HttpRequest, agent: Agent, key: str, form: EditForm, save: Ca
     return pages.form_page(request, agent, TAB, form, **words)
 
 
-@pages.managed
+@pages.agent_manager_view
 def skill(request: HttpRequest, actor: Principal, agent: Agent, name: str | None = None) -> HttpResponse:
     form = SkillForm(posted(request), initial=_stored(agent, "skills", name))
     return _edit(request, agent, "skills", form, lambda **given: setup.save_skill(actor, agent, **given))
 
 
-@pages.managed
+@pages.agent_manager_view
 def subagent(request: HttpRequest, actor: Principal, agent: Agent, name: str | None = None) -> HttpResponse:
     stored = _stored(agent, "subagents", name)
     form = SubagentForm(posted(request), initial=stored | {"scope": "some" if "tools" in stored else "all"})
@@ -95,7 +95,7 @@ def subagent(request: HttpRequest, actor: Principal, agent: Agent, name: str | N
     return _edit(request, agent, "subagents", form, save)
 
 
-@pages.managed
+@pages.agent_manager_view
 def upload_skill(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = SkillUpload(posted(request), request.FILES or None)
     if form.is_valid():
@@ -121,7 +121,7 @@ def upload_skill(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRe
     return pages.form_page(request, agent, TAB, form, "upload", title="Upload skills", submit="Upload")
 
 
-@pages.managed
+@pages.agent_manager_view
 def remove(request: HttpRequest, actor: Principal, agent: Agent, key: str, name: str) -> HttpResponse:
     what = key.removesuffix("s")
     _stored(agent, key, name)

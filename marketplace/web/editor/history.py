@@ -25,7 +25,7 @@ def _with_figures(agent: Agent, rows: list[Revision]) -> list[dict[str, Any]]:
     return [{"revision": each, **figures[each.number]} for each in rows]
 
 
-@pages.seen
+@pages.agent_view
 def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     page = page_of(request, revisions.of(agent).defer(*revisions.PARTS))
     return pages.tab(
@@ -73,7 +73,7 @@ def _cautions(old: Revision, newest: Revision) -> list[str]:
     return found
 
 
-@pages.seen
+@pages.agent_view
 def compare(request: HttpRequest, actor: Principal, agent: Agent, number: int) -> HttpResponse:
     shown, newest, given = revisions.numbered(agent, number), revisions.current(agent), request.GET.get("with", "")
     other_number = int(given) if given.isascii() and given.isdecimal() and len(given) < 9 else number - 1
@@ -101,7 +101,7 @@ def compare(request: HttpRequest, actor: Principal, agent: Agent, number: int) -
 
 
 @require_POST
-@pages.managed
+@pages.agent_manager_view
 def restore(request: HttpRequest, actor: Principal, agent: Agent, number: int) -> HttpResponse:
     old = revisions.numbered(agent, number)
     try:

@@ -20,7 +20,7 @@ _PARTS = ("instructions", "playbook")
 
 
 class Prompting(Form):
-    """It saves only the part that was edited, so that two people can each change one."""
+    """The form for instructions and playbook. It saves only what was edited, so that two people can each change one."""
 
     drawn_instructions = forms.CharField(widget=forms.HiddenInput)
     drawn_playbook = forms.CharField(widget=forms.HiddenInput)
@@ -49,7 +49,7 @@ class Prompting(Form):
         return edited
 
 
-@pages.seen
+@pages.agent_view
 def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     revision = revisions.current(agent)
     form = Prompting(posted(request), instructions=agent.instructions, playbook=revision.playbook)

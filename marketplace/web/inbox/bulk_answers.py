@@ -45,7 +45,7 @@ def _likeness(card: Card) -> str:
 
 
 class Group(Form):
-    """Only the questions that were drawn and left ticked are decided, whatever has arrived since."""
+    """Questions that are answered together. Only those that were drawn and left ticked are decided."""
 
     note = forms.CharField(label="Note", required=False, max_length=MAX_NOTE_LENGTH, widget=forms.Textarea({"rows": 2}))
     warned = forms.CharField(required=False, widget=forms.HiddenInput)
@@ -73,7 +73,7 @@ class Group(Form):
         return [money.in_words(amount, currency) for currency, amount in sorted(sums.items())]
 
     def overruns(self) -> list[str]:
-        """Each approval saw the budgets by itself, so together they can pass one that none of them does alone."""
+        """The budgets that these approvals would pass together, although each one alone fits."""
         after: dict[tuple[Budget, Period], Decimal] = {}
         for card in self.chosen():
             for each in card.budgets:

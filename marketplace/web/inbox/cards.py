@@ -149,7 +149,7 @@ def _other_party(reader: Principal, row: Question, question: QuestionJSON) -> st
 
 
 def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> list[Card]:
-    """The questions must be ones that `delegation.access` gave this reader."""
+    """The cards for these questions, which must be ones that `delegation.access` gave this reader."""
     rows = [row.seen_by(reader.organization.pk) for row in loaded(questions)]
     shown = {row.pk: shape(reader, row) for row in rows}
     seen = access.calls(reader).filter(pk__in=[each["call_id"] for each in shown.values()])

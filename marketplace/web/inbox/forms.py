@@ -72,7 +72,10 @@ class CardForm(Form):
             required=False,
             choices=[
                 ("", "Choose…"),
-                *((each, each + " (away, so their deputy gets it too)" * (each in away)) for each in colleagues),
+                *(
+                    (each, each + (" (away, so their deputy gets it too)" if each in away else ""))
+                    for each in colleagues
+                ),
             ],
         )
         self.fields["note"].help_text = _NOTE_HELP[question.kind]
@@ -80,13 +83,14 @@ class CardForm(Form):
         rule = self.over_limit
         self.fields["limited_rule"].initial = fingerprint([rule.pk, str(rule)]) if rule else ""
         self.allowances = approval_ledger.allowances(self.over_limit) if self.over_limit else []
+        per = self.over_limit.limit["per"] if self.over_limit else ""
         for index, each in enumerate(self.allowances):
             needed = max(
                 each.spent + (each.cost(approval_ledger.with_price(spec.facts, question.price)) or 0),
                 Decimal(str(each.most)),
             )
             self.fields[f"limit{index}"] = NumberField(
-                label=f"Most {'in ' * bool(each.path)}{each.name} a {self.over_limit and self.over_limit.limit['per']}",
+                label=f"Most {'in ' if each.path else ''}{each.name} a {per}",
                 help_text=f"It is {each.most} now, and {each.spent} is spent.",
                 initial=needed,
                 least=0,

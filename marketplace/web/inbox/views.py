@@ -23,7 +23,7 @@ _AT_ONCE = 20
 @require_GET
 @session.member
 def waiting(request: HttpRequest, actor: Principal) -> HttpResponse:
-    """Answering would shift numbered pages under the reader, so the page fetches further cards itself."""
+    """The inbox. It has no numbered pages, since answering would shift them, and fetches further cards as needed."""
     shown = cards.cards(actor, access.inbox(actor)[:_AT_ONCE])
     return render(request, "inbox/waiting.html", {"cards": shown, "at_once": _AT_ONCE})
 

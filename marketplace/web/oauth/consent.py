@@ -1,3 +1,5 @@
+"""The page where a person lets an MCP client act as an agent, and the list of such clients."""
+
 import re
 from typing import Any
 from urllib.parse import urlsplit
@@ -87,7 +89,7 @@ def _tidy(request: HttpRequest) -> None:
 
 
 def _check(request: HttpRequest) -> None:
-    """What the MCP specification asks of every client, and the provider only of some."""
+    """Makes the checks that the MCP specification asks of every client, and that allauth makes only for some."""
     asked, base = request.GET, links.base(request.get_host())
     if asked.get("code_challenge_method") != "S256" or not asked.get("code_challenge"):
         raise invalid("This client did not use PKCE with S256, which this site requires.")

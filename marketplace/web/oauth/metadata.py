@@ -14,7 +14,7 @@ def _public(document: dict[str, Any]) -> JsonResponse:
 
 
 def resource(request: HttpRequest, path: str = "/mcp") -> JsonResponse:
-    """The same whether or not that agent exists."""
+    """The metadata of an MCP endpoint. It is the same whether or not that agent exists."""
     base = links.base(request.get_host())
     return _public({"resource": base + path, "authorization_servers": [base], "bearer_methods_supported": ["header"]})
 

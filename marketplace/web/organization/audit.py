@@ -1,3 +1,5 @@
+"""The audit log's page and its CSV file."""
+
 import json
 
 from django.db.models import Q, QuerySet

@@ -1,3 +1,5 @@
+"""Listing, creating and revoking API keys."""
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse

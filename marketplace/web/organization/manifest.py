@@ -60,7 +60,7 @@ def _apply(actor: Principal, document: files.Document, options: Options) -> Appl
 
 
 def _try(actor: Principal, form: Pasted, *, dry_run: bool) -> Applied | None:
-    """Any problems become the form's errors."""
+    """Applies or previews the pasted manifest. Any problems become the form's errors."""
     document = None
     try:
         with TemporaryDirectory() as folder:

@@ -8,7 +8,10 @@ from accounts.models import User
 
 
 def sign_in(request: HttpRequest, user: User, onward: str) -> HttpResponse:
-    """It asks for any second factor. It counts as recent, so that they can choose a password next."""
+    """Signs the person in, asking for any second factor.
+
+    It counts as recent, so that they can choose a password next.
+    """
     record_authentication(request, user, "code", email=user.email, reauthenticated=True)
     response: HttpResponse = perform_login(request, user, redirect_url=onward)
     return response

@@ -106,7 +106,9 @@ def _note_who_chose_the_password(request: HttpRequest, user: User, **_: Any) -> 
 
 @receiver(signals.user_logged_in)
 def _trust_local_address(user: User, **_: Any) -> None:
-    """allauth allows no second factor or new address without a confirmed one."""
+    """Marks the address as confirmed on a local site, since allauth allows no second factor or new
+    address without one.
+    """
     if not settings.PUBLIC_URL:
         EmailAddress.objects.update_or_create(user=user, email=user.email, defaults={"verified": True, "primary": True})
 

@@ -90,7 +90,7 @@ def step(request: HttpRequest, name: str, provider_id: str) -> HttpResponse:
 
     if name == "login" and request.method != "POST":
         return redirect("account_login")
-    async_db.let_go()
+    async_db.release_connection()
     try:
         response: HttpResponse = getattr(views, name)(request, provider_id)
     except (OSError, KeyError) as error:

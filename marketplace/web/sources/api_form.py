@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from drivethru.kinds.base import Kind, Source
+from drivethru.kinds.base import Kind, UpstreamSettings
 from drivethru.kinds.offers import MAX_CAPABILITIES, Choice, Found
 from marketplace.web.forms import fingerprint
 from marketplace.web.sources.forms import secret_lines, text_field
@@ -41,7 +41,7 @@ class APIForm(ServerForm):
         "Operations by name, and their prefix": ("operations", "tool_prefix"),
     }
 
-    def __init__(self, data: QueryDict | None, kind: Kind, stored: Source | None = None) -> None:
+    def __init__(self, data: QueryDict | None, kind: Kind, stored: UpstreamSettings | None = None) -> None:
         super().__init__(data, kind, stored)
         self.choices: list[tuple[Choice, bool]] = []
         """Each operation that was found, and whether it is ticked."""

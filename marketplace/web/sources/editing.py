@@ -60,7 +60,7 @@ def _edit(
     )
 
 
-@pages.managed
+@pages.agent_manager_view
 def runtime(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     choices = {each.name: each for each in kinds.runtimes()}
     if (kind := choices.get(request.GET.get("kind", agent.runtime))) is None:
@@ -73,7 +73,7 @@ def runtime(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRespons
     return _edit(request, actor, agent, form, "", title=kind.title, intro=intro, submit="Save runtime")
 
 
-@pages.managed
+@pages.agent_manager_view
 def add_server(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     kind = one((each for each in kinds.servers() if request.GET.get("kind", each.name) == each.name), "kind of server")
     form = form_for(kind)(posted(request), kind)
@@ -87,7 +87,7 @@ def add_server(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResp
     )
 
 
-@pages.managed
+@pages.agent_manager_view
 def edit_server(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> HttpResponse:
     stored = _upstream(agent, name).source
     form = form_for(stored.kind)(posted(request), stored.kind, stored)
@@ -102,7 +102,7 @@ def edit_server(request: HttpRequest, actor: Principal, agent: Agent, name: str)
     )
 
 
-@pages.managed
+@pages.agent_manager_view
 def remove(request: HttpRequest, actor: Principal, agent: Agent, name: str = "") -> HttpResponse:
     upstream = _upstream(agent, name)
     what = f"the {upstream.traits.noun} {name}" if name else "the runtime"

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from drivethru.kinds.base import Kind, Source
+from drivethru.kinds.base import Kind, UpstreamSettings
 from drivethru.kinds.offers import Found
 from marketplace.web.forms import EditForm
 from marketplace.web.templatetags.ui import sentence
@@ -34,7 +34,7 @@ def secret_field(label: str, help_text: str = "") -> forms.CharField:
 
 
 class SourceForm(EditForm):
-    """As it stands, a text field for each key of the kind's spec. A kind may have a form of its own in `FORMS`."""
+    """The default form for a kind of upstream, with a text field for each key. A kind may have its own in `FORMS`."""
 
     folds: dict[str, tuple[str, ...]] = {}
     """Rare fields, under the summary that unfolds them."""
@@ -44,7 +44,12 @@ class SourceForm(EditForm):
     """What was found must be shown to the person before anything is saved."""
 
     def __init__(
-        self, data: QueryDict | None, kind: Kind, stored: Source | None = None, *, replaces: Source | None = None
+        self,
+        data: QueryDict | None,
+        kind: Kind,
+        stored: UpstreamSettings | None = None,
+        *,
+        replaces: UpstreamSettings | None = None,
     ) -> None:
         current = stored or replaces
         state = [current.kind.name, current.config, current.secrets] if current else []
@@ -78,13 +83,13 @@ class SourceForm(EditForm):
         return {key: self.secret(key) if key in self.kind.secrets else self.cleaned_data[key] for key in self._keys}
 
     def review(self, found: Found) -> None:
-        """Hears what is at the source, and may yet refuse to save it."""
+        """Is told what was found at the source, and may still refuse to save it."""
 
     def ask_for_name(self) -> None:
         self.fields = {"name": text_field("Name", "A short name for it, such as stock.", required=True)} | self.fields
 
     def secret(self, name: str) -> Any:
-        """None keeps what is stored, and an empty value clears it."""
+        """Reads a secret's field. None keeps what is stored, and an empty value clears it."""
         if typed := self.cleaned_data.get(name):
             return typed
         return "" if name in self.cleaned_data.get("forget", []) else None

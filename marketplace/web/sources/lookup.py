@@ -6,7 +6,7 @@ from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.runner import syncs
 from drivethru.actions import upstream_drafts
-from drivethru.kinds.base import Source
+from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import Found
 from marketplace.lib.errors import Refusal
 from marketplace.web.sources.forms import SourceForm
@@ -22,7 +22,7 @@ _FIXES = {
 
 @dataclass
 class Lookup:
-    source: Source | None = None
+    source: UpstreamSettings | None = None
     found: Found | None = None
     tried: str = ""
     came_back: str = ""

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from drivethru.kinds.base import Kind, Source
+from drivethru.kinds.base import Kind, UpstreamSettings
 from marketplace.lib.text import links
 from marketplace.web.agents import pages
 from marketplace.web.sources.forms import SourceForm, secret_field, secret_lines, text_field
@@ -167,7 +167,7 @@ class ServerForm(RemoteForm):
     )
     renamed = RemoteForm.renamed | {"prefix": "tool_prefix"}
 
-    def __init__(self, data: QueryDict | None, kind: Kind, stored: Source | None = None) -> None:
+    def __init__(self, data: QueryDict | None, kind: Kind, stored: UpstreamSettings | None = None) -> None:
         super().__init__(data, kind, stored)
         if stored:
             self.initial["tool_prefix"] = stored.facts.get("prefix")
@@ -191,7 +191,7 @@ class MCPForm(ServerForm):
     )
     folds = RemoteForm.folds | {"Tool names and callbacks": ("tool_prefix", "callbacks")}
 
-    def __init__(self, data: QueryDict | None, kind: Kind, stored: Source | None = None) -> None:
+    def __init__(self, data: QueryDict | None, kind: Kind, stored: UpstreamSettings | None = None) -> None:
         super().__init__(data, kind, stored)
         if stored and stored.config.get("command"):
             self.fields = {name: self.fields[name] for name in ("fingerprint", "tool_prefix", "callbacks")}

@@ -110,7 +110,7 @@ class AmountForm(OrderForm):
         return "A lower total applies at once. A higher one counts only once the buyer has agreed to it."
 
     def is_confirmed(self) -> bool:
-        """The seller cannot undo a lower total alone, so it is shown first in case it is a slip."""
+        """Whether the seller has confirmed a lower total. It cannot undo one alone, so the amount is shown first."""
         before, amount = self.call.price, self.cleaned_data["charged"]
         if before is None or Decimal(amount) >= Decimal(before.amount):
             return True
@@ -194,7 +194,7 @@ def _standing(call: Call, side: Side) -> str:
 
 
 def _post(request: HttpRequest, actor: Principal, call_id: str, kind: type[OrderForm], only: str = "") -> HttpResponse:
-    call, side = orders.spoken_for(actor, call_id)
+    call, side = orders.call_and_side(actor, call_id)
     if only not in ("", side):
         raise Refusal("forbidden", f"Only the {'supplier' if only == Side.SERVING else 'buyer'} can do that.")
     form = kind(request, call, side)
@@ -249,7 +249,7 @@ def cancel_order(request: HttpRequest, actor: Principal, call_id: str) -> HttpRe
 @require_POST
 @session.manager
 def withdraw_claim(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
-    call, side = orders.spoken_for(actor, call_id)
+    call, side = orders.call_and_side(actor, call_id)
     if call.order and call.price and call.order.claim_side == side:
         orders.post_update(
             actor, call.pk, UpdateRequest(text="The claim is withdrawn.", charged=call.price.amount), None

@@ -162,7 +162,7 @@ def required_argument(path: str) -> str:
         for each, following in zip(holders, [*holders[1:], ""], strict=False)
         if each != "*"
     ]
-    return " in ".join([name, *reversed(within)]) + " (if that is given)" * bool(within)
+    return " in ".join([name, *reversed(within)]) + (" (if that is given)" if within else "")
 
 
 @register.filter

@@ -1,4 +1,4 @@
-"""Sparing PostgreSQL a round trip for each look-up, where the same few are made again and again.
+"""Keeps looked-up rows on PostgreSQL, and checks all of a request's rows for changes in one round trip.
 
 Every version of a row has its own place and transaction, `ctid` and `xmin`. One query asks for those of all the rows
 that the look-ups found last time. What is unchanged is not read again, so what is kept is never out of date.
@@ -30,7 +30,9 @@ _block = _Block()
 
 @contextmanager
 def checked_at_once(purpose: Hashable) -> Iterator[None]:
-    """For a block that writes nothing that it then reads. `purpose` names the blocks that make the same look-ups."""
+    """Caches the look-ups in this block, which must not read what it writes. Blocks with one `purpose` make the same
+    look-ups.
+    """
     db = raw_sql.database()
     if db.vendor != "postgresql" or are_kept():
         yield
@@ -63,7 +65,7 @@ def are_kept() -> bool:
 
 
 def read(db: Any, columns: str, source: str, values: Sequence[Any]) -> list[Any]:
-    """Like `statements.select`, inside `checked_at_once`."""
+    """Like `raw_sql.select`, inside `checked_at_once`."""
     assert _block.made is not None
     _block.made.append(look_up := (source, tuple(values)))
     if look_up not in _block.unchanged:

@@ -1,4 +1,4 @@
-"""Sparing SQLite a look-up whose answer cannot have changed.
+"""Keeps looked-up rows on SQLite for as long as nothing has been written.
 
 SQLite says cheaply whether anything has been written: `data_version` for other connections, and `total_changes`
 for this one. So a database thread may keep what it has read until either moves, and is never out of date.
@@ -18,15 +18,15 @@ class _Cache(threading.local):
         self._is_on = self._is_checked = False
 
     def begin(self) -> None:
-        """At the start of a job, outside any transaction. Threads that never call this keep nothing."""
+        """Turns the cache on for a job, outside any transaction. A thread that never calls this caches nothing."""
         self._is_on, self._is_checked = True, False
 
     def check_again(self) -> None:
-        """After a wait for the write lock, during which another connection may have written."""
+        """Call it after waiting for the write lock, since another connection may have written meanwhile."""
         self._is_checked = False
 
     def note_harmless(self, raw: Any, changes_before: int) -> None:
-        """This thread has written to a table whose rows are never kept."""
+        """Notes that this thread's last write was to a table that is never cached, so the cache stays valid."""
         if self._changes == changes_before:
             self._changes = raw.total_changes
 
