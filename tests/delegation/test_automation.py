@@ -108,7 +108,7 @@ def test_a_replayed_delivery_places_one_order_and_a_bad_one_none(world, scheme):
     assert (status, world.buying.ended({"id": call_id})["status"]) == (202, "completed")
     world.buying.ok("DELETE", f"/organizations/{world.buyer}/agents/purchasing/triggers/low")
     assert deliver(world, {}, scheme=scheme).status_code == 404
-    world.change(world.purchasing, triggers=[trigger | {"arguments": {"quantity": 3}}])
+    world.change(world.purchasing, accept=True, triggers=[trigger | {"arguments": {"quantity": 3}}])
     assert deliver(world, {"quantity": 900, "n": 7}, scheme=scheme).json() == {"call_id": call_id}
     assert [(each["quantity"], each["n"]) for each in world.shop.orders] == [(2, 7)]
     assert SECRET not in world.site.command("export", world.buyer)
