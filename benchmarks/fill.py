@@ -7,8 +7,6 @@ from datetime import timedelta
 
 import django
 
-from drivethru.models import ListingState
-
 _NUMBERS = "WITH RECURSIVE numbers(n) AS (SELECT CAST(%s AS bigint) UNION ALL SELECT n + 1 FROM numbers WHERE n < %s)"
 
 
@@ -18,7 +16,7 @@ def fill(calls: int, listings: int) -> None:
     from accounts.models import Agent
     from delegation.models import Call, Conversation, Tally
     from delegation.reports import call_search
-    from drivethru.models import Listing, Passage, Searchable
+    from drivethru.models import Listing, ListingState, Passage, Searchable
     from marketplace.lib.ids import first_id_at
 
     while call_search.index_some():

@@ -34,14 +34,14 @@ with transaction.atomic():
 _EMBED = """
 import time
 from drivethru.models import Passage
-from drivethru.search import embedding, meaning
+from drivethru.search import embedding, embedding_model
 deadline = time.monotonic() + 300
-while not meaning.model():
+while not embedding_model.model():
     assert time.monotonic() < deadline, "The search model could not be loaded."
     time.sleep(0.1)
 ids = list(Passage.objects.values_list("pk", flat=True))
 for start in range(0, len(ids), 500):
-    embedding.embed(meaning.model(), ids[start : start + 500])
+    embedding.embed(embedding_model.model(), ids[start : start + 500])
 """
 _SEARCH = """
 import random, statistics

@@ -21,7 +21,8 @@ from marketplace.lib.text import jsonio
 
 _Owner = Agent | Organization
 _Snapshot = dict[_Owner, Permissions]
-_BATCH = 500
+_BATCH = 30_000
+"""SQLite takes at most 32,766 values in one query."""
 
 
 def _snapshot(owners: list[_Owner]) -> _Snapshot:
@@ -50,7 +51,8 @@ def _organization_id(owner: _Owner) -> int:
 def _recorded(digests: Iterable[str]) -> set[str]:
     wanted = list(digests)
     batches = (wanted[start : start + _BATCH] for start in range(0, len(wanted), _BATCH))
-    return {each for batch in batches for each in RecordedPermission.objects.in_bulk(batch)}
+    known = RecordedPermission.objects.values_list("digest", flat=True)
+    return {each for batch in batches for each in known.filter(digest__in=batch)}
 
 
 def _recordable(snapshot: _Snapshot) -> dict[str, int]:

@@ -45,9 +45,10 @@ def organization_from(stored: Stored, reader: Principal) -> dict[str, Any]:
     return _entry(stored, reader, reader.organization) | filled(agents=agent_entries)
 
 
-def agent(reader: Principal, agent: Agent) -> dict[str, Any]:
+def agent(reader: Principal, agent: Agent, *, was_just_applied: bool = False) -> dict[str, Any]:
+    """Its permissions are recorded too, unless applying it has just done that."""
     stored = Stored([Agent.objects.get(pk=agent.pk)], with_contents=True)
-    if reader.manages:
+    if reader.manages and not was_just_applied:
         change_impact.record([agent])
     return _entry(stored, reader, stored.agents[0])
 

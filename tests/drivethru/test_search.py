@@ -18,10 +18,10 @@ EMBED = """
 import time
 from marketplace.cli import setup
 setup.load_django()
-from drivethru.search import meaning
-while meaning.model() is None:
+from drivethru.search import embedding_model
+while embedding_model.model() is None:
     time.sleep(0.1)
-meaning.model().embed("Safety vests")
+embedding_model.model().embed("Safety vests")
 """
 MODEL = "Xenova/all-MiniLM-L6-v2"
 LISTINGS = {

@@ -103,7 +103,7 @@ def test_chat_keeps_a_draft_while_it_waits_and_can_be_canceled(world, visit):
     expect(page.get_by_label("Backorder the rest")).to_be_checked()
 
     page.get_by_role("button", name="Cancel call").click()
-    expect(page.locator(".turn")).to_contain_text(f"The call to {world.front} was canceled.")
+    expect(page.locator(".turn")).to_contain_text(f"The call to {world.front} was canceled by its caller.")
     page.get_by_label("Attach files").set_input_files({"name": "list.txt", "mimeType": "text/plain", "buffer": b"rope"})
     page.get_by_role("button", name="Send", exact=True).click()
     expect(page.locator(".turn").nth(1).get_by_role("link", name="list.txt")).to_be_visible()

@@ -200,6 +200,7 @@ def test_no_list_makes_a_query_for_each_row():
     for n in range(2, 20):
         grow(acme, desk, root, first.conversation_id, n)
     browser.get("/?q=desk")  # The first search reads the new listings, once.
+    export.export(acme)  # The first export records the new permissions, once.
     assert not [(key, few[key], count) for key, count in counts() if count != few[key]]
 
 

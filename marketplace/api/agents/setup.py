@@ -26,7 +26,8 @@ class Agents(OrganizationView):
         if access.agents(self.actor).filter(slug=spec.slug).exists():
             raise invalid(f"'{spec.slug}' is taken. PATCH changes an agent.")
         applied = self.apply({"agents": [spec.given()]})
-        return with_secrets(export.agent(self.actor, applied.agents[0]), applied.agents[0].address, applied)
+        [agent] = applied.agents
+        return with_secrets(export.agent(self.actor, agent, was_just_applied=True), agent.address, applied)
 
 
 class Agent(AgentView):
@@ -40,7 +41,7 @@ class Agent(AgentView):
     def patch(self, request: Request, **path: str) -> object:
         """Adds and updates, as `drivethru apply` does. A key that is left out keeps its value."""
         applied = self.apply({"agents": [{"slug": self.agent.slug, **self.body(AgentChanges).given()}]})
-        return with_secrets(export.agent(self.actor, self.agent), self.agent.address, applied)
+        return with_secrets(export.agent(self.actor, self.agent, was_just_applied=True), self.agent.address, applied)
 
     @documented("delete_agent")
     def delete(self, request: Request, **path: str) -> None:
