@@ -113,7 +113,7 @@ def from_key(text: str) -> Principal:
         ApiKey.objects.filter(pk=key.pk).update(used_at=now)
     if key.agent_id:
         agent = fast_queries.one(Agent, pk=key.agent_id)
-        agent.organization = organization
+        fast_queries.relate(agent, "organization", organization)
         return Principal(organization, agent, test=key.test, api_key=key)
     membership = Membership.objects.select_related("user").get(pk=key.membership_id or 0)
     if not membership.user.is_active:

@@ -8,15 +8,12 @@ from delegation.models import TRIGGER, UNKNOWN, Automation, Call, Connection, Fi
 from drivethru import grants
 from drivethru.models import Binding, Customer, Listing, Standing
 from drivethru.pins import Pins
-from marketplace.lib.database import raw_sql
-
-_HAS_A_LIMIT = 'SELECT 1 FROM delegation_standingapproval WHERE agent_id = ? AND "limit" IS NOT NULL LIMIT 1'
-"""Every call asks this, and most agents have no limit."""
+from marketplace.lib.database import fast_queries
 
 
 def limited(agent: Agent | None, asked_by: str, target: str) -> list[str]:
     """The capabilities on which the agent has put a limit for such calls. One that has expired still counts."""
-    if agent is None or not raw_sql.run(raw_sql.database(), _HAS_A_LIMIT, [agent.pk]):
+    if agent is None or not fast_queries.exists(StandingApproval, agent=agent.pk, not_null="limit"):
         return []
     rules = StandingApproval.objects.filter(agent=agent, limit__isnull=False)
     return [each.capability for each in rules if each.is_about(asked_by, target) or _may_be(each, asked_by, target)]

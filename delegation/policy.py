@@ -172,7 +172,7 @@ def _plain_grant(caller: Principal, address: str) -> Grant:
     organization = fast_queries.first(Organization, pk=target.organization_id, suspended=False) if target else None
     if target is None or organization is None:
         raise Unreachable
-    target.organization = organization
+    fast_queries.relate(target, "organization", organization)
     connection = binding = offer = None
     is_colleague = target.organization_id == caller.organization.pk
     if caller.agent:

@@ -163,7 +163,7 @@ def offer_to(agent: Agent, organization_id: int | None) -> CustomerOffer | None:
     """
     if (listing := fast_queries.first(Listing, pk=agent.pk)) is None:
         return None
-    listing.agent = agent
+    fast_queries.relate(listing, "agent", agent)
     customer = fast_queries.first(Customer, listing=agent.pk, organization=organization_id)
     return CustomerOffer(listing, customer, capabilities(agent), agent.organization_id == organization_id)
 

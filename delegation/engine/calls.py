@@ -248,8 +248,8 @@ def _check_request(
     call: Call, arrival: Arrival, granted: policy.Grant, capability: Capability, check: ArgumentCheck
 ) -> None:
     if arrival.from_model and call.arguments:
-        call.arguments = coercion.as_meant(granted.schema(capability), call.arguments)
-        if not call.idempotency_key:
+        as_sent, call.arguments = call.arguments, coercion.as_meant(granted.schema(capability), call.arguments)
+        if not call.idempotency_key and call.arguments != as_sent:
             call.request_digest = duplicate_orders.request_digest(call)
     if capability.is_chat and not ((call.message or "").strip() or call.arguments or call.files):
         raise invalid("Give a message, or name a capability.", "message")
@@ -275,7 +275,7 @@ def _problem_in_accepted_words(schema: dict[str, Any] | None, arguments: dict[st
 
 def _place_in_chain(chain: Chain, call: Call, caller: Principal, granted: policy.Grant, parent: Call | None) -> None:
     """Sets its trust and its place in the chain, and refuses it if the chain has no room."""
-    call.target = granted.target
+    fast_queries.relate(call, "target", granted.target)
     call.verified = granted.target.organization_id == caller.organization.pk
     call.acting_for, call.outsider_org_id = policy.acting_for(caller, parent)
     call.outsider = call.acting_for
@@ -331,7 +331,8 @@ def _join_conversation(call: Call, request: CallRequest, arrival: Arrival) -> No
         "client_context": context,
         "test": call.test,
     }
-    call.conversation = found or fast_queries.insert(fast_queries.new(Conversation, **mine, **new))
+    conversation = found or fast_queries.insert(fast_queries.new(Conversation, **mine, **new))
+    fast_queries.relate(call, "conversation", conversation)
 
 
 def _check_load(caller: Principal) -> None:

@@ -56,7 +56,9 @@ def was_started_with(call: Call, caller: Principal, key: str | None) -> bool:
 
 
 def with_same_key(call: Call, conversation_id: str | None, max_price: Price | None) -> Call | None:
-    for earlier in fast_queries.every(Call, idempotency_key=call.idempotency_key) if call.idempotency_key else ():
+    if not (call.idempotency_key and fast_queries.exists(Call, idempotency_key=call.idempotency_key)):
+        return None
+    for earlier in fast_queries.every(Call, idempotency_key=call.idempotency_key):
         same_thread = not conversation_id or conversation_id == str(earlier.conversation_id)
         same_limit = (max_price and max_price.model_dump()) == (earlier.order and earlier.order.max_price)
         if earlier.request_digest == call.request_digest and same_thread and same_limit:

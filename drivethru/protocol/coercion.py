@@ -24,6 +24,9 @@ def as_meant(root: Schema | None, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_meant(root: Schema, schema: Any, value: Any) -> Any:
+    could_hold_json = isinstance(value, str) and value.lstrip()[:1] in ("{", "[")
+    if not (could_hold_json or isinstance(value, dict | list)):
+        return value
     wanted, schema = types(root, schema), resolve(root, schema)
     if isinstance(value, str) and wanted & {"object", "array"} and "string" not in wanted:
         with suppress(ValueError, RecursionError):

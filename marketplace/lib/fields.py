@@ -30,7 +30,7 @@ class JSONText(models.Field[Any, Any]):
         return "TextField"
 
     def get_prep_value(self, value: Any) -> str | None:
-        return None if value is None else _compact(value)
+        return None if value is None else "{}" if value == {} else "[]" if value == [] else _compact(value)
 
     def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
         return None if value is None else {} if value == "{}" else [] if value == "[]" else json.loads(value)

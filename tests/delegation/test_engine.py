@@ -94,7 +94,7 @@ def test_a_question_left_for_a_day_also_goes_to_the_owners(acme):
 def test_a_call_across_organizations_takes_few_queries(acme, django_assert_max_num_queries):
     send(credentials.authenticate(acme[3]), "acme/front")
     # Savepoints count here. On the real server the claim is also part of the first transaction.
-    with django_assert_max_num_queries(18 if ON_POSTGRES else 24):  # There, one query checks what was read before.
+    with django_assert_max_num_queries(17 if ON_POSTGRES else 24):  # There, one query checks what was read before.
         job = send(credentials.authenticate(acme[3]), "acme/front")
     with django_assert_max_num_queries(5):
         outcomes.finish(job, Done([]), job.remote)

@@ -80,6 +80,14 @@ def _select(model: type[models.Model], names: tuple[str, ...], lock: bool) -> _S
 
 
 @cache
+def _select_nothing(model: type[models.Model], names: tuple[str, ...], not_null: str | None) -> _Select:
+    """Its `source` always differs from that of the whole rows, because the caches tell look-ups apart by it."""
+    whole = _select(model, names, False)
+    [required] = _fields(model, [not_null or "pk"])
+    return _Select("1", f'{whole.source} AND "{required.column}" IS NOT NULL', whole.preparers, {}, {}, whole.may_keep)
+
+
+@cache
 def _insert(model: type[models.Model]) -> tuple[str, list[_Preparer]]:
     fields = model._meta.concrete_fields
     marks = ", ".join("?" * len(fields))
@@ -120,12 +128,23 @@ def _restored(model: type[M], values: list[Any]) -> M:
 def every(model: type[M], *, lock: bool = False, **equal: Any) -> list[M]:
     """`model.objects.filter(**equal)`, in no order. A foreign key is given by its id."""
     db, select = raw_sql.database(), _select(model, tuple(equal), lock)
+    rows = _rows(db, select, tuple(equal.values()))
+    return [_restored(model, _converted(db, row.copy(), select.json_converters)) for row in rows]
+
+
+def exists(model: type[models.Model], *, not_null: str | None = None, **equal: Any) -> bool:
+    """`model.objects.filter(**equal).exists()`, among the rows that have a value in the column `not_null`."""
+    return bool(_rows(raw_sql.database(), _select_nothing(model, tuple(equal), not_null), tuple(equal.values())))
+
+
+def _rows(db: Any, select: _Select, values: tuple[Any, ...]) -> list[list[Any]]:
     kept = sqlite_cache.for_this_thread.rows(db.connection) if select.may_keep and db.vendor == "sqlite" else {}
-    if (key := (select.source, *equal.values())) not in kept:
+    if (key := (select.source, *values)) not in kept:
         read = postgres_cache.read if select.may_keep and postgres_cache.are_kept() else raw_sql.select
-        found = read(db, select.columns, select.source, _prepared(db, select.preparers, equal.values()))
+        found = read(db, select.columns, select.source, _prepared(db, select.preparers, values))
         kept[key] = [_converted(db, list(row), select.converters) for row in found]
-    return [_restored(model, _converted(db, row.copy(), select.json_converters)) for row in kept[key]]
+    rows: list[list[Any]] = kept[key]
+    return rows
 
 
 def first(model: type[M], *, lock: bool = False, **equal: Any) -> M | None:
@@ -154,8 +173,20 @@ def new(model: type[M], **values: Any) -> M:
         fixed, **{name: make() for name, make in made.items() if name not in values}, _state=ModelState()
     )
     for name, value in values.items():
-        setattr(row, name, value)
+        if isinstance(value, models.Model):
+            relate(row, name, value)
+        elif name in fixed or name in made:
+            row.__dict__[name] = value
+        else:
+            setattr(row, name, value)
     return row
+
+
+def relate(row: models.Model, name: str, other: models.Model) -> None:
+    """`row.name = other`, without the checks that the two rows are of the right models and in the same database."""
+    field: Any = row._meta.get_field(name)
+    row.__dict__[field.attname] = other.pk
+    field.set_cached_value(row, other)
 
 
 def insert(row: M) -> M:
