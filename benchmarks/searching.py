@@ -20,7 +20,7 @@ _LISTINGS = """
 import random
 from django.db import transaction
 from accounts.models import Agent
-from drivethru.models import Listing
+from drivethru.models import Listing, ListingState
 from drivethru.search.listings import reindex
 seller = Agent.objects.get(address="seller/echo").organization
 with transaction.atomic():

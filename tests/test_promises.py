@@ -54,7 +54,9 @@ with setup.site():
                 [table, table],
             )
         pattern = r' WHERE .*|\\w+" CHECK .*?(?=, CONSTRAINT|$)'
-        return [each for (sql,) in cursor.fetchall() for each in re.findall(pattern, sql)]
+        found = [each for (sql,) in cursor.fetchall() for each in re.findall(pattern, sql)]
+        # A restored dump casts each item of an array, where a new table casts the array as a whole.
+        return [re.sub(r"ANY .*?\\]", lambda array: str(re.findall("'(.*?)'", array[0])), each) for each in found]
 
     print(json.dumps({
         table: sorted(

@@ -43,11 +43,12 @@ async def test_max_price_stops_a_dearer_order_unsent_on_every_edge(world, priced
     codes["no price"] = world.bot.call(priced.address, "look", max_price=FIFTY)["error"]["code"]
     assert (set(codes.values()), priced.orders, priced.spent()) == ({"price_too_high"}, [], "0.00"), codes
 
-    call = priced.order("20", final="45", max_price={"amount": "47.11", "currency": "EUR"})
+    # The limit is above 60, so that the seconds of a timestamp cannot look like it.
+    call = priced.order("20", final="45", max_price={"amount": "77.11", "currency": "EUR"})
     assert (call["price"]["charged"], call["claim"]["charged"]) == ("20.00", "45.00")
     seen = [world.selling.get(f"/calls/{call['id']}{more}").text for more in ("", "/updates")]
     seen += [world.site.signed_in(f"owner@{world.seller}.example").get(f"/calls/{call['id']}/").text]
-    assert "47.11" not in f"{seen} {vars(priced.orders[0][0])} {[vars(each[2]) for each in priced.quoted]}"
+    assert "77.11" not in f"{seen} {vars(priced.orders[0][0])} {[vars(each[2]) for each in priced.quoted]}"
     for wrong in ({"amount": "50"}, FIFTY | {"amount": "1,250"}, FIFTY | {"amount": "-1"}, "50 EUR"):
         body = {"target": priced.address, "capability": "order", "max_price": wrong}
         assert world.bot.refused("POST", "/calls", body) == "invalid_request"
