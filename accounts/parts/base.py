@@ -132,8 +132,7 @@ class Part(ABC, Generic[Owner]):
 
     def describe_contents(self, stored: Stored, owner: Owner) -> list[str]:
         """What deleting the owner would delete, such as "2 schedules"."""
-        counts = Counter(each.noun for each in self.items(stored, owner))
-        return [counted(count, noun) for noun, count in counts.items()]
+        return count_items(self.items(stored, owner))
 
     def move(self, entry: dict[str, Any], old_slug: str, new_slug: str) -> None:
         """Rewrites the owner's entry for an organization that has another slug."""
@@ -147,8 +146,13 @@ class Part(ABC, Generic[Owner]):
         entry.update({key: moved(entry[key]) for key in self.address_keys if key in entry})
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: int, noun: str) -> str:
+    plural = f"{noun.removesuffix('y')}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def count_items(items: Iterable[Item]) -> list[str]:
+    return [counted(count, noun) for noun, count in Counter(each.noun for each in items).items()]
 
 
 def filled(**values: Any) -> dict[str, Any]:

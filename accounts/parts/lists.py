@@ -55,6 +55,9 @@ class ListPart(Part[Owner], Generic[Owner, Row, EntrySpec]):
     def entry_name(self, entry: EntrySpec) -> str:
         return str(getattr(entry, self.identity_keys[0]))
 
+    def describe(self, row: Row) -> str:
+        return f"the {self.noun} “{self.row_name(row)}”"
+
     def overlap_key(self, row: Row) -> Hashable | None:
         """Two rows with the same key do the same job, so a file that adds one probably meant to replace the other."""
         return None
@@ -81,9 +84,6 @@ class ListPart(Part[Owner], Generic[Owner, Row, EntrySpec]):
         values = (entry[key] for key in self.identity_keys if entry.get(key))
         return " ".join(each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in values)
 
-    def preview_name(self, entry: dict[str, Any]) -> str:
-        return " ".join(filter(None, [self.noun, self.preview_preposition, self._identity(entry)]))
-
     def manifest_fields(self) -> dict[str, Any]:
         return {} if self.parent_key else {self.key: GenericAlias(list, self.entry_spec)}
 
@@ -106,14 +106,17 @@ class ListPart(Part[Owner], Generic[Owner, Row, EntrySpec]):
             with plan.problems_at(*place, index):
                 self.save_entry(plan, entry)
         for text in self._overlaps(plan, before) if before and not plan.run.problems else ():
-            plan.run.problems.append(Problem((*plan.at, *place), text, OVERLAPS))
+            if plan.options.dry_run:
+                plan.warn(f"{text} To apply it, say whether to keep or remove the old one.")
+            else:
+                plan.run.problems.append(Problem((*plan.at, *place), text, OVERLAPS))
 
     def _overlaps(self, plan: Plan[Owner], before: list[Row]) -> Iterator[str]:
         known, listed = {self.row_name(row) for row in before}, self.listed(plan)
         left_out = {self.overlap_key(row): row for row in before if self.row_name(row) not in listed}
         for row in self.rows(Stored.of(plan.owner), plan.owner):
             if self.row_name(row) not in known and (other := left_out.get(self.overlap_key(row))):
-                yield f"The file adds “{row}” and leaves out “{other}”, so both would apply."
+                yield f"The file adds {self.describe(row)} and leaves out {self.describe(other)}, so both would apply."
 
     def export(self, stored: Stored, reader: Principal, owner: Owner) -> dict[str, Any]:
         entries = (self.export_entry(stored, reader, row) for row in self.rows(stored, owner))
@@ -139,7 +142,8 @@ class ListPart(Part[Owner], Generic[Owner, Row, EntrySpec]):
         for row in self.rows(stored, owner):
             if (entry := self.export_entry(stored, reader, row)) is not None:
                 values = {key: value for key, value in entry.items() if key not in self.identity_keys}
-                named[self.preview_name(entry)] = values | self.hidden_in_preview(row)
+                name = " ".join(filter(None, [self.noun, self.preview_preposition, self._identity(entry)]))
+                named[name] = values | self.hidden_in_preview(row)
         return self._in_place(named)
 
     def move(self, entry: dict[str, Any], old_slug: str, new_slug: str) -> None:

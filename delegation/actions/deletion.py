@@ -16,6 +16,7 @@ from delegation.actions.erasure import organization_erasure
 from delegation.actions.signal_handlers import end_calls, hand_on_claims
 from delegation.models import (
     OPEN,
+    Budget,
     Call,
     Connection,
 )
@@ -46,6 +47,13 @@ def dependents(agents: Iterable[Agent]) -> Dependents:
     callers = {address for rows in wired for address in rows.values_list("agent__address", flat=True)}
     seen = _open_calls(agents).filter(Q(caller_agent__in=agents) | Q(target_org__isnull=False))
     return Dependents(sorted(callers), seen.count(), ApiKey.objects.filter(agent__in=agents, revoked=False).count())
+
+
+def budgets_only_for(agent: Agent) -> list[str]:
+    """The names of the budgets that cover this agent and no other that still exists."""
+    others = set(agent.organization.agents.filter(deleted=False).exclude(pk=agent.pk).values_list("pk", flat=True))
+    narrow = Budget.objects.filter(organization=agent.organization_id, agents__isnull=False).order_by("id")
+    return [each.name for each in narrow if agent.pk in each.agents and others.isdisjoint(each.agents)]
 
 
 def contents(owner: Agent | Organization) -> list[str]:

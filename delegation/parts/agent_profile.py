@@ -92,7 +92,7 @@ class AgentProfile(Part[Agent]):
     def describe_contents(self, stored: Stored, owner: Agent) -> list[str]:
         memories = Memory.objects.filter(agent=owner).count()
         contents = ["its instructions"] if owner.instructions else []
-        return [*contents, counted(memories, "memory", "memories")] if memories else contents
+        return [*contents, counted(memories, "memory")] if memories else contents
 
     def delete(self, owner: Agent) -> None:
         """The row and the name stay, because past calls show them."""

@@ -125,7 +125,7 @@ class Capabilities(Part[Agent]):
 
     def describe_contents(self, stored: Stored, owner: Agent) -> list[str]:
         count = sum(not each.gone for each in stored.rows(CAPABILITIES, owner))
-        return [counted(count, "capability", "capabilities")] if count else []
+        return [counted(count, "capability")] if count else []
 
     def listed(self, plan: Plan[Agent]) -> set[str]:
         return set(plan.spec.capabilities or {})

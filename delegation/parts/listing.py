@@ -99,6 +99,10 @@ class ListingPart(Part[Agent]):
             return {self.key: {"capabilities": published} | settings}
         return {}
 
+    def preview(self, stored: Stored, reader: Principal, owner: Agent) -> dict[str, Any]:
+        """An export leaves out `live: true`. A preview has it, so that a withdrawal reads as a change."""
+        return {key: {"live": True} | values for key, values in self.export(stored, reader, owner).items()}
+
     def is_unchanged(self, plan: Plan[Agent], exported: dict[str, Any]) -> bool:
         if (given := plan.given.get(self.key)) is None:
             return True

@@ -10,7 +10,7 @@ from pydantic import Field, StringConstraints, model_validator
 
 from accounts.models import Agent
 from accounts.parts import capability_references
-from accounts.parts.base import CustomerData, filled
+from accounts.parts.base import CustomerData, HiddenValue, filled
 from accounts.parts.lists import EntrySpec, ListPart
 from accounts.parts.permissions import BEFORE, Permission, Safeguard
 from accounts.parts.plans import Plan
@@ -119,8 +119,16 @@ class _Rules(ListPart[Agent, Rule, EntrySpec], Generic[Rule, EntrySpec]):
     def export_entry(self, stored: Stored, reader: Principal, row: Rule) -> dict[str, Any]:
         return rule_entry(row)
 
-    def preview_name(self, entry: dict[str, Any]) -> str:
-        return super().preview_name(entry) + (f" per {entry['limit']['per']}" if "limit" in entry else "")
+    def describe(self, row: Rule) -> str:
+        return f"the {self.noun} “{row}”"
+
+    def preview(self, stored: Stored, reader: Principal, owner: Agent) -> dict[str, Any]:
+        """Each rule is shown as its sentence, which says everything but whether it sleeps and its options' ids."""
+        return {
+            f"{self.noun} “{rule}”": filled(asleep=rule.asleep or None)
+            | {"details": HiddenValue.of(rule_entry(rule) | {"asleep": None})}
+            for rule in self.rows(stored, owner)
+        }
 
     def is_unchanged(self, plan: Plan[Agent], exported: dict[str, Any]) -> bool:
         """Whole entries are compared, since several can share an identity, and leaving out `asleep` wakes one."""

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from marketplace.manifest.folders import Folder
     from marketplace.manifest.spec import Manifest
 
+_OVERLAP_ADVICE = (
+    "To keep both, apply it again with --keep. To replace the old one, delete it on the site first, or give --prune. "
+    "Try --prune with --dry-run first: it removes everything that the file leaves out, and deletes agents for good."
+)
 _FILE = click.argument("path", type=click.Path(path_type=Path))
 
 
@@ -37,7 +41,7 @@ def opened(path: Path, *, peers: bool) -> Iterator[tuple["Manifest", "Document |
         if invalid.needs_acceptance:
             click.echo("If you mean that, apply it again with --accept-changes.", err=True)
         if invalid.has_overlaps:
-            click.echo("Apply it again with --prune to remove what it leaves out, or --keep to keep both.", err=True)
+            click.echo(_OVERLAP_ADVICE, err=True)
         raise SystemExit(1) from None
 
 

@@ -6,7 +6,7 @@ from accounts import access
 from accounts.actions import agents, organizations
 from accounts.models import Agent, Organization
 from accounts.parts import registry
-from accounts.parts.base import Part
+from accounts.parts.base import Item, Part, count_items
 from accounts.parts.plans import Plan, Run
 from accounts.parts.stored import Stored
 from accounts.principals import Principal
@@ -53,18 +53,21 @@ def _create_owners(run: Run, organization_plans: list[Plan[Organization]], agent
     run.stop_on_problems()
 
 
-def _remove_items(part: Part[Any], plan: Plan[Any], only: set[str] | None = None) -> None:
+def _remove_items(part: Part[Any], plan: Plan[Any], only: set[str] | None = None) -> list[Item]:
     """Removes the part's items that the entry leaves out or, with `only`, those of them that have these names."""
-    if part.is_pruned(plan):
-        listed = part.listed(plan)
-        for item in list(part.items(Stored.of(plan.owner), plan.owner)):
-            if item.name not in listed and (only is None or item.name in only):
-                item.remove(plan.actor)
+    if not part.is_pruned(plan):
+        return []
+    listed, items = part.listed(plan), part.items(Stored.of(plan.owner), plan.owner)
+    removed = [each for each in items if each.name not in listed and (only is None or each.name in only)]
+    for item in removed:
+        item.remove(plan.actor)
+    return removed
 
 
 def _prune(plan: Plan[Any]) -> None:
-    for part in registry.parts_of(type(plan.owner)):
-        _remove_items(part, plan)
+    removed = [item for part in registry.parts_of(type(plan.owner)) for item in _remove_items(part, plan)]
+    if removed:
+        plan.warn(f"Pruning removes from {plan.owner}: {', '.join(count_items(removed))}.")
 
 
 def _delete_unlisted_agents(plan: Plan[Organization]) -> None:
@@ -72,6 +75,7 @@ def _delete_unlisted_agents(plan: Plan[Organization]) -> None:
     if plan.spec.agents is not None:
         for agent in access.agents(plan.actor).exclude(slug__in=[each.slug for each in plan.spec.agents]):
             deletion.delete_agent(plan.actor, agent)
+            plan.warn(f"Pruning deletes {agent} for good, because the file does not list it.")
 
 
 def _follow_folder(plan: Plan[Agent]) -> None:

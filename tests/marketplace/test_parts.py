@@ -291,17 +291,19 @@ def test_a_file_that_replaces_a_rule_must_say_what_becomes_of_the_old_one(acme, 
     def count():
         return len(export.agent(acme, desk())[key])
 
-    with pytest.raises(Invalid, match=r"adds “.*(renamed|50).*” and leaves out “") as refused:
+    with pytest.raises(Invalid, match=r"adds the .* “.*(renamed|50).*” and leaves out the ") as refused:
         apply_file(file, refuses_overlaps=True)
     assert (refused.value.has_overlaps, count()) == (True, len(entries))
     apply_changes(acme, {"agents": [{"slug": "desk", key: entries}]}, Options())
     assert count() == len(entries) + 1
-    apply_file(file, prune=True)
+    assert "Pruning removes from acme/desk: 1 " in str(apply_file(file, prune=True).warnings)
     assert count() == len(entries)
 
 
 def test_a_budget_whose_agents_were_deleted_covers_nobody(acme, client):
-    deletion.delete_agent(acme, access.agent(acme, "back"))
+    assert deletion.budgets_only_for(access.agent(acme, "back")) == ["bolts"]
+    pruned = apply_file(ACME | {"agents": [DESK | {"sandbox": "", "connections": []}]}, prune=True)
+    assert "Pruning deletes acme/back for good" in str(pruned.warnings)
     exported, budget = export.organization(acme), Budget.objects.get()
     assert exported["budgets"][0]["agents"] == ["(none)"]
     client.force_login(User.objects.get(email="owner@acme.example"))

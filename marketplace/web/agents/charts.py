@@ -46,4 +46,4 @@ def chart(
         said += f", of which {count(flagged)} {flag}" if flagged else ""
         return Bar(day, said, height(values.get(day, 0)), height(flagged))
 
-    return Chart(title, words(peak), [bar(day) for day in days])
+    return Chart(title, words(peak) if values else "None", [bar(day) for day in days])

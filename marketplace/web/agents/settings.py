@@ -147,12 +147,14 @@ def forget(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> Htt
 def _what_stops(agent: Agent) -> list[str]:
     found, contents = deletion.dependents([agent]), deletion.contents(agent)
     served = ", ".join(each.address for each in access.live_agents().filter(sandbox=agent).exclude(pk=agent.pk))
+    idle_budgets = deletion.budgets_only_for(agent)
     stops = {
         f"These agents can no longer call it: {', '.join(found.callers)}.": found.callers,
         f"{found.open_calls} open call{pluralize(found.open_calls, ' is,s are')} canceled.": found.open_calls,
         f"Test calls to {served} are refused, since it is their sandbox.": served,
         f"{found.keys} key{pluralize(found.keys, ' stops,s stop')} working.": found.keys,
         f"Its set-up is deleted, with its secrets: {get_text_list(list(contents), 'and')}.": contents,
+        f"These budgets cover no other agent, so they will cover nobody: {', '.join(idle_budgets)}.": idle_budgets,
         f"Nobody can use the address {agent} again.": True,
     }
     return [sentence for sentence, applies in stops.items() if applies]

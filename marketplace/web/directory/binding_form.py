@@ -174,7 +174,8 @@ class BindingForm(EditForm):
             " Its model still asks you before those if it serves an outsider, or has read another organization's words"
             " and no budget covers the order."
         )
-        return f"{asks if has_irreversible else ''} For outsiders it may use {_and(opened) or 'nothing here'}."
+        usable = _and(opened) or "nothing here"
+        return f"{asks if has_irreversible else ''} For callers from other organizations it may use {usable}."
 
 
 def _and(names: list[Any]) -> str:

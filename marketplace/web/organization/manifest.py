@@ -70,13 +70,15 @@ def _try(actor: Principal, form: Pasted, *, dry_run: bool) -> Applied | None:
         prune, keep, accept_changes = (form.cleaned_data[each] for each in ("prune", "keep", "accept_changes"))
         return _apply(actor, document, Options(prune, dry_run, accept_changes, refuses_overlaps=not (prune or keep)))
     except Invalid as invalid:
-        if invalid.has_overlaps:
-            advice = "Nothing was changed. Tick this to keep both, or tick the box above to remove what it leaves out."
-            form.add_error("keep", " ".join([*(each.text for each in invalid.problems), advice]))
-            return None
-        if invalid.needs_acceptance:
-            texts = [each.text for each in invalid.problems]
-            form.add_error("accept_changes", f"{' '.join(texts)} Nothing was changed. If you mean that, tick this.")
+        if invalid.has_overlaps or invalid.needs_acceptance:
+            form.add_error(None, forms.ValidationError([each.text for each in invalid.problems]))
+            if invalid.has_overlaps:
+                advice = (
+                    "Tick this to keep both. To replace the old one, delete it first, or remove all that is unlisted."
+                )
+                form.add_error("keep", f"Nothing was changed. {advice}")
+            else:
+                form.add_error("accept_changes", "Nothing was changed. If you mean that, tick this.")
             return None
         problems = [
             document.describe(each).replace(f"{document.path}:", "Line ", 1) if document else str(each)
