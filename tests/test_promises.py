@@ -56,7 +56,8 @@ with setup.site():
         pattern = r' WHERE .*|\\w+" CHECK .*?(?=, CONSTRAINT|$)'
         found = [each for (sql,) in cursor.fetchall() for each in re.findall(pattern, sql)]
         # A restored dump casts each item of an array, where a new table casts the array as a whole.
-        return [re.sub(r"ANY .*?\\]", lambda array: str(re.findall("'(.*?)'", array[0])), each) for each in found]
+        array = r"ANY .*?\\](\\)::text\\[\\])?"
+        return [re.sub(array, lambda items: str(re.findall("'(.*?)'", items[0])), each) for each in found]
 
     print(json.dumps({
         table: sorted(
