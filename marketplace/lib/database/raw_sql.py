@@ -1,9 +1,8 @@
 """Running SQL straight on the driver, for what every call runs. A `?` stands for each value."""
 
 import re
-import threading
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -12,18 +11,8 @@ from django.db import DEFAULT_DB_ALIAS, connections
 _MOST_CURSORS = 100
 
 
-class _ThisThread(threading.local):
-    """Django gives each thread one database wrapper for life, but is slow to find it, and a call needs it 30 times."""
-
-    def __init__(self) -> None:
-        self.database: Any = connections[DEFAULT_DB_ALIAS]
-
-
-_this_thread = cache(_ThisThread)
-
-
 def database() -> Any:
-    if (db := _this_thread().database).connection is None:
+    if (db := connections[DEFAULT_DB_ALIAS]).connection is None:
         db.ensure_connection()
     return db
 
