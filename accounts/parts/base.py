@@ -146,6 +146,25 @@ class Part(ABC, Generic[Owner]):
         entry.update({key: moved(entry[key]) for key in self.address_keys if key in entry})
 
 
+class PartOutsideManifest(Part[Owner]):
+    """A part that a manifest never states, so it is never applied, exported or pruned."""
+
+    def manifest_fields(self) -> dict[str, Any]:
+        return {}
+
+    def save(self, plan: Plan[Owner]) -> None:
+        return
+
+    def export(self, stored: Stored, reader: Principal, owner: Owner) -> dict[str, Any]:
+        return {}
+
+    def items(self, stored: Stored, owner: Owner) -> list[Item]:
+        return []
+
+    def listed(self, plan: Plan[Owner]) -> set[str]:
+        return set()
+
+
 def counted(count: int, noun: str) -> str:
     plural = f"{noun.removesuffix('y')}ies" if noun.endswith("y") else f"{noun}s"
     return f"{count:,} {noun if count == 1 else plural}"

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from accounts import notices
 from accounts.models import Agent
-from accounts.parts.base import Item, Part
+from accounts.parts.base import PartOutsideManifest
 from accounts.parts.permissions import NAMES, Permission
-from accounts.parts.plans import Plan
 from accounts.parts.stored import OwnedRows, Stored
-from accounts.principals import Principal
 from delegation.models import Connection
 from delegation.parts.capability_rows import CAPABILITIES
 from delegation.parts.customers import CUSTOMERS, INCOMING_BINDINGS
@@ -30,24 +27,9 @@ def _lost_result_fields(agent: Agent, now: Capability, callers: list[str], befor
     return f"The result of {now} at {agent} loses {lost}. It is used by {', '.join(callers[:20])}." if lost else ""
 
 
-class Callers(Part[Agent]):
+class Callers(PartOutsideManifest[Agent]):
     key, belongs_to = "callers", Agent
     address_keys, capability_references, customer_data = (), (), None
-
-    def manifest_fields(self) -> dict[str, Any]:
-        return {}
-
-    def save(self, plan: Plan[Agent]) -> None:
-        return
-
-    def export(self, stored: Stored, reader: Principal, owner: Agent) -> dict[str, Any]:
-        return {}
-
-    def items(self, stored: Stored, owner: Agent) -> list[Item]:
-        return []
-
-    def listed(self, plan: Plan[Agent]) -> set[str]:
-        return set()
 
     def delete(self, owner: Agent) -> None:
         """Their wiring stays, so that they keep the guidance that they wrote."""
