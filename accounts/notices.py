@@ -43,6 +43,7 @@ _SUBJECTS = {
     "upstream_down": "An agent is not working",
     "webhook_down": "A webhook is not working",
     "schedule_failing": "A schedule is failing",
+    "schedule_missed": "A schedule has missed runs",
     "trigger_failing": "A trigger is failing",
     "budget_low": "A budget is nearly spent",
     "domain_unproved": "Your domain can no longer be proved",

@@ -48,7 +48,8 @@ class Caller:
         result = await self._rpc(self._gateway.a2a, "message/send", {"message": message})
         _check((result.get("artifacts") or [result])[0]["parts"][0]["text"] == text, result)
 
-    async def mcp(self) -> None:
+    async def mcp(self, result: str = "") -> None:
+        """`result` is the key under which a REST API's reply stands."""
         path, text = self._gateway.mcp, uuid4().hex
         if not self._has_session:
             hello = {
@@ -59,9 +60,9 @@ class Caller:
             self.headers["mcp-protocol-version"] = (await self._rpc(path, "initialize", hello))["protocolVersion"]
             await self._rpc(path, "notifications/initialized", {}, notify=True)
             self._has_session = True
-        result = await self._rpc(path, "tools/call", {"name": self._gateway.tool, "arguments": {"text": text}})
-        ours = (result.get("structuredContent") or {}).get("result")
-        _check((ours if isinstance(ours, dict) else result["content"][0])["text"] == text, result)
+        reply = await self._rpc(path, "tools/call", {"name": self._gateway.tool, "arguments": {"text": text}})
+        ours = (reply.get("structuredContent") or {}).get("result")
+        _check((ours.get(result, ours) if isinstance(ours, dict) else reply["content"][0])["text"] == text, reply)
 
     async def rest(self, path: str, body: Any = None, *, status: str = "") -> Any:
         url, method = f"{self._gateway.url}/api/v1{path}", "GET" if body is None else "POST"

@@ -1,5 +1,6 @@
 """What one call costs through each gateway."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -23,8 +24,10 @@ STARTERS: dict[str, Callable[[Group, Gateway], Gateway]] = {
     "Scaled out, 1 worker": partial(gateways.ours, workers=1),
     "Scaled out, 2 workers": partial(gateways.ours, workers=2),
 }
-CALLERS, CALLS_EACH, CALLS_ALONE = 16, 6, 50
+CALLERS, CALLS_EACH, CALLS_ALONE = 16, 12, 50
 """In one round."""
+_CATCH_UP_SECONDS = 4.5
+"""We index calls for search every four seconds."""
 
 
 @dataclass
@@ -32,7 +35,7 @@ class Cost:
     start_seconds: float
     megabytes: float
     cpu: dict[str, list[float]] = field(default_factory=dict)
-    """For each protocol, milliseconds per call in each round."""
+    """For each protocol, milliseconds per call in each measurement."""
     waits: dict[str, list[float]] = field(default_factory=dict)
     added: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each protocol, the milliseconds added to a direct call, at p50 and p99."""
@@ -46,12 +49,25 @@ class _Entrant:
     cost: Cost
 
     async def round(self, protocol: str) -> None:
-        works = [getattr(caller, protocol) for caller in self.crowd]
-        before = self.processes.cpu_seconds()
-        await callers.together(works, CALLS_EACH)
-        spent = self.processes.cpu_seconds() - before
-        self.cost.cpu.setdefault(protocol, []).append(spent * 1000 / (CALLS_EACH * CALLERS))
-        self.cost.waits.setdefault(protocol, []).extend(await callers.timed(works[0], CALLS_ALONE))
+        await callers.together([getattr(caller, protocol) for caller in self.crowd], CALLS_EACH)
+
+    async def time_alone(self, protocol: str) -> None:
+        self.cost.waits.setdefault(protocol, []).extend(
+            await callers.timed(getattr(self.crowd[0], protocol), CALLS_ALONE)
+        )
+
+
+async def _measure_cpu(entrants: list[_Entrant], protocol: str, rounds: int) -> None:
+    """Counts all that each gateway does from before the first round until its background work has caught up."""
+    await asyncio.sleep(_CATCH_UP_SECONDS)
+    before = [each.processes.cpu_seconds() for each in entrants]
+    for _ in range(rounds):
+        for each in entrants:
+            await each.round(protocol)
+    await asyncio.sleep(_CATCH_UP_SECONDS)
+    for each, seconds in zip(entrants, before, strict=True):
+        spent = each.processes.cpu_seconds() - seconds
+        each.cost.cpu.setdefault(protocol, []).append(spent * 1000 / (CALLS_EACH * CALLERS * rounds))
 
 
 async def _enter(name: str, processes: Group, echo: Gateway, http: aiohttp.ClientSession) -> _Entrant:
@@ -77,7 +93,9 @@ async def measure(names: Iterable[str], echo: Gateway, rounds: int) -> dict[str,
                 for _ in range(rounds):
                     direct += await callers.timed(directly, CALLS_ALONE)
                     for each in speakers:
-                        await each.round(protocol)
+                        await each.time_alone(protocol)
+                for _ in range(min(3, rounds)):
+                    await _measure_cpu(speakers, protocol, rounds)
                 for cost in (each.cost for each in speakers):
                     through, alone = sorted(cost.waits[protocol]), sorted(direct)
                     p50, p99 = (percentile(through, share) - percentile(alone, share) for share in (0.5, 0.99))

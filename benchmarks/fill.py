@@ -54,6 +54,12 @@ def fill(calls: int, listings: int) -> None:
                 f"WHERE call_id = %s {which}",
                 [known, calls, model.pk.hex],
             )
+        join = "group_concat" if connection.vendor == "sqlite" else "string_agg"
+        cursor.execute(
+            "INSERT INTO delegation_indexedwords (call_id, organization_id, words) "
+            f"SELECT call_id, organization_id, {join}(word, ' ') FROM delegation_callword WHERE true "
+            "GROUP BY call_id, organization_id ON CONFLICT DO NOTHING"
+        )
         names = [f"listed{n}" for n in range(Listing.objects.count(), listings)]
         seller = Agent.objects.get(address="seller/echo").organization
         agents = Agent.objects.bulk_create(

@@ -31,7 +31,8 @@ async def slow_calls(echo: Gateway, count: int, seconds: float) -> str:
             await slow
             took, megabytes = time.monotonic() - began, max(megabytes, site.megabytes())
     return (
-        f"{count:,} calls at once of {seconds:g} s each | all done in {took:.1f} s, in {megabytes:.0f} MB; "
+        f"{count:,} calls at once of {seconds:g} s each | all done in {took:.1f} s, {took / seconds:.2f} times one, "
+        f"in {megabytes:.0f} MB; "
         f"a quick call took {meanwhile:.1f} ms meanwhile, and {alone:.1f} ms alone"
     )
 

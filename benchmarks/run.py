@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import apis, budgets, compare, gateways, load, neighbours, pages, searching
+from benchmarks import apis, budgets, compare, every_route, gateways, growth, load, neighbours, pages, searching
 from benchmarks.processes import ROOT, group
 
 PARTS = [
@@ -18,6 +18,8 @@ PARTS = [
     "shape",
     "rows",
     "pages",
+    "growth",
+    "routes",
     "neighbours",
     "apis",
     "budgets",
@@ -46,6 +48,8 @@ async def run(parts: list[str], *, tiny: bool, document: Path | None) -> None:
                 lambda: load.rows(echo, 10**6, on_postgres=True),
             ],
             "pages": [partial(asyncio.to_thread, pages.measure, echo, 10**5, on_postgres=on) for on in (False, True)],
+            "growth": [partial(each, echo) for each in growth.MEASURES],
+            "routes": [partial(asyncio.to_thread, every_route.measure, 20, 200)],
             "neighbours": [partial(neighbours.measure, echo, on_postgres=on) for on in (False, True)],
             "budgets": [partial(budgets.measure, echo, on_postgres=on) for on in (False, True)],
             "directory": [partial(searching.directory, echo)],

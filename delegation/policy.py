@@ -3,16 +3,18 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from django.conf import settings
+from django.db.models import Q, QuerySet
 
 from accounts import access
 from accounts.models import Agent, Discovery, Membership, Organization
 from accounts.principals import Principal
 from delegation.models import OPEN, SENT, UNKNOWN, Budget, Call, Connection
 from delegation.outsider_rights import OutsiderRights, limited
-from drivethru import grants, terms
+from drivethru import capability_cache, grants, terms
 from drivethru.grants import CustomerOffer
 from drivethru.models import Binding, Capability, Mode
 from drivethru.pins import Pins
@@ -102,7 +104,7 @@ class Grant:
                 raise Refusal("capability_disabled", f"{name} is closed until the publisher has mended its set-up.")
             detail = f"{name} is only for customers whose account the publisher has set up."
             raise Refusal("capability_disabled", detail)
-        instead = ", ".join(list(self.capabilities)[:30]) or "nothing at present"
+        instead = ", ".join(islice(self.capabilities, 30)) or "nothing at present"
         detail = f"You may not use '{name[:100]}' at {self.target.address}. You may use: {instead}."
         raise Refusal("capability_disabled", detail)
 
@@ -181,7 +183,7 @@ def _plain_grant(caller: Principal, address: str) -> Grant:
             connection = fast_queries.first(Connection, agent=caller.agent.pk, target=target.pk)
     if not (connection or (is_colleague and caller.agent is None)):
         offer = grants.offer_to(target, caller.organization.pk)
-    everything = offer.all if offer else grants.capabilities(target) if is_colleague else {}
+    everything = offer.all if offer else capability_cache.shared(target.pk) if is_colleague else {}
     if found := _decide(caller, target, connection, binding, offer, everything):
         return found
     raise Unreachable
@@ -256,13 +258,21 @@ def _without_priced(names: set[str], granted: Grant) -> set[str]:
     return names - {name for name, each in granted.capabilities.items() if each.price}
 
 
-def targets(caller: Principal) -> list[Grant]:
-    """What the caller is wired to. Whatever open discovery adds is found by searching."""
+def wired_agents(caller: Principal) -> QuerySet[Agent]:
+    """The agents that the caller is wired to, by address. It may not be able to call them all at present."""
+    if caller.agent is None:
+        return access.agents(caller).order_by("address")
+    connected, bound = (each.objects.filter(agent=caller.agent).values("target") for each in (Connection, Binding))
+    return access.live_agents().filter(Q(pk__in=connected) | Q(pk__in=bound)).order_by("address")
+
+
+def targets(caller: Principal, among: list[Agent] | None = None) -> list[Grant]:
+    """What the caller may use at its `wired_agents`, or at some of them. Open discovery adds nothing here."""
     organization, agent = caller.organization, caller.agent
-    connections = {each.target_id: each for each in Connection.objects.filter(agent=agent)} if agent else {}
-    bindings = {each.target_id: each for each in Binding.objects.filter(agent=agent)} if agent else {}
-    wired = access.live_agents().filter(pk__in=[*connections, *bindings]) if agent else access.agents(caller)
-    candidates = list(wired.order_by("address"))
+    candidates = list(wired_agents(caller)) if among is None else among
+    wiring = {"agent": agent, "target__in": [each.pk for each in candidates]}
+    connections = {each.target_id: each for each in Connection.objects.filter(**wiring)} if agent else {}
+    bindings = {each.target_id: each for each in Binding.objects.filter(**wiring)} if agent else {}
     listed = grants.live_listings().filter(pk__in=bindings)
     offers = {offer.listing.pk: offer for offer in grants.offers_to(listed, organization.pk)}
     everything = grants.capabilities_of(each.pk for each in candidates if each.organization_id == organization.pk)
@@ -280,7 +290,7 @@ def own_tools(serving: Call) -> Grant:
     agent = access.live_agents().filter(pk=serving.target_id).first()
     if agent is None:
         raise Unreachable
-    everything = grants.capabilities(agent)
+    everything = capability_cache.shared(agent.pk)
     tools = {name: each for name, each in everything.items() if not each.is_chat and may_use(serving, name)}
     own = Grant(Principal.of_agent(agent).key, agent, "own", tools, everything)
     if not serving.outsider:

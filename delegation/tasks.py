@@ -5,17 +5,20 @@ import tempfile
 
 from celery import shared_task
 
+from delegation import supervision
 from delegation.runner.background_jobs import JOBS
-from marketplace.lib.database import async_db
 from marketplace.lib.http import outbound
 
 _LOCKS = {name: tempfile.TemporaryFile() for name in JOBS}  # noqa: SIM115
 """They are opened before Celery forks, so its processes share them. A lock ends with the process that holds it."""
 
 
-@shared_task(
-    autoretry_for=async_db.CONNECTION_ERRORS, throws=async_db.CONNECTION_ERRORS, retry_backoff=True, max_retries=3
-)  # type: ignore[untyped-decorator]
+async def _run(name: str) -> None:
+    async with supervision.supervised(name, JOBS[name].every):
+        await JOBS[name].work()
+
+
+@shared_task  # type: ignore[untyped-decorator]
 def run_background_job(name: str) -> None:
     """Runs the job, unless this worker is running it already, so that a slow one leaves room for the others."""
     try:
@@ -23,6 +26,6 @@ def run_background_job(name: str) -> None:
     except OSError:
         return
     try:
-        outbound.run(JOBS[name].work())
+        outbound.run(_run(name))
     finally:
         fcntl.lockf(_LOCKS[name], fcntl.LOCK_UN)

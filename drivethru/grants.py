@@ -1,36 +1,47 @@
 """What a drive-thru offers an organization, and what of that a binding holds."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, Sum, Value
+from django.db.models.functions import Coalesce, Length
 
 from accounts.models import Agent, Organization
-from drivethru import terms
+from drivethru import capability_cache, terms
+from drivethru.capability_cache import Capabilities
 from drivethru.models import Access, Binding, Capability, Customer, Listing, ListingState, Mode, Standing, Visibility
 from drivethru.pins import Pins
 from drivethru.terms import LISTING, Change, PendingChanges, Terms
 from marketplace.lib.database import fast_queries
 from marketplace.lib.errors import not_found
+from marketplace.lib.fields import ReadOnlyDict
 from marketplace.lib.text import jsonio
 
+T = TypeVar("T")
+_BYTES_OF_KEYS = 150
 
-def capabilities(agent: Agent) -> dict[str, Capability]:
+
+def capabilities(agent: Agent) -> Capabilities:
     """All that the agent can do now, published or not."""
-    return {
-        each.name: each
-        for each in sorted(fast_queries.every(Capability, agent=agent.pk, gone=False), key=lambda c: c.pk)
-    }
+    return capability_cache.read(agent.pk)
 
 
-def capabilities_of(agent_ids: Iterable[int]) -> dict[int, dict[str, Capability]]:
-    found: dict[int, dict[str, Capability]] = defaultdict(dict)
-    for each in sorted(Capability.objects.filter(agent__in=agent_ids, gone=False), key=lambda each: each.pk):
-        found[each.agent_id][each.name] = each
-    return found
+def capabilities_of(agent_ids: Iterable[int]) -> dict[int, Capabilities]:
+    found = defaultdict(list)
+    for each in Capability.objects.filter(agent__in=agent_ids, gone=False):
+        found[each.agent_id].append(each)
+    return defaultdict(Capabilities, {agent_id: Capabilities(rows) for agent_id, rows in found.items()})
+
+
+def bytes_of_capabilities(agent_ids: list[int]) -> list[int]:
+    """About how many bytes each agent's capabilities take as JSON. The database adds them up, so none is loaded."""
+    lengths = (Coalesce(Length(each), 0) for each in ("name", "description", "input_schema", "output_text"))
+    present = Capability.objects.filter(agent__in=agent_ids, gone=False)
+    totals = dict(present.values_list("agent").annotate(total=Sum(sum(lengths, Value(_BYTES_OF_KEYS)))))
+    return [totals.get(each, 0) for each in agent_ids]
 
 
 @dataclass(frozen=True)
@@ -39,7 +50,7 @@ class CustomerOffer:
 
     listing: Listing
     customer: Customer | None
-    all: dict[str, Capability]
+    all: Capabilities
     is_own: bool = False
 
     @property
@@ -78,15 +89,30 @@ class CustomerOffer:
         return dict((self.customer and self.customer.quota) or self.listing.quota)
 
     @cached_property
+    def _key(self) -> str:
+        """All that decides which of the capabilities this offer has, and on what terms."""
+        narrowed, pins = self.customer.capabilities if self.customer else None, self.pins
+        return repr([narrowed, self.listing.pinned, self.is_own, list(pins.values), bool(pins.reference)])
+
+    @cached_property
     def shown(self) -> dict[str, Capability]:
-        narrowed = self.customer.capabilities if self.customer else None
-        return {
-            name: each for name, each in self.all.items() if each.published and (narrowed is None or name in narrowed)
-        }
+        def work_out() -> dict[str, Capability]:
+            narrowed = self.customer.capabilities if self.customer else None
+            names = self.all.keys() if narrowed is None else set(narrowed)
+            return {name: each for name, each in self.all.items() if each.published and name in names}
+
+        return self.all.once(("shown", self._key), work_out)
 
     @cached_property
     def offered(self) -> dict[str, Capability]:
-        return {name: each for name, each in self.shown.items() if self.pins.of(each) is not None}
+        def work_out() -> dict[str, Capability]:
+            return {name: each for name, each in self.shown.items() if self.pins.of(each) is not None}
+
+        return self.all.once(("offered", self._key), work_out)
+
+    def _once_for(self, binding: Binding, what: str, work_out: Callable[[], T]) -> T:
+        toggles = binding.toggles if isinstance(binding.toggles, ReadOnlyDict) else ReadOnlyDict(binding.toggles)
+        return self.all.once((what, self._key, toggles), work_out)
 
     @cached_property
     def pins(self) -> Pins:
@@ -119,7 +145,8 @@ class CustomerOffer:
 
     def changes(self, binding: Binding) -> dict[str, Change]:
         """The binding's capabilities whose terms are no longer the accepted ones."""
-        return terms.changes(binding.toggles, self.shown, self.listing.pinned)
+        pinned = self.listing.pinned
+        return self._once_for(binding, "changes", lambda: terms.changes(binding.toggles, self.shown, pinned))
 
     def pending_changes(self, binding: Binding) -> PendingChanges:
         """The changes that a person could see, and has yet to accept."""
@@ -134,12 +161,16 @@ class CustomerOffer:
 
     def bound(self, binding: Binding) -> dict[str, Capability]:
         """What the binding may use, each capability as its buyer accepted it."""
-        changes = self.changes(binding)
-        return {
-            name: changes[name].as_accepted(each) if name in changes else each
-            for name, each in self.offered.items()
-            if name in binding.toggles and not (name in changes and changes[name].pause_reason)
-        }
+
+        def work_out() -> dict[str, Capability]:
+            changes = self.changes(binding)
+            return {
+                name: changes[name].as_accepted(each) if name in changes else each
+                for name, each in self.offered.items()
+                if name in binding.toggles and not (name in changes and changes[name].pause_reason)
+            }
+
+        return self._once_for(binding, "bound", work_out)
 
 
 def offers_to(listings: Iterable[Listing], organization_id: int | None) -> list[CustomerOffer]:
@@ -165,7 +196,7 @@ def offer_to(agent: Agent, organization_id: int | None) -> CustomerOffer | None:
         return None
     fast_queries.relate(listing, "agent", agent)
     customer = fast_queries.first(Customer, listing=agent.pk, organization=organization_id)
-    return CustomerOffer(listing, customer, capabilities(agent), agent.organization_id == organization_id)
+    return CustomerOffer(listing, customer, capability_cache.shared(agent.pk), agent.organization_id == organization_id)
 
 
 def live_listings() -> QuerySet[Listing]:

@@ -8,6 +8,7 @@ from accounts import access
 from accounts.models import Agent, Organization
 from accounts.principals import Principal
 from drivethru import grants, kinds
+from drivethru.capability_cache import Capabilities
 from drivethru.effects import EFFECTS, strength
 from drivethru.grants import CustomerOffer
 from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Listing, Preference, Standing, Upstream
@@ -48,7 +49,7 @@ def promised(invitation: CustomerInvitation) -> CustomerOffer:
 def gone(offer: CustomerOffer) -> list[str]:
     """The names of published capabilities that their source does not have at present."""
     vanished = Capability.objects.filter(agent=offer.listing.pk, published=True, gone=True).order_by("id")
-    return list(CustomerOffer(offer.listing, offer.customer, {each.name: each for each in vanished}).shown)
+    return list(CustomerOffer(offer.listing, offer.customer, Capabilities(vanished)).shown)
 
 
 def upstreams(offer: CustomerOffer) -> list[Upstream]:

@@ -52,7 +52,7 @@ class _Edge:
         await self._handle(Exchange(scope, receive, send), **given)
 
 
-_ROUTES = [
+ROUTES = [
     Route("/api/v1/calls", _Edge(waiting_routes.start_call), methods=["POST"]),
     Route("/api/v1/calls/{call_id}", _Edge(waiting_routes.await_call), methods=["GET"]),
     Route(f"{_AGENT}/a2a", _Edge(a2a.serve)),
@@ -81,7 +81,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     exchange, path = Exchange(scope, receive, send), scope["path"]
     try:
         bare = {**scope, "path": path.removesuffix("/")}
-        for route in _ROUTES:
+        for route in ROUTES:
             match, found = route.matches(bare)
             if match is Match.FULL:
                 await route.handle({**scope, **found}, receive, send)

@@ -4,7 +4,7 @@ import hmac
 
 from django.conf import settings
 
-from accounts.models import Canary
+from delegation.models import BackgroundFailure
 from marketplace.lib import outages
 from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal, not_found
@@ -16,10 +16,11 @@ async def alive(exchange: Exchange) -> None:
 
 
 async def ready(exchange: Exchange) -> None:
-    await async_db.run_at_once(Canary.objects.exists)
+    """Failing background work is named, but it fails no probe, since a load balancer would then drop every process."""
+    failing = [each.name for each in await async_db.run_at_once(BackgroundFailure.recent)]
     if cause := outages.unwritable():
         raise Refusal("unavailable", f"The database cannot be written: {cause}. Is its disk full?", retry_after=5)
-    await exchange.reply({"status": "ready"})
+    await exchange.reply({"status": "degraded", "failing": failing} if failing else {"status": "ready"})
 
 
 async def metrics(exchange: Exchange) -> None:

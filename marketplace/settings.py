@@ -169,10 +169,9 @@ else:
     DATABASE_THREADS = 1  # SQLite has one writer, and threads that queue for it time out.
     _PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=8000; PRAGMA cache_size=-16000"
     _PRAGMAS += "; PRAGMA secure_delete=ON"  # Otherwise erased words could stay in the file's free space.
-    _SQLITE = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": _PRAGMAS}
-    DATABASES = {
-        "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "db.sqlite3", "OPTIONS": _SQLITE}
-    }
+    _PRAGMAS += "; PRAGMA temp_store=MEMORY"  # A savepoint's journal would otherwise be a file.
+    _SQLITE = {"ENGINE": "marketplace.lib.database.sqlite_backend", "NAME": DATA_DIR / "db.sqlite3"}
+    DATABASES = {"default": _SQLITE | {"OPTIONS": {"timeout": 30, "init_command": _PRAGMAS}}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 if SCALED_OUT:
     CACHES = {"default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "drivethru_cache"}}

@@ -4,9 +4,11 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+from django.db import connection
 from hypothesis import HealthCheck, settings
 
 from tests.support.scaled import Cluster
@@ -42,6 +44,18 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.once)
         if {"browser", "cluster", "new_site"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings_xdist_suffix():
+    """Each worker has a database of its own already: SQLite in its memory, or its own PostgreSQL."""
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    """This process makes its tables without migrations, which would leave out their triggers."""
+    with django_db_blocker.unblock(), connection.schema_editor() as editor:
+        import_module("drivethru.migrations.0015_capability_versions").create_triggers(None, editor)
 
 
 @pytest.fixture(scope="session")

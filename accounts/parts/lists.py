@@ -5,7 +5,9 @@ from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
 from types import GenericAlias
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BeforeValidator
 
 from accounts.parts.base import Item, Part, filled, says_the_same
 from accounts.parts.plans import Owner, Plan
@@ -85,17 +87,20 @@ class ListPart(Part[Owner], Generic[Owner, Row, EntrySpec]):
         return " ".join(each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in values)
 
     def manifest_fields(self) -> dict[str, Any]:
-        return {} if self.parent_key else {self.key: GenericAlias(list, self.entry_spec)}
+        entries = Annotated[GenericAlias(list, self.entry_spec), BeforeValidator(self._check_limit)]  # type: ignore[valid-type]
+        return {} if self.parent_key else {self.key: entries}
+
+    def _check_limit(self, entries: object) -> object:
+        """Runs before any entry is read, so that a list that is far too long is refused at once."""
+        if self.limit is not None and isinstance(entries, list) and len(entries) > self.limit:
+            owner = self.belongs_to.__name__.lower()
+            raise ValueError(f"An {owner} has at most {self.limit:,} {self.noun}s, and this has {len(entries):,}.")
+        return entries
 
     def check(self, entry: RawEntry) -> Iterator[Problem]:
         parent = entry.mapping(self.parent_key) if self.parent_key else entry
         if len(self.identity_keys) == 1:
             yield from parent.repeats(self.key, self.identity_keys[0])
-        if self.limit is not None and (count := len(parent.entries(self.key))) > self.limit:
-            owner = self.belongs_to.__name__.lower()
-            yield parent.problem(
-                f"An {owner} has at most {self.limit:,} {self.noun}s, and this has {count:,}.", self.key
-            )
 
     def save(self, plan: Plan[Owner]) -> None:
         entries = self.entries(plan)

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from drivethru.protocol.schema_validation import place
 from marketplace.lib.errors import Refusal
+from marketplace.lib.validation.parsing import MOST_PROBLEMS
 
 Location = tuple[str | int, ...]
+_MOST_IN_A_MESSAGE = 20
 NOT_ACCEPTED = "not_accepted"
 """The code of a problem that goes away if the person accepts what the manifest loosens."""
 OVERLAPS = "overlaps"
@@ -30,5 +32,7 @@ class Invalid(Refusal):
         self.needs_acceptance = any(each.code == NOT_ACCEPTED for each in problems)
         self.has_overlaps = any(each.code == OVERLAPS for each in problems)
         advice = " If you mean that, send it again with ?accept_changes=true." if self.needs_acceptance else ""
-        super().__init__("forbidden" if forbidden else "invalid_request", " ".join(map(str, problems)) + advice)
-        self.problems = problems
+        more = " There are more problems." if problems[_MOST_IN_A_MESSAGE:] else ""
+        detail = " ".join(map(str, problems[:_MOST_IN_A_MESSAGE])) + more + advice
+        super().__init__("forbidden" if forbidden else "invalid_request", detail)
+        self.problems = problems[:MOST_PROBLEMS]

@@ -9,7 +9,7 @@ from accounts.models import Organization, User
 from delegation.actions.signal_handlers import end_calls
 from delegation.models import Call
 from drivethru import signals
-from drivethru.actions import buyer_notices, listings
+from drivethru.actions import buyer_notices, offer_changes
 from drivethru.models import Listing, Report
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.lib.text import links
@@ -78,7 +78,7 @@ def set_taken_down(staff: User, listing: Listing, taken_down: bool) -> bool:
         reports.update(status=Report.Status.TAKEN_DOWN, closed_by=staff.email)
     else:
         notices.clear(agent, "taken_down", agent)
-    listings.offer_changed(agent)
+    offer_changes.announce(agent)
     return True
 
 

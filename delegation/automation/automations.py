@@ -1,6 +1,7 @@
 """Writing schedules and triggers."""
 
 import secrets
+from datetime import datetime
 from typing import Annotated, Any
 
 from django.db import transaction
@@ -109,11 +110,15 @@ def save(actor: Principal, agent: Agent, kind: str, **values: Any) -> str:
         if not given.get("cron", automation.cron):
             raise invalid("Say when it runs, with cron.", "cron")
     if audit.change(actor, f"{kind}.saved", f"{agent} {automation.name}", automation, **given) and kind == SCHEDULE:
-        automation.next_at = (
-            None if automation.paused else next(cron.after(automation.cron, automation.timezone, timezone.now()))
-        )
-        automation.save(update_fields=["next_at"])
+        plan(automation, timezone.now())
     return made
+
+
+def plan(schedule: Automation, now: datetime) -> None:
+    """Sets when the schedule fires next, which is its first slot after `now`."""
+    schedule.next_at = None if schedule.paused else next(cron.after(schedule.cron, schedule.timezone, now))
+    schedule.planned_at = now
+    schedule.save(update_fields=["next_at", "planned_at"])
 
 
 def _check_request(capability: str, message: str) -> None:
@@ -162,7 +167,8 @@ def _settle_secret(automation: Automation, given: dict[str, Any]) -> str:
 def remove(actor: Principal, automation: Automation) -> None:
     actor.must_manage(automation.agent.organization_id)
     audit.record(actor, f"{automation.kind}.removed", f"{automation.agent} {automation.name}")
-    notices.clear(automation.agent, f"{automation.kind}_failing", automation.name)
+    for trouble in ("failing", "missed"):
+        notices.clear(automation.agent, f"{automation.kind}_{trouble}", automation.name)
     (history(automation).filter(key=None) if automation.kind == TRIGGER else history(automation)).delete()
     automation.delete()
 

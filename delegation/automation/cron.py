@@ -14,7 +14,19 @@ from marketplace.lib.validation.parsing import suggestion
 
 _FORM = "Write five fields: minute, hour, day of the month, month and weekday. Weekdays at six are 0 6 * * mon-fri."
 _SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * sun", "@monthly": "0 0 1 * *"}
-_DAYS = {"*": "Every day", "mon-fri": "Weekdays", "1-5": "Weekdays", "sat,sun": "Weekends"}
+_DAYS = {"*": "Every day", "mon-fri": "Weekdays", "1-5": "Weekdays", "sat,sun": "Weekends", "sat-sun": "Weekends"}
+
+
+def _as_read(cron: str) -> str:
+    """The line as CronSim must get it.
+
+    It follows the wall clock through daylight saving only if neither the minute nor the hour starts with a star.
+    A schedule that runs every hour should not, or it would pause for the hour that is repeated.
+    """
+    minute, hour, day, month, weekday = cron.split()
+    if hour not in ("*", "*/1"):
+        minute, hour = minute.replace("*", "0-59"), hour.replace("*", "0-23")
+    return " ".join([minute, hour, day, month, re.sub(r"(?<!sun)(?<!0)-(sun|0)\b", "-7", weekday)])
 
 
 def clean_cron(text: str) -> str:
@@ -24,11 +36,11 @@ def clean_cron(text: str) -> str:
         raise invalid(f"This has {count} field{'' if count == 1 else 's'}. {_FORM}", "cron")
     try:
         for alone in (" ".join(each if n == at else "*" for n, each in enumerate(cron.split())) for at in range(5)):
-            CronSim(alone, timezone.now())
+            CronSim(_as_read(alone), timezone.now())
     except CronSimError as error:
         raise invalid(f"Its {str(error).removeprefix('Bad ')} cannot be read. {_FORM}", "cron") from None
     try:
-        next(CronSim(cron, timezone.now()))
+        next(CronSim(_as_read(cron), timezone.now()))
     except (CronSimError, StopIteration):
         raise invalid("This would never fire, since no such day comes. Change its day or its month.", "cron") from None
     return cron
@@ -47,7 +59,7 @@ def clean_zone(text: str) -> str:
 
 def after(cron: str, zone: str, moment: datetime) -> Iterator[datetime]:
     """The slots after that moment, in UTC. A time of day that comes twice fires once, and a skipped one late."""
-    for slot in CronSim(cron, moment.astimezone(ZoneInfo(zone))):
+    for slot in CronSim(_as_read(cron), moment.astimezone(ZoneInfo(zone))):
         if slot.astimezone(UTC) > moment:
             yield (moment := slot.astimezone(UTC))
 
@@ -57,5 +69,5 @@ def in_words(cron: str, zone: str) -> str:
     if minute.isdecimal() and hour.isdecimal() and day == month == "*" and weekday in _DAYS:
         words = f"{_DAYS[weekday]} at {int(hour):02}:{int(minute):02}"
     else:
-        words = CronSim(cron, timezone.now()).explain()
+        words = CronSim(" ".join([minute, hour, day, month, _as_read(cron).split()[4]]), timezone.now()).explain()
     return f"{words}, {zone.rpartition('/')[2].replace('_', ' ')}"

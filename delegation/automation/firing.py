@@ -1,14 +1,18 @@
 """Starting a schedule's or a trigger's call, once, and telling the contacts when they start or stop failing."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, Window
+from django.db.models.functions import RowNumber
 from django.utils import timezone
 
 from accounts import audit, notices
+from accounts.parts.base import counted
 from accounts.principals import Principal
 from delegation.automation import automations, cron
 from delegation.engine import calls
@@ -23,7 +27,8 @@ KEPT = 100
 _BATCH = 20
 _TOO_LATE = timedelta(hours=1)
 _LONGEST_WAIT = timedelta(days=30)
-_MISSED = "The site was not running at that time, nor within an hour of it."
+_CLOCKS_DIFFER = timedelta(seconds=30)
+_MOST_COUNTED = 10_000
 
 
 def _record(automation: Automation, **values: Any) -> Firing:
@@ -107,27 +112,59 @@ def run_now(actor: Principal, automation: Automation, repeat: str | None) -> tup
 def fire_some(now: datetime | None = None) -> bool:
     """Fires schedules that are due. Returns whether more may be."""
     now = now or timezone.now()
-    due = list(Automation.objects.filter(next_at__lte=now).select_related("agent").order_by("next_at")[:_BATCH])
-    for each in due:
-        with transaction.atomic():
-            async_db.limit_waits()
-            if (schedule := locked(each)) and schedule.next_at and schedule.next_at <= now:
-                _fire_latest(schedule, schedule.next_at, now)
-    return len(due) == _BATCH
+    # Organizations take turns, so that one with thousands of schedules makes no other's late.
+    turn = Window(RowNumber(), partition_by="agent__organization", order_by="next_at")
+    ids = Automation.objects.filter(next_at__lte=now).annotate(turn=turn).order_by("turn", "next_at").values_list("pk")
+    planned_too_late = Automation.objects.filter(planned_at__gt=now + _CLOCKS_DIFFER).values_list("pk")
+    found, errors = [*ids[:_BATCH], *planned_too_late[:_BATCH]], []
+    for schedule in Automation.objects.filter(pk__in=[pk for [pk] in found]).select_related("agent"):
+        try:
+            _look_at(schedule, now)
+        except async_db.CONNECTION_ERRORS:
+            raise
+        except Exception as error:  # One broken schedule must not stop the others.
+            errors.append(error)
+    if errors:
+        raise errors[0]
+    return len(found) >= _BATCH
+
+
+@transaction.atomic
+def _look_at(unlocked: Automation, now: datetime) -> None:
+    async_db.limit_waits()
+    if (schedule := locked(unlocked)) is None:
+        return
+    if schedule.planned_at and schedule.planned_at > now + _CLOCKS_DIFFER:
+        automations.plan(schedule, now)
+    elif schedule.next_at and schedule.next_at <= now:
+        _fire_latest(schedule, schedule.next_at, now)
+
+
+def _slots(schedule: Automation, after: datetime, until: datetime) -> Iterator[datetime]:
+    return takewhile(lambda each: each <= until, cron.after(schedule.cron, schedule.timezone, after))
 
 
 def _fire_latest(schedule: Automation, first: datetime, now: datetime) -> None:
-    since = max(first, now - _TOO_LATE)
-    later = takewhile(lambda each: each <= now, cron.after(schedule.cron, schedule.timezone, since))
-    slot, following = max([first, *later]), next(cron.after(schedule.cron, schedule.timezone, now))
-    Automation.objects.filter(pk=schedule.pk).update(next_at=following)
+    latest = max([first, *_slots(schedule, max(first, now - _TOO_LATE), now)])
+    automations.plan(schedule, now)
     if not schedule.agent.organization.is_active:
         return
-    key = key_of(schedule, slot.isoformat())
-    if now - slot >= _TOO_LATE:
-        _record(schedule, at=slot, outcome="missed", reason=_MISSED)
-    elif not Firing.objects.filter(key=key).exists():  # The clock may have been set back.
-        fire(schedule, key, "", {"expires_in": min(following - now, _LONGEST_WAIT).total_seconds()})
+    is_in_time, key = now - latest < _TOO_LATE, key_of(schedule, latest.isoformat())
+    due = [first, *islice(_slots(schedule, first, now), _MOST_COUNTED)]
+    if missed := [each for each in due if each != latest or not is_in_time]:
+        _tell_of_missed(schedule, missed)
+    if is_in_time and not Firing.objects.filter(key=key).exists():  # The clock may have been set back.
+        assert schedule.next_at is not None
+        fire(schedule, key, "", {"expires_in": min(schedule.next_at - now, _LONGEST_WAIT).total_seconds()})
+
+
+def _tell_of_missed(schedule: Automation, slots: list[datetime]) -> None:
+    count = f"over {_MOST_COUNTED:,} runs" if len(slots) > _MOST_COUNTED else counted(len(slots), "run")
+    first = slots[0].astimezone(ZoneInfo(schedule.timezone))
+    what = f"missed {count} from {first:%Y-%m-%d %H:%M} ({schedule.timezone}), because the site was not running"
+    _record(schedule, at=slots[0], outcome="missed", reason=f"It {what}.")
+    text = f"The schedule {schedule.name} of {schedule.agent} {what}. If one is still needed, use Run now."
+    notices.raise_notice(schedule.agent, "schedule_missed", schedule.name, text, schedule.get_absolute_url())
 
 
 def note_some_endings() -> bool:

@@ -1,14 +1,18 @@
 """The writes to calls that other packages need. They change no call's state, and only the engine writes those rows."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 from uuid import UUID
 
+from django.db import connection
 from django.db.models import QuerySet
 
 from accounts.models import Agent
 from delegation.engine.locking import locked
-from delegation.models import OPEN, SENT, Call, Erasable
+from delegation.models import OPEN, SENT, Call, Erasable, IndexedWords
+
+_DELETE_WORD = "DELETE FROM delegation_callword WHERE organization_id = %s AND word = %s AND call_id = %s"
 
 
 def set_indexed(call_ids: Collection[UUID], is_indexed: bool) -> None:
@@ -25,7 +29,18 @@ def write_erasure(row: Erasable, values: dict[str, Any]) -> None:
 
 
 def delete_ended(calls: QuerySet[Call]) -> None:
-    calls.exclude(OPEN).only("pk").delete()
+    ended = calls.exclude(OPEN)
+    forget_words(IndexedWords.objects.filter(call__in=ended))
+    ended.only("pk").delete()
+
+
+def forget_words(indexed: QuerySet[IndexedWords]) -> None:
+    """Takes these words out of the search index."""
+    stored_id = partial(Call._meta.pk.get_db_prep_value, connection=connection)
+    rows = [(each.organization_id, word, stored_id(each.call_id)) for each in indexed for word in each.words.split()]
+    with connection.cursor() as cursor:
+        cursor.executemany(_DELETE_WORD, rows)
+    indexed.delete()
 
 
 def rename_unsent_calls(target: Agent, names: dict[str, str]) -> None:

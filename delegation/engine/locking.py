@@ -12,7 +12,6 @@ from delegation.engine import dispatch, events, leasing, transitions
 from delegation.engine.chain import Chain
 from delegation.models import Call, Phase, Status
 from marketplace.lib.database import async_db, fast_queries
-from marketplace.lib.database.lookup_cache import sqlite_cache
 
 
 class _Held(threading.local):
@@ -37,7 +36,6 @@ def locked(root: UUID | Call) -> Iterator[Chain]:
         return
     with transaction.atomic():
         async_db.limit_waits()
-        sqlite_cache.for_this_thread.check_again()
         chain = Chain(root if isinstance(root, Call) else fast_queries.one(Call, pk=root, lock=True))
         _held.chains[chain.root_id] = chain
         try:

@@ -1,5 +1,6 @@
 """Every change of a call's state."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -13,7 +14,10 @@ from delegation.models import OPEN, Call, Phase, Question, QuestionStatus, Side,
 from drivethru.protocol.parts import Part
 from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
 from marketplace.lib.concurrency import bus
-from marketplace.lib.database import clock
+from marketplace.lib.database import clock, fast_queries
+
+_FEW_NAMES = 10
+"""An ended call keeps a list of granted names that is no longer than this, since dropping it would cost a query."""
 
 
 def make_ready(chain: Chain, call: Call, *, after: float = 0) -> None:
@@ -108,9 +112,11 @@ def _end(chain: Chain, call: Call, status: str, *, below: bool = True, **values:
     if not call.is_open:
         raise AssertionError(f"Call {call.pk} has ended already.")
     idle = {} if call.phase == Phase.LEASED else {"phase": Phase.IDLE, "due_at": None}
-    cleared = {"waiting_on": "", "busy": False, "deadline": None, "send_by": None, "answer": None}
+    cleared: dict[str, Any] = {"waiting_on": "", "busy": False, "deadline": None, "send_by": None, "answer": None}
     call.indexed = True  # It may have been indexed since it was read, so the next line must always write this.
     now = max(timezone.now(), call.created_at)  # The clock may have stepped back.
+    if call.route.granted[_FEW_NAMES:] and not fast_queries.exists(Call, root_id=call.root_id, parent_id=call.pk):
+        cleared["route"] = replace(call.route, granted=[])  # Only the calls below it would still read these names.
     chain.set(call, indexed=False, status=status, finished_at=now, **(cleared | idle | values))
     if status == Status.COMPLETED:
         cancel_questions(chain, call)

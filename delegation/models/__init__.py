@@ -8,6 +8,7 @@ from delegation.models.calls import (
     Call,
     CallWord,
     Conversation,
+    IndexedWords,
     Phase,
     Receipt,
     RefusedCall,
@@ -18,9 +19,9 @@ from delegation.models.calls import (
 from delegation.models.deliveries import Delivery, Device, PushConfig, PushKey
 from delegation.models.erasable import ERASED, Erasable, erased_by
 from delegation.models.hosted import Audience, Document, Entry, FolderContents, Memory, Revision, ToolUse, Usage
-from delegation.models.money import Budget, Charge, DayTotal, QuotaUse, Spend
+from delegation.models.money import Budget, Charge, DayTotal, LimitTotal, QuotaUse, Spend
 from delegation.models.orders import AmountChange, Basis, ClaimStatus, Order, OrderUpdate, ShownQuote, Side
-from delegation.models.processes import Process
+from delegation.models.processes import BackgroundFailure, Process
 from delegation.models.questions import Decision, Hop, Question, QuestionStatus
 from delegation.models.routes import QuoteRequest, Route
 from delegation.models.wiring import Connection, StandingAnswer, StandingApproval

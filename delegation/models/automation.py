@@ -30,6 +30,8 @@ class Automation(models.Model):
     cron = Text(blank=True)
     timezone = Text(blank=True)
     next_at = models.DateTimeField(null=True)
+    # When `next_at` was worked out. If that is in the future, the clock has gone back, and it is worked out again.
+    planned_at = models.DateTimeField(null=True, db_index=True)
 
     # What a hosted model may use under a trigger's message, although a stranger may have written the body.
     # Each is `org/agent:capability`.

@@ -368,7 +368,18 @@ class CallWord(models.Model):
     pk = models.CompositePrimaryKey("organization_id", "word", "call_id")
     organization_id = models.BigIntegerField()
     word = models.CharField(max_length=60)
-    call = models.ForeignKey(Call, models.CASCADE, related_name="+")
+    # An index on this column would double the table's size. `IndexedWords` says which rows a call has.
+    call = models.ForeignKey(Call, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+
+
+class IndexedWords(models.Model):
+    """The words under which one organization finds a call, so that their `CallWord` rows can be deleted."""
+
+    pk = models.CompositePrimaryKey("call_id", "organization_id")
+    call = models.ForeignKey(Call, models.CASCADE, related_name="+", db_index=False)
+    organization_id = models.BigIntegerField()
+    # They are separated by spaces.
+    words = Text()
 
 
 class Tally(models.Model):

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from accounts.models import Agent, Organization
 from delegation.models.erasable import Erasable
+from delegation.models.wiring import StandingApproval
 from drivethru.protocol import money
 from marketplace.lib.fields import JSONText, Text
 
@@ -30,6 +31,19 @@ class Spend(models.Model):
 
     class Meta:
         indexes = [models.Index(fields=["agent", "capability", "at"], name="spend_by_capability")]
+
+
+class LimitTotal(models.Model):
+    """What the `Spend` lines add up to for one standing approval's limit, so that no order has to read them."""
+
+    rule = models.OneToOneField(StandingApproval, models.CASCADE, primary_key=True, related_name="+")
+    capability = Text()
+    # A digest of the rule as it stood. After an edit, the total is worked out from the ledger again.
+    rule_digest = models.CharField(max_length=64)
+    since = models.DateTimeField()
+    calls = models.BigIntegerField(default=0)
+    # For each path in the limit, a decimal as text.
+    sums = JSONText(default=dict)
 
 
 class Budget(models.Model):

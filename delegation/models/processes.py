@@ -1,4 +1,4 @@
-"""The running processes of a scaled-out site."""
+"""The running processes of a scaled-out site, and the background work that has failed in any process."""
 
 from datetime import timedelta
 
@@ -17,6 +17,8 @@ class Process(models.Model):
     id = models.UUIDField(primary_key=True)
     role = models.CharField(max_length=8)
     seen_at = models.DateTimeField()
+    # When it last failed to renew its leases. Writing this needs no new space, so it works on a full disk.
+    failed_at = models.DateTimeField(null=True)
 
     @classmethod
     def live(cls) -> "models.QuerySet[Process]":
@@ -25,3 +27,20 @@ class Process(models.Model):
     @classmethod
     def lacks_workers(cls) -> bool:
         return settings.SCALED_OUT and not cls.live().filter(role=cls.WORKER).exists()
+
+
+class BackgroundFailure(models.Model):
+    """The last error of one kind of background work. It is shown until that work has had time to succeed again."""
+
+    name = models.CharField(max_length=100, primary_key=True)
+    # The exception's class. Its message could quote a customer, so only the log has that.
+    error = models.CharField(max_length=100)
+    at = models.DateTimeField()
+    shown_until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"{self.name} failed with {self.error} at {self.at:%H:%M:%S} UTC"
+
+    @classmethod
+    def recent(cls) -> list["BackgroundFailure"]:
+        return list(cls.objects.filter(shown_until__gt=clock.now()).order_by("name"))

@@ -1,24 +1,22 @@
 """The ledger of calls that standing approvals let through, and what each limit makes of it."""
 
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any
-from uuid import UUID
 
 from django.utils import timezone
 
-from delegation.models import Call, Spend, StandingApproval
+from delegation.models import Call, LimitTotal, Spend, StandingApproval
 from drivethru.protocol import money
+from marketplace.lib.text import jsonio
 from marketplace.lib.validation import bounds
 
 PRICE = "$price"
 _KEPT = timedelta(days=32)
 _LONGEST_TEXT = 2000
-_SETTLES_IN = timedelta(minutes=5)
-"""By then a line has been committed, or never will be."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,17 @@ class Allowance:
         return self.spent + cost <= Decimal(str(self.most))
 
 
-def record(agent_id: int, capability: str, asked_by: str, target: str, call_id: UUID, facts: dict[str, Any]) -> None:
-    line = {"agent_id": agent_id, "capability": capability, "target": target, "call_id": call_id}
-    Spend.objects.create(**line, asked_by=asked_by, facts=_brief(facts))
+def record(rules: list[StandingApproval], asked_by: str, target: str, call: Call, facts: dict[str, Any]) -> None:
+    """Adds a line, and counts it. `rules` are all of one agent's rules for the capability, and they must be locked."""
+    totals = _totals(rules)
+    line = Spend(agent_id=rules[0].agent_id, capability=call.capability, target=target, call_id=call.pk)
+    line.asked_by, line.facts = asked_by, _brief(facts)
+    line.save()
+    for rule, total in totals.items():
+        _count(total, rule, [line])
+        total.save()
+    # A rule that was edited away from this capability, or lost its limit, could be changed back without this line.
+    LimitTotal.objects.filter(rule__agent=line.agent_id, capability=call.capability).exclude(rule__in=totals).delete()
 
 
 def with_price(arguments: dict[str, Any], price: dict[str, str] | None) -> dict[str, Any]:
@@ -75,64 +81,47 @@ def _brief(value: Any) -> Any:
     return value[:_LONGEST_TEXT] if isinstance(value, str) else value
 
 
-@dataclass
-class _Spent:
-    """What a rule's lines add up to, from the start of its period until that moment."""
-
-    until: datetime
-    calls: int = 0
-    sums: dict[str, Decimal] = field(default_factory=dict)
-
-    def plus(self, rule: StandingApproval, lines: list[Spend], until: datetime) -> "_Spent":
-        calls, sums, when = (
-            self.calls,
-            {path: self.sums.get(path, Decimal()) for path in rule.limit.get("sum", {})},
-            _brief(rule.when),
-        )
-        for line in (each for each in lines if self.until <= each.at < until and each.capability == rule.capability):
-            if not rule.is_about(line.asked_by, line.target):
-                continue
-            if line.totals and _may_overlap(line.totals["when"], rule.when):
-                calls += line.totals["calls"]
-                sums = {path: total + Decimal(line.totals["sum"].get(path, 0)) for path, total in sums.items()}
-            elif not line.totals and bounds.hold(when, facts := as_recorded(line)):
-                calls += 1
-                sums = {path: total + (bounds.total(facts, path) or 0) for path, total in sums.items()}
-        return _Spent(max(until, self.until), calls, sums)
+def _count(total: LimitTotal, rule: StandingApproval, lines: Iterable[Spend]) -> None:
+    """Adds those of the lines that the rule is about."""
+    sums, when = {path: Decimal(total.sums.get(path, 0)) for path in rule.limit.get("sum", {})}, _brief(rule.when)
+    for line in (each for each in lines if rule.is_about(each.asked_by, each.target)):
+        if line.totals and _may_overlap(line.totals["when"], rule.when):
+            total.calls += line.totals["calls"]
+            sums = {path: so_far + Decimal(line.totals["sum"].get(path, 0)) for path, so_far in sums.items()}
+        elif not line.totals and bounds.hold(when, facts := as_recorded(line)):
+            total.calls += 1
+            sums = {path: so_far + (bounds.total(facts, path) or 0) for path, so_far in sums.items()}
+    total.sums = {path: str(each) for path, each in sums.items()}
 
 
-@lru_cache(maxsize=4096)
-def _settled(rule_as_it_stands: str, since: datetime) -> list[_Spent]:
-    """The total of the older lines, which this process keeps, so that a check reads only the last minutes of the
-    ledger.
+def _totals(rules: list[StandingApproval], *, keep: bool = False) -> dict[StandingApproval, LimitTotal]:
+    """The total of each rule that has a limit. The ledger is read only after an edit, or when a new period has begun.
+
+    With `keep`, a total that had to be worked out is stored, so the rules must be locked.
     """
-    return [_Spent(since)]
+    limited, totals = [each for each in rules if each.limit], {}
+    stored = LimitTotal.objects.in_bulk([each.pk for each in limited])
+    today = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
+    for rule in limited:
+        since = today.replace(day=1) if rule.limit["per"] == "month" else today
+        digest = jsonio.digest([rule.capability, rule.caller, rule.target, rule.when, list(rule.limit.get("sum", {}))])
+        total = stored.get(rule.pk)
+        if total is None or (total.rule_digest, total.since) != (digest, since):
+            total = LimitTotal(rule=rule, capability=rule.capability, rule_digest=digest, since=since)
+            lines = Spend.objects.filter(agent=rule.agent_id, capability=rule.capability, at__gte=since)
+            _count(total, rule, lines.iterator())
+            if keep:
+                total.save()
+        totals[rule] = total
+    return totals
 
 
-def allowances_of(rules: list[StandingApproval]) -> dict[StandingApproval, list[Allowance]]:
-    """What is spent of each limit in this day or month, by every approved call that its rule is about.
-
-    The rules are all one agent's.
-    """
-    now, known = timezone.now(), {}
-    today = now.replace(hour=0, minute=0, second=0, microsecond=0)
-    for rule in (each for each in rules if each.limit):
-        standing = repr([rule.pk, rule.created_at, rule.capability, rule.caller, rule.target, rule.when, rule.limit])
-        known[rule] = _settled(standing, today.replace(day=1) if rule.limit["per"] == "month" else today)
+def allowances_of(rules: list[StandingApproval], *, keep: bool = False) -> dict[StandingApproval, list[Allowance]]:
+    """What is spent of each limit in this day or month, by every approved call that its rule is about."""
     found: dict[StandingApproval, list[Allowance]] = {rule: [] for rule in rules}
-    if not known:
-        return found
-    before = {rule: kept[0] for rule, kept in known.items()}
-    unread = {
-        "capability__in": {rule.capability for rule in known},
-        "at__gte": min(each.until for each in before.values()),
-    }
-    lines = list(Spend.objects.filter(agent=rules[0].agent_id, **unread))
-    for rule, kept in known.items():
-        kept[0] = settled = before[rule].plus(rule, lines, now - _SETTLES_IN)
-        spent = settled.plus(rule, lines, datetime.max.replace(tzinfo=UTC))
-        found[rule] += [Allowance("", Decimal(spent.calls), rule.limit["calls"])] if "calls" in rule.limit else []
-        found[rule] += [Allowance(path, total, rule.limit["sum"][path]) for path, total in spent.sums.items()]
+    for rule, total in _totals(rules, keep=keep).items():
+        found[rule] += [Allowance("", Decimal(total.calls), rule.limit["calls"])] if "calls" in rule.limit else []
+        found[rule] += [Allowance(path, Decimal(each), rule.limit["sum"][path]) for path, each in total.sums.items()]
     return found
 
 
@@ -151,8 +140,8 @@ def _may_overlap(one: dict[str, Any], other: dict[str, Any]) -> bool:
 
 
 def obstacle(rule: StandingApproval, facts: dict[str, Any]) -> str:
-    """Why the rule's limit has no room for a call with these arguments. Empty if it has."""
-    for each in allowances(rule):
+    """Why the rule's limit has no room for a call with these arguments. Empty if it has. The rule must be locked."""
+    for each in allowances_of([rule], keep=True)[rule]:
         cost, per = each.cost(facts), rule.limit["per"]
         if cost is None:
             return f"The standing approval limits the sum of {each.path}, which is missing or negative here."

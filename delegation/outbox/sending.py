@@ -20,6 +20,7 @@ from accounts.models import Webhook
 from delegation import bus_topics
 from delegation.models import Delivery, Device, PushConfig
 from delegation.outbox import a2a_push, web_push, webhooks
+from delegation.supervision import supervised
 from drivethru.protocol.verdicts import retry_after
 from marketplace.lib.concurrency import bus, fair_scheduler
 from marketplace.lib.database import async_db
@@ -144,7 +145,7 @@ async def _send(delivery: Delivery) -> _Result:
 async def _serve(receiver: Receiver, organization_id: int) -> None:
     """Sends one receiver what is due, in order, until it fails."""
     fair_scheduler.work_for(organization_id)
-    with suppress(*async_db.CONNECTION_ERRORS):
+    async with supervised("deliveries"):
         while claimed := await async_db.run(_claim, receiver):
             # None is begun so late that its claim could lapse.
             end = time.monotonic() + _SECONDS

@@ -14,6 +14,7 @@ from delegation.parts.customers import CUSTOMERS, INCOMING_BINDINGS
 from delegation.parts.listing import listing_of
 from drivethru import grants
 from drivethru.actions import buyer_notices
+from drivethru.capability_cache import Capabilities
 from drivethru.models import AcceptedTerms, Binding, Capability
 from drivethru.protocol import result_schemas
 
@@ -40,7 +41,7 @@ class Callers(PartOutsideManifest[Agent]):
             notices.raise_notice(connection.agent, "unavailable", owner, text, connection.agent.get_absolute_url())
 
     def permissions(self, stored: Stored, owner: Agent) -> Iterator[Permission]:
-        present = {each.name: each for each in stored.rows(CAPABILITIES, owner) if not each.gone}
+        present = Capabilities(each for each in stored.rows(CAPABILITIES, owner) if not each.gone)
         usable = {each.agent.address: list(present) for each in stored.rows(_INCOMING_CONNECTIONS, owner)}
         listing, customers = listing_of(stored, owner), {c.organization_id: c for c in stored.rows(CUSTOMERS, owner)}
         for binding in stored.rows(INCOMING_BINDINGS, owner):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -15,7 +16,7 @@ from accounts.principals import Principal
 from delegation.parts.capability_rows import CAPABILITIES, key_of
 from delegation.parts.listing import listing_of, pins_in
 from drivethru import effects, grants, quotes
-from drivethru.actions import listings, narrow_capabilities, prices
+from drivethru.actions import listings, narrow_capabilities, offer_changes, prices
 from drivethru.models import Capability, Listing
 from drivethru.pins import Pins
 from drivethru.protocol import money
@@ -87,18 +88,27 @@ class Capabilities(Part[Agent]):
         return {"capabilities": dict[str, CapabilitySpec]}
 
     def save(self, plan: Plan[Agent]) -> None:
-        actor, agent = plan.actor, plan.owner
+        actor, agent, pins = plan.actor, plan.owner, pins_in(plan.spec)
         entries: dict[str, CapabilitySpec] = plan.spec.capabilities or {}
-        # A narrow capability starts with the effect of its broad one, so that is set first.
-        for name, entry in sorted(entries.items(), key=lambda each: bool(each[1].narrow_keys)):
+        narrow = {*CAPABILITIES.of(agent).exclude(broad=None).values_list("name", flat=True)}
+        narrow |= {name.strip() for name, entry in entries.items() if entry.narrow_keys}
+
+        def save_settings(name: str, entry: CapabilitySpec) -> None:
             with plan.problems_at(self.key, name):
                 if entry.narrow_keys:
-                    narrow_capabilities.define(actor, agent, name, **entry.narrow_keys, pins=pins_in(plan.spec))
+                    narrow_capabilities.define(actor, agent, name, **entry.narrow_keys, pins=pins)
                 listings.set_capability(actor, agent, name, **entry.given("effect", "approval", "idempotent"))
-        for name, entry in entries.items():  # Prices come last, because a quote must be known to only read.
+
+        def save_price(name: str, entry: CapabilitySpec) -> None:
             with plan.problems_at(self.key, name, "price"):
                 if entry.price is not None and Capability.objects.filter(agent=agent, name=name.strip()).exists():
                     prices.set_price(actor, agent, name, entry.price.given())
+
+        # Prices come last, because a quote must be known to only read. A narrow capability follows its broad one.
+        for save, is_narrow in product((save_settings, save_price), (False, True)):
+            with offer_changes.together():
+                for name in (each for each in entries if (each.strip() in narrow) == is_narrow):
+                    save(name, entries[name])
 
     def export(self, stored: Stored, reader: Principal, owner: Agent) -> dict[str, Any]:
         rows = stored.rows(CAPABILITIES, owner)

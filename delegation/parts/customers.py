@@ -19,10 +19,13 @@ from delegation.parts.capability_rows import key_at
 from delegation.parts.field_types import quota_bounds
 from delegation.parts.listing import CustomerSpec, listing_of, pins_in
 from drivethru import grants
-from drivethru.actions import customers, listings, safeguards
+from drivethru.actions import customers, offer_changes, safeguards
+from drivethru.capability_cache import Capabilities
 from drivethru.models import Binding, Customer, CustomerInvitation, Mode, Standing
 
 CUSTOMERS = OwnedRows(Customer.objects.filter(organization__deleted=False).select_related("organization"), "listing_id")
+_ALL_ENTRIES = OwnedRows(Customer.objects.select_related("organization"), "listing_id")
+"""This has the entries of deleted organizations too."""
 INCOMING_BINDINGS = OwnedRows(Binding.objects.select_related("agent__organization"), "target_id")
 
 
@@ -82,16 +85,17 @@ class Customers(ListPart[Agent, Customer, CustomerSpec]):
     def save(self, plan: Plan[Agent]) -> None:
         if (listing := plan.spec.drive_thru) is None:
             return
-        super().save(plan)
-        if listing.blocked is not None:
-            self._save_blocked(plan, listing.blocked)
+        with offer_changes.together():
+            super().save(plan)
+            if listing.blocked is not None:
+                self._save_blocked(plan, listing.blocked)
         if listing.pinned is not None:
             with plan.problems_at(self.parent_key, "pinned"):
                 customers.set_pinned(plan.actor, plan.owner, pins_in(plan.spec))
         for capability in grants.capabilities(plan.owner).values() if plan.options.accept_changes else ():
             if set(capability.pinned) - capability.argument_names:
                 safeguards.accept_lost_pins(plan.actor, capability)
-                listings.offer_changed(plan.owner)
+                offer_changes.announce(plan.owner)
                 plan.warn(f"{capability} of {plan.owner} is open again, without its pinned argument.")
 
     def save_entry(self, plan: Plan[Agent], entry: CustomerSpec) -> None:
@@ -142,7 +146,7 @@ class Customers(ListPart[Agent, Customer, CustomerSpec]):
 
     def items(self, stored: Stored, owner: Agent) -> Iterator[Item]:
         """Only `blocked` lifts a block, and only a decision ends a request."""
-        for row in Customer.objects.filter(listing=owner.pk, standing=Standing.ACCEPTED).select_related("organization"):
+        for row in (each for each in stored.rows(_ALL_ENTRIES, owner) if each.standing == Standing.ACCEPTED):
             yield Item(self.noun, row.organization.slug, partial(self.remove, owner=owner, row=row))
 
     def is_pruned(self, plan: Plan[Agent]) -> bool:
@@ -175,7 +179,7 @@ class Customers(ListPart[Agent, Customer, CustomerSpec]):
         """Each customer, and each other organization that is bound, places real orders unless it is in test mode."""
         listing, rows = listing_of(stored, owner), {each.organization.slug: each for each in self.rows(stored, owner)}
         for slug in sorted(rows.keys() | stored.once(_bound_slugs, owner)):
-            offer = grants.CustomerOffer(listing, rows.get(slug), {})
+            offer = grants.CustomerOffer(listing, rows.get(slug), Capabilities())
             if offer.customer or offer.is_admitted:
                 yield Permission(("buyer", slug))
             if not offer.is_in_test_mode:

@@ -19,7 +19,7 @@ from django.utils import timezone
 from accounts.models import Organization
 from accounts.principals import Principal
 from delegation.engine import housekeeping
-from delegation.models import OPEN, Call, CallWord, Hop, Question
+from delegation.models import OPEN, Call, CallWord, Hop, IndexedWords, Question
 from delegation.reports import activity
 from delegation.serializers import questions
 from drivethru.search.stemming import stems
@@ -89,7 +89,8 @@ def index_some(*, of: Organization | None = None) -> bool:
     for question in questions.loaded(asked):
         for call_id in {question.call_id, *(hop.via_id for hop in question.hops.all())}:
             through[call_id].append(question)
-    rows, prepare = [], Call._meta.pk.get_db_prep_value
+    earlier = {each.pk: set(each.words.split()) for each in IndexedWords.objects.filter(call__in=ids)}
+    rows, lists, prepare = [], [], Call._meta.pk.get_db_prep_value
     starts = {f"some_{each}": _beginning(each) for each in _CONTENTS}
     for call in Call.objects.filter(pk__in=ids).only(*_READ).annotate(**starts):
         names = [call.target_address, call.capability, call.public_caller, call.error_message, call.stopped_because]
@@ -102,9 +103,13 @@ def index_some(*, of: Organization | None = None) -> bool:
             for question in through[call.pk]:
                 if side in (question.organization_id, *(hop.organization_id for hop in question.hops.all())):
                     words |= _of_question(side, question)
-            rows += [(side, word, stored_id) for word in words]
+            known = earlier.get((call.pk, side), set())
+            if new := words - known:
+                rows += [(side, word, stored_id) for word in new]
+                lists.append((stored_id, side, " ".join(known | new)))
     with connection.cursor() as cursor:  # Model instances for these would cost more than the call itself did.
         cursor.executemany(_INSERT, rows)
+        cursor.executemany(_SAVE_LIST, lists)
     activity.add_to_tallies(ids)
     housekeeping.set_indexed(ids, True)
     return len(ids) == _BATCH
@@ -115,6 +120,10 @@ _READ = (
     *("error_message", "stopped_because", "acting_for", "was_erased"),
 )
 _INSERT = "INSERT INTO delegation_callword (organization_id, word, call_id) VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
+_SAVE_LIST = (
+    "INSERT INTO delegation_indexedwords (call_id, organization_id, words) VALUES (%s, %s, %s) "
+    "ON CONFLICT (call_id, organization_id) DO UPDATE SET words = excluded.words"
+)
 
 
 def is_behind(*, of: Organization | None = None) -> bool:

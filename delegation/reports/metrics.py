@@ -8,7 +8,7 @@ from django.utils import timezone
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
 
 from accounts.models import QueuedEmail
-from delegation.models import OPEN, Call, Delivery, Process, Question
+from delegation.models import OPEN, BackgroundFailure, Call, Delivery, Process, Question
 from drivethru.models import Upstream
 from marketplace.lib import outages
 from marketplace.lib.ids import first_id_at, made_at
@@ -35,6 +35,9 @@ def exposition() -> bytes:
     gauge("open_questions", "Questions and approvals that are open.").set(Question.objects.exclude(due_at=None).count())
     gauge("pending_deliveries", "Webhooks and push notifications not yet delivered.").set(Delivery.objects.count())
     gauge("upstreams_down", "Upstreams that are not working.").set(Upstream.objects.exclude(down_since=None).count())
+    failing = gauge("failing_background_work", "Background work that has lately failed with an error.", "name")
+    for failure in BackgroundFailure.recent():
+        failing.labels(failure.name).set(1)
     first = Delivery.objects.order_by("id").values_list("pk", flat=True).first()
     for name, at in (
         ("delivery", first and made_at(first)),

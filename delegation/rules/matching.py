@@ -113,10 +113,9 @@ def standing_approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any
         return Ruling()
     agent, target = (call.caller_agent_id or 0, call.target_address) if gate == "caller" else (call.target_id, "")
     candidates = StandingApproval.objects.filter(agent=agent, capability=call.capability).order_by("id")
+    rules = list(candidates.select_for_update(no_key=True))
     covering = [
-        rule
-        for rule in candidates.select_for_update(no_key=True)
-        if rule.is_in_force and rule.is_about(asked_by, target) and bounds.hold(rule.when, facts)
+        rule for rule in rules if rule.is_in_force and rule.is_about(asked_by, target) and bounds.hold(rule.when, facts)
     ]
     approving = covering
     if call.message or call.files:  # What they ask for is beyond any bound or total.
@@ -136,6 +135,6 @@ def standing_approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any
         if reason := approval_ledger.obstacle(rule, facts):
             return Ruling(reason=reason, over_limit=rule)
     if not call.test:
-        approval_ledger.record(agent, call.capability, asked_by, target, call.pk, facts)
+        approval_ledger.record(rules, asked_by, target, call, facts)
         note_use(approving[0])
     return Ruling(approving[0])

@@ -16,6 +16,8 @@ from delegation.money import approval_ledger, budget_alerts, quotas
 from delegation.outbox import mail
 from delegation.reports import call_search
 from delegation.runner import retention, syncs
+from delegation.supervision import supervised
+from drivethru.actions import buyer_notices
 from marketplace.lib.database import async_db
 
 _STINT_SECONDS = 20
@@ -28,19 +30,21 @@ class BackgroundJob:
     most_seconds: float = 60
 
 
-async def _in_batches(batch: Callable[[], bool]) -> None:
+async def _in_batches(batch: Callable[[], bool | None]) -> None:
+    """Runs it for as long as it says that there is more to do. Its failure does not stop the work that follows it."""
     end = time.monotonic() + _STINT_SECONDS
-    while await async_db.run(batch) and time.monotonic() < end:
-        pass
+    async with supervised(f"{batch.__module__.rpartition('.')[2]}.{batch.__name__}"):
+        while await async_db.run(batch) and time.monotonic() < end:
+            pass
 
 
 async def _mail() -> None:
-    await async_db.run(mail.about_notices)
+    await _in_batches(mail.about_notices)
     await mail.send_due()
 
 
 async def _unattended() -> None:
-    for batch in (firing.fire_some, firing.note_some_endings, budget_alerts.check_some):
+    for batch in (firing.fire_some, firing.note_some_endings, budget_alerts.check_some, buyer_notices.tell_some):
         await _in_batches(batch)
 
 
@@ -50,7 +54,7 @@ async def _index() -> None:
 
 
 async def _tidy() -> None:
-    for forget in (
+    for chore in (
         approval_ledger.forget_old_lines,
         quotas.forget_old_days,
         refusal_log.forget_old,
@@ -58,10 +62,10 @@ async def _tidy() -> None:
         revocation_watch.forget_old_changes,
         retention.forget_former_upstreams,
         organization_erasure.erase_deleted_organizations,
+        orders.charge_overdue_quotes,
+        retention.forget_old_chains,
     ):
-        await async_db.run(forget)
-    await _in_batches(orders.charge_overdue_quotes)
-    await _in_batches(retention.forget_old_chains)
+        await _in_batches(chore)
 
 
 def _update_statistics() -> None:

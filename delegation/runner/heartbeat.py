@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from datetime import timedelta
 from uuid import UUID, uuid4
 
@@ -29,7 +30,7 @@ class Heartbeat:
     def is_steady(self) -> bool:
         """Whether a lapsed lease means that its holder has died.
 
-        It does not just after the database has stalled or been away, since then nobody could renew.
+        It does not just after the database has stalled or been away, or any process has failed to renew its leases.
         """
         now = time.monotonic()
         return now - self._beat_at < _two_beats() <= now - self._steady_since
@@ -54,11 +55,19 @@ class Heartbeat:
 
     def _write(self, jobs: list[Job]) -> dict[UUID, bool]:
         clock.read()
-        ours = sweep.renew(jobs) if jobs or connection.vendor != "sqlite" else {}
+        try:
+            ours = sweep.renew(jobs) if jobs or connection.vendor != "sqlite" else {}
+        except async_db.CONNECTION_ERRORS:
+            # On a full disk some writes work and others do not, so the other processes may have noticed nothing.
+            with suppress(*async_db.CONNECTION_ERRORS):
+                Process.objects.filter(pk=self.id).update(seen_at=clock.now(), failed_at=clock.now())
+            raise
         if self.role:
             if not Process.objects.filter(pk=self.id).update(role=self.role, seen_at=clock.now()):
                 Process.objects.filter(seen_at__lt=clock.now() - timedelta(hours=1)).delete()
                 Process.objects.create(pk=self.id, role=self.role, seen_at=clock.now())
+            if Process.objects.filter(failed_at__gt=clock.now() - timedelta(seconds=_two_beats())).exists():
+                self._steady_since = time.monotonic()
             live = dict(Process.live().values_list("pk", "role"))
             self.workers = [pk for pk, role in live.items() if role == Process.WORKER]
             lately = Process.objects.filter(seen_at__gt=clock.now() - timedelta(seconds=4 * settings.LEASE_SECONDS))

@@ -14,7 +14,7 @@ from django.conf import settings
 
 from accounts import email_queue
 from accounts.models import Canary
-from delegation import bus_topics, revocation_watch
+from delegation import bus_topics, revocation_watch, supervision
 from delegation.backends.base import Job
 from delegation.engine import dispatch, leasing, sweep
 from delegation.models import Call
@@ -51,14 +51,25 @@ class Worker:
         dispatch.hint = self._hint if is_scaled_out else None
         if is_scaled_out:
             redis_relay.start(async_db.run_until_it_succeeds(Canary.site_name))
-        self._spawn("hints", self._listen())
-        self._spawn("revocations", revocation_watch.watch())
-        self._spawn("leases", _every(settings.LEASE_SECONDS / 3, self._renew))
+        loops = {"hints": self._listen, "revocations": revocation_watch.watch}
+        self._repeat("leases", settings.LEASE_SECONDS / 3, self._renew)
         if role in _SWEEP_SECONDS:
-            self._spawn("sweeps", _every(_SWEEP_SECONDS[role], self._sweep))
-            self._spawn("deliveries", sending.keep_sending())
+            self._repeat("sweeps", _SWEEP_SECONDS[role], self._sweep)
+            loops["deliveries"] = sending.keep_sending
+        for name, loop in loops.items():
+            self._spawn(name, supervision.keep_running(name, loop))
         for name, job in JOBS.items() if role == "all" else ():
-            self._spawn(name, _every(job.every, job.work, woken_by=email_queue.QUEUED if name == "mail" else ""))
+            self._repeat(name, job.every, job.work, woken_by=email_queue.QUEUED if name == "mail" else "")
+
+    def _repeat(self, name: str, seconds: float, work: Callable[[], Awaitable[None]], woken_by: str = "") -> None:
+        async def loop() -> None:
+            with bus.listen(*filter(None, [woken_by])) as hints:
+                while True:
+                    async with supervision.supervised(name, seconds):
+                        await work()
+                    await hints.next(seconds)
+
+        self._spawn(name, loop())
 
     def _hint(self, call_id: UUID) -> None:
         """Asks one worker to take the call. If it does not hear, the sweep finds the call."""
@@ -182,16 +193,5 @@ class Worker:
 
 
 async def _logged(work: Awaitable[Any]) -> None:
-    try:
+    async with supervision.supervised("worker"):
         await work
-    except async_db.CONNECTION_ERRORS as error:
-        async_db.note_failure(error)
-    except Exception:
-        log.exception("A background job failed")
-
-
-async def _every(seconds: float, work: Callable[[], Awaitable[None]], woken_by: str = "") -> None:
-    with bus.listen(*filter(None, [woken_by])) as hints:
-        while True:
-            await _logged(work())
-            await hints.next(seconds)

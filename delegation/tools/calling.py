@@ -24,11 +24,11 @@ from delegation.engine.requests import (
 from delegation.models import Call, Status
 from delegation.serializers.offers import listings_json, target_json
 from delegation.tools.base import DEFAULT_WAIT, Followed, Use
-from drivethru import search
+from drivethru import grants, search
 from drivethru.protocol import result_schemas
 from marketplace.lib.errors import not_found
 from marketplace.lib.ids import parse_id
-from marketplace.lib.text import links
+from marketplace.lib.text import links, sizes
 from marketplace.lib.validation import parsing
 
 _EARLIER_ORDER = (
@@ -37,8 +37,13 @@ _EARLIER_ORDER = (
 )
 
 
-class Nothing(BaseModel):
-    pass
+_MOST_TARGETS = 100
+_MOST_BYTES = 2**18
+"""A list that a model reads ends once it has about this size."""
+
+
+class ListTargets(BaseModel):
+    offset: int = Field(default=0, ge=0, le=10**6, description="The `next` of the page before.")
 
 
 class _Waiting(Request):
@@ -198,10 +203,14 @@ def _too_late_to_cancel(call: Call) -> str:
     )
 
 
-def list_targets(use: Use, given: Nothing) -> dict[str, Any]:
-    """The agents that you may call, with guidance on when to call each, and their capabilities."""
-    targets = [target_json(each, result_schemas.outline) for each in policy.targets(use.actor)]
-    return {"results": targets, "next": None}
+def list_targets(use: Use, given: ListTargets) -> dict[str, Any]:
+    """The agents that you may call, with guidance on when to call each, and their capabilities.
+    If `next` is not null, there are more."""
+    agents = list(policy.wired_agents(use.actor)[given.offset : given.offset + _MOST_TARGETS + 1])
+    weights = grants.bytes_of_capabilities([each.pk for each in agents[:_MOST_TARGETS]])
+    count = sizes.count_fitting(weights, _MOST_BYTES)
+    targets = [target_json(each, result_schemas.outline) for each in policy.targets(use.actor, agents[:count])]
+    return {"results": targets, "next": given.offset + count if agents[count:] else None}
 
 
 def search_directory(use: Use, given: Search) -> dict[str, Any]:
@@ -209,7 +218,9 @@ def search_directory(use: Use, given: Search) -> dict[str, Any]:
     One that is marked `weak_match` may well not do what you need."""
     policy.check_discovery(use.actor)
     organization = use.actor.organization
-    found = search.offers(search.search(search.directory(organization), given.query)[:10], organization)
+    matches = search.search(search.directory(organization), given.query)[:10]
+    count = sizes.count_fitting(grants.bytes_of_capabilities([each.listing_id for each in matches]), _MOST_BYTES)
+    found = search.offers(matches[:count], organization)
     return {"results": listings_json(use.actor, found, result_schemas.outline), "next": None}
 
 

@@ -20,7 +20,7 @@ _QUESTIONS = [
     tool("escalate_question", fixed.EscalateQuestion, fixed.escalate_question),
 ]
 _PLATFORM = [
-    tool("list_targets", fixed.Nothing, fixed.list_targets, effect="read"),
+    tool("list_targets", fixed.ListTargets, fixed.list_targets, effect="read"),
     tool("ask", fixed.Ask, fixed.ask),
     tool("start_task", fixed.StartTask, fixed.start_task, effect="irreversible"),
     tool("call_tool", fixed.CallTool, fixed.call_tool, effect="irreversible"),
@@ -50,26 +50,44 @@ def _aimed_at(address: str) -> tuple[Tool, Tool, Tool]:
 
 def of_agent(grant: Grant) -> list[Tool]:
     """One agent as its own MCP server."""
+    return [*_untyped(grant), *typed(grant, _AGENT_NAMES)]
+
+
+def one_of_agent(grant: Grant, tool_name: str) -> Tool | None:
+    """The tool of `of_agent` with that name, found without building all the others."""
+    if name := _aliases(grant, _AGENT_NAMES).get(tool_name):
+        return _typed(grant, grant.capabilities[name], tool_name)
+    return next((each for each in _untyped(grant) if each.name == tool_name), None)
+
+
+def _untyped(grant: Grant) -> list[Tool]:
     ask, check, by_name = _aimed_at(grant.target.address)
     tools = [*([ask] if CHAT in grant.capabilities else []), check, *_QUESTIONS]
-    if not (own := typed(grant, _AGENT_NAMES)):
+    if not (names := _aliases(grant, _AGENT_NAMES)):
         return tools
-    names = {alias: name for name, alias in _aliases(grant, _AGENT_NAMES).items() if alias not in grant.capabilities}
 
     def by_either_name(use: Use, arguments: dict[str, Any]) -> Followed | dict[str, Any]:
-        return by_name.run(use, arguments | {"name": names.get(str(arguments.get("name")), arguments.get("name"))})
+        given = arguments.get("name")
+        name = given if str(given) in grant.capabilities else names.get(str(given), given)
+        return by_name.run(use, arguments | {"name": name})
 
-    return [*tools, replace(by_name, run=by_either_name), *own]
+    return [*tools, replace(by_name, run=by_either_name)]
 
 
 def _aliases(grant: Grant, taken: Collection[str]) -> dict[str, str]:
-    return aliases([name for name in grant.capabilities if name != CHAT], set(taken))
+    """By the name of each capability's tool, the name of that capability."""
+    return _names_by_alias(tuple(grant.capabilities), frozenset(taken))
+
+
+@lru_cache(maxsize=256)
+def _names_by_alias(names: tuple[str, ...], taken: frozenset[str]) -> dict[str, str]:
+    chosen = aliases([name for name in names if name != CHAT], set(taken))
+    return {chosen[name]: name for name in names if name in chosen}
 
 
 def typed(grant: Grant, taken: Collection[str]) -> list[Tool]:
     """Each capability but chat as a tool of its own, renamed where its name is taken or would be refused."""
-    chosen = _aliases(grant, taken)
-    return [_typed(grant, each, chosen[name]) for name, each in grant.capabilities.items() if name in chosen]
+    return [_typed(grant, grant.capabilities[name], alias) for alias, name in _aliases(grant, taken).items()]
 
 
 def _typed(grant: Grant, capability: Capability, alias: str) -> Tool:

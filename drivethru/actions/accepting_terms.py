@@ -35,14 +35,14 @@ def accept_changes(actor: Principal, binding: Binding, seen: dict[str, str]) -> 
             raise invalid(f"{name or target} has changed again, so nothing was accepted. Read it as it is now.")
     pending = offer.pending_changes(current)
     changed = [name for name in seen if name in pending.digests]
-    current.toggles |= offer.store_terms([name for name in seen if name != LISTING])
+    current.toggles = current.toggles | offer.store_terms([name for name in seen if name != LISTING])
     if LISTING in seen:
         current.listing_terms = offer.listing_terms
     current.save(update_fields=["toggles", "listing_terms"])
     if changed:
         what = {name or "listing": [each.term for each in pending.differences_of(name)] for name in changed}
         audit.record(actor, "binding.change_accepted", f"{agent} to {target}", changed=what)
-    buyer_notices.tell(target, current)
+    buyer_notices.tell(target, pk=current.pk)
     return changed
 
 
@@ -56,6 +56,6 @@ def accept_first_registration(target: Agent) -> None:
         for name, change in offer.changes(binding).items() if offer else ():
             if change.accepted.is_placeholder and not change.offered.is_placeholder:
                 accepted = replace(change.offered, price=change.accepted.price)
-                binding.toggles[name] = jsonio.digest(asdict(accepted))
+                binding.toggles = binding.toggles | {name: jsonio.digest(asdict(accepted))}
                 terms.store(target.pk, {binding.toggles[name]: accepted})
         binding.save(update_fields=["toggles"])

@@ -9,6 +9,7 @@ from accounts.models import Agent
 from accounts.principals import Principal
 from drivethru import grants, signals
 from drivethru.actions import buyer_notices, customers, listings, logins
+from drivethru.capability_cache import Capabilities
 from drivethru.models import Binding, Capability
 from marketplace.lib.errors import invalid
 
@@ -44,7 +45,7 @@ def bind(
     target = offer.listing.agent
     if listings.awaits_process(target):
         awaited = Capability.objects.filter(agent=target, published=True, gone=True)
-        offer = replace(offer, all=offer.all | {each.name: each for each in awaited})
+        offer = replace(offer, all=Capabilities([*offer.all.values(), *awaited]))
     check(agent.address, target.address)
     stored = Binding.objects.select_for_update().filter(agent=agent, target=target).first()
     binding = stored or Binding(agent=agent, target=target, listing_terms=offer.listing_terms)
@@ -69,7 +70,7 @@ def bind(
     audit.change(actor, "binding.set", f"{agent} to {target}", binding, **values)
     if stored is None:
         customers.request_access(actor, address)
-    buyer_notices.tell(target, binding)
+    buyer_notices.tell(target, pk=binding.pk)
     logins.refresh(target)
     signals.access_narrowed.send(None, target=target)
     return binding

@@ -1,23 +1,30 @@
 """Telling buyers what a change at a drive-thru means for their bindings."""
 
+from typing import Any
+
+from django.db import transaction
+
 from accounts import notices
 from accounts.models import Agent, Notice
-from drivethru import binding_status, grants
+from drivethru import binding_status, capability_cache, grants
 from drivethru.binding_status import State
-from drivethru.models import AcceptedTerms, Binding, Capability, Customer, Listing
+from drivethru.models import AcceptedTerms, Binding, Capability, Customer, Listing, UntoldBuyers
 
 NOTICE_KINDS = ("paused", "terms_changed", "unavailable")
 _MOST_SENTENCES = 10
+_BATCH = 25
 
 
-def _states(target: Agent, only: Binding | None = None) -> list[State]:
-    """Where each binding to the target stands, or `only` that one, in a fixed number of queries."""
-    found = Binding.objects.filter(target=target).select_related("agent", "target").order_by("id")
-    if not (bindings := list(found.filter(pk=only.pk) if only else found)):
+def _states(target: Agent, most: int | None = None, **which: Any) -> list[State]:
+    """Where each binding to the target stands, in a fixed number of queries. `which` is a filter on the bindings."""
+    found = Binding.objects.filter(target=target, **which).select_related("agent").order_by("id")
+    if not (bindings := list(found[:most])):
         return []
+    for binding in bindings:
+        binding.target = target
     listing = Listing.objects.filter(pk=target.pk).select_related("agent__organization").first()
-    everything, entries = grants.capabilities(target), Customer.objects.filter(listing=target.pk)
-    entries = entries.filter(organization=bindings[0].agent.organization_id) if only else entries
+    everything, entries = capability_cache.shared(target.pk), Customer.objects.filter(listing=target.pk)
+    entries = entries.filter(organization__in={each.agent.organization_id for each in bindings}) if most else entries
     customers = {each.organization_id: each for each in entries}
 
     def offer(buyer_id: int) -> grants.CustomerOffer | None:
@@ -33,21 +40,47 @@ def yet_to_accept(target: Agent) -> list[State]:
     return sorted(waiting, key=lambda each: not (each.pending and each.pending.holds_up_calls))
 
 
-def tell(target: Agent, only: Binding | None = None) -> dict[str, list[str]]:
-    """Raises and clears the notices of every binding to the target, or of `only` that one.
+def held_up(target: Agent) -> dict[str, list[str]]:
+    """The capabilities that are paused or wait for a person, by the address of the buying agent."""
+    pending = ((each.binding.agent.address, each.pending) for each in _states(target))
+    return {buyer: names for buyer, each in pending if each and (names := [*each.paused, *each.need_person])}
 
-    It writes nothing where nothing changed. Returns the capabilities that are held up, by the buying agent's address.
+
+def tell(target: Agent, **which: Any) -> None:
+    """Raises and clears the notices of the bindings to the target. `which` is a filter on those bindings.
+
+    It writes nothing where nothing changed. If there are many, `tell_some` deals with all but the first.
     """
-    if not (found := _states(target, only)):
-        return {}
+    if last_id := _tell_batch(target, **which):
+        UntoldBuyers.objects.update_or_create(target=target, defaults={"after_id": 0 if which else last_id})
+
+
+def tell_some() -> bool:
+    """Tells the next batch of a large drive-thru's buyers. Returns whether it found any."""
+    return UntoldBuyers.objects.exists() and _tell_next_batch()
+
+
+@transaction.atomic
+def _tell_next_batch() -> bool:
+    waiting = UntoldBuyers.objects.select_for_update(skip_locked=True, of=("self",)).select_related("target")
+    if (untold := waiting.order_by("after_id").first()) is None:
+        return False
+    if last_id := _tell_batch(untold.target, pk__gt=untold.after_id):
+        UntoldBuyers.objects.filter(pk=untold.pk).update(after_id=last_id)
+    else:
+        untold.delete()
+    return True
+
+
+def _tell_batch(target: Agent, **which: Any) -> int | None:
+    """Returns the id of the last binding that it looked at, if more may follow."""
+    if not (found := _states(target, _BATCH, **which)):
+        return None
     awaited, agents = _is_awaited(target), [each.binding.agent_id for each in found]
     shown = Notice.objects.filter(kind__in=NOTICE_KINDS, subject=target.address, agent__in=agents)
     told = {(each.agent_id, each.kind): (each.text, each.path) for each in shown}
-    held_up: dict[str, list[str]] = {}
     for state in found:
         agent = state.binding.agent
-        if state.pending and (names := [*state.pending.paused, *state.pending.need_person]):
-            held_up[agent.address] = names
         news = _notice_of_changes(state)
         if state.loss and not (awaited and state.missing):
             news["unavailable"] = state.loss, agent.get_absolute_url()
@@ -56,7 +89,7 @@ def tell(target: Agent, only: Binding | None = None) -> dict[str, list[str]]:
                 notices.raise_notice(agent, kind, target, *news[kind])
             elif kind not in news and (agent.pk, kind) in told:
                 notices.clear(agent, kind, target)
-    return held_up
+    return found[-1].binding.pk if len(found) == _BATCH else None
 
 
 def _notice_of_changes(state: State) -> dict[str, tuple[str, str]]:

@@ -10,7 +10,7 @@ from accounts.models import Agent, Organization
 from accounts.names import clean_email
 from accounts.principals import Principal
 from drivethru import grants, signals
-from drivethru.actions import buyer_notices, listings, safeguards
+from drivethru.actions import buyer_notices, listings, offer_changes, safeguards
 from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Listing, Mode, Standing
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.lib.validation.parsing import suggestion
@@ -28,8 +28,10 @@ def _checked(
         everything = capabilities == EVERYTHING
         terms["capabilities"] = None if everything else listings.own_names(agent, capabilities, "capabilities")
     if arguments is not None:
-        known = Capability.objects.filter(agent__organization=agent.organization_id) if arguments else []
-        names = [*listings.listing_of(agent).pinned, *(name for each in known for name in each.argument_names)]
+        pinned = listings.listing_of(agent).pinned
+        has_new_name = bool(arguments.keys() - set(pinned))
+        known = Capability.objects.filter(agent__organization=agent.organization_id) if has_new_name else []
+        names = [*pinned, *(name for each in known for name in each.argument_names)]
         for name in arguments.keys() - set(names) if not listings.awaits_process(agent) else ():
             raise invalid(
                 f"No capability of {agent} or its colleagues has an argument '{name}'.{suggestion(name, names)}",
@@ -43,10 +45,11 @@ def reserve(listing: Listing, names: Iterable[str]) -> None:
     """Reserves these argument names, so that no outsider may see or send them from now on."""
     reserved = Listing.objects.select_for_update(no_key=True).get(pk=listing.pk).pinned
     listing.pinned = sorted({*reserved, *names})
-    listing.save(update_fields=["pinned"])
-    for colleague in listing.agent.organization.agents.filter(deleted=False) if listing.pinned != reserved else ():
-        safeguards.recompute(colleague)
-    listings.offer_changed(listing.agent)
+    if listing.pinned != reserved:
+        listing.save(update_fields=["pinned"])
+        for colleague in listing.agent.organization.agents.filter(deleted=False):
+            safeguards.recompute(colleague)
+        offer_changes.announce(listing.agent)
 
 
 @transaction.atomic
@@ -64,7 +67,7 @@ def set_pinned(actor: Principal, agent: Agent, names: list[str]) -> None:
         invitation.terms["arguments"] = {k: v for k, v in invitation.terms.get("arguments", {}).items() if k in names}
         invitation.save(update_fields=["terms"])
     audit.change(actor, "listing.pins_changed", agent, listing, pinned=sorted(set(names)))
-    listings.offer_changed(agent)
+    offer_changes.announce(agent)
 
 
 @transaction.atomic
@@ -111,6 +114,7 @@ def set_customer(
         listing.invitations.filter(used_at=None, email__in=organization.memberships.values("user__email")).delete()
         signals.access_ended.send(None, target=agent, organization=organization)
     reserve(listing, arguments or {})
+    offer_changes.announce(agent, customer=organization)
 
 
 def _tell_of_mode(actor: Principal, agent: Agent, organization: Organization, mode: str) -> None:
@@ -158,7 +162,7 @@ def remove_customer(actor: Principal, agent: Agent, organization: Organization) 
         audit.record(actor, "customer.removed", f"{agent} {organization}")
         for kind in ("access_requested", "customer_gone"):
             notices.clear(agent, kind, organization)
-        listings.offer_changed(agent)
+        offer_changes.announce(agent, customer=organization)
 
 
 @transaction.atomic
@@ -173,7 +177,7 @@ def request_access(actor: Principal, address: str, *, note: str = "") -> None:
     defaults = {"standing": Standing.REQUESTED, "request_note": note.strip()}
     Customer.objects.update_or_create(listing=offer.listing, organization=buyer, defaults=defaults)
     notices.clear(buyer, "access_decided", agent)
-    buyer_notices.tell(agent)
+    buyer_notices.tell(agent, agent__organization=buyer)
     audit.record(actor, "access.requested", agent)
     text = f"{buyer.name} ({buyer.slug}) asks for access to {agent}."
     notices.raise_notice(agent, "access_requested", buyer, text, f"{agent.get_absolute_url()}publishing/")
@@ -255,5 +259,5 @@ def accept_invitation(actor: Principal, token: str) -> Listing:
     notices.raise_notice(
         listing.agent, "customer_joined", buyer, text, f"{listing.agent.get_absolute_url()}publishing/"
     )
-    listings.offer_changed(listing.agent)
+    offer_changes.announce(listing.agent, customer=buyer)
     return listing

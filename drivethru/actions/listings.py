@@ -10,7 +10,7 @@ from accounts.actions import agents, organizations
 from accounts.models import Agent
 from accounts.principals import Principal
 from drivethru import effects, kinds, search, signals
-from drivethru.actions import buyer_notices, logins, safeguards, sandboxes
+from drivethru.actions import buyer_notices, offer_changes, sandboxes
 from drivethru.models import Access, Capability, Listing, ListingState, Upstream, Visibility
 from drivethru.search.listings import reindex
 from marketplace.lib.errors import invalid
@@ -25,7 +25,9 @@ def awaits_process(agent: Agent) -> Upstream | None:
 
 def own_names(agent: Agent, names: Iterable[str], field: str) -> list[str]:
     """Checks that the agent has these capabilities. A connected process may be wired before it first connects."""
-    names = [name.strip() for name in names]
+    names = list(dict.fromkeys(name.strip() for name in names))
+    if Capability.objects.filter(agent=agent, name__in=names).count() == len(names):
+        return names
     known = list(Capability.objects.filter(agent=agent).order_by("id").values_list("name", flat=True))
     if upstream := awaits_process(agent):
         for name in dict.fromkeys(name for name in names if name and name not in known):
@@ -75,7 +77,7 @@ def set_capability(
             capability.source_effect, capability.offered_effect = effect, ""
         capability.save(update_fields=["overrides", "source_effect", "offered_effect"])
         audit.record(actor, "capability.changed", f"{agent} {name}", **overrides)
-        offer_changed(agent)
+        offer_changes.announce(agent)
 
 
 @transaction.atomic
@@ -121,7 +123,7 @@ def publish(
         quota=quota,
         chat_tools=chat_tools and own_names(agent, chat_tools, "chat_tools"),
     )
-    offer_changed(agent)
+    offer_changes.announce(agent)
     return listing
 
 
@@ -142,19 +144,6 @@ def rename_publisher(actor: Principal, *, name: str | None) -> None:
         for listing in Listing.objects.filter(agent__organization=actor.organization):
             reindex(listing.agent)
             buyer_notices.tell(listing.agent)
-
-
-def offer_changed(agent: Agent) -> dict[str, list[str]]:
-    """Call after any change to what a listing shows. It renews safeguards and search, and tells buyers.
-
-    Returns the capabilities that are held up, by the buying agent's address.
-    """
-    safeguards.recompute(agent)
-    logins.refresh(agent)
-    reindex(agent)
-    signals.access_narrowed.send(None, target=agent)
-    buyer_notices.forget_unused_terms(agent)
-    return buyer_notices.tell(agent)
 
 
 def warnings(agent: Agent) -> list[str]:

@@ -8,7 +8,7 @@ from django.db import transaction
 from accounts import audit
 from accounts.models import Agent
 from accounts.principals import Principal
-from drivethru.actions import customers, listings
+from drivethru.actions import customers, listings, offer_changes
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
 from drivethru.protocol import schema_validation, schemas, templates
@@ -65,6 +65,7 @@ def define(
         template={"arguments": template, "schema": source.input_schema},
     )
     customers.reserve(listings.listing_of(agent), row.pinned_slots)
+    offer_changes.announce(agent)
     return row
 
 
@@ -113,4 +114,4 @@ def remove(actor: Principal, capability: Capability) -> None:
         raise invalid(f"{capability} is imported from a source, so it can be switched off but not removed.")
     audit.record(actor, "capability.removed", f"{agent} {capability}")
     capability.delete()
-    listings.offer_changed(agent)
+    offer_changes.announce(agent)

@@ -10,7 +10,7 @@ from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
 from drivethru import quotes
-from drivethru.actions import listings
+from drivethru.actions import listings, offer_changes
 from drivethru.models import Capability
 from drivethru.protocol import money, schemas
 from marketplace.lib.errors import invalid
@@ -50,7 +50,7 @@ def set_price(actor: Principal, agent: Agent, name: str, price: dict[str, Any]) 
     capability.save(update_fields=["overrides"])
     audit.record(actor, "capability.priced", f"{agent} {capability}", price=price)
     notices.clear(agent, "quote_failed", capability.name)
-    listings.offer_changed(agent)
+    offer_changes.announce(agent)
 
 
 def _check_quote(capability: Capability, name: str) -> None:

@@ -13,7 +13,7 @@ from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
 from drivethru import signals
-from drivethru.actions import accepting_terms, listings, logins, safeguards
+from drivethru.actions import accepting_terms, buyer_notices, listings, logins, offer_changes, safeguards
 from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import CHAT, MAX_CAPABILITIES, Found, ImportedCapability
 from drivethru.models import Capability, SourceFile, Upstream
@@ -85,7 +85,7 @@ def save_upstream(actor: Principal, agent: Agent, source: UpstreamSettings, foun
     if found and (not source.kind.dials_in or switched):
         record_sync(upstream, found, is_seen=True)
         notices.clear(agent, "synced", upstream.pk)
-    listings.offer_changed(agent)
+    offer_changes.announce(agent)
     if source.kind.is_runtime:
         signals.setup_changed.send(None, actor=actor, agent=agent)
     return upstream
@@ -110,7 +110,7 @@ def remove_upstream(actor: Principal, upstream: Upstream) -> None:
         agent.save(update_fields=["runtime"])
     logins.forget(upstream)
     upstream.delete()
-    listings.offer_changed(agent)
+    offer_changes.announce(agent)
     signals.setup_changed.send(None, actor=actor, agent=agent)
 
 
@@ -188,7 +188,8 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> S
         record_recovery(upstream)
     if is_as_before and not (news.new or news.changed or news.gone or has_first_result_schema):
         return news
-    paused, touched = listings.offer_changed(agent), {*news.changed, *news.gone}
+    offer_changes.announce(agent)
+    paused, touched = buyer_notices.held_up(agent), {*news.changed, *news.gone}
     touched |= set(upstream.capabilities.filter(broad__name__in=touched).values_list("name", flat=True))
     news.paused = sorted(buyer for buyer, names in paused.items() if touched.intersection(names) or news.new)
     if not (is_first or is_seen or is_awaited) and (

@@ -1,4 +1,4 @@
-from drivethru.models.buying import AcceptedTerms, Account, Binding, Preference
+from drivethru.models.buying import AcceptedTerms, Account, Binding, Preference, UntoldBuyers
 from drivethru.models.listings import (
     Access,
     Customer,
@@ -12,4 +12,4 @@ from drivethru.models.listings import (
     Visibility,
 )
 from drivethru.models.search import Passage, Searchable
-from drivethru.models.upstreams import Capability, FormerUpstream, SourceFile, Upstream
+from drivethru.models.upstreams import Capability, CapabilityVersion, FormerUpstream, SourceFile, Upstream

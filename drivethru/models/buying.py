@@ -8,7 +8,7 @@ from encrypted_fields.fields import EncryptedTextField
 
 from accounts.models import Agent, Organization
 from drivethru.models.upstreams import Upstream
-from marketplace.lib.fields import JSONText, Text
+from marketplace.lib.fields import JSONText, ReadOnlyJSONObject, Text
 
 
 class Binding(models.Model):
@@ -16,7 +16,7 @@ class Binding(models.Model):
     target = models.ForeignKey(Agent, models.CASCADE, related_name="+")
     guidance = Text(blank=True)
     # The name of each capability that is on, with the digest of the `AcceptedTerms` that the buyer accepted for it.
-    toggles = JSONText(default=dict)
+    toggles = ReadOnlyJSONObject(default=dict)
     # The listing's `name`, `publisher`, `description` and `tags`, and the customer's `mode`, as they were accepted.
     listing_terms = JSONText(default=dict)
     confirm = JSONText(default=list)
@@ -47,6 +47,13 @@ class AcceptedTerms(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["target", "digest"], name="one_version_of_terms")]
+
+
+class UntoldBuyers(models.Model):
+    """A drive-thru has changed, and the notices of its bindings after this id have yet to follow."""
+
+    target = models.OneToOneField(Agent, models.CASCADE, primary_key=True, related_name="+")
+    after_id = models.BigIntegerField()
 
 
 class Preference(models.Model):

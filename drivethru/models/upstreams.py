@@ -84,6 +84,17 @@ class SourceFile(models.Model):
         return zlib.decompress(self.compressed)
 
 
+class CapabilityVersion(models.Model):
+    """A random number that changes with every write to one of an agent's capabilities.
+
+    Triggers on the table of capabilities write it, so no code has to. SQLite drops them when a migration rebuilds that
+    table, and such a migration must then create them again.
+    """
+
+    agent_id = models.BigIntegerField(primary_key=True)
+    version = models.BigIntegerField()
+
+
 class Capability(models.Model):
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
     name = Text()
@@ -94,7 +105,7 @@ class Capability(models.Model):
     description = Text(blank=True)
     examples = JSONText(default=list)
     input_schema = JSONText(null=True)
-    # The schema of its result's data. It is kept as text, since every call loads this row and none reads that.
+    # The schema of its result's data. It is kept as text, since few of those who load this row read it.
     # It is empty if there is none, and null until an import has looked for one.
     output_text = Text(null=True)
     # How its request is made, if its upstream is a REST API.

@@ -1,7 +1,6 @@
 """Lists, a page at a time."""
 
 from collections.abc import Callable, Mapping
-from itertools import accumulate
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 from uuid import UUID
@@ -12,7 +11,7 @@ from django.db.models.functions import Coalesce, Length
 from delegation.models import Call
 from marketplace.lib.errors import invalid
 from marketplace.lib.ids import parse_id
-from marketplace.lib.text import links
+from marketplace.lib.text import links, sizes
 
 Row = TypeVar("Row", bound=Model)
 
@@ -37,16 +36,35 @@ def page(
         return counted_off(path, query, rows, shape)
     size, after = size_and_start(query)
     found = list((rows.filter(**{"pk__gt" if order == ("id",) else "pk__lt": after}) if after else rows)[: size + 1])
-    following = _link(path, query, after=found[size - 1].pk) if found[size:] else None
-    return {"results": shape(found[:size]), "next": following}
+    results, count = _fitting(found[:size], shape)
+    return {"results": results, "next": _link(path, query, after=found[count - 1].pk) if found[count:] else None}
+
+
+def _fitting(rows: list[Any], shape: Callable[[list[Any]], list[Any]]) -> tuple[list[Any], int]:
+    """The results that fit in `MOST_BYTES`, and how many of the rows they stand for."""
+    results = shape(rows)
+    fitting = sizes.fitting_as_json(results, MOST_BYTES)
+    return fitting, len(rows) if len(fitting) == len(results) else len(fitting)
 
 
 def counted_off(
-    path: str, query: Mapping[str, str], rows: QuerySet[Any] | list[Any], shape: Callable[[list[Any]], list[Any]]
+    path: str,
+    query: Mapping[str, str],
+    rows: QuerySet[Any] | list[Any],
+    shape: Callable[[list[Any]], list[Any]],
+    *,
+    weigh: Callable[[list[Any]], list[int]] | None = None,
+    usual_size: int = DEFAULT_SIZE,
 ) -> dict[str, Any]:
-    size, offset = _whole(query, "limit", DEFAULT_SIZE, 1, MAX_SIZE), _whole(query, "offset", 0, 0, 10**9)
+    """`weigh` estimates the bytes of each row's result, so that rows which cannot fit are never read."""
+    size, offset = _whole(query, "limit", usual_size, 1, MAX_SIZE), _whole(query, "offset", 0, 0, 10**9)
     found = list(rows[offset : offset + size + 1])
-    return {"results": shape(found[:size]), "next": _link(path, query, offset=offset + size) if found[size:] else None}
+    if weigh:
+        count = sizes.count_fitting(weigh(found[:size]), MOST_BYTES)
+        results = shape(found[:count])
+    else:
+        results, count = _fitting(found[:size], shape)
+    return {"results": results, "next": _link(path, query, offset=offset + count) if found[count:] else None}
 
 
 def _link(path: str, query: Mapping[str, str], **cursor: object) -> str:
@@ -62,9 +80,8 @@ def of_calls(
 ) -> dict[str, Any]:
     """`ids` has one more than the page if more follow. A page also ends once it holds `MOST_BYTES`."""
     content = sum((Coalesce(Length(each), 0) for each in ("result", "arguments", "message")), Length("files"))
-    sizes = dict(Call.objects.filter(pk__in=ids[:size]).values_list("pk", content))
-    starts = accumulate((sizes.get(each, 0) for each in ids[:size]), initial=0)
-    fitting = [each for each, start in zip(ids[:size], starts, strict=False) if start < MOST_BYTES]
+    by_id = dict(Call.objects.filter(pk__in=ids[:size]).values_list("pk", content))
+    fitting = ids[: sizes.count_fitting((by_id.get(each, 0) for each in ids[:size]), MOST_BYTES)]
     rows = Call.objects.select_related("caller_user").in_bulk(fitting)
     following = _link(path, query, after=fitting[-1]) if len(ids) > len(fitting) else None
     return {"results": shape([rows[each] for each in fitting if each in rows]), "next": following}

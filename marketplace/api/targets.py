@@ -11,7 +11,7 @@ from delegation import access, policy
 from delegation.actions.preferences import record_preference
 from delegation.engine import requests
 from delegation.serializers.offers import ListingJSON, TargetJSON, listings_json, target_json
-from drivethru import search
+from drivethru import grants, search
 from drivethru.actions import preferences
 from marketplace.api import pagination
 from marketplace.api.base import documented
@@ -34,10 +34,17 @@ class PreferenceJSON(TypedDict):
 
 
 class Targets(View):
-    @documented("list_targets", list[TargetJSON])
+    @documented("list_targets", list[TargetJSON], query=COUNTING)
     def get(self, request: Request) -> object:
         """What I may call."""
-        return [target_json(each) for each in policy.targets(self.actor)]
+        return pagination.counted_off(
+            request.path,
+            request.query_params.dict(),
+            policy.wired_agents(self.actor),
+            lambda agents: [target_json(each) for each in policy.targets(self.actor, agents)],
+            weigh=lambda agents: grants.bytes_of_capabilities([each.pk for each in agents]),
+            usual_size=pagination.MAX_SIZE,
+        )
 
 
 class Directory(View):
@@ -54,7 +61,11 @@ class Directory(View):
         among = search.directory(organization, given.get("tag", ""), given.get("domain", ""))
         found = search.search(among, given.get("q", ""))
         return pagination.counted_off(
-            request.path, given, found, lambda rows: listings_json(reader, search.offers(rows, organization))
+            request.path,
+            given,
+            found,
+            lambda rows: listings_json(reader, search.offers(rows, organization)),
+            weigh=lambda rows: grants.bytes_of_capabilities([each.listing_id for each in rows]),
         )
 
 

@@ -16,7 +16,7 @@ from accounts.models import Canary, Organization, QueuedEmail, User, Webhook
 from delegation.models import TRIGGER, Automation, Device, PushConfig, PushKey, Revision
 from drivethru.actions import upstreams
 from drivethru.kinds.base import LOST
-from drivethru.models import Account, FormerUpstream, Upstream
+from drivethru.models import Account, CapabilityVersion, FormerUpstream, Upstream
 from marketplace.lib.errors import invalid
 from marketplace.lib.fields import SealedJSON
 
@@ -91,7 +91,7 @@ def _copy() -> int:
     models, count = apps.get_models(include_auto_created=True), 0
     connection.ops.execute_sql_flush(connection.ops.sql_flush(no_style(), [each._meta.db_table for each in models]))
     with connection.cursor() as cursor:
-        for model in models:
+        for model in (each for each in models if each is not CapabilityVersion):  # Triggers fill that one.
             fields, quote = model._meta.concrete_fields, connection.ops.quote_name
             columns, marks = ", ".join(quote(str(each.column)) for each in fields), ", ".join(["%s"] * len(fields))
             # Not bulk_create, which would set every auto_now field to now.

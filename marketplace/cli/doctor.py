@@ -78,6 +78,14 @@ def _workers() -> str:
     return f"{Process.live().filter(role=Process.WORKER).count()} running."
 
 
+def _background_work() -> str:
+    from delegation.models import BackgroundFailure
+
+    if failures := ", ".join(map(str, BackgroundFailure.recent())):
+        raise click.ClickException(f"{failures}. It is tried again by itself, and the server's log has the traceback.")
+    return "None of it has failed lately."
+
+
 def _mail() -> str:
     from django.conf import settings
     from django.core.mail import get_connection
@@ -100,12 +108,21 @@ def _mail() -> str:
 
 _FOUNDATIONS: dict[str, Callable[[], str]] = {"Settings": _settings, "Database": _database, "Migrations": _migrations}
 """Nothing after one of these can be checked without it."""
-_CHECKS = _FOUNDATIONS | {"Key": _key, "Redis": _redis, "Workers": _workers, "Mail": _mail}
+_CHECKS = _FOUNDATIONS | {
+    "Key": _key,
+    "Redis": _redis,
+    "Workers": _workers,
+    "Background work": _background_work,
+    "Mail": _mail,
+}
 
 
 @click.command()
 def doctor() -> None:
-    """Check the settings, database, migrations, key, Redis, workers and mail. Exits with 1 if any needs a fix."""
+    """Check the settings, database, migrations, key, Redis, workers, background work and mail.
+
+    Exits with 1 if any needs a fix.
+    """
     is_well = True
     for name, check in _CHECKS.items():
         try:

@@ -1,8 +1,9 @@
 """Columns that behave the same on SQLite and PostgreSQL, whatever strangers put in them."""
 
 import json
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import django_stubs_ext
 from django.db import models
@@ -37,6 +38,37 @@ class JSONText(models.Field[Any, Any]):
 
     def value_to_string(self, obj: models.Model) -> Any:
         return self.value_from_object(obj)
+
+
+class ReadOnlyDict(dict[str, Any]):
+    """A dictionary that can be a key, and that is quick to look up by however large it is."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        super().__init__(values)
+        self._hash = hash(frozenset(self.items()))
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return self._hash
+
+    def __reduce__(self) -> Any:
+        return dict, (dict(self),)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("This dictionary is shared, so it cannot be changed. Change a copy.")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+
+@lru_cache(maxsize=256)
+def _read_only(text: str) -> ReadOnlyDict:
+    return ReadOnlyDict(json.loads(text))
+
+
+class ReadOnlyJSONObject(JSONText):
+    """A flat JSON object that may be large and is read often. Readers of the same text share one `ReadOnlyDict`."""
+
+    def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
+        return None if value is None else _read_only(value)
 
 
 _sealer = EncryptedTextField()

@@ -1,6 +1,7 @@
 """Applying a manifest, all or nothing, through the same actions as the site."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import transaction
@@ -53,6 +54,20 @@ def _entries_of(manifest: Manifest) -> _Entries:
     return [(("organizations", index), each) for index, each in enumerate(manifest.organizations)]
 
 
+@dataclass
+class _Changes:
+    """The entries that must be saved. Each agent's organization is among them."""
+
+    organizations: list[Plan[Organization]] = field(default_factory=list)
+    agents: list[Plan[Agent]] = field(default_factory=list)
+    watched: set[Agent | Organization] = field(default_factory=set)
+    """The owners whose permissions could change."""
+
+    @property
+    def plans(self) -> list[Plan[Any]]:
+        return [*self.organizations, *self.agents]
+
+
 class _Application(Run):
     def __init__(self, person: Principal | None, options: Options, entries: _Entries) -> None:
         super().__init__(person, options)
@@ -77,20 +92,21 @@ class _Application(Run):
         for part in registry.all_parts():
             part.prepare(self.plans_of(part.belongs_to))
         self.stop_on_problems()
-        organizations, agents = self._plans_that_change()
-        watched = self._watched(organizations, agents)
-        if organizations or self.options.dry_run:
-            with transaction.atomic():
-                self._write(organizations, agents, watched)
-        if not self.options.dry_run:
-            self._add_warnings()
+        changes = self._plans_that_change()
+        plans: list[Plan[Any]] = [*self.organizations, *self.agents]
+        if self.options.dry_run:
+            if changes.organizations:
+                self._preview(changes)
+            changed = {plan.address for plan in changes.plans}
+            self._add_warnings(plan for plan in plans if plan.address not in changed)
+        else:
+            if changes.organizations:
+                self._commit(changes)
+            self._add_warnings(plans)
             self.result.agents = [plan.owner for plan in self.agents]
-            if unwatched := set(self._owners()).difference(watched):
+            if unwatched := {plan.owner for plan in plans} - changes.watched:
                 change_impact.record(unwatched)
         return self.result
-
-    def _owners(self) -> list[Agent | Organization]:
-        return [*(plan.owner for plan in self.organizations), *(plan.owner for plan in self.agents)]
 
     def _find_existing(self) -> None:
         slugs, addresses = ([plan.address for plan in plans] for plans in (self.organizations, self.agents))
@@ -101,59 +117,62 @@ class _Application(Run):
                 if existing := found.get(plan.address):
                     plan.existing = plan.owner = existing
 
-    def _plans_that_change(self) -> tuple[list[Plan[Organization]], list[Plan[Agent]]]:
+    def _plans_that_change(self) -> _Changes:
         """Leaves out each entry that says only what is stored already, so that it takes no write lock."""
-        if self.options.prune or self.options.accept_changes or self.options.is_folder:
-            return self.organizations, self.agents
-        organizations, agents = [], []
+        changes = _Changes()
         for own in self.organizations:
             listed = [plan for plan in self.agents if plan.address.partition("/")[0] == own.address]
-            exported: dict[str, Any] = {}
-            if own.existing:
+            is_own_changed, changing = True, listed
+            if own.existing and not (self.options.accept_changes or self.options.is_folder):
                 stored = Stored([plan.existing for plan in listed if plan.existing], [own.existing])
                 exported = export.organization_from(stored, Principal.command_line(own.existing))
-            entries = {each["slug"]: each for each in exported.get("agents", [])}
-            changing = [plan for plan in listed if not _is_unchanged(plan, entries.get(plan.spec.slug))]
-            agents += changing
-            if changing or not _is_unchanged(own, exported):
-                organizations.append(own)
-        return organizations, agents
+                entries = {each["slug"]: each for each in exported.get("agents", [])}
+                changing = [plan for plan in listed if not _is_unchanged(plan, stored, entries.get(plan.spec.slug))]
+                is_own_changed = not _is_unchanged(own, stored, exported)
+                is_own_changed |= self.options.prune and writer.unlisted_agents(own.existing, own.spec).exists()
+            changes.agents += changing
+            if changing or is_own_changed:
+                changes.organizations.append(own)
+            # A prune or a budget can affect agents whose own entries say nothing new.
+            if is_own_changed and own.existing and (self.options.prune or own.spec.budgets):
+                changes.watched.update(access.live_agents().filter(organization=own.existing))
+        changes.watched.update(plan.existing for plan in changes.plans if plan.existing)
+        return changes
 
-    def _watched(
-        self, organizations: list[Plan[Organization]], agents: list[Plan[Agent]]
-    ) -> list[Agent | Organization]:
-        """The owners whose permissions could change. A prune or a budget can affect agents that the file leaves out."""
-        whole = [plan.existing for plan in organizations if self.options.prune or plan.spec.budgets]
-        existing = (plan.existing for plans in (organizations, agents) for plan in plans)
-        return list({*filter(None, existing), *access.live_agents().filter(organization__in=filter(None, whole))})
-
-    def _write(
-        self,
-        organizations: list[Plan[Organization]],
-        agents: list[Plan[Agent]],
-        watched: Iterable[Agent | Organization],
-    ) -> None:
-        before = {plan.address: preview.snapshot(plan.address) for plan in self.organizations if self.options.dry_run}
-        with change_impact.watched(watched, is_manifest=True) as consequences, revisions.as_one():
-            writer.write(self, organizations, agents)
+    def _write(self, changes: _Changes) -> None:
+        with change_impact.watched(changes.watched, is_manifest=True) as consequences, revisions.as_one():
+            writer.write(self, changes.organizations, changes.agents)
         self.result.consequences = consequences
-        if self.options.dry_run:
-            self._add_warnings()
-            for slug, old in before.items():
-                self.result.changes += preview.changes(old, preview.snapshot(slug))
-            self.result.secrets = {}
-            transaction.set_rollback(True)
-        elif not self.options.accept_changes:
-            self.problems += [Problem((), each.text, NOT_ACCEPTED) for each in consequences if each.needs_acceptance]
+
+    @transaction.atomic
+    def _commit(self, changes: _Changes) -> None:
+        self._write(changes)
+        if not self.options.accept_changes:
+            unaccepted = (each for each in self.result.consequences if each.needs_acceptance)
+            self.problems += [Problem((), each.text, NOT_ACCEPTED) for each in unaccepted]
             self.stop_on_problems()
 
-    def _add_warnings(self) -> None:
-        for owner in self._owners():
-            for part in registry.parts_of(type(owner)):
-                self.result.warnings += part.warnings(owner)
+    def _preview(self, changes: _Changes) -> None:
+        """Makes the changes, and rolls them back. Only what depends on them is done while the write lock is held."""
+        before = {plan.address: preview.snapshot(plan.address) for plan in changes.organizations}
+        with transaction.atomic():
+            self._write(changes)
+            self._add_warnings(changes.plans)
+            after = {slug: preview.snapshot(slug) for slug in before}
+            transaction.set_rollback(True)
+        self.result.changes = [each for slug in before for each in preview.changes(before[slug], after[slug])]
+        self.result.secrets = {}
+
+    def _add_warnings(self, plans: Iterable[Plan[Any]]) -> None:
+        for plan in plans:
+            for part in registry.parts_of(type(plan.owner)):
+                self.result.warnings += part.warnings(plan.owner)
 
 
-def _is_unchanged(plan: Plan[Any], exported: dict[str, Any] | None) -> bool:
+def _is_unchanged(plan: Plan[Any], stored: Stored, exported: dict[str, Any] | None) -> bool:
     if not (plan.existing and exported):
         return False
-    return all(part.is_unchanged(plan, exported) for part in registry.parts_of(type(plan.existing)))
+    return all(
+        part.is_unchanged(plan, exported) and not (plan.options.prune and writer.unlisted_items(part, plan, stored))
+        for part in registry.parts_of(type(plan.existing))
+    )

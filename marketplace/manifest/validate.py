@@ -23,7 +23,7 @@ def validate(data: Any, earlier: list[Problem], *, peers: bool) -> Manifest:
     if not isinstance(data, dict):
         raise Invalid([Problem((), "A manifest starts with 'organizations:', and a list of them.")])
     try:
-        manifest = Manifest.model_validate(data)
+        manifest = parsing.validated(Manifest, data)
     except ValidationError as error:
         reported = {each.location for each in problems}
         problems += [Problem(at, text) for at, text in parsing.problems(Manifest, error) if at not in reported]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
+
 from accounts import access
 from accounts.actions import agents, organizations
 from accounts.models import Agent, Organization
@@ -12,6 +14,7 @@ from accounts.parts.stored import Stored
 from accounts.principals import Principal
 from delegation.actions import deletion
 from delegation.models import FolderContents
+from drivethru.actions import offer_changes
 
 
 def write(run: Run, organization_plans: list[Plan[Organization]], agent_plans: list[Plan[Agent]]) -> None:
@@ -53,14 +56,25 @@ def _create_owners(run: Run, organization_plans: list[Plan[Organization]], agent
     run.stop_on_problems()
 
 
+def unlisted_items(part: Part[Any], plan: Plan[Any], stored: Stored) -> list[Item]:
+    """The part's items that the entry leaves out, if they may be removed."""
+    listed = part.listed(plan)
+    return [each for each in part.items(stored, plan.owner) if each.name not in listed] if part.is_pruned(plan) else []
+
+
+def unlisted_agents(organization: Organization, spec: Any) -> QuerySet[Agent]:
+    """A deleted agent cannot come back, so agents go only if the file has a list of them at all."""
+    own = access.live_agents().filter(organization=organization).order_by("slug")
+    return own.none() if spec.agents is None else own.exclude(slug__in=[each.slug for each in spec.agents])
+
+
 def _remove_items(part: Part[Any], plan: Plan[Any], only: set[str] | None = None) -> list[Item]:
     """Removes the part's items that the entry leaves out or, with `only`, those of them that have these names."""
-    if not part.is_pruned(plan):
-        return []
-    listed, items = part.listed(plan), part.items(Stored.of(plan.owner), plan.owner)
-    removed = [each for each in items if each.name not in listed and (only is None or each.name in only)]
-    for item in removed:
-        item.remove(plan.actor)
+    unlisted = unlisted_items(part, plan, Stored.of(plan.owner))
+    removed = [each for each in unlisted if only is None or each.name in only]
+    with offer_changes.together():
+        for item in removed:
+            item.remove(plan.actor)
     return removed
 
 
@@ -71,11 +85,9 @@ def _prune(plan: Plan[Any]) -> None:
 
 
 def _delete_unlisted_agents(plan: Plan[Organization]) -> None:
-    """A deleted agent cannot come back, so agents go only if the file has a list of them at all."""
-    if plan.spec.agents is not None:
-        for agent in access.agents(plan.actor).exclude(slug__in=[each.slug for each in plan.spec.agents]):
-            deletion.delete_agent(plan.actor, agent)
-            plan.warn(f"Pruning deletes {agent} for good, because the file does not list it.")
+    for agent in unlisted_agents(plan.owner, plan.spec):
+        deletion.delete_agent(plan.actor, agent)
+        plan.warn(f"Pruning deletes {agent} for good, because the file does not list it.")
 
 
 def _follow_folder(plan: Plan[Agent]) -> None:

@@ -52,16 +52,18 @@ class Tools:
     arrived: Use
     revocation: RevocationWatch
 
-    def _all(self) -> list[Tool]:
-        return lists.of_agent(self.arrived.granted) if self.arrived.granted else lists.platform(self.arrived.actor)
-
     def listed(self) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_described(each) for each in self._all()])
+        tools = lists.of_agent(self.arrived.granted) if self.arrived.granted else lists.platform(self.arrived.actor)
+        return types.ListToolsResult(tools=[_described(each) for each in tools])
 
     async def _named(self, name: str) -> Tool:
-        if tool := next((each for each in self._all() if each.name == name), None):
+        if grant := self.arrived.granted:
+            tool = lists.one_of_agent(grant, name)
+        else:
+            tool = next((each for each in lists.platform(self.arrived.actor) if each.name == name), None)
+        if tool:
             return tool
-        grant, missing = self.arrived.granted, "discovery_disabled" if name == "search_directory" else "not_found"
+        missing = "discovery_disabled" if name == "search_directory" else "not_found"
         code = "capability_disabled" if grant else missing
         unlisted = Refusal(code, f"'{name[:100]}' is not among your tools here. Use one from the list.")
         if grant is None:

@@ -37,7 +37,7 @@ def page(request: HttpRequest, refusal: Refusal, title: str = "") -> HttpRespons
 
 class Refusals(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
-        if isinstance(exception, async_db.CONNECTION_ERRORS):
+        if async_db.is_outage(exception):
             async_db.note_failure(exception)
             return page(request, unavailable())
         return page(request, exception) if isinstance(exception, Refusal) else None

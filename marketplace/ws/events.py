@@ -26,12 +26,13 @@ from delegation.serializers.orders import update_frame
 from marketplace.lib.concurrency import bus
 from marketplace.lib.database import async_db
 from marketplace.lib.errors import invalid
-from marketplace.lib.text import links
+from marketplace.lib.text import links, sizes
 from marketplace.lib.validation import parsing
 from marketplace.ws.base import Socket
 
 Frame = dict[str, Any]
 
+_SNAPSHOT_BYTES = 2**19
 _REMEMBERED = 500
 _NEWS_FIELDS = ("status", "waiting_on", "questions", "path", "holder", "price", "settlement", "claim", "order_canceled")
 _ORDER_COLUMNS = ("order__quoted", "order__charged", "order__settlement", "order__claim_status", "order__is_canceled")
@@ -74,8 +75,8 @@ class EventSocket(Socket):
         watched += [notices.topic(self.principal.organization.pk)] if self.is_our_page() else []
         with bus.listen(bus_topics.principal(self.principal.key), *watched) as hints:
             self.revocation.on_change = partial(hints.put, {"type": "access"})
-            snapshot = await async_db.run(self._snapshot)
-            await self.send_frame({"type": "snapshot", "questions": snapshot})
+            for frame in self._snapshot_frames(await async_db.run(self._snapshot)):
+                await self.send_frame(frame)
             while True:
                 hint = await hints.next(mail.PRESENCE_SECONDS * 2 / 3)
                 if hint and hint["type"] in ("chunk", "progress"):
@@ -117,7 +118,7 @@ class EventSocket(Socket):
     def _snapshot(self) -> list[shapes.QuestionJSON]:
         self._present()
         shown = [shapes.shape(self.principal, each) for each in shapes.loaded(access.inbox(self.principal))]
-        self._open = {each["id"] for each in shown}
+        self._open, self._told = {each["id"] for each in shown}, {}
         return shown
 
     def _present(self) -> None:
@@ -157,7 +158,13 @@ class EventSocket(Socket):
         """A new role, or a new place among an agent's contacts, changes what is in the inbox."""
         before, snapshot, role = (self._open, self._role), self._snapshot(), self.principal.role
         self._role = role
-        return [] if before == (self._open, role) else [{"type": "snapshot", "questions": snapshot, "role": role}]
+        return [] if before == (self._open, role) else self._snapshot_frames(snapshot, role=role)
+
+    def _snapshot_frames(self, questions: list[shapes.QuestionJSON], **more: str | None) -> list[Frame]:
+        """Common clients refuse a frame of over 1 MiB, so the questions that do not fit follow one by one."""
+        first = questions if self.is_our_page() else sizes.fitting_as_json(questions, _SNAPSHOT_BYTES)
+        rest = [{"type": "question.opened", "question": each} for each in questions[len(first) :]]
+        return [{"type": "snapshot", "questions": first, **more}, *rest]
 
     def _same(self, principal: Principal) -> Principal:
         if principal.key != self.principal.key:

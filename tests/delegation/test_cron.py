@@ -3,9 +3,11 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.core import mail
 from django.utils import timezone
 
 from accounts.actions import agents, organizations
+from accounts.models import Notice, User
 from delegation.automation import automations, cron, firing
 from delegation.engine import sweep
 from delegation.models import Call, Firing
@@ -36,7 +38,7 @@ def clock(db, monkeypatch):
             made = Firing.objects.exclude(call=None).exclude(call__in=before).order_by("id")
             return [f"{each.call.send_by.astimezone(UTC):%d %H:%M}" for each in made]
 
-    actor = organizations.create_organization(slug="acme", owner=None)
+    actor = organizations.create_organization(slug="acme", owner=User.objects.create_user("owner@acme.example"))
     agent, made = agents.create_agent(actor, slug="bot"), Clock()
     upstreams.save_upstream(actor, agent, UpstreamSettings(kinds.of("connected")), Found((IMPORTED_CHAT,)))
     monkeypatch.setattr(timezone, "now", lambda: made.now)
@@ -50,6 +52,9 @@ def clock(db, monkeypatch):
         ("30 2 * * *", "2027-10-30T00:00", "2027-11-01T02:00", ["31 00:30", "01 01:30", "02 01:30"]),
         ("0 2,3 * * *", "2027-03-28T00:00", "2027-03-28T09:00", ["29 00:00"]),
         ("30 * * * *", "2027-10-31T00:00", "2027-10-31T02:00", ["31 01:30", "31 02:30"]),
+        ("0 */2 * * *", "2027-10-30T23:00", "2027-10-31T03:00", ["31 03:00", "31 05:00"]),
+        ("0 */2 * * *", "2027-03-28T00:00", "2027-03-28T02:00", ["28 02:00", "28 04:00"]),
+        ("0 6 * * sat-sun", "2027-01-01T00:00", "2027-01-04T12:00", ["03 05:00", "09 05:00"]),
     ],
 )
 def test_each_slot_fires_once_through_daylight_saving_and_expires_at_the_next(clock, cron, start, end, following):
@@ -61,9 +66,29 @@ def test_after_downtime_only_the_latest_slot_fires_and_only_within_an_hour(clock
     clock.save("2027-01-04T00:00", cron="0,20 6 * * mon-fri")
     assert clock.run("2027-01-04T05:50", minutes=350) == ["05 05:00"]
     assert clock.run("2027-01-06T06:20", minutes=2910) == []
-    assert list(Firing.objects.order_by("id").values_list("outcome", flat=True)) == ["", "missed"]
+    assert list(Firing.objects.order_by("id").values_list("outcome", flat=True)) == ["missed", "", "missed"]
+    assert "missed 4 runs from 2027-01-05 06:00 (Europe/Berlin)" in Notice.objects.get(kind="schedule_missed").text
+    assert len([each for each in mail.outbox if each.subject == "A schedule has missed runs"]) == 2
     sweep.run_timers()
     assert Call.objects.get().error_message == "The call was not sent before it expired."
+
+
+def test_a_clock_that_jumps_forward_and_back_silences_no_schedule(clock):
+    clock.save("2027-01-04T10:05", cron="*/30 * * * *")
+    assert clock.run("2027-01-04T12:05", minutes=120) == ["04 12:30"]
+    clock.now -= timedelta(hours=2)
+    assert clock.run("2027-01-04T12:35") == ["04 11:00", "04 11:30", "04 12:00", "04 13:00"]  # Noon has fired already.
+
+
+def test_an_organization_with_many_schedules_due_makes_no_other_wait(clock):
+    for number in range(50):
+        clock.save("2027-01-04T04:00", name=f"s{number}", cron="0 6 * * *")
+    other = organizations.create_organization(slug="other", owner=None)
+    automations.save(
+        other, agents.create_agent(other, slug="bot"), "schedule", name="s", cron="1 5 * * *", message="Go."
+    )
+    assert firing.fire_some(clock.now + timedelta(minutes=62))
+    assert Firing.objects.filter(agent__address="other/bot").exists() and Firing.objects.count() < 50
 
 
 def test_an_edit_or_the_end_of_a_pause_starts_at_the_next_slot_and_saving_the_same_changes_nothing(clock):

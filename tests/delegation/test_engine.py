@@ -181,7 +181,8 @@ def test_only_the_engine_writes_calls(acme, settings):
 
     def note_writer(execute, sql, *rest):
         if re.match(r'(UPDATE|DELETE FROM) "delegation_call" ', sql):
-            ours = (Path(each.filename) for each in traceback.extract_stack() if ".venv" not in each.filename)
+            ours = (Path(each.filename) for each in traceback.extract_stack())
+            ours = (each for each in ours if not {".venv", "sqlite_backend"} & set(each.parts))
             writers.add(
                 [each.parent.name for each in ours if "tests" not in each.parts and each.is_relative_to(ROOT)][-1]
             )

@@ -15,7 +15,7 @@ from accounts.actions import agents, organizations
 from accounts.models import Agent, Membership, Notice, Organization, User
 from delegation.models import Call, Conversation
 from drivethru import grants
-from drivethru.actions import bindings, customers, listings, preferences
+from drivethru.actions import bindings, customers, listings, offer_changes, preferences
 from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Upstream
 from tests.support.queries import count_queries
 
@@ -59,7 +59,7 @@ def publish(actor, slug, effects, **terms):
 
 def change(agent, name, /, **fields):
     Capability.objects.filter(agent=agent, name=name).update(**fields)
-    listings.offer_changed(agent)
+    offer_changes.announce(agent)
 
 
 @pytest.fixture

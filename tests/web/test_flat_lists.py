@@ -9,39 +9,21 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import get_resolver
 from django.utils import timezone
 
-from accounts import notices
-from accounts.actions import agents, domains, keys, members, organizations
-from accounts.models import Agent, ApiKey, ClientGrant, Membership, User
-from accounts.principals import Principal
-from delegation.actions import budgets, connections
-from delegation.automation import automations, firing
-from delegation.engine import answering, calls, orders, questions, transitions
-from delegation.engine.locking import locked
-from delegation.engine.requests import AnswerRequest, CallRequest, UpdateRequest
-from delegation.hosted import knowledge, setup
-from delegation.models import Call, Memory
-from delegation.reports import call_search
+from accounts.actions import keys
+from accounts.models import ApiKey
+from benchmarks.growing_site import FOUND, begin, desk_of, grow, organization
+from delegation.actions import connections
 from delegation.rules import rule_actions
-from drivethru import grants, kinds
 from drivethru.actions import (
-    accepting_terms,
     bindings,
     customers,
-    listings,
-    narrow_capabilities,
-    preferences,
-    prices,
     upstreams,
 )
-from drivethru.kinds.base import UpstreamSettings
-from drivethru.kinds.offers import IMPORTED_CHAT, Found, ImportedCapability
-from drivethru.models import Binding, Upstream
-from drivethru.protocol.questions import QuestionSpec
+from drivethru.models import Upstream
 from marketplace.manifest import export
 from marketplace.manifest.apply import apply_as
 from marketplace.manifest.spec import OrganizationSpec
 from tests.support.queries import count_queries
-from tests.support.upstreams import SHORTAGE
 
 pytestmark = pytest.mark.django_db
 DESK = "/agents/acme/desk/"
@@ -70,86 +52,6 @@ TABS = ("", "capabilities/", "publishing/", "standing/", "preferences/", "activi
 TABS += ("editor/", "editor/revisions/", "automation/", "automation/schedules/s0/")
 PAGES += ["/inbox/together/", "/inbox/overview/"]
 PAGES += [DESK + each for each in (*TABS, "listing/", "playground", "playground?conversation={thread}", "connections/")]
-FOUND = Found((IMPORTED_CHAT, ImportedCapability("order", effect="irreversible")))
-
-
-def organization(slug):
-    return organizations.create_organization(slug=slug, owner=User.objects.create_user(f"owner@{slug}.example"))
-
-
-def desk_of(actor, slug="desk"):
-    agent = agents.create_agent(actor, slug=slug)
-    upstreams.save_upstream(actor, agent, UpstreamSettings(kinds.of("connected")), FOUND)
-    listings.update_agent(actor, agent, hold_seconds=0, contacts=[actor.user.email], operators=[actor.user.email])
-    listings.publish(actor, agent, live=True, capabilities=["chat", "order"])
-    return agent
-
-
-def start(caller, target, **request):
-    return calls.start(caller, CallRequest(target=target.address, message="Hello", **request), calls.Arrival("web"))[0]
-
-
-def change(call, transition, *args):
-    with locked(call.root_id) as chain:
-        return transition(chain, chain.call(call.pk), *args)
-
-
-def grow(acme, desk, root, thread, n):
-    """One more of everything that can be listed."""
-    other, colleague = organization(f"other{n}"), desk_of(acme, f"agent{n}")
-    theirs = desk_of(other)
-    member = members.add_member(Principal.command_line(acme.organization), email=f"m{n}@acme.example", role="admin")
-    Membership.objects.filter(pk=member.pk).update(
-        away_until=timezone.now() + timedelta(9), deputy=acme.user.memberships.get()
-    )
-    members.invite_member(acme, email=f"guest{n}@acme.example", role="member")
-    keys.create_key(acme, colleague, name=f"key{n}"), keys.create_key(Principal.person(member), member, name=f"own{n}")
-    ClientGrant.objects.create(membership=member, agent=colleague, client_id=f"c{n}", grant_id=f"g{n}")
-    source = UpstreamSettings(kinds.of("mcp"), f"s{n}", {"url": "http://127.0.0.1:9/mcp"})
-    upstreams.save_upstream(acme, desk, source, Found((ImportedCapability("look", effect="read"),)))
-    connections.connect(acme, desk, colleague), connections.connect(acme, colleague, desk)
-    bindings.bind(acme, desk, theirs.address, capabilities=["chat"])
-    bindings.bind(acme, colleague, "other0/desk", capabilities=["chat"])
-    bindings.bind(other, theirs, desk.address, capabilities=["chat", "order"])
-    customers.set_customer(acme, desk, other.organization, reference=f"C-{n}")
-    customers.invite_customer(acme, desk, email=f"buyer{n}@guests.example")
-    for keeper, about in ((desk, other), (theirs, acme), (Agent.objects.get(address="other0/desk"), acme)):
-        preferences.store(keeper.pk, about.organization.pk, f"key{n}", n)
-    preferences.store(desk.pk, Agent.objects.get(address="other0/desk").organization_id, f"more{n}", n)
-    Memory.objects.create(agent=desk, key=f"key{n}", text="Tuesdays")
-    automations.save(acme, desk, "schedule", name=f"s{n}", cron="0 6 * * *", message="Go.")
-    for name in ("s0", f"s{n}"):
-        firing.run_now(acme, automations.named(desk, "schedule", name), None)
-    for each in (desk, colleague):
-        knowledge.save(acme, each, f"notes{n}", knowledge.from_text("notes", "Tuesdays"))
-        setup.save_skill(acme, each, name=f"skill{n}", description="When asked.", instructions="Do it.")
-    notices.raise_notice(colleague, "synced", n, "Look", "/")
-    rule_actions.save_answer(acme, desk, asked_by=theirs.address, topic="t", answers={"a": {"selected": ["b"]}})
-    rule_actions.save_approval(
-        acme, desk, capability="order", caller=theirs.address, when={"n": {"max": 1}}, limit={"per": "day", "calls": 3}
-    )
-    start(Principal.of_agent(theirs), desk, capability="order")
-    budgets.save_budget(acme, f"b{n}", amount="100", currency="EUR", per="month", per_call="1", agents=[desk.slug])
-    for price in ("1", "2"):  # The second is past the budget.
-        prices.set_price(other, theirs, "chat", {"fixed": price, "currency": "EUR"})
-        binding = Binding.objects.get(agent=desk, target=theirs)
-        accepting_terms.accept_changes(
-            acme, binding, grants.offer_to(theirs, acme.organization.pk).digests(binding.toggles)
-        )
-        order = start(Principal.of_agent(Agent.objects.get(pk=desk.pk)), theirs, reference=f"PO-{n}-{price}")
-        if price == "1":
-            change(order, transitions.complete, [])
-            orders.post_update(other, order.pk, UpdateRequest(text="Sent.", charged="9"), None)
-    prices.set_price(acme, desk, "order", {"fixed": str(n + 1), "currency": "EUR"})
-    narrow_capabilities.define(acme, desk, f"narrow{n}", broad="order")
-    operated = Principal(acme.organization, colleague, acme.user)
-    change(start(operated, desk), questions.ask, QuestionSpec.model_validate(SHORTAGE))
-    serving = Principal(acme.organization, desk, call_id=root.pk, scope=root.conversation_id)
-    asked = change(start(serving, colleague), questions.ask, QuestionSpec.model_validate(SHORTAGE))
-    answering.answer(acme, asked.pk, AnswerRequest(decline=True))
-    change(start(acme, desk, conversation_id=str(thread)), transitions.complete, [{"text": "Done"}])
-    while call_search.index_some(of=acme.organization):
-        pass
 
 
 def rest_lists(**ids):
@@ -169,12 +71,7 @@ def rest_lists(**ids):
 @pytest.mark.slow
 @pytest.mark.once
 def test_no_list_makes_a_query_for_each_row():
-    acme = organization("acme")
-    desk = desk_of(acme)
-    domains.claim(acme, "acme.example")
-    root, first = start(acme, desk), start(acme, desk)
-    change(first, transitions.complete, [])
-    Call.objects.filter(pk=root.pk).update(send_state="sent")
+    acme, desk, root, first = begin()
     ids, browser = {"id": root.pk, "thread": first.conversation_id}, Client()
     browser.force_login(acme.user)
     person, agent = (

@@ -15,11 +15,11 @@ from delegation.engine import housekeeping
 from delegation.models import (
     OPEN,
     Call,
-    CallWord,
     Charge,
     Entry,
     Erasable,
     Hop,
+    IndexedWords,
     Order,
     OrderUpdate,
     PushConfig,
@@ -91,10 +91,8 @@ class CallEraser:
         for question in questions:
             self._row(question, {question.organization_id, *(hop.organization_id for hop in question.hops.all())})
         Hop.objects.filter(question__in=questions, organization=mine).update(note="")
-        CallWord.objects.filter(
-            call__in=ids,
-            organization_id__in=[mine, *self._deleted & {side for pair in sides.values() for side in pair}],
-        ).delete()
+        readers = [mine, *self._deleted & {side for pair in sides.values() for side in pair}]
+        housekeeping.forget_words(IndexedWords.objects.filter(call__in=ids, organization_id__in=readers))
         if not self.organization.deleted:
             housekeeping.set_indexed(ids, False)  # So that it is still found by who called whom.
         return {*ids, *(each.pk for each in questions)}

@@ -70,7 +70,8 @@ def erase(actor: Principal, slug: str) -> int:
 
 
 def _decisions(decisions: QuerySet[Decision]) -> None:
-    decisions.update(arguments=None, message=None, note=None)
+    for batch in batches.of(decisions):
+        batch.update(arguments=None, message=None, note=None)
     for each in batches.newest_first(decisions.filter(by__contains='"rule"')):
         decisions.filter(pk=each.pk).update(by=without_rule_words(each.by))
 

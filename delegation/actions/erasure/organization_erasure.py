@@ -5,7 +5,7 @@ from django.db.models import Q
 from accounts.models import Organization
 from delegation.actions.erasure.call_erasure import UNFINISHED, CallEraser
 from delegation.models import Call, Charge, Decision, Spend
-from marketplace.lib.database import async_db
+from marketplace.lib.database import async_db, batches
 
 
 def erase_deleted_organizations() -> None:
@@ -21,10 +21,14 @@ def erase_organization(organization: Organization) -> None:
         return  # Its audit log goes last, so the rest is done already.
     with async_db.outside_the_pool():
         blanking.calls(theirs.exclude(UNFINISHED))
-    blanking.charges(Charge.objects.filter(Q(buyer=organization) | Q(seller=organization)))
-    Decision.objects.filter(organization=organization).delete()
-    Spend.objects.filter(agent__organization=organization).delete()
-    organization.notices.all().delete()
-    organization.audit.exclude(action="organization.deleted").delete()
+        blanking.charges(Charge.objects.filter(Q(buyer=organization) | Q(seller=organization)))
+        for rows in (
+            Decision.objects.filter(organization=organization),
+            Spend.objects.filter(agent__organization=organization),
+            organization.notices.all(),
+            organization.audit.exclude(action="organization.deleted"),
+        ):
+            for batch in batches.of(rows):
+                batch.delete()
     Organization.objects.filter(pk=organization.pk).update(is_emptied=not has_unfinished)
     async_db.empty_write_ahead_log()

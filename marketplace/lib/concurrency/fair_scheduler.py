@@ -97,10 +97,9 @@ def work_for(organization_id: int) -> None:
     _ticket.set(_Ticket(_share_of(organization_id)))
 
 
-def has_more_waiting() -> bool:
-    """Whether this thread is doing a job, and more jobs of the same share wait behind it."""
-    queue: Queue | None = getattr(_thread, "queue", None)
-    return queue is not None and _ticket.get().share in queue._waiting
+def is_background_work() -> bool:
+    """Whether this is the site's own work, which is charged to no organization."""
+    return _ticket.get() is _ENGINE
 
 
 def _note_activity(share: Share) -> None:
@@ -150,8 +149,10 @@ def charged() -> Iterator[None]:
 class Queue:
     """Runs jobs on long-lived threads. No share takes more than half of them."""
 
-    def __init__(self, threads: int, on_exit: Callable[[], None]) -> None:
-        self._unstarted, self._each, self._idle, self._on_exit = threads, max(1, threads // 2), 0, on_exit
+    def __init__(self, threads: int, on_idle: Callable[[], None], on_exit: Callable[[], None]) -> None:
+        """A thread calls `on_idle` whenever it finds no job that may run, and `on_exit` before it ends."""
+        self._unstarted, self._each, self._idle = threads, max(1, threads // 2), 0
+        self._on_idle, self._on_exit = on_idle, on_exit
         self._waiting: dict[Share, deque[tuple[_Ticket, Callable[[], None]]]] = {}
         self._changed = threading.Condition(threading.Lock())
 
@@ -165,24 +166,33 @@ class Queue:
                 threading.Thread(target=self._serve, name="db", daemon=True).start()
             self._changed.notify()
 
+    def _next_share(self) -> Share | None:
+        return next((each for each in self._waiting if each.running < self._each and not each.must_rest()), None)
+
     def _serve(self, dismissed: threading.Event | None = None) -> None:
+        has_just_worked = False
         while True:
             with self._changed:
                 while True:
+                    share = None if dismissed and dismissed.is_set() else self._next_share()
+                    if share or has_just_worked:
+                        break
                     if dismissed and dismissed.is_set():
                         self._changed.notify()
                         return
-                    ready = (each for each in self._waiting if each.running < self._each and not each.must_rest())
-                    if share := next(ready, None):
-                        break
                     self._idle += 1
                     self._changed.wait(0.01 if self._waiting else None)
                     self._idle -= 1
-                jobs = self._waiting.pop(share)
-                ticket, job = jobs.popleft()
-                if jobs:
-                    self._waiting[share] = jobs  # To the back of the line.
-                share.running += 1
+                if share:
+                    jobs = self._waiting.pop(share)
+                    ticket, job = jobs.popleft()
+                    if jobs:
+                        self._waiting[share] = jobs  # To the back of the line.
+                    share.running += 1
+            has_just_worked = share is not None
+            if share is None:
+                self._on_idle()
+                continue
             _ticket.set(ticket)
             _thread.charged, _thread.queue = time.thread_time(), self
             job()

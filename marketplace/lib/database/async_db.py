@@ -23,7 +23,7 @@ from tenacity import (
 
 from marketplace.lib import outages
 from marketplace.lib.concurrency import fair_scheduler, loop_callbacks
-from marketplace.lib.database import raw_sql
+from marketplace.lib.database import group_commit, raw_sql
 from marketplace.lib.database.lookup_cache import sqlite_cache
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ T = TypeVar("T")
 CONNECTION_ERRORS = (OperationalError, InterfaceError, InternalError)
 _DEADLOCK, _LOCK_TIMEOUT, _CANCELED = "40P01", "55P03", "57014"
 _CANNOT_WRITE = ("53100", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY")
+_WRONG_QUERY = ("54", "SQLITE_ERROR")
 _LIMITS = b"SET LOCAL lock_timeout = '3s'; SET LOCAL idle_in_transaction_session_timeout = '5s'"
 _thread = threading.local()
 _losses = 0
@@ -41,7 +42,8 @@ _logged_at = float("-inf")
 
 @cache
 def _queue() -> fair_scheduler.Queue:
-    return fair_scheduler.Queue(settings.DATABASE_THREADS, on_exit=lambda: connection.close())
+    threads = settings.DATABASE_THREADS
+    return fair_scheduler.Queue(threads, on_idle=group_commit.commit, on_exit=lambda: connection.close())
 
 
 @cache
@@ -55,6 +57,15 @@ def _code(error: BaseException) -> str:
 
 def _is_deadlock(error: BaseException) -> bool:
     return _code(error) == _DEADLOCK
+
+
+def _may_work_at_once(error: BaseException) -> bool:
+    return _code(error) in (_DEADLOCK, raw_sql.STALE_STATEMENT)
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the database is away or overloaded. Its drivers raise the same classes for some wrong queries."""
+    return isinstance(error, CONNECTION_ERRORS) and not _code(error).startswith(_WRONG_QUERY)
 
 
 def note_failure(error: BaseException) -> None:
@@ -99,6 +110,8 @@ def empty_write_ahead_log() -> None:
 
 
 def outside_the_pool() -> AbstractContextManager[None]:
+    """For slow work inside a job. Another thread serves the other jobs meanwhile."""
+    group_commit.commit_so_far()
     return _queue().aside()
 
 
@@ -119,21 +132,21 @@ def _run_on_thread(work: Callable[[], T]) -> Awaitable[T]:
     loop = asyncio.get_running_loop()
     done: asyncio.Future[T] = loop.create_future()
 
-    def settle(how: Callable[[Any], None], value: Any) -> None:
-        if not done.cancelled():
-            how(value)
-
-    def job() -> None:
+    def settle(job: group_commit.Job) -> None:
         if done.cancelled():
             return
-        outcome: tuple[Any, Any]
-        try:
-            outcome = done.set_result, work()
-        except BaseException as error:
-            outcome = done.set_exception, error
-        loop_callbacks.call_soon(loop, settle, *outcome)
+        if job.error is None:
+            done.set_result(job.result)
+        else:
+            done.set_exception(job.error)
 
-    _queue().submit(job)
+    def start() -> None:
+        if not done.cancelled():
+            # Background work can be long, and no caller's commit should wait for it.
+            running = group_commit.run_alone if fair_scheduler.is_background_work() else group_commit.run
+            running(group_commit.Job(work, partial(loop_callbacks.call_soon, loop, settle)))
+
+    _queue().submit(start)
     return done
 
 
@@ -143,9 +156,9 @@ async def run(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     try:
         return await _run_on_thread(attempt)
     except CONNECTION_ERRORS as error:
-        if not _is_deadlock(error):
+        if not _may_work_at_once(error):
             raise
-    again = Retrying(retry=retry_if_exception(_is_deadlock), stop=stop_after_attempt(3), reraise=True)
+    again = Retrying(retry=retry_if_exception(_may_work_at_once), stop=stop_after_attempt(3), reraise=True)
     return await _run_on_thread(partial(again, attempt))
 
 

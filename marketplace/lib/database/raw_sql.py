@@ -6,8 +6,10 @@ from functools import lru_cache
 from itertools import count
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, NotSupportedError, OperationalError, connections
 
+STALE_STATEMENT = "0A000"
+"""PostgreSQL's code for "cached plan must not change result type"."""
 _MOST_CURSORS = 100
 
 
@@ -25,26 +27,32 @@ def run(db: Any, sql: str, values: Sequence[Any] = ()) -> list[Any]:
     db.validate_no_broken_transaction()
     if db.queries_logged:
         db.queries_log.append({"sql": sql, "time": "0"})
-    with db.wrap_database_errors:
-        if db.vendor == "sqlite":
+    if db.vendor == "sqlite":
+        with db.wrap_database_errors:
             found: list[Any] = db.connection.execute(sql, values).fetchall()
-            return found
-        cursor = _cursor(db.connection, sql).execute(_numbered(sql), values, prepare=True)
-        found = cursor.fetchall() if sql.startswith("SELECT") else []
-        cursor.pgresult.clear()  # The cursor is kept, and a row can be megabytes.
         return found
+    try:
+        with db.wrap_database_errors:
+            cursor = _cursor(db.connection, sql).execute(_numbered(sql), values, prepare=True)
+            found = cursor.fetchall() if sql.startswith("SELECT") else []
+    except NotSupportedError as error:
+        # A migration has changed a column since the statement was prepared, and only a new connection forgets it.
+        raise OperationalError(*error.args) from error.__cause__
+    cursor.pgresult.clear()  # The cursor is kept, and a row can be megabytes.
+    return found
 
 
 def set_for_transaction(db: Any, settings: bytes) -> None:
     """Runs `SET LOCAL` statements on PostgreSQL. If the driver has yet to send `BEGIN`, one round trip does both."""
-    from psycopg import OperationalError, pq
+    import psycopg
+    from psycopg import pq
 
     db.validate_no_broken_transaction()
     line = db.connection.pgconn
     begin = b"BEGIN; " if db.in_atomic_block and line.transaction_status == pq.TransactionStatus.IDLE else b""
     with db.wrap_database_errors:
         if (result := line.exec_(begin + settings)).status != pq.ExecStatus.COMMAND_OK:
-            raise OperationalError(result.get_error_message())
+            raise psycopg.OperationalError(result.get_error_message())
 
 
 def select(db: Any, columns: str, source: str, values: Sequence[Any]) -> list[Any]:

@@ -32,7 +32,7 @@ def as_refusal(error: Exception) -> Refusal:
         return error
     if isinstance(error, ClientDisconnect):
         return invalid("The request ended before its body did.")
-    if isinstance(error, async_db.CONNECTION_ERRORS):
+    if async_db.is_outage(error):
         async_db.note_failure(error)
         return unavailable()
     log.error("A request failed unexpectedly", exc_info=error)

@@ -16,7 +16,7 @@ from delegation.actions import connections
 from delegation.models import Connection
 from delegation.runner import syncs
 from drivethru import grants, kinds
-from drivethru.actions import customers, listings, safeguards, upstreams
+from drivethru.actions import customers, listings, offer_changes, safeguards, upstreams
 from drivethru.effects import APPROVALS, EFFECTS
 from drivethru.models import Capability, Listing
 from drivethru.protocol import schemas, templates
@@ -126,10 +126,11 @@ class Toggles(Form):
 
     def save(self, actor: Principal) -> bool:
         def write() -> None:
-            for each in self.capabilities:
-                self._override(actor, each)
-                if self.data.get(f"reopen-{each.pk}"):
-                    safeguards.accept_lost_pins(actor, each)
+            with offer_changes.together():
+                for each in self.capabilities:
+                    self._override(actor, each)
+                    if self.data.get(f"reopen-{each.pk}"):
+                        safeguards.accept_lost_pins(actor, each)
             names = [each.name for each in self.capabilities if self.cleaned_data[f"published-{each.pk}"]]
             listings.publish(actor, self.agent, capabilities=names)
             if pins := str(self.cleaned_data.get("pins", "")).replace(",", " ").split():

@@ -20,7 +20,10 @@ from marketplace.web.directory.changes import pending_for
 from marketplace.web.directory.paths import listing_path
 from marketplace.web.directory.snippets import snippets
 from marketplace.web.forms import Form, posted
+from marketplace.web.pagination import page_of
 from marketplace.web.templatetags import ui
+
+_CAPABILITIES_ON_A_PAGE = 50
 
 
 class AccessRequest(Form):
@@ -43,6 +46,7 @@ def _draw(
     may_act = actor is None or actor.manages
     wants_login = any(each.needs_account for each in offer.all.values())
     measured = reliability.measure(target, offer.shown)
+    page = page_of(request, list(offer.shown.items()), _CAPABILITIES_ON_A_PAGE)
     capabilities = [
         {
             "capability": each,
@@ -52,7 +56,7 @@ def _draw(
             "is_closed": bool(offer.pins.trouble(each)),
             "is_down": each.upstream_id in down,
         }
-        for name, each in offer.shown.items()
+        for name, each in page
     ]
     orders = [name for name, each in offered.items() if each.effect != "read"] if target.sandbox_id else []
     refused_tests = sandboxes.gaps(target) if orders else {}
@@ -69,6 +73,7 @@ def _draw(
         "may_act": may_act,
         "may_try": may_act and is_open and bool(offered),
         "capabilities": capabilities,
+        "page": page,
         "gone": listing_details.gone(offer),
         "process": next((each for each in upstreams if each.traits.dials_in), None),
         "is_down": any(each.pk in down and not each.traits.dials_in for each in upstreams),
