@@ -71,11 +71,13 @@ def acting_member(actor: Principal, email: str, field: str) -> Membership:
 
 def managers(organization_id: int) -> list[Membership]:
     found = Membership.objects.filter(organization=organization_id, role__in=MANAGERS)
-    return list(found.select_related("user").order_by("id"))
+    return list(found.select_related("user", "organization", "deputy").order_by("id"))
 
 
 def contacts(agent: Agent) -> list[Membership]:
-    return list(agent.contacts.select_related("user").order_by("id")) or managers(agent.organization_id)
+    return list(agent.contacts.select_related("user", "organization", "deputy").order_by("id")) or managers(
+        agent.organization_id
+    )
 
 
 def _naming(actor: Principal, relation: str) -> QuerySet[Agent]:

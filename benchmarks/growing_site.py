@@ -76,7 +76,7 @@ def begin() -> tuple[Principal, Agent, Call, Call]:
 
 
 def grow(acme: Principal, desk: Agent, root: Call, thread: UUID, n: int) -> None:
-    """One more of everything that can be listed."""
+    """One more of everything that can be listed. Some things have a limit of 100."""
     other, colleague = organization(f"other{n}"), desk_of(acme, f"agent{n}")
     theirs = desk_of(other)
     member = members.add_member(Principal.command_line(acme.organization), email=f"m{n}@acme.example", role="admin")

@@ -49,7 +49,7 @@ async def run(parts: list[str], *, tiny: bool, document: Path | None) -> None:
             ],
             "pages": [partial(asyncio.to_thread, pages.measure, echo, 10**5, on_postgres=on) for on in (False, True)],
             "growth": [partial(each, echo) for each in growth.MEASURES],
-            "routes": [partial(asyncio.to_thread, every_route.measure, 20, 200)],
+            "routes": [partial(asyncio.to_thread, every_route.measure, 9, 90)],
             "neighbours": [partial(neighbours.measure, echo, on_postgres=on) for on in (False, True)],
             "budgets": [partial(budgets.measure, echo, on_postgres=on) for on in (False, True)],
             "directory": [partial(searching.directory, echo)],

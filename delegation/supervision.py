@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
+from django.db import DatabaseError, InterfaceError
+
 from delegation.models import BackgroundFailure
 from marketplace.lib.database import async_db, clock
 
@@ -24,10 +26,14 @@ async def supervised(name: str, every: float = 0) -> AsyncIterator[None]:
             async_db.note_failure(error)
             return
         log.exception("The background work '%s' failed", name)
-        shown_until = clock.now() + timedelta(seconds=every + _SHOWN_SECONDS)
-        failure = BackgroundFailure(name=name, error=type(error).__name__, at=clock.now(), shown_until=shown_until)
-        with suppress(*async_db.CONNECTION_ERRORS):
-            await async_db.run_at_once(failure.save)
+        with suppress(DatabaseError, InterfaceError):
+            await async_db.run_at_once(_record, name, error, every)
+
+
+def _record(name: str, error: Exception, every: float) -> None:
+    shown_until = clock.now() + timedelta(seconds=every + _SHOWN_SECONDS)
+    values = {"error": type(error).__name__, "at": clock.now(), "shown_until": shown_until}
+    BackgroundFailure.objects.update_or_create(name=name, defaults=values)
 
 
 async def keep_running(name: str, loop: Callable[[], Awaitable[None]]) -> None:

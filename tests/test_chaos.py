@@ -17,6 +17,7 @@ import pytest
 import redis
 from mcp.server import MCPServer
 
+from tests.support.faults import fail_each_loop, forget_injected_errors, full_disk, migrate_column, step_clock
 from tests.support.proxies import Cutter, Flaky
 from tests.support.services import until
 from tests.support.upstreams import SHORTAGE, Upstreams
@@ -39,8 +40,23 @@ def faults_of(site, cutter, scaled):
         time.sleep(LEASE * 2.5)
         process.send_signal(signal.SIGCONT)
 
+    def fill_disk():
+        with full_disk(site):
+            time.sleep(LEASE * 1.5)
+
+    def set_clock_back():
+        step_clock(site, -600)
+        time.sleep(1)
+        step_clock(site, 0)
+
+    shared = {
+        "cut": cutter.cut,
+        "fill the disk": fill_disk,
+        "step the clock": set_clock_back,
+        "fail each background loop": lambda: fail_each_loop(site),
+    }
     if scaled is None:
-        return {"kill the server": site.restart, "freeze the server": lambda: freeze(site.process), "cut": cutter.cut}
+        return shared | {"kill the server": site.restart, "freeze the server": lambda: freeze(site.process)}
 
     def kill_worker_and_beat():
         scaled.workers.pop(0).kill()
@@ -51,14 +67,14 @@ def faults_of(site, cutter, scaled):
         time.sleep(LEASE * 1.5)
         service.start()
 
-    return {
+    return shared | {
         "kill a web process": site.restart,
         "kill a worker and its beat": kill_worker_and_beat,
         "freeze a worker": lambda: freeze(scaled.workers[0]),
         "flush Redis": lambda: redis.Redis.from_url(scaled.redis.url).flushall(),
         "restart Redis": lambda: restart(scaled.redis),
         "restart PostgreSQL": lambda: restart(scaled.postgres),
-        "cut": cutter.cut,
+        "migrate a column": lambda: migrate_column(site),
     }
 
 
@@ -151,7 +167,10 @@ class Run:
 
 @pytest.mark.parametrize("mode", ["one process", "scaled out"])
 def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cluster, mode):
-    upstreams, settings = Upstreams(), {"LEASE_SECONDS": LEASE, "EMAIL_URL": "dummymail://"}
+    upstreams, settings = (
+        Upstreams(),
+        {"LEASE_SECONDS": LEASE, "EMAIL_URL": "dummymail://", "module": "tests.support.faults"},
+    )
     cutter, bank, paid = Cutter(upstreams), MCPServer("bank", log_level="CRITICAL"), []
 
     @bank.tool()
@@ -246,5 +265,6 @@ def test_no_call_is_lost_no_order_goes_twice_and_no_status_is_false(new_site, cl
     for kind in ORDERS:
         made = [calls[id]["status"] for number, id in run.accepted.items() if KINDS[number % len(KINDS)] == kind]
         assert made.count("completed") >= len(made) / 3, f"Few orders of the kind '{kind}' completed: {made}"
+    forget_injected_errors(site)
     faults = f"{len(plan)} faults and {flaky.injected.total()} proxy errors"
     print(f"\n{mode}: {CALLS} root calls, {len(calls)} in all, {faults}, seed {SEED}: {dict(endings)}")

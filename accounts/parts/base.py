@@ -69,6 +69,8 @@ class Part(ABC, Generic[Owner]):
     """Its manifest keys whose values can be addresses in the owner's own organization."""
     capability_references: tuple[FollowRename, ...]
     customer_data: CustomerData | None
+    affects_other_parts = True
+    """Saving it can change what the entries of later parts mean, and what any part warns about."""
 
     @abstractmethod
     def manifest_fields(self) -> dict[str, Any]:

@@ -100,6 +100,8 @@ class Plan(Generic[Owner]):
     """Whatever a part wants to keep between its steps, under that part's key."""
     defaults: dict[str, str] = field(default_factory=dict)
     """The `name` and `description` that a new agent gets if its entry has none."""
+    unchanged_parts: set[str] = field(default_factory=set)
+    """The keys of the parts that need not be saved."""
     actor: Principal = field(init=False)
     owner: Owner = field(init=False)
     """This and `actor` are set before the first part is saved."""

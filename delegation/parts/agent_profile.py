@@ -33,7 +33,7 @@ def _emails(stored: Stored, agent: Agent, relation: str) -> list[str]:
 
 class AgentProfile(Part[Agent]):
     key, belongs_to = "profile", Agent
-    address_keys, capability_references = (), ()
+    address_keys, capability_references, affects_other_parts = (), (), False
     customer_data = None  # A model has no memory while it serves an outsider.
 
     def manifest_fields(self) -> dict[str, Any]:

@@ -69,7 +69,7 @@ class Worker:
                         await work()
                     await hints.next(seconds)
 
-        self._spawn(name, loop())
+        self._spawn(name, supervision.keep_running(name, loop))
 
     def _hint(self, call_id: UUID) -> None:
         """Asks one worker to take the call. If it does not hear, the sweep finds the call."""
@@ -112,7 +112,7 @@ class Worker:
         if name in self._tasks or self._closing:
             work.close()
             return
-        self._tasks[name] = self._loop.create_task(_logged(work))
+        self._tasks[name] = self._loop.create_task(_logged(work), name=f"background {name}")
         self._tasks[name].add_done_callback(lambda _: self._tasks.pop(name))
 
     async def _take(self, call_id: UUID) -> None:

@@ -97,8 +97,7 @@ class _Application(Run):
         if self.options.dry_run:
             if changes.organizations:
                 self._preview(changes)
-            changed = {plan.address for plan in changes.plans}
-            self._add_warnings(plan for plan in plans if plan.address not in changed)
+            self._add_warnings(plan for plan in plans if not _affects_warnings(plan))
         else:
             if changes.organizations:
                 self._commit(changes)
@@ -157,7 +156,7 @@ class _Application(Run):
         before = {plan.address: preview.snapshot(plan.address) for plan in changes.organizations}
         with transaction.atomic():
             self._write(changes)
-            self._add_warnings(changes.plans)
+            self._add_warnings(filter(_affects_warnings, changes.plans))
             after = {slug: preview.snapshot(slug) for slug in before}
             transaction.set_rollback(True)
         self.result.changes = [each for slug in before for each in preview.changes(before[slug], after[slug])]
@@ -170,9 +169,18 @@ class _Application(Run):
 
 
 def _is_unchanged(plan: Plan[Any], stored: Stored, exported: dict[str, Any] | None) -> bool:
+    """It also notes which of the entry's parts need not be saved."""
     if not (plan.existing and exported):
         return False
-    return all(
-        part.is_unchanged(plan, exported) and not (plan.options.prune and writer.unlisted_items(part, plan, stored))
-        for part in registry.parts_of(type(plan.existing))
-    )
+    parts = registry.parts_of(type(plan.existing))
+    for part in parts:
+        if part.is_unchanged(plan, exported) and not (plan.options.prune and writer.unlisted_items(part, plan, stored)):
+            plan.unchanged_parts.add(part.key)
+        elif part.affects_other_parts:
+            break
+    return len(plan.unchanged_parts) == len(parts)
+
+
+def _affects_warnings(plan: Plan[Any]) -> bool:
+    parts = registry.parts_of(type(plan.owner))
+    return any(each.affects_other_parts and each.key not in plan.unchanged_parts for each in parts)

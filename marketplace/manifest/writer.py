@@ -23,7 +23,7 @@ def write(run: Run, organization_plans: list[Plan[Organization]], agent_plans: l
     plans: dict[type, list[Plan[Any]]] = {Organization: organization_plans, Agent: agent_plans}
     # Each part is saved for every owner before the next part, so that the order in the file does not matter.
     for part in registry.all_parts():
-        for plan in plans[part.belongs_to]:
+        for plan in (each for each in plans[part.belongs_to] if part.key not in each.unchanged_parts):
             with plan.problems_at():
                 part.save(plan)
     run.stop_on_problems()
@@ -79,7 +79,8 @@ def _remove_items(part: Part[Any], plan: Plan[Any], only: set[str] | None = None
 
 
 def _prune(plan: Plan[Any]) -> None:
-    removed = [item for part in registry.parts_of(type(plan.owner)) for item in _remove_items(part, plan)]
+    parts = (each for each in registry.parts_of(type(plan.owner)) if each.key not in plan.unchanged_parts)
+    removed = [item for part in parts for item in _remove_items(part, plan)]
     if removed:
         plan.warn(f"Pruning removes from {plan.owner}: {', '.join(count_items(removed))}.")
 

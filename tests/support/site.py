@@ -94,12 +94,13 @@ def _migrated_postgres():
 
 
 class Site:
-    def __init__(self, folder, *, template=None, port=None, **settings):
+    def __init__(self, folder, *, template=None, port=None, module="marketplace", **settings):
         """`settings` are environment variables: `MAX_DEPTH=3` sets DRIVETHRU_MAX_DEPTH, and `…_URL` stands as it is."""
         self.folder, self.port = Path(folder), port or services.free_port()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = self._commands = None
+        self.module = module
         self.others, self.casts = [], {}
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("DRIVETHRU_", "DJANGO_", "DATABASE_"))}
         own = {"DATA_DIR": self.folder / "data", "LOCAL_URL": self.url, "EMAIL_URL": f"filemail:///{self.folder}/mail"}
@@ -115,7 +116,7 @@ class Site:
 
     def spawn(self, *args):
         with open(self.folder / "log", "a") as log:
-            command = [sys.executable, "-m", "marketplace", *map(str, args)]
+            command = [sys.executable, "-m", self.module, *map(str, args)]
             process = subprocess.Popen(command, env=self.env, cwd=ROOT, stdout=log, stderr=log)
         self.others.append(process)
         return process

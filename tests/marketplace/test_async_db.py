@@ -8,7 +8,7 @@ from marketplace.lib.database import async_db
 pytestmark = pytest.mark.once
 
 
-async def test_a_result_is_not_held_for_as_long_as_the_job_behind_it_takes():
+async def test_the_result_of_background_work_is_not_held_for_as_long_as_the_job_behind_it_takes():
     is_queued, may_end = threading.Event(), threading.Event()
     first = asyncio.create_task(async_db.run(is_queued.wait, 60))
     second = asyncio.create_task(async_db.run(may_end.wait, 60))
