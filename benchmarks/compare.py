@@ -24,9 +24,9 @@ STARTERS: dict[str, Callable[[Group, Gateway], Gateway]] = {
     "Scaled out, 1 worker": partial(gateways.ours, workers=1),
     "Scaled out, 2 workers": partial(gateways.ours, workers=2),
 }
-CALLERS, CALLS_EACH, CALLS_ALONE = 16, 12, 50
+CALLERS, CALLS_ALONE = 16, 50
 """In one round."""
-_CATCH_UP_SECONDS = 4.5
+_TURN_SECONDS = 4.5
 """We index calls for search every four seconds."""
 
 
@@ -35,7 +35,7 @@ class Cost:
     start_seconds: float
     megabytes: float
     cpu: dict[str, list[float]] = field(default_factory=dict)
-    """For each protocol, milliseconds per call in each measurement."""
+    """For each protocol, milliseconds per call in each round."""
     waits: dict[str, list[float]] = field(default_factory=dict)
     added: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each protocol, the milliseconds added to a direct call, at p50 and p99."""
@@ -48,26 +48,39 @@ class _Entrant:
     protocols: list[str]
     cost: Cost
 
-    async def round(self, protocol: str) -> None:
-        await callers.together([getattr(caller, protocol) for caller in self.crowd], CALLS_EACH)
+    async def turn(self, protocol: str, seconds: float) -> int:
+        """All its callers call for that long. Returns the number of calls."""
+        end = time.monotonic() + seconds
+
+        async def keep_calling(caller: Caller) -> int:
+            count = 0
+            while time.monotonic() < end:
+                await getattr(caller, protocol)()
+                count += 1
+            return count
+
+        return sum(await asyncio.gather(*map(keep_calling, self.crowd)))
 
     async def time_alone(self, protocol: str) -> None:
-        self.cost.waits.setdefault(protocol, []).extend(
-            await callers.timed(getattr(self.crowd[0], protocol), CALLS_ALONE)
-        )
+        waits = await callers.timed(getattr(self.crowd[0], protocol), CALLS_ALONE)
+        self.cost.waits.setdefault(protocol, []).extend(waits)
 
 
 async def _measure_cpu(entrants: list[_Entrant], protocol: str, rounds: int) -> None:
-    """Counts all that each gateway does from before the first round until its background work has caught up."""
-    await asyncio.sleep(_CATCH_UP_SECONDS)
-    before = [each.processes.cpu_seconds() for each in entrants]
-    for _ in range(rounds):
-        for each in entrants:
-            await each.round(protocol)
-    await asyncio.sleep(_CATCH_UP_SECONDS)
-    for each, seconds in zip(entrants, before, strict=True):
-        spent = each.processes.cpu_seconds() - seconds
-        each.cost.cpu.setdefault(protocol, []).append(spent * 1000 / (CALLS_EACH * CALLERS * rounds))
+    """A gateway's CPU is read a whole turn after its own, so that its background work has caught up and is counted."""
+
+    async def count_later(each: _Entrant, before: float, calls: int) -> None:
+        await asyncio.sleep(_TURN_SECONDS)
+        each.cost.cpu.setdefault(protocol, []).append((each.processes.cpu_seconds() - before) * 1000 / calls)
+
+    counting: dict[int, asyncio.Task[None]] = {}
+    await asyncio.sleep(_TURN_SECONDS)
+    for number, each in list(enumerate(entrants)) * rounds:
+        if number in counting:
+            await counting[number]
+        before = each.processes.cpu_seconds()
+        counting[number] = asyncio.create_task(count_later(each, before, await each.turn(protocol, _TURN_SECONDS)))
+    await asyncio.gather(*counting.values())
 
 
 async def _enter(name: str, processes: Group, echo: Gateway, http: aiohttp.ClientSession) -> _Entrant:
@@ -94,8 +107,7 @@ async def measure(names: Iterable[str], echo: Gateway, rounds: int) -> dict[str,
                     direct += await callers.timed(directly, CALLS_ALONE)
                     for each in speakers:
                         await each.time_alone(protocol)
-                for _ in range(min(3, rounds)):
-                    await _measure_cpu(speakers, protocol, rounds)
+                await _measure_cpu(speakers, protocol, rounds)
                 for cost in (each.cost for each in speakers):
                     through, alone = sorted(cost.waits[protocol]), sorted(direct)
                     p50, p99 = (percentile(through, share) - percentile(alone, share) for share in (0.5, 0.99))

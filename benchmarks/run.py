@@ -34,7 +34,7 @@ async def run(parts: list[str], *, tiny: bool, document: Path | None) -> None:
         echo = gateways.upstream(processes)
         if "compare" in parts:
             names = [compare.OURS] if tiny else compare.STARTERS
-            costs = await compare.measure(names, echo, 1 if tiny else 11)
+            costs = await compare.measure(names, echo, 1 if tiny else 5)
             print(compare.table(costs), flush=True)
             if not tiny:
                 (ROOT / "docs/images/cpu.svg").write_text(compare.chart(costs))

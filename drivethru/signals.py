@@ -6,7 +6,7 @@ renamed = Signal()
 """An `agent`'s capabilities have new `names`, given as a map from old to new."""
 
 access_narrowed = Signal()
-"""Someone may have lost the right to call the `target`."""
+"""Someone may have lost the right to call the `target`. If only some customers may have, `customer_ids` has them."""
 
 access_ended = Signal()
 """The `target` is closed to an `organization`, or with None to all others, and their open calls must end."""

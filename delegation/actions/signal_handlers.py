@@ -55,8 +55,10 @@ def _fail_unsent(calls: QuerySet[Call], why: str) -> None:
 
 
 @receiver(signals.access_narrowed)
-def _recheck_waiting_calls(target: Agent, **_: Any) -> None:
+def _recheck_waiting_calls(target: Agent, customer_ids: set[int] | None = None, **_: Any) -> None:
     unsent = Call.objects.filter(OPEN, ~SENT, target=target).exclude(SUBAGENTS).order_by("id")
+    if customer_ids is not None:
+        unsent = unsent.filter(Q(caller_org__in=customer_ids) | Q(outsider_org_id__in=customer_ids))
     for call_id, root_id in unsent.values_list("pk", "root_id"):
         with locked(root_id) as chain:
             if (call := chain.call(call_id)).is_open and not call.sent and not _is_only_paused(call):

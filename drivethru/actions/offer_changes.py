@@ -39,7 +39,7 @@ def together() -> Iterator[None]:
 def _follow_up(agent: Agent, customer_ids: set[int | None]) -> None:
     safeguards.recompute(agent)
     logins.refresh(agent)
-    signals.access_narrowed.send(None, target=agent)
+    signals.access_narrowed.send(None, target=agent, customer_ids=None if None in customer_ids else customer_ids)
     if None in customer_ids:
         reindex(agent)
         buyer_notices.forget_unused_terms(agent)
