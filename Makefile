@@ -44,20 +44,23 @@ bench: .venv/.dev
 screenshots: .venv/.dev
 	$(BIN)/python -m benchmarks.screenshots
 
-# Pins what is installed. Upgrade the packages in .venv first.
+# Pins what is installed. Upgrade the packages in .venv first. The newest releases of a few have no wheels for older
+# Macs or for Python 3.15, so there pip chooses a release that has one.
+UNPINNED_ELSEWHERE := autobahn|cbor2|cryptography|numpy|pyOpenSSL|service-identity
 constraints:
-	$(BIN)/pip list --format=freeze --exclude drivethru --exclude pip --exclude setuptools > constraints.txt
+	$(BIN)/pip list --format=freeze --exclude drivethru --exclude pip --exclude setuptools \
+		| sed -E 's/^($(UNPINNED_ELSEWHERE))==.*/&; sys_platform == "linux" and python_version < "3.15"/' > constraints.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
 .venv/.product: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e .
+	$(BIN)/pip install --quiet --prefer-binary -c constraints.txt -e .
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install --quiet --prefer-binary --no-compile -c constraints.txt -e '.[dev]'
 	@touch $@ .venv/.product
 
 .venv/peers/%/.done: tests/peers/%.txt

@@ -12,8 +12,13 @@ x-site: &site
     DRIVETHRU_SECRET_KEY: ${DRIVETHRU_SECRET_KEY:?Set it to 50 random characters}
     DRIVETHRU_PROXY_COUNT: ${DRIVETHRU_PROXY_COUNT:-1}
     DRIVETHRU_LOG_FORMAT: ${DRIVETHRU_LOG_FORMAT:-json}
-    # These are passed on if they are set.
+    HF_HOME: /data/huggingface
+    # These are passed on if they are set. A file that one of them names goes in ./config, and is then at /config.
+    HF_ENDPOINT:
+    HTTPS_PROXY:
+    NO_PROXY:
     OTEL_EXPORTER_OTLP_ENDPOINT:
+    OTEL_EXPORTER_OTLP_HEADERS:
     DRIVETHRU_ALLOW_NETWORKS:
     DRIVETHRU_CALLS_PER_MINUTE:
     DRIVETHRU_CALL_TIMEOUT_SECONDS:
@@ -39,6 +44,7 @@ x-site: &site
     DRIVETHRU_OFFLINE_SECONDS:
     DRIVETHRU_OIDC_CLIENT_ID:
     DRIVETHRU_OIDC_CLIENT_SECRET:
+    DRIVETHRU_OIDC_DOMAINS:
     DRIVETHRU_OIDC_URL:
     DRIVETHRU_OLD_SECRET_KEYS:
     DRIVETHRU_OUTBOUND_CA_FILE:
@@ -48,6 +54,7 @@ x-site: &site
     DRIVETHRU_SEARCH_MODEL:
     DRIVETHRU_SIGN_UP:
     DRIVETHRU_SYNC_SECONDS:
+  volumes: ["data:/data", "./config:/config:ro"]
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_started}
@@ -88,6 +95,7 @@ services:
     ports: ["80:80", "443:443"]
     environment:
       DRIVETHRU_PUBLIC_URL: ${DRIVETHRU_PUBLIC_URL}
+      BUFFERING: request_buffers 6MB
     # Caddy would read a slash at the end of the URL as "only this path".
     command: [sh, -c, 'SITE="$${DRIVETHRU_PUBLIC_URL%/}" exec caddy run --config /etc/caddy/Caddyfile']
     volumes: ["certificates:/data", "./Caddyfile:/etc/caddy/Caddyfile:ro"]
@@ -96,3 +104,4 @@ services:
 volumes:
   postgres:
   certificates:
+  data:

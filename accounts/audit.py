@@ -9,6 +9,7 @@ from encrypted_fields.fields import EncryptedFieldMixin
 from accounts.models import AuditEntry
 from accounts.principals import Principal
 from marketplace.lib.fields import SealedJSON
+from marketplace.lib.text import jsonio
 
 
 def record(actor: Principal, action: str, subject: object, **detail: Any) -> None:
@@ -20,7 +21,8 @@ def record(actor: Principal, action: str, subject: object, **detail: Any) -> Non
 
 def change(actor: Principal, action: str, subject: object, row: Model, **values: Any) -> bool:
     """Sets the values that are not None, and saves and records the row if it is new or that changed it."""
-    changed = {name: value for name, value in values.items() if value is not None and getattr(row, name) != value}
+    given = {name: value for name, value in values.items() if value is not None}
+    changed = {name: value for name, value in given.items() if not jsonio.is_same(getattr(row, name), value)}
     is_new = row._state.adding
     told = [name for name in changed if not isinstance(row._meta.get_field(name), EncryptedFieldMixin | SealedJSON)]
     was = {} if is_new else {"was": {name: _plain(getattr(row, name)) for name in told}}

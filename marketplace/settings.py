@@ -80,6 +80,7 @@ def _stored_secret() -> str:
 
 DATA_DIR = data_folder()
 PUBLIC_URL = _url("DRIVETHRU_PUBLIC_URL", "https://agents.example.com", "http", "https").rstrip("/").lower()
+PUBLIC_URL = PUBLIC_URL.removesuffix(":443" if PUBLIC_URL.startswith("https:") else ":80")  # Clients leave these out.
 if PUBLIC_URL and (urlsplit(PUBLIC_URL).path or not urlsplit(PUBLIC_URL).hostname):
     raise ImproperlyConfigured("DRIVETHRU_PUBLIC_URL must be a host with no path, like https://agents.example.com.")
 LOCAL_URL = _url("DRIVETHRU_LOCAL_URL", "http://127.0.0.1:8000", "http") or "http://127.0.0.1:8000"
@@ -127,7 +128,7 @@ SYNC_SECONDS = _number("SYNC_SECONDS", 900.0)
 EMAIL_AFTER_SECONDS = _number("EMAIL_AFTER_SECONDS", 60.0, least=0)
 RETENTION_DAYS = _number("RETENTION_DAYS", 0.0, least=0)
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
-SEARCH_MODEL = _text("DRIVETHRU_SEARCH_MODEL", "Xenova/all-MiniLM-L6-v2")
+SEARCH_MODEL = _text("DRIVETHRU_SEARCH_MODEL", "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9")
 SEARCH_MODEL = "" if SEARCH_MODEL.lower() == "none" else SEARCH_MODEL
 
 # The way out.
@@ -295,6 +296,7 @@ if any(_OIDC := [OIDC_URL, *_OIDC_CLIENT.values()]) and not all(_OIDC):
     raise ImproperlyConfigured(
         "Single sign-on needs all of DRIVETHRU_OIDC_URL, DRIVETHRU_OIDC_CLIENT_ID and DRIVETHRU_OIDC_CLIENT_SECRET."
     )
+OIDC_DOMAINS = [each.lstrip("@") for each in _text("DRIVETHRU_OIDC_DOMAINS").lower().replace(",", " ").split()]
 if OIDC_URL:
     INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
     _PROVIDER = {"provider_id": "sso", "name": "single sign-on", "settings": {"server_url": OIDC_URL}, **_OIDC_CLIENT}
@@ -307,8 +309,9 @@ IDP_OIDC_SCOPE_CHOICES = [("mcp", "Act as one of your agents")]
 IDP_OIDC_DEFAULT_SCOPES = ["mcp"]
 IDP_OIDC_ADAPTER = "marketplace.web.oauth.provider.Adapter"
 # Hosted clients register all of their users from one address, so this limit is only for floods.
-IDP_OIDC_RATE_LIMITS = {"client_registration": "120/m/ip"}
-IDP_OIDC_DCR_ENABLED = True
+IDP_OIDC_RATE_LIMITS = {"client_registration": "120/m/ip", "cimd_fetch": "20/m/ip"}
+IDP_OIDC_DCR_ENABLED = IDP_OIDC_CIMD_ENABLED = True
+IDP_OIDC_CIMD_ALLOWED_HOSTS = ["*"]  # `marketplace.web.oauth.provider` fetches those through the address guard.
 IDP_OIDC_DCR_REQUIRES_INITIAL_ACCESS_TOKEN = False
 
 # REST.

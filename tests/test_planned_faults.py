@@ -105,7 +105,7 @@ def test_planned_and_passing_faults_cost_no_order(cluster, tmp_path):
         def attempt():
             with suppress(httpx.TransportError):
                 reply = caller.post(f"{url}/api/v1/calls", json=body, headers={"Idempotency-Key": str(number)})
-                assert reply.status_code in (200, 201, 429, 502, 503), reply.text
+                assert reply.status_code in (200, 201, 429, 503), reply.text
                 return reply.is_success and reply.json()["id"]
 
         accepted[number] = until(attempt, 300, every=0.5)

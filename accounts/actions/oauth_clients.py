@@ -41,7 +41,9 @@ def working(user: User) -> list[tuple[ClientGrant, list[str]]]:
     """The clients that the person may manage and that still have a valid token, each with its endpoints."""
     grants = list(_in_reach(user).filter(agent__deleted=False, agent__organization__suspended=False))
     tokens = Token.objects.valid().filter(user__in={each.membership.user_id for each in grants})
-    endpoints = {token.get_grant_id(): token.get_resources() for token in tokens}
+    endpoints = {
+        token.get_grant_id(): token.get_resources() for token in tokens.select_related("user") if token.is_valid()
+    }
     return [(each, endpoints[each.grant_id]) for each in grants if each.grant_id in endpoints]
 
 

@@ -193,4 +193,4 @@ def says_the_same(given: dict[str, Any], exported: dict[str, Any]) -> bool:
 def _is_same(given: Any, exported: Any) -> bool:
     if isinstance(given, list) and isinstance(exported, list) and all(isinstance(each, str) for each in given):
         return sorted(given) == sorted(exported, key=str)
-    return bool(given == exported and isinstance(given, bool) == isinstance(exported, bool))
+    return jsonio.is_same(given, exported)

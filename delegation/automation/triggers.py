@@ -5,18 +5,22 @@ import hmac
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import unquote_to_bytes
 from uuid import UUID
 
 from django.db import transaction
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from accounts import access
-from delegation.automation import firing
+from delegation import policy
+from delegation.automation import automations, firing
 from delegation.models import TRIGGER, Automation, Firing
+from drivethru.protocol import schemas
 from marketplace.lib.errors import Refusal, invalid, not_found
 from marketplace.lib.text import jsonio, links
 
 MAX_BODY_BYTES = 2**20
+_GITHUB_EVENT = "github_event"
 _UNSIGNED = {
     "standard": "Sign the body as Standard Webhooks describes, with its secret and a time within five minutes.",
     "github": "Sign the body in X-Hub-Signature-256, with this trigger's secret.",
@@ -80,10 +84,29 @@ def _fire(trigger: Automation, delivery: Delivery) -> Firing | Refusal:
     try:
         if trigger.paused:
             raise Refusal("capability_disabled", "This trigger is paused, so nothing was started.")
-        body = jsonio.loads(delivery.body)
+        body = jsonio.loads(_json_in(delivery) if is_github else delivery.body)
         if trigger.capability and not isinstance(body, dict):
             raise invalid("The body is the call's arguments, so it must be a JSON object.")
     except Refusal as refusal:
         return firing.refuse(trigger, refusal, label)
-    arguments = (body if isinstance(body, dict) else {"body": body}) | trigger.arguments
-    return firing.fire(trigger, key, label, {"arguments": arguments}, body_digest=digest)
+    arguments = body if isinstance(body, dict) else {"body": body}
+    if is_github and (event := delivery.headers.get("x-github-event")) and _takes_event(trigger):
+        arguments |= {_GITHUB_EVENT: event[:100]}
+    return firing.fire(trigger, key, label, {"arguments": arguments | trigger.arguments}, body_digest=digest)
+
+
+def _json_in(delivery: Delivery) -> bytes | str:
+    """By default, GitHub sends its JSON as the field `payload` of a form."""
+    if not delivery.body.startswith(b"payload="):
+        return delivery.body
+    return unquote_to_bytes(delivery.body.removeprefix(b"payload=").partition(b"&")[0].replace(b"+", b" "))
+
+
+def _takes_event(trigger: Automation) -> bool:
+    """A message always gets the event's name. A capability does only if it has that argument, or it could refuse."""
+    if not trigger.capability:
+        return True
+    with suppress(Refusal):
+        granted = policy.grant(automations.caller(trigger), trigger.target or trigger.agent.address)
+        return _GITHUB_EVENT in schemas.properties(granted.schema(granted.capability(trigger.capability)))
+    return False

@@ -63,7 +63,9 @@ async def inspect(source: UpstreamSettings) -> Found:
         "keeps_to_skills": cards.EXTENSION in card.extensions and source.facts.get("keeps_to_skills", True),
         "input_modes": sorted(set(card.input_modes)),
     }
-    return Found(tuple(offers.values()), card.name, card.description, facts)
+    lacking = ", ".join(card.unknown_required_extensions)[:500]
+    problem = f"Its card requires an extension that this site does not speak, so it will refuse calls: {lacking}"
+    return Found(tuple(offers.values()), card.name, card.description, facts, problem=problem if lacking else "")
 
 
 class _Exchange:

@@ -50,6 +50,8 @@ async def run(job: Job, link: Link, *, retried: bool = False) -> Outcome:
         return await run(job, link, retried=True)
     # A REST API says 403 about one record, and not about our credential.
     ending = Ending.REFUSED if status == 403 else ending_of(status)
+    if status == 409 and job.recovering and "retry-after" in response.headers:
+        ending = Ending.BUSY  # It is still working on our earlier request with this idempotency key.
     words = replies.refusal(response, is_read=unread is None)
     if (
         ending is Ending.TURNED_AWAY

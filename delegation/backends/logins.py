@@ -34,20 +34,26 @@ def _resource(source: UpstreamSettings) -> dict[str, str]:
     )
 
 
-def invitation(source: UpstreamSettings, redirect_uri: str) -> Invitation:
+def invitation(source: UpstreamSettings, redirect_uri: str, further_scopes: str = "") -> Invitation:
     account, state, verifier = source.account, secrets.token_urlsafe(24), secrets.token_urlsafe(48)
     url = prepare_grant_uri(
         account["authorize_url"],
         account["client_id"],
         "code",
         redirect_uri,
-        account.get("scope"),
+        " ".join(dict.fromkeys(f"{account.get('scope') or ''} {further_scopes}".split())) or None,
         state,
         code_challenge=create_s256_code_challenge(verifier),
         code_challenge_method="S256",
         **_resource(source),
     )
     return Invitation(url, state, verifier)
+
+
+def is_from_issuer(source: UpstreamSettings, stated: str | None) -> bool:
+    """Whether a callback's `iss` is that of the server to which the customer was sent, as RFC 9207 asks."""
+    issuer = source.account.get("issuer")
+    return not issuer or (stated == issuer if stated is not None else not source.account.get("states_issuer"))
 
 
 async def _token(source: UpstreamSettings, **grant: str) -> dict[str, Any]:
@@ -72,11 +78,12 @@ async def discover(url: str) -> dict[str, str]:
     """Where an MCP server's metadata says that its customers sign in."""
     from mcp.client.auth import utils  # It is large, and only an MCP server needs it.
 
-    named = None
+    named = asked_scope = None
     with suppress(httpx.HTTPError):
         ping = {"jsonrpc": "2.0", "id": 0, "method": "ping"}
         refusal: Any = await outbound.client().post(url, json=ping, timeout=10)
         named = utils.extract_resource_metadata_from_www_auth(refusal)
+        asked_scope = utils.extract_scope_from_www_auth(refusal)
     places = utils.build_protected_resource_metadata_discovery_urls(
         named if origin(named or "") == origin(url) else None, url
     )
@@ -92,12 +99,22 @@ async def discover(url: str) -> dict[str, str]:
     except Refusal:
         words = "Its metadata does not say where customers sign in. Give the account's authorize_url and token_url."
         raise DriveThruError(words, code="account_needed") from None
-    stated = str(resource.get("resource"))
+    stated, scopes = str(resource.get("resource")), asked_scope.split() if asked_scope else _scopes(resource)
+    if scopes and "offline_access" in _scopes(server):
+        scopes.append("offline_access")  # Such a server gives a refresh token only if it is asked for one.
     return {
+        "scope": " ".join(dict.fromkeys(scopes)),
+        "issuer": str(server.get("issuer") or ""),
+        "states_issuer": "yes" if server.get("authorization_response_iss_parameter_supported") is True else "",
         "authorize_url": authorize,
         "token_url": token,
         "resource": stated if origin(stated) == origin(url) else url,
     }
+
+
+def _scopes(metadata: dict[str, Any]) -> list[str]:
+    listed = metadata.get("scopes_supported")
+    return [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
 
 
 async def _first_with(urls: list[str], key: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import httpx
 import httpx2
 from django.conf import settings
 from mcp import MCPError, types
+from mcp.client.auth.utils import extract_field_from_www_auth
 
 from delegation.backends import auth, elicitation, mcp_sessions, other_site
 from delegation.backends.base import Done, Failed, Job, Link, Outcome
@@ -19,7 +20,7 @@ from drivethru.kinds.offers import Found, ImportedCapability
 from drivethru.protocol import mcp_client
 from drivethru.protocol.errors import DriveThruError, Unreachable
 from drivethru.protocol.parts import CONTEXT, MESSAGE, in_words
-from drivethru.protocol.verdicts import Ending, Trouble, ending_of, retry_after
+from drivethru.protocol.verdicts import Ending, MissingScope, Trouble, ending_of, retry_after
 from marketplace.lib.http import outbound
 
 HAS_TASKS = False
@@ -266,6 +267,8 @@ def _trouble(session: Session, error: Exception) -> Trouble:
     if response is None or (response.is_success and not is_page):
         return trouble
     status, ending = response.status_code, ending_of(response.status_code)
+    if status == 403 and extract_field_from_www_auth(response, "error") == "insufficient_scope" and session.calls:
+        return MissingScope((extract_field_from_www_auth(response, "scope") or "")[:500])
     if ending is Ending.UNAUTHENTICATED:
         return Trouble(ending, f"The MCP server wants a credential, or refused ours (HTTP {status}).")
     words = "The MCP server replied with a page of HTML" if is_page else trouble.message.rstrip(".")

@@ -11,7 +11,8 @@ from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
-from delegation.backends import model_errors
+from delegation.backends import model_errors, model_history
+from delegation.backends.model_chat import ChatModel
 from delegation.backends.model_messages import ATTACHED, ModelFailure, Prompt, Replied, Said, Told, token_count
 from delegation.backends.model_providers import model_for
 from drivethru.kinds.base import UpstreamSettings
@@ -62,10 +63,15 @@ def _replayed(reply: Any, plain: bool) -> messages.ModelResponse:
 
 
 def _shapes(prompt: Prompt) -> list[tuple[Prompt, bool]]:
-    """The request, then plainer ones for a server that refuses it: without its own added fields, and without tools."""
+    """The request, and then plainer ones for a server that refuses it.
+
+    They lack the server's own added fields, then earlier files and reasoning, and then the tools.
+    """
     replies = [reply for each in prompt.history if isinstance(each, Replied) for reply in each.raw]
     has_added = any(ATTACHED in (reply.get("provider_details") or {}) for reply in replies)
     shapes = [(prompt, False), *([(prompt, True)] if has_added else [])]
+    if (bare := model_history.without_files_and_reasoning(prompt)) != prompt:
+        shapes.append((bare, has_added))
     return shapes if prompt.needs_tools or not prompt.tools else [*shapes, (replace(prompt, tools=[]), has_added)]
 
 
@@ -86,6 +92,10 @@ async def request(source: UpstreamSettings, prompt: Prompt, chunk: Callable[...,
             # After its tools have run, a model that insists on saying nothing has still done its work.
             flaw = _flaw(response, may_be_empty=prompt.step > 0 and attempts > 1)
             said = _said(response, prompt)
+            if isinstance(model, ChatModel) and (
+                words := model_history.why_cut_off(shapes[0][0], response.usage.input_tokens)
+            ):
+                flaw = words, False
             if flaw is None:
                 return replace(said, input_tokens=said.input_tokens + wasted)
             wasted += said.input_tokens + said.output_tokens

@@ -11,6 +11,7 @@ ATTACHED = "attached_fields"
 class Told:
     text: str
     files: list[dict[str, Any]] = field(default_factory=list)
+    is_of_earlier_turn: bool = False
 
 
 @dataclass(frozen=True)

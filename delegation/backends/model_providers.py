@@ -55,9 +55,12 @@ def model_for(source: UpstreamSettings) -> Model:
             from pydantic_ai.models.anthropic import AnthropicModel
             from pydantic_ai.providers.anthropic import AnthropicProvider
 
-            return AnthropicModel(
-                name, provider=AnthropicProvider(anthropic_client=AsyncAnthropic(**options, max_retries=0))
-            )
+            # These three markers work through gateways too, which the automatic kind of caching does not.
+            caching: Any = {
+                f"anthropic_cache_{each}": True for each in ("tool_definitions", "instructions", "messages")
+            }
+            anthropic = AnthropicProvider(anthropic_client=AsyncAnthropic(**options, max_retries=0))
+            return AnthropicModel(name, provider=anthropic, settings=caching)
         from pydantic_ai.models.google import GoogleModel
         from pydantic_ai.providers.google import GoogleProvider
 

@@ -90,20 +90,25 @@ def finish(job: Job, outcome: Outcome, remote: dict[str, Any]) -> None:
         _keep(chain, call, job, remote, notes=not isinstance(outcome, Done))
         if isinstance(outcome, Done) and call.is_open:
             transitions.complete(chain, call, outcome.parts, phase=Phase.IDLE, lease=None, due_at=None, remote={})
-            return
-        sent = retries.what_was_sent(call, in_doubt=job.recovering)
-        is_in_doubt = isinstance(outcome, Trouble) and may_have_arrived(outcome.ending, sent)
-        transitions.release(chain, call, send_state=SendState.IN_FLIGHT if is_in_doubt else SendState.SENT)
-        if call.is_open and not call.hosted:
-            transitions.cancel_questions(chain, call)
-        if call.stop and sent.task_known and not job.stopping and _leaves_task_open(outcome):
-            transitions.make_ready(chain, call)  # The next step tells the upstream to stop.
-        elif call.is_open and isinstance(outcome, Trouble):
-            outcome.message = _redacted(job, outcome.message)
-            retries.retry_or_end(chain, call, outcome, sent, send_by=job.send_by)
-        elif call.is_open:
-            _finish(chain, call, job, outcome)
+        else:
+            _finish_otherwise(chain, call, job, outcome)
     _note_outage(job, outcome, has_ended=not call.is_open)
+
+
+def _finish_otherwise(chain: Chain, call: Call, job: Job, outcome: Outcome) -> None:
+    """The step brought no result for an open call, so the call waits, is tried again, is stopped or fails."""
+    sent = retries.what_was_sent(call, in_doubt=job.recovering)
+    is_in_doubt = isinstance(outcome, Trouble) and may_have_arrived(outcome.ending, sent)
+    transitions.release(chain, call, send_state=SendState.IN_FLIGHT if is_in_doubt else SendState.SENT)
+    if call.is_open and not call.hosted:
+        transitions.cancel_questions(chain, call)
+    if call.stop and sent.task_known and not job.stopping and _leaves_task_open(outcome):
+        transitions.make_ready(chain, call)  # The next step tells the upstream to stop.
+    elif call.is_open and isinstance(outcome, Trouble):
+        outcome.message = _redacted(job, outcome.message)
+        retries.retry_or_end(chain, call, outcome, sent, send_by=job.send_by)
+    elif call.is_open:
+        _finish(chain, call, job, outcome)
 
 
 def _leaves_task_open(outcome: Outcome) -> bool:
@@ -155,7 +160,10 @@ def _after_changes(call: Call) -> str:
 
 
 def _note_outage(job: Job, outcome: Outcome, *, has_ended: bool) -> None:
-    """Tells the publisher of a failure that other calls will meet too."""
+    """Tells the publisher of a failure that other calls will meet too, and of the first call that works after it."""
+    if job.was_down and isinstance(outcome, Done | Asked):
+        for upstream in Upstream.objects.filter(pk=job.source.id, version=job.source.version, failed_in_call=True):
+            upstreams.record_recovery(upstream)
     if isinstance(outcome, Failed) and outcome.outage:
         reason = outcome.private or outcome.message
     elif isinstance(outcome, Trouble) and (
@@ -167,7 +175,7 @@ def _note_outage(job: Job, outcome: Outcome, *, has_ended: bool) -> None:
         return
     working = Upstream.objects.filter(pk=job.source.id, version=job.source.version, down_since=None)
     for upstream in working.exclude(kind__in=kinds.names("dials_in")):
-        upstreams.record_outage(upstream, _redacted(job, reason))
+        upstreams.record_outage(upstream, _redacted(job, reason), in_call=True)
 
 
 def _redacted(job: Job, text: str) -> str:

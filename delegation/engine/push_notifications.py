@@ -35,9 +35,15 @@ def deliveries(question: Question, hops: list[Hop], hops_before: int) -> Iterato
         for device in (each for each in of(asking_people.recipients(hop)) if each not in told):
             told.add(device)
             if not question.is_open:
-                yield Delivery(device=device, body={"type": "question.closed", "id": str(question.pk)})
+                yield Delivery(device=device, body=_closed(question))
             elif hop.number >= hops_before:
                 yield Delivery(device=device, body=_opened(question, hop))
+
+
+def _closed(question: Question) -> dict[str, str]:
+    """It takes the place of the first notification, since browsers punish a push that shows nothing."""
+    title = "Answered" if question.status in ("answered", "declined") else "No longer waiting"
+    return {"type": "question.closed", "id": str(question.pk), "title": title, "url": question.get_absolute_url()}
 
 
 def _opened(question: Question, hop: Hop) -> dict[str, str]:

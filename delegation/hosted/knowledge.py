@@ -1,7 +1,7 @@
 """The documents that a hosted agent knows: keeping them, and searching them by passage."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -31,6 +31,7 @@ class Content:
     text: str
     passages: list[dict[str, Any]]
     file_digest: str = ""
+    left_out: list[str] = field(default_factory=list)
 
 
 def clean_name(text: str) -> str:
@@ -49,7 +50,7 @@ def digest(content: str | bytes) -> str:
     return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
 
 
-def from_text(name: str, text: str, file_digest: str = "") -> Content:
+def from_text(name: str, text: str) -> Content:
     try:
         text = documents.tidied(text)
     except Refusal as refusal:
@@ -61,11 +62,17 @@ def from_text(name: str, text: str, file_digest: str = "") -> Content:
     terms = [
         {"place": place, "text": each, "terms": stemming.counted(f"{title} {place} {each}")} for place, each in cut
     ]
-    return Content(text, terms, file_digest)
+    return Content(text, terms)
 
 
 def from_file(name: str, file_name: str, content: bytes) -> Content:
-    return from_text(name, documents.text_of(file_name, content), digest(content))
+    reading = documents.read(file_name, content)
+    return replace(from_text(name, reading.text), file_digest=digest(content), left_out=reading.left_out)
+
+
+def what_is_left_out(name: str, left_out: list[str]) -> str:
+    """A sentence on what the model does not get of a document. It is empty if nothing."""
+    return f"The model does not get these parts of {name}: {'; '.join(left_out)}." if left_out else ""
 
 
 def of(agent: Agent, *, for_outsider: bool = False) -> QuerySet[Document]:
@@ -85,10 +92,14 @@ def save(actor: Principal, agent: Agent, name: str, content: Content | None, aud
         raise invalid(f"Give '{name}' its text, or a file.", "text")
     before, replaced = (document.digest, document.audience, document.file_digest), None
     document.audience = audience or document.audience
-    if content and digest(content.text) != document.digest:
-        replaced = document.searchable_id
+    is_new_file = content and content.file_digest not in ("", document.file_digest)
+    if content and (is_new_file or digest(content.text) != document.digest):
+        replaced, document.file_digest, document.left_out = (
+            document.searchable_id,
+            content.file_digest,
+            content.left_out,
+        )
         _fill(document, content)
-    document.file_digest = content.file_digest if content else document.file_digest
     if before != (document.digest, document.audience, document.file_digest):
         document.save()
         Searchable.objects.filter(pk=replaced or 0).delete()

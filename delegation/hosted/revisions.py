@@ -1,6 +1,6 @@
 """Each change to a hosted agent's set-up is a numbered revision, and an old one can be restored."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
@@ -18,7 +18,7 @@ from drivethru import kinds, signals
 from drivethru.actions import listings, upstream_drafts, upstreams
 from drivethru.kinds.base import HIDDEN, UpstreamSettings
 from drivethru.kinds.model import MODEL
-from drivethru.kinds.offers import IMPORTED_CHAT, Found
+from drivethru.kinds.offers import Found
 from marketplace.lib.errors import invalid, one
 
 PARTS = ("model", "instructions", "playbook", "skills", "subagents")
@@ -99,15 +99,17 @@ def model_to_restore(actor: Principal, old: Revision) -> UpstreamSettings | None
     return upstream_drafts.draft(actor, old.agent, MODEL, "", source.hidden, **cleared | source.config)
 
 
-def restore(actor: Principal, old: Revision) -> Revision:
-    """Makes a new revision with the old one's parts."""
+def restore(actor: Principal, old: Revision, try_model: Callable[[Principal, UpstreamSettings], Found]) -> Revision:
+    """Makes a new revision with the old one's parts. If that changes the model, the model is tried first."""
     agent = old.agent
     actor.must_manage(agent.organization_id)
     if agent.runtime and not kinds.of(agent.runtime).is_hosted:
         raise invalid(f"{agent} has another runtime now. Give it a model again before you restore a revision.")
+    source = model_to_restore(actor, old)
+    found = try_model(actor, source) if source and source.config != model_of(current(agent)).config else None
     with as_one():
-        if (source := model_to_restore(actor, old)) and source.config != model_of(current(agent)).config:
-            upstreams.save_upstream(actor, agent, source, Found((IMPORTED_CHAT,), problem=MODEL.lacks(source)))
+        if source and found:
+            upstreams.save_upstream(actor, agent, source, found)
         listings.update_agent(actor, agent, instructions=old.instructions)
         with changing(actor, agent, restored_from=old.number) as parts:
             parts.update(playbook=old.playbook, skills=old.skills, subagents=old.subagents)

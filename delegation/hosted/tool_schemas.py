@@ -1,7 +1,7 @@
 """A tool's schema in a form that every provider takes, and the way back from a model's arguments to the real ones."""
 
+import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from drivethru.protocol import schemas
@@ -19,7 +19,10 @@ def for_model(schema: Schema) -> Schema:
     properties, required = _merged(schema, schema, _DEEPEST_BRANCH)
     root = {key: value for key, value in schema.items() if key not in (*_REFUSED_AT_ROOT, "required")}
     root |= {"properties": properties} | ({"required": [n for n in properties if n in required]} if required else {})
-    adapted: Schema = _adapted(root, _renamed(schema))
+    adapted: Schema = json.loads(json.dumps(root))
+    renamed = _renamed(schema)
+    for node in list(schemas.subschemas(adapted)):
+        _adapt(node, renamed)
     return adapted
 
 
@@ -49,16 +52,10 @@ def _merged(root: Schema, schema: Any, depth: int) -> tuple[dict[str, Any], set[
     return properties, required
 
 
-def _names(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and isinstance(node.get("properties"), dict):
-        yield from node["properties"]
-    for each in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _names(each)
-
-
 def _renamed(schema: Schema) -> dict[str, str]:
     """An alias for each property, at any depth, whose name a provider would refuse, such as `$top`."""
-    names = set(_names(schema))
+    listed = (each.get("properties") for each in schemas.subschemas(schema))
+    names = {name for each in listed if isinstance(each, dict) for name in each}
     refused = [name for name in names if not _PLAIN_NAME.fullmatch(name)]
     return aliases(refused, names - set(refused))
 
@@ -71,22 +68,24 @@ def _beyond_grammars(node: Schema) -> Schema:
     return found | ({"pattern": node["pattern"]} if has_class else {})
 
 
-def _adapted(node: Any, renamed: dict[str, str]) -> Any:
-    if isinstance(node, list):
-        return [_adapted(each, renamed) for each in node]
-    if not isinstance(node, dict):
-        return node
-    copy = {key: _adapted(value, renamed) for key, value in node.items()}
-    if isinstance(copy.get("properties"), dict):
-        copy["properties"] = {renamed.get(name, name): each for name, each in copy["properties"].items()}
-    if isinstance(copy.get("required"), list):
-        copy["required"] = [renamed.get(str(name), name) for name in copy["required"]]
+def _adapt(node: Schema, renamed: dict[str, str]) -> None:
+    """Changes this one schema in place, and none inside it."""
+
+    def with_aliases(names: Any) -> Any:
+        return [renamed.get(str(name), name) for name in names] if isinstance(names, list) else names
+
+    if isinstance(node.get("properties"), dict):
+        node["properties"] = {renamed.get(name, name): each for name, each in node["properties"].items()}
+    if "required" in node:
+        node["required"] = with_aliases(node["required"])
+    if isinstance(dependent := node.get("dependentRequired"), dict):
+        node["dependentRequired"] = {renamed.get(name, name): with_aliases(each) for name, each in dependent.items()}
     for keyword, plain in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(copy.get(keyword), bool) and copy.pop(keyword) and plain in copy:
-            copy[keyword] = copy.pop(plain)
-    if hints := _beyond_grammars(copy):
-        copy = {key: value for key, value in copy.items() if key not in hints}
-        stated = ", ".join(f"{key}: {value}" for key, value in hints.items())
-        copy["description"] = f"{copy.get('description', '')} ({stated})".strip()
+        if isinstance(node.get(keyword), bool) and node.pop(keyword) and plain in node:
+            node[keyword] = node.pop(plain)
+    if hints := _beyond_grammars(node):
+        stated = ", ".join(f"{key}: {node.pop(key)}" for key in hints)
+        node["description"] = f"{node.get('description', '')} ({stated})".strip()
     is_array = node.get("type") == "array" or (isinstance(node.get("type"), list) and "array" in node["type"])
-    return copy | {"items": {}} if is_array and not isinstance(node.get("items"), dict) else copy
+    if is_array and not isinstance(node.get("items"), dict):
+        node["items"] = {}

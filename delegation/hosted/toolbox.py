@@ -98,7 +98,7 @@ def tools_for(actor: Principal, call: Call, briefing: VisibleSetup) -> list[Tool
     """
     fixed = [*lists.platform(actor), _ASK, *_MEMORY, *knowledge_tools.tools_for(call, briefing)]
     fixed = [each for each in fixed if not (call.outsider and each.name in _NOT_FOR_OUTSIDERS)]
-    own = lists.typed(policy.own_tools(call), {each.name for each in fixed} | _NOT_FOR_OUTSIDERS)
+    own = lists.typed(policy.own_tools(call), {each.name for each in fixed} | _NOT_FOR_OUTSIDERS, for_model=True)
     return [*(each for each in fixed if each.name in _FOR_QUESTIONS or policy.may_use(call, each.name)), *own]
 
 

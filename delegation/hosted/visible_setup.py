@@ -33,7 +33,16 @@ class VisibleSetup:
         return bool({*consulted["documents"]} - {*self.documents} or {*consulted["skills"]} - {*self.skills})
 
     def result_of(self, use: ToolUse) -> str:
-        return json.dumps(_WITHDRAWN if self.is_withdrawn(use) else use.result, ensure_ascii=False)
+        return json.dumps(_WITHDRAWN if self.is_withdrawn(use) else self._as_it_is_now(use), ensure_ascii=False)
+
+    def _as_it_is_now(self, use: ToolUse) -> Any:
+        """A skill that the model loaded earlier reads as it stands, since the model goes on following it."""
+        for name in consulted_in(use)["skills"]:
+            if name not in self.skills:
+                return _WITHDRAWN
+            if (instructions := self.skills[name]["instructions"]) != use.result["instructions"]:
+                return {"skill": name, "instructions": instructions, "note": "It has changed since you loaded it."}
+        return use.result
 
 
 def consulted_in(use: ToolUse) -> dict[str, list[str]]:

@@ -60,6 +60,8 @@ class Document(models.Model):
     # Of its text, and of the file that it came from. A file that has not changed is not read again.
     digest = models.CharField(max_length=64)
     file_digest = models.CharField(max_length=64, blank=True)
+    # What its file has and its text lacks, such as "2 pictures".
+    left_out = JSONText(default=list)
     size = models.IntegerField()
     passages = models.IntegerField()
     updated_at = models.DateTimeField(default=timezone.now)

@@ -2,10 +2,12 @@
 
 import base64
 import json
+import threading
 import time
 from typing import Any
 from urllib.parse import urlsplit
 
+from cachetools import TTLCache, cached
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from django.conf import settings
 
@@ -16,8 +18,8 @@ from marketplace.lib.database import async_db
 
 _KEPT_SECONDS = 86_400
 _SIGNATURE_SECONDS = 12 * 3600
-_PUNISHES_SILENCE = ".push.apple.com"
-"""Safari ends a subscription after a few pushes that show nothing, so it is sent no withdrawal."""
+_REUSE_SECONDS = 6 * 3600
+"""Apple asks that a signature is not made afresh more often than once an hour."""
 
 
 def _key() -> Any:
@@ -34,10 +36,18 @@ def public_key() -> str:
     return base64.urlsafe_b64encode(point).decode().rstrip("=")
 
 
+@cached(TTLCache(100, _REUSE_SECONDS), lock=threading.Lock())
+def _signature(audience: str) -> dict[str, str]:
+    contact = settings.PUBLIC_URL if settings.PUBLIC_URL.startswith("https://") else "mailto:no-reply@localhost"
+    key = _key()
+    key.conf["no-strict"] = True  # Its check of the contact knows no ports.
+    return dict(key.sign({"aud": audience, "sub": contact, "exp": int(time.time()) + _SIGNATURE_SECONDS}))
+
+
 def _is_still_due(device: Device, frame: dict[str, Any]) -> bool:
     """Whether the push should still go, since the question may have closed or the person left while it waited."""
     if frame["type"] == "question.closed":
-        return not (urlsplit(device.subscription["endpoint"]).hostname or "").endswith(_PUNISHES_SILENCE)
+        return True
     members = access.memberships(device.user).filter(organization__slug=frame["organization"])
     return (
         device in push_notifications.of(list(members))
@@ -52,11 +62,7 @@ def addressed(device: Device, frame: dict[str, Any]) -> tuple[str, dict[str, str
     with async_db.outside_the_pool():
         from pywebpush import WebPusher
     url = device.subscription["endpoint"]
-    contact = settings.PUBLIC_URL if settings.PUBLIC_URL.startswith("https://") else "mailto:no-reply@localhost"
-    audience = f"{urlsplit(url).scheme}://{urlsplit(url).netloc}".removesuffix(":443")
-    key = _key()
-    key.conf["no-strict"] = True  # Its check of the contact knows no ports.
-    headers = key.sign({"aud": audience, "sub": contact, "exp": int(time.time()) + _SIGNATURE_SECONDS}) | {
+    headers = _signature(f"{urlsplit(url).scheme}://{urlsplit(url).netloc}".removesuffix(":443")) | {
         "Content-Type": "application/octet-stream",
         "Content-Encoding": "aes128gcm",
         "TTL": str(_KEPT_SECONDS),

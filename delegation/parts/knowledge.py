@@ -73,6 +73,10 @@ class Knowledge(ListPart[Agent, Document, KnowledgeSpec]):
     def export_entry(self, stored: Stored, reader: Principal, row: Document) -> dict[str, Any]:
         return {"name": row.name, "audience": str(row.audience)} | ({"text": row.text} if stored.with_contents else {})
 
+    def warnings(self, owner: Agent) -> Iterator[str]:
+        for name, left_out in self.owned_rows.of(owner).exclude(left_out=[]).values_list("name", "left_out"):
+            yield knowledge.what_is_left_out(f"{name} at {owner}", left_out)
+
     def hidden_in_preview(self, row: Document) -> dict[str, Any]:
         return {"text": HiddenValue(row.digest)}
 

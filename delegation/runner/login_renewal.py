@@ -15,16 +15,22 @@ from drivethru import login_lookup
 from drivethru.actions import logins
 from drivethru.kinds.base import UpstreamSettings
 from drivethru.models import Account
-from drivethru.protocol.verdicts import Ending, Trouble
+from drivethru.protocol.verdicts import Ending, MissingScope, Trouble
 from marketplace.lib.database import async_db, clock
 from marketplace.lib.text import links
 
 _RENEWAL_SECONDS = 40
 """Longer than both ways of asking a token endpoint can take."""
 _LOOK_AGAIN_SECONDS = 0.1
+_PUBLISHERS_ERRORS = ("invalid_client", "incorrect_client_credentials")
+"""The second is how GitHub spells the first."""
 _renewals: dict[int, asyncio.Task[None]] = {}
 
 Work = Callable[[Job, Link], Awaitable[Outcome]]
+
+
+class _RenewalRefused(Exception):
+    pass
 
 
 async def signed_in(work: Work, job: Job, link: Link) -> Outcome:
@@ -41,7 +47,11 @@ async def signed_in(work: Work, job: Job, link: Link) -> Outcome:
         outcome = await _attempt(
             work, replace(job, recovering=job.recovering or "task_id" in link.remote), link, account
         )
-    if isinstance(outcome, Trouble) and _is_refusal(outcome):
+    if isinstance(outcome, MissingScope):
+        await async_db.run_until_it_succeeds(logins.note_missing_scope, account, outcome.scope)
+        url = links.absolute(login_lookup.connect_path(job.source.id, job.account_of))
+        outcome.message += f" Connect the customer's login again, and it will ask for that too ({url})."
+    elif isinstance(outcome, Trouble) and _is_refusal(outcome):
         await async_db.run_until_it_succeeds(logins.note_refusal, account)
         url = links.absolute(login_lookup.connect_path(job.source.id, job.account_of))
         outcome.message = f"The customer's own login was refused. {outcome.message} Connect it again ({url})."
@@ -89,6 +99,8 @@ async def _fresh(job: Job, stale: int | None = None) -> Account | None:
             renewal.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
             await asyncio.shield(renewal)  # A refresh token may work only once, so no cancel may lose the next one.
+        except _RenewalRefused:
+            return None
         except Trouble as shared:
             raise Trouble(Ending.UNSENT, shared.message, retry_after=shared.retry_after, final=shared.final) from None
     return None
@@ -113,6 +125,10 @@ async def _renew(source: UpstreamSettings, account: Account) -> None:
             await async_db.run_until_it_succeeds(logins.note_refusal, account, is_final=True)
             return
         await async_db.run_until_it_succeeds(same.update, renewing_until=None)
+        if trouble.code and trouble.code not in _PUBLISHERS_ERRORS:
+            # Servers spell a dead refresh token in many ways. The login is kept, in case this one means something else.
+            await async_db.run_until_it_succeeds(logins.note_refusal, account)
+            raise _RenewalRefused from None
         words = trouble.message.replace(account.refresh_token or "", "[secret]")
         final = trouble.ending is Ending.UNAUTHENTICATED  # It refuses the publisher's client, and no retry will help.
         raise Trouble(

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 
@@ -69,7 +69,14 @@ async def _with_sign_in(source: UpstreamSettings, found: Found) -> Found:
     if not source.kind.names_its_oauth_server or account.get("kind") != "oauth" or "token_url" in account:
         return found
     logins = await backend_loader.module("delegation.backends.logins")
-    learned = source.facts.get("account") or await logins.discover(source.config["url"])
+    learned = source.facts.get("account")
+    if learned is None:
+        learned = await logins.discover(source.config["url"])
+    else:
+        with suppress(DriveThruError):
+            now = await logins.discover(source.config["url"])
+            is_same_server = all(now[key] == learned[key] for key in ("authorize_url", "token_url"))
+            learned = now | {"resource": learned["resource"]} if is_same_server else learned
     return replace(found, facts=found.facts | {"account": learned})
 
 
@@ -101,6 +108,11 @@ def inspect(source: UpstreamSettings) -> Found:
     return outbound.run(find(source))
 
 
+def inspect_as(actor: Principal, source: UpstreamSettings) -> Found:
+    with importing(actor):
+        return inspect(source)
+
+
 def sync_now(actor: Principal, upstream: Upstream) -> upstreams.SyncReport:
     actor.must_manage(upstream.agent.organization_id)
     if upstream.traits.dials_in:
@@ -119,7 +131,8 @@ def sync_now(actor: Principal, upstream: Upstream) -> upstreams.SyncReport:
 def _claim_due() -> list[Upstream]:
     now = timezone.now()
     stale = Q(synced_at__lte=now - timedelta(seconds=settings.SYNC_SECONDS))
-    down = Q(down_since__isnull=False, synced_at__lte=now - _WHILE_DOWN)
+    import_can_tell = Q(failed_in_call=False) | Q(kind__in=kinds.names("import_proves_it_works"))
+    down = Q(import_can_tell, down_since__isnull=False, synced_at__lte=now - _WHILE_DOWN)
     place = Window(RowNumber(), partition_by="agent__organization", order_by="synced_at")
     waiting = Upstream.objects.filter(stale | down, kind__in=kinds.names("syncs")).annotate(place=place)
     due = waiting.filter(place__lte=MOST_AT_ONCE).order_by("place", "synced_at")[:40]

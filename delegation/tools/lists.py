@@ -74,20 +74,21 @@ def _untyped(grant: Grant) -> list[Tool]:
     return [*tools, replace(by_name, run=by_either_name)]
 
 
-def _aliases(grant: Grant, taken: Collection[str]) -> dict[str, str]:
+def _aliases(grant: Grant, taken: Collection[str], *, for_model: bool = False) -> dict[str, str]:
     """By the name of each capability's tool, the name of that capability."""
-    return _names_by_alias(tuple(grant.capabilities), frozenset(taken))
+    return _names_by_alias(tuple(grant.capabilities), frozenset(taken), for_model)
 
 
 @lru_cache(maxsize=256)
-def _names_by_alias(names: tuple[str, ...], taken: frozenset[str]) -> dict[str, str]:
-    chosen = aliases([name for name in names if name != CHAT], set(taken))
+def _names_by_alias(names: tuple[str, ...], taken: frozenset[str], for_model: bool) -> dict[str, str]:
+    chosen = aliases([name for name in names if name != CHAT], set(taken), for_model=for_model)
     return {chosen[name]: name for name in names if name in chosen}
 
 
-def typed(grant: Grant, taken: Collection[str]) -> list[Tool]:
+def typed(grant: Grant, taken: Collection[str], *, for_model: bool = False) -> list[Tool]:
     """Each capability but chat as a tool of its own, renamed where its name is taken or would be refused."""
-    return [_typed(grant, grant.capabilities[name], alias) for alias, name in _aliases(grant, taken).items()]
+    names = _aliases(grant, taken, for_model=for_model)
+    return [_typed(grant, grant.capabilities[name], alias) for alias, name in names.items()]
 
 
 def _typed(grant: Grant, capability: Capability, alias: str) -> Tool:

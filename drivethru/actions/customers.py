@@ -9,10 +9,12 @@ from accounts import access, audit, invitations, notices
 from accounts.models import Agent, Organization
 from accounts.names import clean_email
 from accounts.principals import Principal
-from drivethru import grants, signals
+from drivethru import capability_cache, grants, signals
 from drivethru.actions import buyer_notices, listings, offer_changes, safeguards
 from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Listing, Mode, Standing
+from drivethru.protocol import pinning, schema_validation
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.text import jsonio
 from marketplace.lib.validation.parsing import suggestion
 
 MAX_NOTE = 2000
@@ -37,8 +39,24 @@ def _checked(
                 f"No capability of {agent} or its colleagues has an argument '{name}'.{suggestion(name, names)}",
                 "arguments",
             )
+        for name, value in arguments.items():
+            _check_pin(agent, name, value)
         terms["arguments"] = arguments
     return terms
+
+
+def _check_pin(agent: Agent, name: str, value: Any) -> None:
+    """Refuses a value that one of the agent's capabilities could not be sent."""
+    capabilities = capability_cache.shared(agent.pk)
+
+    def places() -> list[tuple[Capability, Any]]:
+        found = ((each, place) for each in capabilities.values() for place in pinning.places(each.input_schema, name))
+        return list({jsonio.digest(place): (each, place) for each, place in found}.values())
+
+    for capability, place in capabilities.once(("places", name), places) if value is not None else ():
+        root = capability.input_schema
+        if error := schema_validation.checker(root)(place, pinning.as_wanted(root, place, value)):
+            raise invalid(f"The pin for {name} does not fit {capability}: {error.message[:300]}.", "arguments")
 
 
 def reserve(listing: Listing, names: Iterable[str]) -> None:
@@ -95,7 +113,7 @@ def set_customer(
     standing = standing or (Standing.BLOCKED if before == Standing.BLOCKED else Standing.ACCEPTED)
     terms = {"standing": standing, **_checked(agent, reference, capabilities, arguments)}
     terms |= {key: value for key, value in (("quota", quota), ("mode", mode)) if value is not None}
-    if listing.customers.filter(organization=organization).values(*terms).first() == terms:
+    if jsonio.is_same(listing.customers.filter(organization=organization).values(*terms).first(), terms):
         return
     is_new_block = standing == Standing.BLOCKED and before != Standing.BLOCKED
     if is_new_block:

@@ -99,6 +99,15 @@ def note_refusal(account: Account, *, is_final: bool = False) -> None:
 
 
 @transaction.atomic
+def note_missing_scope(account: Account, scope: str) -> None:
+    """The next sign-in asks for this scope too. The login goes on working for the other tools."""
+    wanted = " ".join(dict.fromkeys([*account.further_scopes.split(), *scope.split()]))[:2000]
+    Account.objects.filter(pk=account.pk).update(further_scopes=wanted)
+    text = f"A tool at {account.upstream.agent} needs more rights than your login has. To use it, connect that again."
+    _tell(account.organization, account.upstream, text)
+
+
+@transaction.atomic
 def note_acceptance(account: Account) -> None:
     Account.objects.filter(pk=account.pk).update(is_refused=False)
     notices.clear(account.organization, _NOTICE, account.upstream_id)

@@ -20,6 +20,7 @@ from drivethru.models import Capability, SourceFile, Upstream
 from drivethru.protocol import result_schemas
 from drivethru.protocol.names import alias, aliases, default_prefix
 from marketplace.lib.errors import invalid
+from marketplace.lib.text import jsonio
 
 
 @dataclass
@@ -64,7 +65,7 @@ def save_upstream(actor: Principal, agent: Agent, source: UpstreamSettings, foun
         _keep_former(upstream)
     if has_moved or not upstream.pk:  # What its publisher said about tests was said of other code.
         audit.change(actor, "agent.changed", agent, agent, honours_tests=False)
-    audit.change(
+    has_changed = audit.change(
         actor,
         "upstream.saved",
         f"{agent} {source.label}",
@@ -73,6 +74,9 @@ def save_upstream(actor: Principal, agent: Agent, source: UpstreamSettings, foun
         config=source.config,
         secrets=json.dumps(source.secrets, sort_keys=True),
     )
+    if has_changed and upstream.failed_in_call and not source.kind.import_proves_it_works:
+        _forget_outage(upstream)  # No call has tried these settings, so it is known neither to fail nor to work.
+        notices.clear(agent, "upstream_down", upstream.pk)
     if source.kind.is_runtime:
         agent.runtime = source.kind.name
         agent.save(update_fields=["runtime"])
@@ -136,7 +140,11 @@ def is_current(draft: UpstreamSettings, found: Found) -> bool:
     if rows.keys() != {each.name for each in found.offers} or draft.facts | found.facts != draft.facts:
         return False
     pairs = ((rows[each.name], each) for each in found.offers)
-    return all(getattr(row, key) == value for row, imported in pairs for key, value in _imported(row, imported).items())
+    return all(_has(row, _imported(row, imported)) for row, imported in pairs)
+
+
+def _has(row: Capability, values: dict[str, Any]) -> bool:
+    return all(jsonio.is_same(getattr(row, key), value) for key, value in values.items())
 
 
 @transaction.atomic
@@ -167,7 +175,7 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> S
         values = _imported(row, imported)
         if row.pk and row.output_text != values["output_text"]:
             news.lost += [f"{row}.{each}" for each in _change_result(row, values["output_text"])]
-        if row.pk is None or any(getattr(row, key) != value for key, value in values.items()):
+        if row.pk is None or not _has(row, values):
             what = "new" if row.pk is None else "changed"
             getattr(news, what).append(row.name)
             row.__dict__.update(values, news="" if is_first else what, news_at=now)
@@ -184,7 +192,7 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> S
     upstream.save(update_fields=["facts", "synced_at"])
     if found.problem:
         record_outage(upstream, found.problem)
-    else:
+    elif upstream.traits.import_proves_it_works or not upstream.failed_in_call:
         record_recovery(upstream)
     if is_as_before and not (news.new or news.changed or news.gone or has_first_result_schema):
         return news
@@ -217,9 +225,13 @@ def _follow_prefix(upstream: Upstream, prefix: str) -> None:
     safeguards.rename(upstream.agent, {row.name: names[row.source_name] for row in rows})
 
 
+def _forget_outage(upstream: Upstream) -> None:
+    upstream.down_since, upstream.last_error, upstream.failed_in_call = None, "", False
+    upstream.save(update_fields=["down_since", "last_error", "failed_in_call"])
+
+
 def record_recovery(upstream: Upstream) -> None:
-    upstream.down_since, upstream.last_error = None, ""
-    upstream.save(update_fields=["down_since", "last_error"])
+    _forget_outage(upstream)
     text = f"The {upstream.source.label} behind {upstream.agent} is working again."
     notices.recover(upstream.agent, "upstream_down", upstream.pk, text, upstream.agent.get_absolute_url())
 
@@ -233,10 +245,10 @@ def _names_for(upstream: Upstream, prefix: str, new: list[str], taken: set[str])
 
 
 @transaction.atomic
-def record_outage(upstream: Upstream, reason: str) -> None:
+def record_outage(upstream: Upstream, reason: str, *, in_call: bool = False) -> None:
     """Marks the upstream as down and tells its publisher. It keeps the capabilities that it had."""
     now, agent, reason = timezone.now(), upstream.agent, upstream.source.redact(reason)
     Upstream.objects.filter(pk=upstream.pk).update(synced_at=now, last_error=reason)
-    if Upstream.objects.filter(pk=upstream.pk, down_since=None).update(down_since=now):
+    if Upstream.objects.filter(pk=upstream.pk, down_since=None).update(down_since=now, failed_in_call=in_call):
         text = f"The {upstream.source.label} behind {agent} is not working. {reason}"
         notices.alert(agent, "upstream_down", upstream.pk, text, agent.get_absolute_url())

@@ -43,6 +43,8 @@ class Kind:
     """The keys that are stored encrypted and never shown again, each with what to call it."""
     is_runtime = True
     """It answers for the agent, which has at most one. Anything else is a server that adds tools."""
+    import_proves_it_works = False
+    """An import talks to the very server that calls go to, and not only to where its card or document is."""
     is_hosted = False
     """We run its turns, so the rules hold in code even in chat."""
     syncs = False

@@ -36,7 +36,7 @@ class MCP(Kind):
     summary = "Paste the URL of an MCP server. Its tools become capabilities."
     spec, secrets = MCPServerSpec, SECRETS | {"env": "environment"}
     is_runtime = takes_text = False
-    syncs = names_its_oauth_server = True
+    syncs = names_its_oauth_server = import_proves_it_works = True
     attempt = "Listing the tools of the MCP server at {}"
     advice = "Check the URL and any credentials, and that the server is running where this site can reach it."
 

@@ -35,7 +35,7 @@ class Model(Kind):
     title, icon = "Hosted model", "sparkles"
     summary = "Write instructions and name a model. We run the agent for you."
     spec, secrets = ModelSpec, {"api_key": "API key"}
-    is_hosted = True
+    is_hosted = import_proves_it_works = True
 
     def check(self, config: dict[str, Any]) -> None:
         if not config.get("name"):

@@ -85,6 +85,8 @@ class Account(models.Model):
     renewing_until = models.DateTimeField(null=True)
     # The upstream refused it in the last call.
     is_refused = models.BooleanField(default=False)
+    # The OAuth scopes that tools have asked for beyond the usual ones, separated by spaces.
+    further_scopes = Text(blank=True)
     connected_by = Text()
     connected_at = models.DateTimeField()
 

@@ -23,6 +23,6 @@ class Passage(models.Model):
     text = Text()
     # Each stem in it, with its weight.
     terms = JSONText()
-    # Its meaning as 16-bit floats, and the name of the model that worked it out.
+    # Its meaning as 16-bit floats, and the key of the model that worked it out.
     vector = models.BinaryField(null=True)
     embedded_with = Text(blank=True)

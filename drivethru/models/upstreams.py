@@ -30,6 +30,8 @@ class Upstream(models.Model):
     synced_at = models.DateTimeField(default=timezone.now, db_index=True)
     down_since = models.DateTimeField(null=True)
     last_error = Text(blank=True)
+    # It went down in a call, and not in an import. Only what failed can show that it works again.
+    failed_in_call = models.BooleanField(default=False)
     # A connected process keeps pushing this forward while it has a socket.
     online_until = models.DateTimeField(null=True)
     # It goes up whenever calls begin to reach another server. `FormerUpstream` keeps the versions before.

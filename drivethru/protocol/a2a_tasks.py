@@ -113,7 +113,8 @@ class TaskView:
         return Update(kind, self.status)
 
     def _add(self, kind: str, id: str, chunk: list[Part], *, append: bool) -> Update:
-        if append := append and id in self.artifacts:
+        was_question = self._is_no_longer_a_question(id)
+        if append := append and id in self.artifacts and not was_question:
             append_chunk(self.artifacts[id], chunk)
         else:
             self.artifacts[id] = list(chunk)
@@ -125,6 +126,12 @@ class TaskView:
             append_chunk(joined, [part])
         if joined != self.artifacts.get(id) and stored != self.artifacts.get(id):
             self.artifacts[id] = joined if self.missed_chunks else stored
+            self._is_no_longer_a_question(id)
+
+    def _is_no_longer_a_question(self, id: str) -> bool:
+        """An artifact has new content, so it is part of the reply. Returns whether it held a question until now."""
+        was_question, self.asked_in = id in self.asked_in, [each for each in self.asked_in if each != id]
+        return was_question
 
     def reply(self) -> list[Part]:
         """The artifacts, then the final status message unless it repeats them."""

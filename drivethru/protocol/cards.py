@@ -43,6 +43,7 @@ class Card:
     tenant: str = ""
     streaming: bool = False
     extensions: tuple[str, ...] = ()
+    unknown_required_extensions: tuple[str, ...] = ()
     input_modes: tuple[str, ...] = ()
     deduplicates: bool = False
     """It runs a message at most once, however often that id is sent."""
@@ -155,6 +156,9 @@ def read_card(content: bytes, url: str) -> Card:
         tenant=tenant,
         streaming=capabilities.get("streaming") is True,
         extensions=tuple(extensions),
+        unknown_required_extensions=tuple(
+            uri for uri, each in extensions.items() if each.get("required") is True and uri != EXTENSION
+        ),
         deduplicates=ours.get("deduplicates") is True,
         takes_tests=ours.get("tests") is True,
         takes_max_price=ours.get("maxPrice") is True,

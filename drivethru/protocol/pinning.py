@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
-from drivethru.protocol import schemas
+from drivethru.protocol import jsontext, schemas
 from drivethru.protocol.schemas import Schema
 
 _FOLLOWED = ("properties", "items", "allOf", "$ref", "$defs", "definitions")
@@ -102,12 +103,26 @@ def _filled(root: Schema, nodes: list[Any], value: Any, pins: dict[str, Any], ma
     for name in dict.fromkeys(name for part in parts for name in (*_own(part), *_required([part]))):
         inner = [_own(part)[name] for part in parts if name in _own(part)]
         if name in pins:
-            whole[name] = pins[name]
+            whole[name] = as_wanted(root, inner[0], pins[name]) if inner else pins[name]
         elif whole.get(name) is not None:
             whole[name] = _filled(root, inner, whole[name], pins, made)
         elif inner and id(inner[0]) not in made and _is_made(root, inner[0], pins, frozenset({id(root)})):
             whole[name] = _filled(root, inner, {}, pins, made | {id(inner[0])})
     return whole
+
+
+def as_wanted(root: Schema, schema: Any, pin: Any) -> Any:
+    """The pin in the type that this place takes, if it is a number there and text here, or the other way round."""
+    wanted = schemas.types(root, schema)
+    if isinstance(pin, str) and wanted & {"integer", "number", "boolean"} and "string" not in wanted:
+        with suppress(ValueError, RecursionError):
+            return read if isinstance(read := jsontext.loads(pin.strip().lower()), int | float) else pin
+    return str(pin) if type(pin) is int and wanted - {"null"} == {"string"} else pin
+
+
+def places(root: Schema | None, name: str) -> list[Any]:
+    """The schema of each property that has this name, at any depth."""
+    return [_own(each)[name] for each in schemas.subschemas(root) if name in _own(each)]
 
 
 def given(value: Any, names: Collection[str]) -> Iterator[tuple[str, Any]]:

@@ -80,7 +80,14 @@ def drop_properties(node: Schema, names: Collection[str]) -> None:
     if isinstance(node.get("properties"), dict):
         node["properties"] = {name: each for name, each in node["properties"].items() if name not in names}
     if isinstance(node.get("required"), list):
-        node["required"] = [name for name in node["required"] if not (isinstance(name, str) and name in names)]
+        node["required"] = _less(node["required"], names)
+    if isinstance(dependent := node.get("dependentRequired"), dict):
+        kept = {name: each for name, each in dependent.items() if name not in names and isinstance(each, list)}
+        node["dependentRequired"] = {name: _less(each, names) for name, each in kept.items()}
+
+
+def _less(listed: list[Any], names: Collection[str]) -> list[Any]:
+    return [name for name in listed if not (isinstance(name, str) and name in names)]
 
 
 def subschemas(node: Any) -> Iterator[Schema]:
@@ -88,7 +95,7 @@ def subschemas(node: Any) -> Iterator[Schema]:
     if isinstance(node, dict):
         yield node
         for key, value in list(node.items()):
-            if key not in ("const", "enum", "default", "examples"):
+            if key not in ("const", "enum", "default", "examples", "example", "dependentRequired"):
                 many = value.values() if key in _MAPS and isinstance(value, dict) else value
                 for each in [value] if isinstance(many, dict) else many if isinstance(many, list | ValuesView) else ():
                     yield from subschemas(each)

@@ -64,6 +64,15 @@ class Trouble(Exception):
         """The task was seen working just before, so earlier troubles are over."""
 
 
+class MissingScope(Trouble):
+    """The credential works, but this one tool needs an OAuth scope that it lacks."""
+
+    def __init__(self, scope: str) -> None:
+        named = f": {scope}" if scope else ""
+        super().__init__(Ending.REFUSED, f"This tool needs a scope that the credential lacks{named}.")
+        self.scope = scope
+
+
 @dataclass(frozen=True)
 class Sent:
     """What is known about the request."""

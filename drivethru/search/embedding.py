@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Hashable
 
-from django.conf import settings
 from django.db import connection, transaction
 
 from drivethru.models import Passage
@@ -21,13 +20,13 @@ _is_running = False
 
 
 def embed(model: Model, passage_ids: list[int]) -> None:
-    lacking = Passage.objects.filter(pk__in=passage_ids).exclude(embedded_with=settings.SEARCH_MODEL)
+    lacking = Passage.objects.filter(pk__in=passage_ids).exclude(embedded_with=model.key)
     vectors = {
         pk: model.embed(f"{place} {text}") for pk, place, text in list(lacking.values_list("pk", "place", "text"))
     }
     with transaction.atomic():
         for pk, vector in sorted(vectors.items()):
-            Passage.objects.filter(pk=pk).update(vector=vector.tobytes(), embedded_with=settings.SEARCH_MODEL)
+            Passage.objects.filter(pk=pk).update(vector=vector.tobytes(), embedded_with=model.key)
 
 
 def embed_later(model: Model, shelf: Hashable, passage_ids: list[int]) -> None:

@@ -1,15 +1,19 @@
 """The embedding model. It is fetched and loaded on first need, in the background, and nobody waits for it."""
 
+import hashlib
 import logging
 import math
 import os
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from django.conf import settings
 from numpy.typing import NDArray
+
+from marketplace.lib.http import outbound
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +33,9 @@ class Model:
         options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
         self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         self._tokenizer = tokenizers.Tokenizer.from_file(tokenizer).compile()
+        with weights.open("rb") as file:
+            self.key = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+            """Vectors are stored under this, since those of other weights cannot be compared with them."""
 
     def embed(self, text: str) -> NDArray[np.float16]:
         """The mean of its tokens' vectors, scaled to a length of one."""
@@ -81,9 +88,23 @@ def _fetched(name: str, file: str) -> Path:
     import huggingface_hub
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
-    if isinstance(kept := huggingface_hub.try_to_load_from_cache(name, file), str):
+    name, _, revision = name.partition("@")
+    if isinstance(kept := huggingface_hub.try_to_load_from_cache(name, file, revision=revision or None), str):
         return Path(kept)
     if not _has_failed:
         log.warning("Downloading %s of the search model %s from Hugging Face.", file, name)
     disable_progress_bars()
-    return Path(huggingface_hub.hf_hub_download(name, file))
+    if settings.OUTBOUND_PROXY or settings.OUTBOUND_CA_FILE:
+        huggingface_hub.constants.HF_HUB_DISABLE_XET = True  # That way of downloading has a client of its own.
+        huggingface_hub.set_client_factory(_client_for_hub)
+    return Path(huggingface_hub.hf_hub_download(name, file, revision=revision or None))
+
+
+def _client_for_hub() -> Any:
+    import httpx2
+    from huggingface_hub.utils._http import hf_request_event_hook
+
+    way_out: dict[str, Any] = {"verify": outbound.tls_context(), "proxy": settings.OUTBOUND_PROXY or None}
+    return httpx2.Client(
+        **way_out, event_hooks={"request": [hf_request_event_hook]}, follow_redirects=True, timeout=None
+    )

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from django.conf import settings
 
 from drivethru.models import Passage
 from drivethru.search import embedding, embedding_model, stemming
@@ -104,7 +103,7 @@ def _has_vectors(model: embedding_model.Model, shelf: Hashable, index: Index, se
         return list(index.ids[seen & ~index.has_vector].tolist())
 
     def take_stored() -> None:
-        index.set_vectors(dict(_rows("pk", lacking(), "pk", "vector", embedded_with=settings.SEARCH_MODEL)))
+        index.set_vectors(dict(_rows("pk", lacking(), "pk", "vector", embedded_with=model.key)))
 
     if lacking():
         take_stored()

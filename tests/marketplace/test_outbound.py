@@ -117,6 +117,6 @@ async def test_a_private_certificate_authority_is_trusted_only_if_named(resolver
             await outbound.client().get(url)
         await outbound.close()
         settings.OUTBOUND_CA_FILE = str(path)
-        outbound._tls.cache_clear()
+        outbound.tls_context.cache_clear()
         assert (await outbound.client().get(url)).status_code == 200
-    outbound._tls.cache_clear()
+    outbound.tls_context.cache_clear()

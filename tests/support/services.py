@@ -119,10 +119,13 @@ class Caddy:
         need(shutil.which("caddy"), "Install Caddy (on Debian: apt-get install caddy).")
         local = "{\n admin off\n default_bind 127.0.0.1\n}\n"
         (folder / "Caddyfile").write_text(local + (root / "Caddyfile").read_text())
-        *shell, script = yaml.safe_load((root / "compose.yaml").read_text())["services"]["proxy"]["command"]
+        proxy = yaml.safe_load((root / "compose.yaml").read_text())["services"]["proxy"]
+        *shell, script = proxy["command"]
         script = script.replace("$$", "$").replace("/etc/caddy", str(folder))
         env = {"DRIVETHRU_PUBLIC_URL": public_url, "WEB": " ".join(f"127.0.0.1:{each}" for each in ports)}
         env |= {"HOME": str(folder), "PATH": os.environ["PATH"]}
+        if not subprocess.check_output(["caddy", "version"], text=True).lstrip("v").startswith("2.6."):
+            env["BUFFERING"] = proxy["environment"]["BUFFERING"]
         self.process = subprocess.Popen([*shell, script], env=env, stderr=subprocess.DEVNULL)
         until(lambda: listens(int(public_url.rstrip("/").rpartition(":")[2])))
 

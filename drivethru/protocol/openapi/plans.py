@@ -94,7 +94,9 @@ class Planner:
             schema["$defs"] = definitions
         if weight.depth > 55:
             raise Unusable("its schemas nest too deeply")
-        return plan, {key: value for key, value in schema.items() if value != []}
+        return plan, {
+            key: value for key, value in schema.items() if value != [] and (value or key != "dependentRequired")
+        }
 
     def _parameters(self, operation: Operation) -> list[dict[str, Any]]:
         """The operation's parameters, which replace those of its path. Each path variable counts, even if it is not
@@ -159,7 +161,9 @@ class Planner:
         required = [each for part in parts for each in listed(part.get("required")) if isinstance(each, str)]
         files = self._files(node) if kind == "multipart" else {}
         if files:
-            plan["files"] = [{"name": k, "many": many, "required": k in required} for k, many in files.items()]
+            plan["files"] = [
+                {"name": k, "many": many, "required": is_required and k in required} for k, many in files.items()
+            ]
         if kind != "json" and (encodings := mapping(content.get("encoding"))):
             plan["styles"] = {name: _encoding(mapping(each)) for name, each in encodings.items()}
         kept = [(name, each) for name, each in fields if name not in read_only and name not in files]
@@ -173,10 +177,17 @@ class Planner:
                 is_required and (not files or {*required} - {*files}),
             )
             return plan
+        undescribed = sorted({*required} - {*read_only, *files, *schema["properties"], *dict(kept)})
         for name, each in kept:
-            _add(schema, name, self._schemas.translate(each, weight, 3), name in required)
-        for name in {*required} - {*read_only, *files, *schema["properties"]}:
-            _add(schema, name, {}, True)
+            _add(schema, name, self._schemas.translate(each, weight, 3), is_required and name in required)
+        for name in undescribed:
+            _add(schema, name, {}, is_required)
+        names = [*dict(kept), *undescribed]
+        if not is_required and (needed := [each for each in names if each in required]):
+            # The body may be left out, but any one of its fields makes it need the required ones.
+            others_needed = {name: [each for each in needed if each != name] for name in names}
+            weight.written += len(names) * len(needed)
+            schema |= {"dependentRequired": {name: each for name, each in others_needed.items() if each}}
         others = [part.get("additionalProperties") for part in parts]
         if False not in others and (stated := [each for each in others if each is not None]):
             schema["additionalProperties"] = self._schemas.translate(stated[0], weight, 2)

@@ -1,6 +1,7 @@
 """A call's arguments and files as the request that an operation's plan describes."""
 
 import base64
+import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -145,5 +146,8 @@ def _multipart(body: Plan, values: dict[str, Any], files: list[tuple[str, File]]
     parts += [(name, (each["name"], base64.b64decode(each["base64"]), each["media_type"])) for name, each in files]
     if not parts:
         return "multipart/form-data; boundary=empty", b"--empty--\r\n"
-    encoded = httpx.Request("POST", "/", files=parts)
+    # A resend has the same boundary, since a server compares the whole body with that of the same idempotency key.
+    boundary = hashlib.sha256(b"".join(content for _, (_, content, _) in parts)).hexdigest()[:32]
+    headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
+    encoded = httpx.Request("POST", "/", files=parts, headers=headers)
     return encoded.headers["content-type"], encoded.read()

@@ -106,10 +106,14 @@ class Translator:
             if key in _SCHEMA and isinstance(value, dict | bool):
                 schema[key] = self.translate(value, weight, depth + 1)
             elif key in _LISTS and listed(value):
-                # A discriminator picks the branch, so a value may well fit several.
-                name = "anyOf" if key == "oneOf" and "discriminator" in node and "anyOf" not in node else key
                 shared = frozenset[str]() if key == "prefixItems" else left_out
-                schema[name] = [self.translate(each, weight, depth + 2, shared) for each in value]
+                branches = [self.translate(each, weight, depth + 2, shared) for each in value]
+                if key in ("oneOf", "anyOf") and (discriminator := self._discriminator(node, value)):
+                    # The discriminator picks the branch, so it does not matter if a value fits several otherwise.
+                    pairs = zip(value, branches, strict=True)
+                    branches = [self._picked(discriminator, written, each) for written, each in pairs]
+                    key = key if "anyOf" in node else "anyOf"
+                schema[key] = branches
             elif key in _MAPS and isinstance(value, dict):
                 kept = (name for name in value if key != "properties" or name not in left_out)
                 schema[key] = {name: self.translate(value[name], weight, depth + 2) for name in kept}
@@ -120,6 +124,31 @@ class Translator:
         if weight.expanded > MAX_VALUES:
             raise too_expansive("references")
         return _or_null(schema) if True in (node.get("nullable"), node.get("x-nullable")) else schema
+
+    def _discriminator(self, node: dict[str, Any], branches: list[Any]) -> dict[str, Any]:
+        """The choice's own discriminator, or the one that all its branches inherit. It is empty if there is none."""
+        stated = (
+            next((mapping(part["discriminator"]) for part in self.parts(each) if "discriminator" in part), {})
+            for each in (node, *branches)
+        )
+        own, first = next(stated), next(stated)
+        return own or (first if first and all(each == first for each in stated) else {})
+
+    def _picked(self, discriminator: dict[str, Any], written: Any, branch: Any) -> Any:
+        """The branch, limited to the values of the discriminator that name it."""
+        reference, field = mapping(written).get("$ref"), discriminator.get("propertyName")
+        if not (isinstance(reference, str) and isinstance(field, str)):
+            return branch
+        name = reference.rpartition("/")[2]
+        values = [str(key) for key, to in mapping(discriminator.get("mapping")).items() if to in (reference, name)] or [
+            name
+        ]
+        for part in self.parts(written):
+            for rule in self.parts(mapping(part.get("properties")).get(field)):
+                allowed = [rule["const"]] if "const" in rule else listed(rule.get("enum"))
+                if len(allowed) == 1 or (allowed and values[0] not in allowed):
+                    return branch  # It says itself which values are its own.
+        return _joined(branch, {"properties": {field: {"enum": values}}, "title": name})
 
     def _referred(self, reference: str, weight: Weight, depth: int, left_out: frozenset[str]) -> Any:
         if reference not in self._open:

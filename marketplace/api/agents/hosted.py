@@ -5,6 +5,7 @@ from typing_extensions import TypedDict
 
 from delegation import models
 from delegation.hosted import knowledge, revisions, setup
+from delegation.runner import syncs
 from delegation.serializers.questions import moment
 from marketplace.api.base import documented
 from marketplace.api.view import COUNTING, AgentView
@@ -42,7 +43,7 @@ class Restore(AgentView):
     @documented("restore_revision", RevisionJSON, status=(201,))
     def post(self, request: Request, number: int, **path: str) -> object:
         """Makes a new revision from an old one."""
-        return _shown(revisions.restore(self.actor, revisions.numbered(self.agent, number)))
+        return _shown(revisions.restore(self.actor, revisions.numbered(self.agent, number), syncs.inspect_as))
 
 
 class Document(AgentView):

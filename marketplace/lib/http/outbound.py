@@ -39,7 +39,7 @@ def _guarded_socket(target: aiohttp.AddrInfoType) -> socket.socket:
 
 
 @cache
-def _tls() -> ssl.SSLContext:
+def tls_context() -> ssl.SSLContext:
     context = httpx.create_ssl_context()
     if settings.OUTBOUND_CA_FILE:
         context.load_verify_locations(settings.OUTBOUND_CA_FILE)
@@ -51,7 +51,7 @@ def _session() -> aiohttp.ClientSession:
     if loop not in _sessions:
         connector = aiohttp.TCPConnector(
             limit=0,
-            ssl=_tls(),
+            ssl=tls_context(),
             socket_factory=None if settings.OUTBOUND_PROXY else _guarded_socket,
             # Below common servers' idle time-outs: a connection that dies under an order leaves it in doubt.
             keepalive_timeout=1.5,
@@ -86,6 +86,7 @@ async def _open(request: Any) -> aiohttp.ClientResponse:
             url,
             headers=headers,
             data=body or None,
+            skip_auto_headers=["Content-Type"],  # aiohttp would give a POST with no body a type, which servers refuse.
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=read),
             middlewares=(_unrepeated,) if is_once else None,

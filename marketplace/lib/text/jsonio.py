@@ -76,6 +76,17 @@ def _check_text(text: str) -> None:
         raise invalid("A string holds half of a surrogate pair. Send whole characters.") from None
 
 
+def is_same(one: Any, other: Any) -> bool:
+    """Whether two values are equal as JSON. To Python, 1 equals True and 0 equals False."""
+    if one != other:
+        return False
+    if isinstance(one, dict):
+        return all(is_same(each, other[key]) for key, each in one.items())
+    if isinstance(one, list):
+        return all(map(is_same, one, other))
+    return isinstance(one, bool) == isinstance(other, bool)
+
+
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 

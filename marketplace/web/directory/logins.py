@@ -77,7 +77,9 @@ def page(request: HttpRequest, user: User, token: str) -> HttpResponse:
 def _begin(request: HttpRequest, token: str, login: Login) -> HttpResponse:
     from delegation.backends import logins as oauth  # Few sites need its libraries.
 
-    invitation = oauth.invitation(login.source, _callback_url(login))
+    invitation = oauth.invitation(
+        login.source, _callback_url(login), login.account.further_scopes if login.account else ""
+    )
     begun = {"token": token, "verifier": invitation.verifier, "scope": login_lookup.scope_of(login.source)}
     earlier = list(request.session.get(_PENDING, {}).items())[1 - _MOST_PENDING :]
     request.session[_PENDING] = dict(earlier) | {invitation.state: begun}
@@ -105,6 +107,8 @@ def callback(request: HttpRequest, user: User, org: str, slug: str, source: str)
 def _finish(request: HttpRequest, actor: Principal, login: Login, begun: dict[str, str]) -> None:
     from delegation.backends import logins as oauth
 
+    if not oauth.is_from_issuer(login.source, request.GET.get("iss")):
+        raise invalid("The reply did not come from the server at which you were asked to sign in.")
     if not (code := request.GET.get("code")):
         said = request.GET.get("error_description") or request.GET.get("error") or "nothing"
         raise invalid(

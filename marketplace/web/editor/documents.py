@@ -12,21 +12,22 @@ from accounts.names import MAX_NAME
 from accounts.principals import Principal
 from delegation.hosted import knowledge
 from delegation.models import Audience, Document
+from drivethru.models import Passage
 from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal, invalid, one
 from marketplace.lib.text import documents
 from marketplace.web.agents import pages
 from marketplace.web.editor.fields import TAB, audience_field, files_field, prose_field
 from marketplace.web.forms import EditForm, Form, posted
+from marketplace.web.pagination import page_of
 
 _MOST_TO_EDIT = 200_000
-"""A longer text would make the page slow, so only its start is shown."""
+"""A longer text would make the page slow, so only its passages are shown."""
+_PASSAGES_ON_A_PAGE = 10
 
 
 class Upload(Form):
-    uploads = files_field(
-        "Files", "Markdown, text, HTML, CSV, PDF or DOCX. Each is named after its file.", documents.ENDINGS
-    )
+    uploads = files_field("Files", f"{documents.KINDS}. Each is named after its file.", documents.ENDINGS)
     audience = audience_field()
     replace = forms.BooleanField(
         label="Replace a document that has the same name", help_text="It gets the choice above.", required=False
@@ -45,6 +46,7 @@ def upload(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
     if form.is_valid():
         loaded: list[str] = []
         refused: list[str] = []
+        left_out: list[str] = []
         for file in form.cleaned_data["uploads"]:
             try:
                 name = knowledge.name_in_use(agent, PurePath(file.name).stem)
@@ -57,12 +59,15 @@ def upload(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
                 content = knowledge.from_file(name, file.name, file.read())
                 knowledge.save(actor, agent, name, content, form.cleaned_data["audience"])
                 loaded.append(name)
+                left_out.append(knowledge.what_is_left_out(name, content.left_out))
             except Refusal as refusal:
                 refused.append(refusal.detail)
         if loaded:
             reach = "Customers" if form.cleaned_data["audience"] == Audience.CUSTOMERS else "Only your organization"
             words = f"Loaded {', '.join(loaded)}. {reach} can reach {pluralize(loaded, 'it,them')}."
             response = pages.done(request, agent, TAB, words)
+            for words in filter(None, left_out):
+                messages.warning(request, words)
             for words in refused:
                 messages.error(request, words)
             return response
@@ -78,12 +83,11 @@ def _document(agent: Agent, pk: int) -> Document:
 def edit(request: HttpRequest, actor: Principal, agent: Agent, pk: int | None = None) -> HttpResponse:
     stored = _document(agent, pk) if pk is not None else None
     initial = {"text": stored.text, "audience": stored.audience} if stored else {}
-    form, start = Writing(posted(request), initial=initial, state=stored and [stored.digest, stored.audience]), ""
+    form = Writing(posted(request), initial=initial, state=stored and [stored.digest, stored.audience])
     if stored:
         del form.fields["name"]
     if stored and len(stored.text) > _MOST_TO_EDIT:
         del form.fields["text"]
-        start = stored.text[:3000]
     if form.is_valid():
         with form.refusals():
             given = form.cleaned_data
@@ -95,12 +99,14 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, pk: int | None = 
             content = knowledge.from_text(name, given["text"]) if "text" in given else None
             knowledge.save(actor, agent, name, content, given["audience"])
             return pages.done(request, agent, TAB, f"{name} is saved.")
+    passages = Passage.objects.filter(searchable=stored.searchable_id if stored else 0).only("place", "text")
+    page = page_of(request, passages.order_by("pk"), _PASSAGES_ON_A_PAGE)
     words = (
         {"title": stored.name, "remove": "Remove document"}
         if stored
         else {"title": "New document", "submit": "Add document"}
     )
-    return pages.form_page(request, agent, TAB, form, "document", start=start, **words)
+    return pages.form_page(request, agent, TAB, form, "document", document=stored, page=page, **words)
 
 
 @pages.agent_manager_view

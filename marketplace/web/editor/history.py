@@ -12,6 +12,7 @@ from delegation.hosted import revisions
 from delegation.models import Audience, Revision
 from delegation.parts.upstreams import settings_of
 from delegation.reports import activity, revision_stats
+from delegation.runner import syncs
 from marketplace.lib.errors import Refusal
 from marketplace.web import session
 from marketplace.web.agents import pages
@@ -105,7 +106,7 @@ def compare(request: HttpRequest, actor: Principal, agent: Agent, number: int) -
 def restore(request: HttpRequest, actor: Principal, agent: Agent, number: int) -> HttpResponse:
     old = revisions.numbered(agent, number)
     try:
-        new = revisions.restore(actor, old)
+        new = revisions.restore(actor, old, syncs.inspect_as)
     except Refusal as refusal:
         messages.error(request, refusal.detail)
         return session.go(request, f"{agent.get_absolute_url()}{TAB}revisions/{number}/")

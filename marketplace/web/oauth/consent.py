@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from allauth.core.internal.httpkit import add_query_params
 from allauth.idp.oidc.forms import AuthorizationForm
+from allauth.idp.oidc.internal import clientkit
 from allauth.idp.oidc.internal.oauthlib.utils import get_validator_context
 from allauth.idp.oidc.models import Client
 from allauth.idp.oidc.views import AuthorizationView
@@ -54,7 +55,9 @@ class Consent(AuthorizationView):  # type: ignore[misc]
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         back = urlsplit(self._request_info["redirect_uri"])
-        return {**super().get_context_data(**kwargs), "returns_to": f"{back.scheme}://{back.netloc}"}
+        known = {"returns_to": f"{back.scheme}://{back.netloc}"}
+        known["described_at"] = urlsplit(self._request_info["client_id"]).netloc
+        return {**super().get_context_data(**kwargs), **known}
 
     def form_valid(self, form: ConsentForm) -> HttpResponse:
         chosen = form.agents[form.cleaned_data["agent"]]
@@ -80,7 +83,7 @@ def _tidy(request: HttpRequest) -> None:
         asked["resource"] = f"{links.base(request.get_host())}/mcp"
     request.META["QUERY_STRING"] = asked.urlencode()
     # The provider lets a client come back on any port of localhost only if it registered with no port.
-    for client in Client.objects.filter(pk=asked.get("client_id", "").replace("\0", "")):
+    if client := clientkit.lookup_client(asked.get("client_id", "").replace("\0", "")):
         registered = client.get_redirect_uris()
         portless = [re.sub(r"^http://localhost:[0-9]+(?=/|$)", "http://localhost", each) for each in registered]
         if set(portless) - set(registered):

@@ -1,5 +1,6 @@
 """allauth's registration and token endpoints, adjusted to how MCP clients really behave."""
 
+import asyncio
 import base64
 import secrets
 from collections.abc import Callable
@@ -8,21 +9,26 @@ from functools import wraps
 from typing import Any
 from urllib.parse import unquote_plus
 
+import httpx
 from allauth.core.internal.httpkit import extract_basic_auth
 from allauth.idp.oidc import views
 from allauth.idp.oidc.adapter import DefaultOIDCAdapter
+from allauth.idp.oidc.internal import cimd
 from allauth.idp.oidc.models import Client, Token
 from django.core.exceptions import ValidationError
-from django.db import transaction
+from django.db import connection, transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.utils import timezone
 from django.views.decorators.csrf import csrf_exempt
 
 from accounts import revocation
+from marketplace.lib.database import async_db
+from marketplace.lib.http import outbound
 from marketplace.lib.text import links
 
 SCOPE = "mcp"
 _GRANTS = ("authorization_code", "refresh_token")
+_FETCH_SECONDS, _MOST_DOCUMENT_BYTES = 5, 2**14
 _REFRESH_GRACE = timedelta(seconds=30)
 
 
@@ -58,11 +64,40 @@ def as_meant(request: HttpRequest, given: QueryDict) -> Any:
 class Registration(views.ClientRegistrationView):  # type: ignore[misc]
     def _get_client_metadata(self) -> dict[str, Any] | None:
         """The scopes and grant types that we lack are left out, as RFC 7591 allows."""
-        if (given := super()._get_client_metadata()) is None:
-            return None
-        asked = given.get("grant_types")
-        grants = {"grant_types": [each for each in asked if each in _GRANTS]} if isinstance(asked, list) else {}
-        return {**given, **grants, "scope": SCOPE}
+        given = super()._get_client_metadata()
+        return None if given is None else _with_what_we_have(given)
+
+
+def _with_what_we_have(client: dict[str, Any]) -> dict[str, Any]:
+    asked = client.get("grant_types")
+    grants = {"grant_types": [each for each in asked if each in _GRANTS]} if isinstance(asked, list) else {}
+    return {**client, **grants, "scope": SCOPE}
+
+
+async def _get_document(url: str) -> Any:
+    async with asyncio.timeout(_FETCH_SECONDS):
+        limits = {outbound.MOST_BYTES: _MOST_DOCUMENT_BYTES, outbound.ONCE: True}  # It must not follow a redirect.
+        reply = await outbound.client().get(url, headers={"Accept": "application/json"}, extensions=limits)
+    return reply.raise_for_status().json()
+
+
+def _fetch_client_document(url: str) -> Any:
+    """Reads a client ID metadata document. A stranger chose its address, which allauth's own fetch would not check."""
+    if connection.in_atomic_block:
+        raise ValidationError(
+            "The copy from when its person signed in is used, so that no write waits for the network."
+        )
+    async_db.release_connection()
+    try:
+        document = outbound.run(_get_document(url))
+    except (httpx.HTTPError, httpx.InvalidURL, TimeoutError, ValueError, RecursionError) as error:
+        raise ValidationError(f"Its document could not be read: {error}") from None
+    return _with_what_we_have(document) if isinstance(document, dict) else document
+
+
+cimd.fetch_metadata = _fetch_client_document
+_is_document_url = cimd.is_cimd_url
+cimd.is_cimd_url = lambda client_id: _is_document_url(client_id or "")  # allauth passes None if a header has the id.
 
 
 @transaction.atomic

@@ -13,6 +13,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.http import urlencode
+from requests.adapters import HTTPAdapter
 
 from accounts.actions import account_ownership
 from accounts.models import Invitation, User
@@ -20,6 +21,7 @@ from accounts.names import clean_email
 from drivethru.models import CustomerInvitation
 from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal
+from marketplace.lib.http import outbound
 from marketplace.web import session
 from marketplace.web.signin import signup
 from marketplace.web.signin.links import sign_in
@@ -44,12 +46,28 @@ def _may_sign_up(email: str) -> bool:
     return signup.is_open(is_invited=is_invited)
 
 
-@transaction.atomic
-def _account(request: HttpRequest, addresses: list[Any]) -> User:
-    if not (addresses and addresses[0].verified):
+def _proved_address(given: dict[str, Any]) -> str:
+    """Providers put the address, and whether they have verified it, in their ID token or their user info."""
+    sources = [each for each in (given.get("userinfo"), given.get("id_token")) if each]
+    sources = sources if len({each.get("sub") for each in sources}) == 1 else sources[-1:]
+    if not (stated := next((each["email"] for each in sources if each.get("email")), None)):
+        raise Refusal("forbidden", "The sign-in service gave no email address for you. Add one to your account there.")
+    email = clean_email(str(stated))
+    about_it = (each for each in sources if str(each.get("email") or email).strip().lower() == email)
+    verdicts = {str(each["email_verified"]).lower() for each in about_it if each.get("email_verified") is not None}
+    if verdicts == {"true"} or (not verdicts and email.rpartition("@")[2] in settings.OIDC_DOMAINS):
+        return email
+    if verdicts:
         words = "The sign-in service has not verified your email address, so it cannot sign you in here."
         raise Refusal("forbidden", f"{words} Verify it there, or use a password.")
-    email = clean_email(addresses[0].email)
+    words = f"The sign-in service does not say whether it has verified {email}, so it cannot sign you in here."
+    raise Refusal(
+        "forbidden", f"{words} Whoever runs this site can trust it for your domain with DRIVETHRU_OIDC_DOMAINS."
+    )
+
+
+@transaction.atomic
+def _account(request: HttpRequest, email: str) -> User:
     user = User.objects.filter(email=email).first()
     if user is None and not _may_sign_up(email):
         raise Refusal("forbidden", f"{email} has no account here. Ask an owner or admin of your organization.")
@@ -61,11 +79,25 @@ def _account(request: HttpRequest, addresses: list[Any]) -> User:
     return user
 
 
+class _WithOurCertificates(HTTPAdapter):
+    def build_connection_pool_key_attributes(self, *args: Any, **kwargs: Any) -> Any:
+        host, options = super().build_connection_pool_key_attributes(*args, **kwargs)
+        return host, {**options, "ssl_context": outbound.tls_context()}
+
+
 class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def get_requests_session(self) -> Any:
+        """It uses the site's proxy and certificates. The operator named the provider, so no address is refused."""
+        requests = super().get_requests_session()
+        requests.mount("https://", _WithOurCertificates())
+        if settings.OUTBOUND_PROXY:
+            requests.trust_env, requests.proxies = False, dict.fromkeys(("http", "https"), settings.OUTBOUND_PROXY)
+        return requests
+
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> NoReturn:
         onward = sociallogin.get_redirect_url(request) or ""
         try:
-            user = _account(request, sociallogin.email_addresses)
+            user = _account(request, _proved_address(sociallogin.account.extra_data))
         except Refusal as refusal:
             raise ImmediateHttpResponse(_turned_away(request, refusal.detail, onward)) from None
         if request.user.is_authenticated and (request.user != user or request.user.password != user.password):

@@ -3,8 +3,9 @@ addEventListener("install", () => skipWaiting());
 addEventListener("activate", (event) => event.waitUntil(clients.claim()));
 
 async function show({ type, id, title, body, url }) {
-  if (type === "question.closed") for (const each of await registration.getNotifications({ tag: id })) each.close();
-  else await registration.showNotification(title, { body, tag: id, data: { url }, icon: "/static/web/icon-192.png" });
+  // Every push must show something. One with the same tag replaces the question's own, without a sound.
+  const silent = type === "question.closed";
+  await registration.showNotification(title ?? "Answered", { body, silent, tag: id, data: { url: url ?? "/inbox/" }, icon: "/static/web/icon-192.png" });
 }
 addEventListener("push", (event) => event.waitUntil(show(event.data.json())));
 
