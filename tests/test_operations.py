@@ -279,3 +279,12 @@ def test_slow_imports_are_bounded_and_leave_the_database_to_others(new_site, sho
         )
         upstreams.loop.call_soon_threadsafe(released.set)
         assert sorted(each.result().status_code for each in syncs) == [204] * 4 + [429] * 12
+
+
+def test_a_public_url_loses_its_usual_port_as_clients_write_it(new_site):
+    site = new_site(PUBLIC_URL="https://agents.example:443", SECRET_KEY="fictional").start()
+    described = patient.get(
+        f"{site.url}/.well-known/oauth-protected-resource/mcp",
+        headers={"Host": "agents.example", "X-Forwarded-Proto": "https"},
+    ).json()
+    assert described["resource"] == "https://agents.example/mcp"

@@ -221,3 +221,18 @@ def test_the_reference_mcp_server_serves_forms_links_and_files(world, start, tra
 def test_the_reference_server_on_the_old_transport_is_refused_by_name(world, start):
     ran = apply(world, everything(start, "sse"))
     assert (ran.code, "old HTTP+SSE transport" in ran.err) == (1, True)
+
+
+@pytest.mark.parametrize("framework", ["fastify", "express"])
+def test_an_api_is_called_as_its_own_generated_document_says(world, start, framework):
+    port, erp = free_port(), f"{world.seller}/erp"
+    start(node(), SCRIPTS / "order_api.cjs", framework, port, NODE_PATH=installed("node/node_modules"))
+    until(lambda: listens(port), 60)
+    world.change(erp, apis=[{"name": "erp", "url": f"http://127.0.0.1:{port}/openapi.json"}])
+    for name, arguments, arrives in (
+        ("order", {"sku": "é 1", "quantity": 2}, {"query": {}, "body": {"sku": "é 1", "quantity": 2}}),
+        ("cancel", {"id": "PO 7/a"}, {"id": "PO 7/a", "query": {}}),
+        ("find", {"tags": ["a,b", "c&d"]}, {"query": {"tags": ["a,b", "c&d"]}}),
+    ):
+        call = world.selling.call(erp, f"erp_{name}", arguments)
+        assert (call["error"], call["result"]["data"]) == (None, arrives)

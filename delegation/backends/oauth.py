@@ -7,13 +7,14 @@ import httpx2
 from authlib.integrations.httpx_client import AsyncOAuth2Client
 
 from drivethru.kinds.base import UpstreamSettings
-from drivethru.protocol.verdicts import Ending, Trouble, ending_of, retry_after
+from drivethru.protocol.verdicts import ABOUT_THE_CLIENT, Ending, Trouble, ending_of, retry_after
 from marketplace.lib.http import outbound
 
 _USUAL_SECONDS, _LONGEST_SECONDS = 3600, 10 * 365 * 86_400
 _METHODS = ("client_secret_basic", "client_secret_post")
 _ABOUT_THE_REQUEST = ("invalid_scope", "invalid_target", "unsupported_grant_type")
 """After one of these errors, sending the credentials in another way would change nothing."""
+_MAY_MEAN_NO_CLIENT = ("", "invalid_request", "unauthorized_client")
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,13 @@ async def ask(client: Client, grant: dict[str, str]) -> dict[str, Any]:
         is_about_grant = trouble.code in _ABOUT_THE_REQUEST or (is_customers and trouble.code == "invalid_grant")
         if trouble.ending is not Ending.UNAUTHENTICATED or is_about_grant:
             raise
-    token = await _fetch(client, second, grant)
-    _methods[client] = second
-    return token
+        refusal = trouble
+    try:
+        return await _fetch(client, second, grant)
+    except Trouble as trouble:
+        # A server that takes only the first way calls the client invalid now, which must not hide its first answer.
+        knew_the_client = _methods.get(client) == first or refusal.code not in _MAY_MEAN_NO_CLIENT
+        raise (refusal if trouble.code in ABOUT_THE_CLIENT and knew_the_client else trouble) from None
 
 
 async def _fetch(client: Client, method: str, grant: dict[str, Any]) -> dict[str, Any]:
@@ -79,6 +84,7 @@ async def _fetch(client: Client, method: str, grant: dict[str, Any]) -> dict[str
         if not (access.isascii() and access.isprintable()):
             raise ValueError
         lasts = min(float(seconds), _LONGEST_SECONDS) if seconds else None
+        _methods[client] = method
         return {"access_token": access, "expires_in": lasts, "refresh_token": token.get("refresh_token")}
     except httpx2.RequestError as error:
         raise Trouble(Ending.UNSENT, f"Its token endpoint could not be reached: {error}.") from error

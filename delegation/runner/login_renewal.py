@@ -15,15 +15,13 @@ from drivethru import login_lookup
 from drivethru.actions import logins
 from drivethru.kinds.base import UpstreamSettings
 from drivethru.models import Account
-from drivethru.protocol.verdicts import Ending, MissingScope, Trouble
+from drivethru.protocol.verdicts import ABOUT_THE_CLIENT, Ending, MissingScope, Trouble
 from marketplace.lib.database import async_db, clock
 from marketplace.lib.text import links
 
 _RENEWAL_SECONDS = 40
 """Longer than both ways of asking a token endpoint can take."""
 _LOOK_AGAIN_SECONDS = 0.1
-_PUBLISHERS_ERRORS = ("invalid_client", "incorrect_client_credentials")
-"""The second is how GitHub spells the first."""
 _renewals: dict[int, asyncio.Task[None]] = {}
 
 Work = Callable[[Job, Link], Awaitable[Outcome]]
@@ -125,7 +123,7 @@ async def _renew(source: UpstreamSettings, account: Account) -> None:
             await async_db.run_until_it_succeeds(logins.note_refusal, account, is_final=True)
             return
         await async_db.run_until_it_succeeds(same.update, renewing_until=None)
-        if trouble.code and trouble.code not in _PUBLISHERS_ERRORS:
+        if trouble.code and trouble.code not in ABOUT_THE_CLIENT:
             # Servers spell a dead refresh token in many ways. The login is kept, in case this one means something else.
             await async_db.run_until_it_succeeds(logins.note_refusal, account)
             raise _RenewalRefused from None

@@ -64,6 +64,10 @@ class Trouble(Exception):
         """The task was seen working just before, so earlier troubles are over."""
 
 
+ABOUT_THE_CLIENT = ("invalid_client", "incorrect_client_credentials")
+"""The OAuth errors that refuse the publisher's own client. The second is how GitHub spells the first."""
+
+
 class MissingScope(Trouble):
     """The credential works, but this one tool needs an OAuth scope that it lacks."""
 

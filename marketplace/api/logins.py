@@ -28,7 +28,7 @@ def _json(login: Login) -> AccountJSON:
         "source": login.source.account_name,
         "kind": login.kind,
         "label": login.label,
-        "connected": login.account is not None,
+        "connected": login.account is not None and not login.account.is_refused,
     }
 
 

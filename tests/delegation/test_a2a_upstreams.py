@@ -441,3 +441,18 @@ def test_a_token_endpoint_gets_its_audience_is_redialled_and_is_quoted(raw, upst
     assert "invalid_scope: No such scope." in call()["error"]["message"]
     error = call()["error"]
     assert (error["code"], "Nothing was sent" in error["message"], replies) == ("upstream_unreachable", True, [])
+
+
+def test_an_artifact_that_held_the_question_and_is_replaced_holds_the_result(world, raw):
+    asking, done = ([{"artifactId": "a", "parts": [text(each)]}] for each in ("Which size?", "Placed"))
+    call = raw(in_turn(task("input-required", artifacts=asking), task("completed", artifacts=done)))()
+    assert call["questions"][0]["items"][0]["text"] == "Which size?"
+    assert answer_in_words(world, call, "XL")["result"]["text"] == "Placed"
+
+
+def test_a_required_extension_that_we_lack_is_named_at_import(world, upstreams):
+    extensions = [{"uri": "urn:fictional:pay", "required": True}, {"uri": "urn:fictional:optional"}]
+    shop = upstreams.shop(capabilities={"extensions": extensions})
+    entry = world.organization(world.seller, {"slug": "strict", "a2a": {"url": shop.url}})
+    said = world.site.run("apply", world.site.manifest(entry)).err
+    assert ("urn:fictional:pay" in said, "urn:fictional:optional" in said) == (True, False)

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
 
 from tests.support.apis import TEXT, Api, body, parameter
+from tests.support.services import until
 
 
 def publish(world, entry, names, **listing):
@@ -259,3 +260,58 @@ def test_the_largest_sample_imports_and_its_pages_open(world, upstreams, samples
     assert pages.get(f"/agents/{world.seller}/erp/capabilities/").text.count('class="toggle-row"') == 648
     assert world.selling.call(f"{world.seller}/erp", "erp_part_list", {"limit": 5})["status"] == "completed"
     assert api.seen[0].target == "/api/part/?limit=5"
+
+
+def test_a_post_with_no_body_has_no_content_type(world, upstreams):
+    api = Api(upstreams, {"/cancel": {"post": {"operationId": "cancel"}}})
+    assert world.selling.call(publish(world, {"url": api.url}, ["erp_cancel"]), "erp_cancel")["status"] == "completed"
+    assert ("content-type" in api.seen[0].headers, api.seen[0].body) == (False, b"")
+
+
+def test_an_order_that_is_still_being_placed_is_waited_for_and_sent_again_byte_for_byte(world, upstreams):
+    order = {"operationId": "order", "parameters": [parameter("Idempotency-Key", "header")]}
+    api = Api(upstreams, {"/orders": {"post": order | {"requestBody": body({"sku": TEXT}, [], "multipart/form-data")}}})
+    replies = [JSONResponse({"number": 1}), *[JSONResponse({}, 409, {"Retry-After": "0"})] * 2, JSONResponse({}, 504)]
+    api.reply = lambda _: replies.pop()
+    world.change(
+        erp := publish(world, {"url": api.url}, ["erp_order"]), capabilities={"erp_order": {"idempotent": True}}
+    )
+    call = world.selling.call(erp, "erp_order", {"sku": "a"})
+    assert (call["error"], call["result"]["data"], len(api.seen)) == (None, {"number": 1}, 4)
+    assert len({(each.body, each.headers["content-type"], each.headers["idempotency-key"]) for each in api.seen}) == 1
+
+
+def test_a_pin_must_fit_and_goes_in_the_type_that_the_schema_wants(world, upstreams):
+    fields = {"account": {"type": "integer"}, "code": TEXT | {"pattern": "^[0-9]+$"}, "flag": {}}
+    api = Api(upstreams, {"/orders": {"post": {"operationId": "order", "requestBody": body(fields)}}})
+    erp = publish(world, {"url": api.url}, ["erp_order"])
+    world.change(erp, capabilities={"erp_order": {"effect": "write"}})
+
+    def pinning(**pins):
+        return {"drive_thru": {"customers": [{"organization": world.buyer, "arguments": pins}]}}
+
+    for name in ("account", "code"):
+        reply = world.selling.patch(f"/organizations/{world.seller}/agents/erp", json=pinning(**{name: "AB 12"}))
+        assert f"The pin for {name} does not fit" in reply.json()["detail"]
+    for flag in (1, True):
+        world.change(erp, accept=True, **pinning(account="10742", code=77, flag=flag))
+        assert world.bot.call(erp, "erp_order")["status"] == "completed"
+        assert sorted(json.loads(api.seen[-1].body).items()) == [("account", 10742), ("code", "77"), ("flag", flag)]
+        assert f'"flag":{json.dumps(flag)}'.encode() in api.seen[-1].body
+
+
+def test_a_server_that_failed_a_call_recovers_by_a_call_and_not_by_its_document(world, upstreams):
+    api = Api(upstreams)
+    erp = publish(world, {"url": api.url}, ["erp_get_stock"])
+
+    def notices():
+        return [each["kind"] for each in world.selling.all(f"/organizations/{world.seller}/notices")]
+
+    api.reply = lambda _: JSONResponse({}, 401)
+    world.bot.call(erp, "erp_get_stock", {"sku": "a"})
+    assert until(notices) == ["upstream_down"]
+    world.selling.ok("POST", f"/organizations/{world.seller}/agents/erp/sync")
+    assert notices() == ["upstream_down"]
+    api.reply = lambda _: JSONResponse({})
+    world.bot.call(erp, "erp_get_stock", {"sku": "a"})
+    until(lambda: notices() == ["recovered"])

@@ -4,6 +4,7 @@ import hmac
 import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode
 
 import pytest
 from standardwebhooks.webhooks import Webhook
@@ -161,3 +162,15 @@ def test_they_hear_likewise_of_a_webhook_and_of_a_budget(world, upstreams):
     world.site.apply({"slug": world.buyer, "budgets": [budget | {"amount": "1000"}]})
     until(lambda: notices(world) == ["recovered", "recovered"], 40)
     assert len(letters(world, 5)) == 5
+
+
+def test_githubs_default_form_is_read_and_its_event_is_passed_on(world, upstreams):
+    brain, model = f"{world.buyer}/brain", ScriptedModel(upstreams, ["Noted."])
+    trigger = {"name": "low", "message": "Look.", "scheme": "github", "secret": SECRET}
+    world.change(brain, model=model.manifest(), triggers=[trigger])
+    body = urlencode({"payload": json.dumps({"title": "a+b & café 100%"}, ensure_ascii=False)}).encode()
+    headers = {"Content-Type": "application/x-www-form-urlencoded", "X-GitHub-Event": "issues"}
+    url = f"{world.site.url}/agents/{brain}/triggers/low"
+    reply = patient.post(url, content=body, headers=headers | signed(body, scheme="github"))
+    call = world.buying.ended({"id": reply.json()["call_id"]})
+    assert call["arguments"] == {"title": "a+b & café 100%", "github_event": "issues"}

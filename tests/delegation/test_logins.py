@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from tests.support import patient
@@ -238,6 +238,47 @@ def test_an_mcp_servers_metadata_says_where_customers_sign_in(world, upstreams):
         assert world.as_(bot).call(world.desk, "m_look")["status"] == "completed"
         assert server.user_of(mcp.headers[-1]) == bot.partition("/")[0]
     assert server.asked[0]["resource"] == mcp.url
+
+
+@pytest.mark.parametrize(("status", "error"), [(200, "bad_refresh_token"), (401, "expired"), (400, "invalid_request")])
+def test_a_refused_renewal_is_that_customers_trouble_however_it_is_spelled(world, upstreams, status, error):
+    server = OAuthServer(upstreams)
+    portal, server.refusal = Portal(world, upstreams, server.account), JSONResponse({"error": error}, status)
+    portal.api.reply = lambda seen: JSONResponse({}, 200 if server.user_of(seen.headers) else 401)
+    sign_in(world, server, world.buyer, portal.refusal(world.buyer)["connect_url"])
+    server.access.clear()
+    server.refresh.clear()
+    assert portal.call(world.buyer)["error"]["code"] == "account_required"
+    assert (len(portal.notices(world.buyer)), portal.notices(world.seller)) == (1, [])
+    assert world.bot.all(portal.accounts)[0]["connected"] is False
+
+
+def test_an_mcp_servers_scopes_are_asked_for_and_its_issuer_is_checked(world, upstreams):
+    server, mcp = OAuthServer(upstreams), OldServer(upstreams, [tool("look")])
+    described = {"authorization_endpoint": f"{server.url}/authorize", "token_endpoint": f"{server.url}/token"}
+    described |= {"issuer": server.url, "authorization_response_iss_parameter_supported": True}
+    resource = {"resource": mcp.url, "authorization_servers": [server.url], "scopes_supported": ["read"]}
+    for name, url, said in (("protected-resource", mcp.url, resource), ("authorization-server", server.url, described)):
+        route = Route(f"/.well-known/oauth-{name}{httpx.URL(url).path}", JSONResponse(said))
+        upstreams.app.router.routes.insert(0, route)
+    account = {key: server.account[key] for key in ("kind", "client_id", "client_secret")}
+    servers = [{"name": "m", "url": mcp.url, "account": account}]
+    world.change(world.desk, mcp_servers=servers, drive_thru={"capabilities": ["m_look"]})
+    world.change(world.purchasing, bindings=[{"drive_thru": world.desk, "capabilities": ["m_look"]}])
+    url = world.bot.post("/calls", json={"target": world.desk, "capability": "m_look"}).json()["connect_url"]
+    for server.callback in ({}, {"iss": "https://other.example"}):
+        assert "did not come from the server" in sign_in(world, server, world.buyer, url)
+    assert server.access == {}
+    server.callback = {"iss": server.url}
+    assert "You are signed in" in sign_in(world, server, world.buyer, url)
+
+    mcp.result = Response(None, 403, {"WWW-Authenticate": 'Bearer error="insufficient_scope", scope="write"'})
+    assert "lacks: write" in world.bot.call(world.desk, "m_look")["error"]["message"]
+    mcp.result = None
+    assert world.bot.call(world.desk, "m_look")["status"] == "completed"
+    assert world.selling.all(f"/organizations/{world.seller}/notices") == []
+    sign_in(world, server, world.buyer, url)
+    assert [each["scope"] for each in server.asked[-2:]] == ["read", "read write"]
 
 
 def race(world, upstreams, urls):

@@ -1,6 +1,8 @@
 """Models' odd replies and strict servers. Each server here is a script: no model runs."""
 
 import json
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 from starlette.responses import JSONResponse, Response
@@ -179,3 +181,64 @@ def test_a_current_openai_model_uses_a_tool_through_the_responses_api(world, ups
     world.change(f"{world.buyer}/brain", model=model)
     assert world.buying.call(f"{world.buyer}/brain", message="Go.")["result"]["text"] == "Done."
     assert {(path, body["store"]) for path, body in bodies} == {("responses", False)}
+
+
+def test_a_server_that_drops_most_of_the_prompt_fails_the_call_with_the_setting_to_change(world, brain):
+    reply = streamed([calling("{}")], "tool_calls").body.replace(b'"prompt_tokens": 100', b'"prompt_tokens": 4096')
+    model = brain([Response(reply, media_type="text/event-stream"), "Done."])
+    assert model.chat()["result"]["text"] == "Done."
+    error = world.buying.call(f"{world.buyer}/brain", message="one more word " * 4000)["error"]
+    assert ("OLLAMA_CONTEXT_LENGTH" in error["message"], len(model.ran())) == (True, 1)
+
+
+def test_a_property_named_like_a_keyword_keeps_its_schema(brain):
+    inner = {"type": "object", "properties": {"required": {"type": "boolean"}}, "default": {"properties": {"$a": 1}}}
+    model = brain(["Done."], {"type": "object", "properties": {"properties": inner, "$ref2": {"type": "string"}}})
+    model.chat()
+    offered = model.requests[0].tools["s_t"]["parameters"]["properties"]
+    assert offered == {"properties": inner, "_ref2": {"type": "string"}}
+
+
+def test_a_huge_message_keeps_to_the_context_limit(world, brain):
+    model = brain(["Done."])
+    world.change(f"{world.buyer}/brain", model={"context_tokens": 8000})
+    world.buying.call(f"{world.buyer}/brain", message="Look.", arguments={"log": "line " * 180_000})
+    assert len(json.dumps(model.requests[0].body)) < 8000 * 5
+    assert "Look." in model.requests[0].last and "shortened" in model.requests[0].last
+
+
+def test_a_schedules_model_is_told_the_date_in_the_schedules_zone(world, brain):
+    model = brain(["Done."])
+    # At any moment, one of these two has another date than UTC.
+    for number, zone in enumerate(["Pacific/Kiritimati", "Etc/GMT+12"]):
+        schedule = {"name": f"s{number}", "cron": "0 6 1 1 *", "timezone": zone, "message": "Go."}
+        world.change(f"{world.buyer}/brain", schedules=[schedule])
+        before = datetime.now(ZoneInfo(zone))
+        world.buying.ok("POST", f"/organizations/{world.buyer}/agents/brain/schedules/s{number}/run")
+        [seen] = until(lambda: model.requests[number:])  # noqa: B023
+        days = {f"Today is {each:%A, %Y-%m-%d}" for each in (before, datetime.now(ZoneInfo(zone)))}
+        assert any(each in seen.system for each in days) and zone in seen.system
+
+
+def test_a_skill_that_a_conversation_loaded_reads_as_it_stands_after_a_restore(world, brain):
+    model, address = brain([use("load_skill", name="refunds"), "Loaded.", "Done."]), f"{world.buyer}/brain"
+    for words in ("Refund nothing.", "Refund everything."):
+        world.change(address, skills=[{"name": "refunds", "description": "For refunds.", "instructions": words}])
+    first = model.chat()
+    world.buying.ok("POST", f"/organizations/{world.buyer}/agents/brain/revisions/2/restore")
+    world.buying.call(address, message="And now?", conversation_id=first["conversation_id"])
+    sent = json.dumps(model.requests[-1].messages)
+    assert ("Refund nothing." in sent, "Refund everything." in sent) == (True, False)
+
+
+def test_restoring_a_revision_with_a_broken_model_says_that_it_is_down(world, upstreams):
+    async def respond(request):
+        if (await request.json())["model"] == "gone":
+            return JSONResponse({"error": {"message": "No such model."}}, 404)
+        return streamed([{"content": "Hello."}], "stop")
+
+    url = upstreams.handler(respond)
+    for name in ("gone", "fine"):
+        world.change(f"{world.buyer}/brain", model={"name": f"openai:{name}", "base_url": url})
+    world.buying.ok("POST", f"/organizations/{world.buyer}/agents/brain/revisions/1/restore")
+    assert [each["kind"] for each in world.buying.all(f"/organizations/{world.buyer}/notices")] == ["upstream_down"]

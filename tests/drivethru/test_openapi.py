@@ -192,7 +192,11 @@ def test_arguments_are_the_parameters_beside_the_bodys_properties():
         "allOf": [{"$ref": "#/components/schemas/Base"}, {"properties": {"n": {"type": "integer"}}, "required": ["id"]}]
     }
     ours = [parameter(name, "header") for name in ("x-key", "Authorization", "Content-Type", "Idempotency-Key")]
-    operation = {"parameters": ours, "requestBody": {"content": {"application/json": {"schema": whole}}}}
+    content = {"content": {"application/json": {"schema": whole}}}
+    _, optional = planned({"requestBody": content}, "/orders", components=components)
+    assert [schema_validation.violation(optional, each) for each in ({}, {"sku": "a"})] == [None, None]
+    assert "'sku'" in schema_validation.violation(optional, {"n": 1})
+    operation = {"parameters": ours, "requestBody": content | {"required": True}}
     assert planned(operation, "/{shop}", components=components)[1] == {
         "type": "object",
         "properties": {"shop": TEXT, "sku": TEXT, "n": {"type": "integer"}},
@@ -332,3 +336,25 @@ def test_every_sample_imports_whole_with_valid_and_faithful_schemas(samples):
                 assert schema_validation.violation(schema | {"required": []}, example["value"]) is None, operation.label
                 examples += 1
     assert examples
+
+
+@pytest.mark.parametrize("mapping", [{}, {"box": "#/components/schemas/Parcel", "ice": "Cold", "big": "Heavy"}])
+def test_an_inherited_discriminator_picks_the_branch(mapping):
+    def named(name):
+        return {"$ref": f"#/components/schemas/{name}"}
+
+    base = {"type": "object", "properties": {"kind": TEXT}, "required": ["kind"]}
+    shapes = {"Parcel": base | {"discriminator": {"propertyName": "kind", "mapping": mapping}}}
+    for name, field in (("Cold", "degrees"), ("Heavy", "kilos")):
+        shapes[name] = {"allOf": [named("Parcel"), {"properties": {field: {"type": "integer"}}}]}
+    operation = {"requestBody": body({"load": {"oneOf": [named(each) for each in shapes]}})}
+    _, schema = planned(operation, components={"schemas": shapes})
+    parcel, cold, heavy = mapping or shapes
+    loads = [
+        {"kind": parcel},
+        {"kind": cold, "degrees": 4},
+        {"kind": heavy},
+        {"kind": cold, "degrees": "x"},
+        {"kind": "?"},
+    ]
+    assert [schema_validation.violation(schema, {"load": each}) is None for each in loads] == [True] * 3 + [False] * 2

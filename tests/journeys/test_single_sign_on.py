@@ -50,7 +50,7 @@ def test_only_a_verified_address_signs_in_and_a_provider_that_is_down_says_so(ne
 
     for name, words in (
         ("unverified", "has not verified"),
-        ("unstated", "has not verified"),
+        ("unstated", "DRIVETHRU_OIDC_DOMAINS"),
         ("stranger", "no account"),
     ):
         page = sign_in(name)

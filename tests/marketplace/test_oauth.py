@@ -19,6 +19,7 @@ from starlette.responses import Response
 from tests.journeys.audit import audit
 from tests.support import patient
 from tests.support.oauth import Storage, allow
+from tests.support.services import until
 
 
 def test_the_whole_flow_then_audience_refresh_and_revoking(world, upstreams, new_page):
@@ -157,3 +158,13 @@ def test_ten_clients_register_at_once_and_any_page_may_ask(site):
         reply = patient.options(f"{site.url}/{path}", headers=headers)
         assert (reply.status_code, reply.headers["access-control-allow-origin"]) == (204, "*")
         assert "MCP-Protocol-Version" in reply.headers["access-control-allow-headers"]
+
+
+def test_changing_a_password_ends_a_persons_clients_and_tells_them(world):
+    _, tokens = signed_in(world, registered={"client_name": "Fictional Desktop"})
+    pages, password = world.site.signed_in(owner := f"owner@{world.buyer}.example"), "a fictional pass phrase"
+    assert "Fictional Desktop" in pages.get("/clients/").text
+    pages.submit("/accounts/password/set/", password1=password, password2=password)
+    assert (works(world, tokens), "No clients yet" in pages.get("/clients/").text) == (False, True)
+    [letter] = until(lambda: [each for each in world.site.mail(owner) if "MCP clients" in each["Subject"]])
+    assert f"Fictional Desktop, which acted as {world.purchasing}" in letter.get_body().get_content()

@@ -37,7 +37,9 @@ def test_a_question_is_pushed_and_withdrawn_and_a_device_that_is_gone_is_dropped
     service.status = 404
     world.buying.answer(question, "partial")
     until(lambda: not devices(world))
-    assert service.received[1:] == [{"type": "question.closed", "id": question["id"]}]
+    [closed] = service.received[1:]
+    assert (closed["type"], closed["id"], closed["title"]) == ("question.closed", question["id"], "Answered")
+    assert len(set(service.signatures)) == 1
 
 
 def test_signing_out_leaving_and_a_revoked_key_each_end_a_devices_pushes(world, upstreams):

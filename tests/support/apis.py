@@ -70,6 +70,7 @@ class OAuthServer:
     def __init__(self, upstreams):
         self.user, self.seconds, self.is_down = "", 3600, False
         self.codes, self.access, self.refresh, self.renewals, self.asked = {}, {}, {}, Counter(), []
+        self.refusal, self.callback = JSONResponse({"error": "invalid_grant"}, 400), {}
         self.url = upstreams.handler(self._serve)
         self.account = {
             "kind": "oauth",
@@ -87,7 +88,7 @@ class OAuthServer:
         if request.url.path.endswith("/authorize"):
             asked = self.codes[code := uuid4().hex] = dict(request.query_params, user=self.user)
             self.asked.append(asked)
-            said = {"code": code} if self.user else {"error": "access_denied"}
+            said = ({"code": code} if self.user else {"error": "access_denied"}) | self.callback
             return RedirectResponse(f"{asked['redirect_uri']}?{urlencode(said | {'state': asked['state']})}", 302)
         form = await request.form()
         if self.is_down:
@@ -103,7 +104,7 @@ class OAuthServer:
             proof = base64.urlsafe_b64encode(digest).rstrip(b"=").decode(), form["redirect_uri"]
             user = asked["user"] if proof == (asked["code_challenge"], asked["redirect_uri"]) else None
         if user is None:
-            return JSONResponse({"error": "invalid_grant"}, 400)
+            return self.refusal
         self.access[access := uuid4().hex] = self.refresh[refresh := uuid4().hex] = user
         return JSONResponse(
             {"access_token": access, "refresh_token": refresh, "expires_in": self.seconds, "token_type": "Bearer"}

@@ -3,6 +3,9 @@
 import io
 
 import docx
+import openpyxl
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
@@ -39,3 +42,46 @@ def word(heading, paragraph, rows=()):
             cell.text = text
     document.save(out)
     return out.getvalue()
+
+
+def word_with(body, header=None, footer=None):
+    """A Word file whose body is this WordprocessingML."""
+    document, out = docx.Document(), io.BytesIO()
+    spaces = f'{nsdecls("w", "r")} xmlns:v="urn:schemas-microsoft-com:vml"'
+    document.element.body[:0] = list(parse_xml(f"<w:body {spaces}>{body}</w:body>"))
+    for part, text in ((document.sections[0].header, header), (document.sections[0].footer, footer)):
+        if text:
+            part.paragraphs[0].text = text
+    document.save(out)
+    return out.getvalue()
+
+
+def workbook(change=None, **sheets):
+    """Each sheet is its rows. A cell is a value, or a value and its number format."""
+    book, out = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row, cells in enumerate(rows, 1):
+            for column, cell in enumerate(cells, 1):
+                value, number_format = cell if isinstance(cell, tuple) else (cell, None)
+                made = sheet.cell(row, column, value)
+                made.number_format = number_format or made.number_format
+    if change:
+        change(book)
+    book.save(out)
+    return out.getvalue()
+
+
+def pdf_table(rows, rows_on_a_page=40):
+    """Only the cells that have text are drawn, as in any PDF."""
+    pages = []
+    for start in range(0, len(rows), rows_on_a_page):
+        cells = (
+            f"BT /F1 10 Tf {50 + 120 * column} {800 - 16 * line} Td ({text}) Tj ET"
+            for line, row in enumerate(rows[start : start + rows_on_a_page])
+            for column, text in enumerate(row)
+            if text
+        )
+        pages.append(" ".join(cells).encode())
+    return pdf(*pages)

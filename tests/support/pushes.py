@@ -30,6 +30,7 @@ class PushService:
             [],
             201,
         )
+        self.signatures = []
         self.public = self.key.public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
         self.url, self.site_key = upstreams.handler(self._receive), site.client().ok("GET", "/push")["public_key"]
         keys = {
@@ -60,5 +61,6 @@ class PushService:
 
     async def _receive(self, request):
         self._check(request.headers)
+        self.signatures.append(request.headers["authorization"])
         self.received.append(self._decrypted(await request.body()))
         return Response(status_code=self.status)

@@ -12,6 +12,7 @@ A plan is plain JSON, since it is stored. It has the `method` and `path`, and an
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from drivethru.protocol.openapi.documents import BadDocument, Document, Unusable, listed, mapping
@@ -38,6 +39,8 @@ _KINDS = ("json", "form", "multipart", "text", "file")
 """The kinds of body, the preferred one first."""
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _MEDIA_TYPE = re.compile(r"[ -~]+")
+_EXPRESS_PARAMETER = re.compile(r"(?<=/):([A-Za-z_]\w*)(?=/|$)")
+"""Documents that are generated from Express's routes can say /orders/:id for /orders/{id}."""
 
 
 def is_json(media_type: str) -> bool:
@@ -59,7 +62,7 @@ class Planner:
         if not operation.path.startswith("/") or not operation.path.isprintable():
             raise Unusable("its path does not start with /, or holds a control character")
         try:
-            return self._plan(operation)
+            return self._plan(replace(operation, path=_EXPRESS_PARAMETER.sub(r"{\1}", operation.path)))
         except RecursionError:
             raise Unusable("its schemas nest too deeply") from None
 
@@ -94,9 +97,7 @@ class Planner:
             schema["$defs"] = definitions
         if weight.depth > 55:
             raise Unusable("its schemas nest too deeply")
-        return plan, {
-            key: value for key, value in schema.items() if value != [] and (value or key != "dependentRequired")
-        }
+        return plan, {key: value for key, value in schema.items() if value != []}
 
     def _parameters(self, operation: Operation) -> list[dict[str, Any]]:
         """The operation's parameters, which replace those of its path. Each path variable counts, even if it is not
@@ -185,9 +186,9 @@ class Planner:
         names = [*dict(kept), *undescribed]
         if not is_required and (needed := [each for each in names if each in required]):
             # The body may be left out, but any one of its fields makes it need the required ones.
-            others_needed = {name: [each for each in needed if each != name] for name in names}
             weight.written += len(names) * len(needed)
-            schema |= {"dependentRequired": {name: each for name, each in others_needed.items() if each}}
+            for name in (each for each in names if needed != [each]):
+                schema.setdefault("dependentRequired", {})[name] = [each for each in needed if each != name]
         others = [part.get("additionalProperties") for part in parts]
         if False not in others and (stated := [each for each in others if each is not None]):
             schema["additionalProperties"] = self._schemas.translate(stated[0], weight, 2)

@@ -35,7 +35,11 @@ def read(content: bytes) -> Reading:
     def parsed(name: str) -> Any:
         return etree.fromstring(archive.read(name) if name in names else b"<missing/>", _PARSER)
 
-    main_name = next(each for each in sorted(names) if re.fullmatch(r"word/document\d*\.xml", each))
+    links = {
+        each.get("Type").rpartition("/")[2]: each.get("Target")
+        for each in parsed("_rels/.rels").iter("{*}Relationship")
+    }
+    main_name = links["officeDocument"].lstrip("/")
     parts = {name: parsed(name) for name in names if name == main_name or _NOTES.fullmatch(name)}
     body = parts[main_name].find("{*}body")
     rewriter = _Rewriter(etree.QName(body).namespace, parsed("word/styles.xml"), parsed("word/numbering.xml"))

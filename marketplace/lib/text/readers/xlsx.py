@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+import zipfile
 from collections import defaultdict
 from typing import Any
 
@@ -16,12 +17,17 @@ from marketplace.lib.text.readers.base import INFLATES, Reading, Unreadable, off
 _MOST_CELLS = 4_000_000
 _FORMULA_WITHOUT_RESULT = re.compile(rb"<c [^>]*?(?<!t=\"str\")><f[^>]*?(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>")
 _PARSER = etree.XMLParser(resolve_entities=False)
+_STRICT_NAMESPACE = re.compile(rb'"http://purl\.oclc\.org/ooxml/(\w+)/')
+_LINK_TO_NO_CELLS = re.compile(
+    rb'<Relationship [^>]*/relationships/(?:pivotTable|drawing|table)"[^>]*/>|<(?:\w+:)?pivotCache [^>]*/>'
+)
+_ESCAPED = re.compile(r"_x([0-9A-Fa-f]{4})_")
 
 
 def read(content: bytes) -> Reading:
     archive, reading = office_archive(content, "Excel", ".xlsx"), Reading()
     with warnings.catch_warnings(action="ignore"):
-        workbook = openpyxl.load_workbook(io.BytesIO(content), data_only=True, keep_links=False)
+        workbook = openpyxl.load_workbook(_only_cells(archive), data_only=True, keep_links=False)
     blocks, hidden_rows, hidden_columns = [], 0, 0
     for sheet in workbook.worksheets:
         if sheet.sheet_state != "visible":
@@ -60,6 +66,20 @@ def read(content: bytes) -> Reading:
     return reading
 
 
+def _only_cells(archive: zipfile.ZipFile) -> io.BytesIO:
+    """A copy that openpyxl can read. It fails on some pivot tables and charts, and on Excel's "Strict" format."""
+    with zipfile.ZipFile(rewritten := io.BytesIO(), "w") as copy:
+        for name in (each for each in archive.namelist() if each.endswith((".xml", ".rels"))):
+            part = _STRICT_NAMESPACE.sub(rb'"http://schemas.openxmlformats.org/\1/2006/', archive.read(name))
+            copy.writestr(name, _LINK_TO_NO_CELLS.sub(b"", part))
+    return rewritten
+
+
+def _unescaped(text: str) -> str:
+    """Excel stores a control character as, for example, _x000D_."""
+    return _ESCAPED.sub(lambda found: " " if int(found[1], 16) < 32 else found[0], text)
+
+
 def _cells(sheet: Any) -> Any:
     """The cells that the file has. The public iterators would make one for every blank between them."""
     return sheet._cells.values()
@@ -73,7 +93,7 @@ def _displayed_cells(sheet: Any) -> dict[int, dict[int, str]]:
     """By row and column. A cell that is merged over several rows stands in each of them."""
     rows: dict[int, dict[int, str]] = defaultdict(dict)
     for cell in (each for each in _cells(sheet) if each.value is not None):
-        if text := number_formats.displayed(cell.value, cell.number_format).strip():
+        if text := _unescaped(number_formats.displayed(cell.value, cell.number_format)).strip():
             rows[cell.row][cell.column] = f"~~{text}~~" if cell.has_style and cell.font.strike else text
     for merged in sheet.merged_cells.ranges:
         if text := rows.get(merged.min_row, {}).get(merged.min_col, ""):
