@@ -15,10 +15,11 @@ from typing import Any
 
 import httpx
 
-from benchmarks import callers, gateways, pages
+from benchmarks import callers, gateways, pages, searching
 from benchmarks.callers import Caller
 from benchmarks.gateways import Gateway
 from benchmarks.processes import Group, group
+from tests.support import documents as files
 
 _SELLER = "/api/v1/organizations/seller"
 _CUSTOMERS = """
@@ -275,4 +276,36 @@ async def disk(echo: Gateway) -> str:
     return f"Disk for one small call | {(sizes[1] - sizes[0]) / 4000 / 1000:.2f} kB"
 
 
-MEASURES = (capabilities, limits, customers, manifests, refusals, schedules, lists, disk, erasure)
+def _price_list(count: int) -> list[tuple[str, ...]]:
+    rows = [(f"SKU-{n}", searching.words(n, 3), f"{n % 997}.50", f"{n % 89}.90") for n in range(count)]
+    return [("Code", "Item", "List", "Trade"), *rows]
+
+
+def _prose(count: int) -> bytes:
+    pages = ("\n".join(searching.words(page * 50 + line, 10) for line in range(50)) for page in range(count))
+    return bytes(files.pdf(*pages))
+
+
+async def documents(echo: Gateway) -> str:
+    kinds: dict[str, tuple[str, Callable[[int], bytes]]] = {
+        "a workbook of 5,000 and 50,000 rows": ("xlsx", lambda times: files.workbook(A=_price_list(5000 * times))),
+        "a CSV file of as many": ("csv", lambda times: "\n".join(map(",".join, _price_list(5000 * times))).encode()),
+        "a PDF of 100 and 1,000 pages, each of 500 words": ("pdf", lambda times: _prose(100 * times)),
+        "a PDF table of as many pages": ("pdf", lambda times: files.pdf_table(_price_list(4000 * times))),
+    }
+    lines = []
+    async with _site(echo) as site:
+        site.apply(
+            {"slug": "seller", "agents": [{"slug": "reader", "model": {"name": "openai:m", "base_url": echo.url}}]}
+        )
+        path = "/agents/seller/reader/editor/knowledge/upload/"
+        site.seller.get(path)
+        form = {"audience": "organization", "csrfmiddlewaretoken": site.seller.cookies["csrftoken"]}
+        for number, (name, (ending, make)) in enumerate(kinds.items()):
+            sent = [{"uploads": (f"d{number}-{times}.{ending}", make(times))} for times in (1, 10)]
+            costs = [await site.cost(partial(site.seller.post, path, data=form, files=each), 302) for each in sent]
+            lines.append(f"Uploading {name} | {' → '.join(costs)}")
+    return " |\n| ".join(lines)
+
+
+MEASURES = (capabilities, limits, customers, manifests, refusals, schedules, lists, documents, disk, erasure)

@@ -5,14 +5,12 @@ import json
 import pydoc_data.topics
 import random
 import re
-import resource
 from statistics import median
 
 from benchmarks import callers, gateways
 from benchmarks.callers import Caller
 from benchmarks.gateways import Gateway
 from benchmarks.processes import group
-from tests.support.documents import pdf
 
 _WORDS = sorted(set(re.findall(r"[a-z]{3,}", pydoc_data.topics.topics["specialnames"].lower())))
 """Made-up text is drawn from these, which come with Python, so that no change here alters the load."""
@@ -56,7 +54,7 @@ open(%r, "w").write(" and ".join(f"{statistics.median(each):.1f}" for each in co
 """
 
 
-def _words(seed: int, count: int) -> str:
+def words(seed: int, count: int) -> str:
     return " ".join(random.Random(seed).sample(_WORDS, count))
 
 
@@ -73,7 +71,7 @@ async def directory(echo: Gateway) -> str:
                 for (site, caller), cost in zip(sites, costs, strict=True):
                     before = site.cpu_seconds()
                     for number in range(20):
-                        found = await caller.rest(f"/directory?limit=20&q={_words(round_ * 20 + number, 6)}")
+                        found = await caller.rest(f"/directory?limit=20&q={words(round_ * 20 + number, 6)}")
                         assert len(found["results"]) > 10
                     cost.append((site.cpu_seconds() - before) * 50)
                 await asyncio.sleep(3 * (round_ < 3))  # The model loads meanwhile.
@@ -92,17 +90,9 @@ def knowledge(echo: Gateway) -> str:
             gateways.command(gateway, "apply", str(manifest))
 
         for slug, count in (("small", 1000), ("large", 10_000)):
-            apply(slug, text="\n\n".join(f"# Part {n}\n\n{_words(n, 40)}" for n in range(count)))
+            apply(slug, text="\n\n".join(f"# Part {n}\n\n{words(n, 40)}" for n in range(count)))
         gateways.execute(gateway, _EMBED + _SEARCH % (_WORDS, str(site.folder / "costs")))
-        pages = ("\n".join(_words(page * 50 + line, 10) for line in range(50)) for page in range(1000))
-        (site.folder / "long.pdf").write_bytes(pdf(*pages))
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        apply("reader", file="long.pdf")
-        loading = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-        return (
-            f"Loading a PDF of 1,000 pages, each of 500 words | {loading:.1f} s of CPU |\n"
-            f"| A search among 1,000 and 10,000 passages | {(site.folder / 'costs').read_text()} ms of CPU"
-        )
+        return f"A search among 1,000 and 10,000 passages | {(site.folder / 'costs').read_text()} ms of CPU"
 
 
 async def schedules(echo: Gateway) -> str:
