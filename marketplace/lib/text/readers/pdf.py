@@ -2,18 +2,21 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from ctypes import addressof
 from typing import Any
 
 import pypdfium2
 from pypdfium2 import raw
 
-from marketplace.lib.text.readers import pdf_layout
+from marketplace.lib.text.readers import pdf_tables
 from marketplace.lib.text.readers.base import Reading, Unreadable
-from marketplace.lib.text.readers.pdf_layout import Box
+from marketplace.lib.text.readers.pdf_rows import Box, rows_of
 
 _MOST_PAGES = 5000
 _MOST_NAMED = 10
+_DIRECTIONS = 8
+"""Text that runs in another direction, such as a slanted watermark, is read by itself."""
 _WORD = re.compile("[^\\s\ufffe\x02]+[\ufffe\x02]?")
 """PDFium has a character of its own for a hyphen at the end of a line."""
 
@@ -36,14 +39,14 @@ def read(content: bytes) -> Reading:
             raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)  # What was typed into a form becomes text.
             page.close()
             page = document[number]
-        pages.append(pdf_layout.rows_of(_words(page.get_textpage())))
+        pages.append([row for words in _words_by_direction(page.get_textpage()) for row in rows_of(words)])
         pictures += sum(1 for _ in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
         if not pages[-1] and raw.FPDFPage_CountObjects(page):
             unread.append(str(number + 1))
         page.close()
     if not any(pages):
         raise Unreadable("It has no text, so it may be a scan. Run text recognition (OCR) on it first.")
-    reading = Reading(pdf_layout.text_of(pages))
+    reading = Reading(pdf_tables.text_of(pages))
     if unread:
         numbers = ", ".join(unread[:_MOST_NAMED]) + (" and more" if unread[_MOST_NAMED:] else "")
         reading.left_out.append(f"{'pages' if unread[1:] else 'page'} {numbers} (no text, so perhaps scanned)")
@@ -60,8 +63,8 @@ def _is_sticky_note(page: Any, index: int) -> bool:
     return bool(is_note)
 
 
-def _words(characters: Any) -> Iterator[Box]:
-    """Each word, in the order in which it was drawn, with its box as that stands when the word is upright."""
+def _words_by_direction(characters: Any) -> list[list[Box]]:
+    """The words in the order in which they were drawn, each with its box as that stands when the word is upright."""
     handle, rectangle = characters.raw, raw.FS_RECTF()
     count = raw.FPDFText_CountChars(handle)
     text = characters.get_text_range()
@@ -72,10 +75,22 @@ def _words(characters: Any) -> Iterator[Box]:
         raw.FPDFText_GetLooseCharBox(handle, index, rectangle)
         return [complex(rectangle.left, -rectangle.top) * turn, complex(rectangle.right, -rectangle.bottom) * turn]
 
+    def drawing_of(index: int) -> int:
+        drawing = raw.FPDFText_GetTextObject(handle, index)
+        return addressof(drawing.contents) if drawing else 0
+
+    # PDFium puts a space of its own into each gap. Where the file has spaces too, such a gap is none between words.
+    spaces = {each.start(): raw.FPDFText_IsGenerated(handle, each.start()) == 1 for each in re.finditer(" ", text)}
+    has_spaces = not all(spaces.values())
+    directions: dict[int, list[Box]] = defaultdict(list)
     for word in _WORD.finditer(text):
-        quarters = round(raw.FPDFText_GetCharAngle(handle, word.start()) / (math.pi / 2))
-        points = corners(word.start(), (-1j) ** quarters) + corners(word.end() - 1, (-1j) ** quarters)
+        start = word.start()
+        direction = round(raw.FPDFText_GetCharAngle(handle, start) / math.tau * _DIRECTIONS) % _DIRECTIONS
+        turn = (-1j) ** round(4 * direction / _DIRECTIONS)
+        points = corners(start, turn) + corners(word.end() - 1, turn)
         across, down = [each.real for each in points], [each.imag for each in points]
         spelled = word[0].replace("\ufffe", "-").replace("\x02", "-")
         whole = spelled if spelled.isascii() else spelled.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        yield Box(whole, min(across), min(down), max(across), max(down))
+        starts_cell = has_spaces and spaces.get(start - 1, False) and drawing_of(start - 2) != drawing_of(start)
+        directions[direction].append(Box(whole, min(across), min(down), max(across), max(down), starts_cell))
+    return list(directions.values())
