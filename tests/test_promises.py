@@ -180,6 +180,22 @@ def test_the_orders_of_release_0_2_go_on_under_the_rules_for_both_sides(new_site
     assert {pages.get(f"/calls/{each['id']}/").status_code for each in orders.values()} == {200}
 
 
+def test_the_upgrade_keeps_documents_and_names_those_that_came_from_files(new_site):
+    site, then = restored(new_site, ROOT / "tests/stored/0.2")
+    columns = "agent_id, name, audience, searchable_id, digest, file_digest, size, passages, updated_at, text"
+    for number, (name, file_digest) in enumerate([("terms", "f"), ("typed", "")], 1):
+        site.execute(f"INSERT INTO drivethru_searchable (id) VALUES ({number})")
+        site.execute(
+            f"INSERT INTO delegation_document ({columns}) SELECT id, '{name}', 'organization', {number}, 'd', "
+            f"'{file_digest}', 5, 0, '2027-01-02 12:00:00', 'Kept.' FROM accounts_agent WHERE slug = 'priced'"
+        )
+    site.command("migrate")
+    notices = Client(site.start(), then["seller_key"]).all("/organizations/seller-second/notices")
+    [told] = [each["text"] for each in notices if "upload or apply again" in each["text"]]
+    assert told.endswith(": terms.")
+    assert site.execute("SELECT text, file_digest FROM delegation_document") == [("Kept.", "")] * 2
+
+
 @pytest.mark.once
 @pytest.mark.django_db
 def test_no_migration_is_missing(capsys, settings):

@@ -7,7 +7,7 @@ import subprocess
 from playwright.sync_api import expect
 
 from tests.journeys.audit import audit
-from tests.support.documents import pdf
+from tests.support.documents import pdf, workbook
 from tests.support.models import ScriptedModel, use
 from tests.support.pushes import PushService
 from tests.support.services import until
@@ -47,6 +47,42 @@ def test_an_owner_teaches_an_agent_beside_its_playground_and_takes_a_change_back
     audit(page)
     press(page, "Restore revision 1")
     expect(page.get_by_text("Revision 1 is restored, as revision 3.")).to_be_visible()
+
+
+def test_an_owner_sees_what_a_model_gets_of_a_workbook_and_what_was_left_out(world, upstreams, new_page):
+    def upload(files, *, replace=False):
+        page.goto(f"{editor}knowledge/upload/")
+        chosen = [
+            {"name": name, "mimeType": "application/octet-stream", "buffer": each} for name, each in files.items()
+        ]
+        page.get_by_label("Files").set_input_files(chosen)
+        page.get_by_label("Replace a document").set_checked(replace)
+        page.get_by_role("button", name="Upload").click()
+
+    def hide(book):
+        book["Costs"].sheet_state = "hidden"
+
+    world.change(clerk := f"{world.seller}/clerk", model=ScriptedModel(upstreams, []).manifest())
+    page = new_page(world.site.login_url(f"owner@{world.seller}.example"))
+    editor = f"{world.site.url}/agents/{clerk}/editor/"
+    rows = [("Code", "Item", "List", "Trade"), *((f"V-{n}", "<b>Vest</b>", None, n + 0.5) for n in range(400))]
+    prices = workbook(hide, Prices=rows, Costs=[["secret"]])
+    upload({"prices.xlsx": prices, "prices.csv": b"a,b"})
+    expect(page.get_by_role("status").first).to_contain_text("the hidden sheet Costs")
+    expect(page.get_by_role("status").first).to_contain_text("It would get the same name as prices.xlsx")
+    upload({"old.xls": b"x", "prices.csv": b"a,b"})
+    expect(page.get_by_role("alert").get_by_role("listitem")).to_contain_text(["as Excel (.xlsx)", "tick Replace"])
+    upload({"prices.xlsx": prices}, replace=True)
+    expect(page.get_by_role("status").first).to_contain_text("Replaced prices.")
+    page.get_by_role("link", name="prices").first.click()
+    expect(page.get_by_text("The model does not get these parts of the file: the hidden sheet Costs.")).to_be_visible()
+    page.get_by_label("Text", exact=True).fill("Not saved yet.")
+    press(page, "Next")
+    passage = page.get_by_role("group", name="Passage 11")
+    expect(passage.get_by_role("row").first.get_by_role("cell")).to_have_text(["Code", "Item", "List", "Trade"])
+    expect(passage.get_by_role("row").last.get_by_role("cell")).to_contain_text(["V-", "<b>Vest</b>", "", ".5"])
+    expect(page.get_by_label("Text", exact=True)).to_have_value("Not saved yet.")
+    audit(page)
 
 
 def test_a_buyer_adds_a_schedule_and_a_trigger_whose_sample_request_works(world, new_page):

@@ -116,7 +116,9 @@ UNREADABLE = {
     "notepad.txt": (lambda: "Café".encode("utf-16"), "encoding UTF-8"),
     "windows.csv": (lambda: "Café".encode("cp1252"), "workbook itself.*“CSV UTF-8”"),
     "open quote.csv": (lambda: b'a,b\n1,"two\n3,4\n', "never closed"),
-    "a.xls": (lambda: b"PK", "Save it as Markdown"),
+    "a.xls": (lambda: b"PK", r"Save it as Excel \(.xlsx\)"),
+    "a.odt": (lambda: b"PK", r"Save it as Word \(.docx\)"),
+    "a.png": (lambda: b"PNG", "Save it as Markdown"),
     "cut.xlsx": (lambda: workbook(Vests=PRICES)[:900], "damaged"),
     "locked.xlsx": (lambda: bytes.fromhex("d0cf11e0a1b11ae1"), "encrypted"),
     "long.txt": (lambda: b"x" * (documents.MAX_TEXT_BYTES + 1), "over 8 MiB"),
@@ -183,6 +185,49 @@ def test_what_is_not_shown_or_cannot_be_read_is_named_and_stays_out():
         Reading("Shown", ["1 picture, chart or embedded file", "1 hidden passage"])
     )
     assert documents.read("a.pdf", pdf("One", b"0 0 9 9 re f")).left_out == ["page 2 (no text, so perhaps scanned)"]
+
+
+def drawn(*texts):
+    """One page, with each text at its left edge and height, in this order."""
+    return pdf(" ".join(f"BT /F1 10 Tf {left} {height} Td ({text}) Tj ET" for left, height, text in texts).encode())
+
+
+def test_a_pdfs_two_columns_of_prose_are_read_one_after_the_other():
+    lines = [f"Line {number} of the terms runs on and on" for number in range(12)]
+    heights = [800, 785, 770, 740, 725, 710]
+    page = drawn(*((50 + 250 * (index // 6), heights[index % 6], line) for index, line in enumerate(lines)))
+    assert list(filter(None, documents.read("a.pdf", page).text.split("\n"))) == lines
+
+
+@pytest.mark.parametrize("offset", [0, 6, 12], ids=["top", "middle", "bottom"])
+def test_a_wrapped_cell_that_a_spreadsheet_draws_last_stays_in_its_row(offset):
+    heights = {number: 780 - 30 * number for number in range(5)}
+    short = [
+        (left, height - offset, text)
+        for number, height in heights.items()
+        for left, text in ((50, f"V-{number}"), (350, f"{number}.50"))
+    ]
+    wrapped = [
+        (120, height - down, text)
+        for number, height in heights.items()
+        for down, text in ((0, f"Vest {number} with a long and high-"), (12, "visibility stripe"))
+    ]
+    assert documents.read("a.pdf", drawn(*short, *wrapped)).text.split("\n") == [
+        f"| V-{number} | Vest {number} with a long and high-visibility stripe | {number}.50 |" for number in heights
+    ]
+
+
+def test_a_heading_set_left_stands_over_its_numbers_set_right_and_a_pages_header_splits_no_column():
+    header = [(40, 800, "1/4/27"), (78, 800, "9:00")]
+    heading = [(50, 770, "Article"), (150, 770, "Unit"), (250, 770, "Price"), (220, 755, "List"), (310, 755, "Trade")]
+    cells = ((50, "VEST-10{}"), (150, "Pair"), (275, "{}.50"), (365, "{}.90"))
+    body = [(left, 740 - 15 * row, text.format(row)) for row in range(9) for left, text in cells]
+    rows = [tables.cells_of(each) for each in documents.read("a.pdf", drawn(*header, *heading, *body)).text.split("\n")]
+    assert rows[-11:-8] == [
+        ["Article", "Unit", "Price", ""],
+        ["", "", "List", "Trade"],
+        ["VEST-100", "Pair", "0.50", "0.90"],
+    ]
 
 
 def passage_with(words, name, content):

@@ -26,7 +26,12 @@ KINDS = "Markdown, text, HTML, CSV, PDF, Word (.docx) or Excel (.xlsx)"
 _ROOT = Path(__file__).parents[3]
 ENDINGS = tuple(filter(None, (*_PLAIN, *_TABLES, *_PARSED)))
 _SAVE_AS_UTF8 = "It is not UTF-8 text. Open it, choose Save as, and pick the encoding UTF-8."
-_SAVE_TABLE_AS_UTF8 = "It is not UTF-8 text. Upload the workbook itself, or in Excel save it as “CSV UTF-8”."
+_SAVE_TABLE_AS_UTF8 = "It is not UTF-8 text. Upload the workbook itself, or save it again as “CSV UTF-8”."
+_SAVE_AS = (
+    dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Excel (.xlsx)")
+    | dict.fromkeys((".doc", ".odt", ".rtf", ".pages"), "Word (.docx)")
+    | dict.fromkeys((".ppt", ".pptx", ".odp"), "PDF")
+)
 _readers = threading.BoundedSemaphore(2)
 
 
@@ -75,7 +80,7 @@ def _too_much_text() -> Refusal:
 
 def _read(ending: str, content: bytes) -> Reading:
     if ending not in ("", *ENDINGS):
-        raise invalid(f"A {ending[:20]} file cannot be read. Save it as {KINDS}.")
+        raise invalid(f"A {ending[:20]} file cannot be read. Save it as {_SAVE_AS.get(ending, KINDS)}.")
     if len(content) > MAX_FILE_BYTES:
         raise invalid(f"It is over {MAX_FILE_BYTES // 2**20} MiB. Split it.")
     if not content:

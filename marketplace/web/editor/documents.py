@@ -15,7 +15,7 @@ from delegation.models import Audience, Document
 from drivethru.models import Passage
 from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal, invalid, one
-from marketplace.lib.text import documents
+from marketplace.lib.text import documents, tables
 from marketplace.web.agents import pages
 from marketplace.web.editor.fields import TAB, audience_field, files_field, prose_field
 from marketplace.web.forms import EditForm, Form, posted
@@ -27,10 +27,16 @@ _PASSAGES_ON_A_PAGE = 10
 
 
 class Upload(Form):
-    uploads = files_field("Files", f"{documents.KINDS}. Each is named after its file.", documents.ENDINGS)
+    uploads = files_field(
+        "Files",
+        f"{documents.KINDS}. Each is named after its file. For a table, the workbook is better than its PDF.",
+        documents.ENDINGS,
+    )
     audience = audience_field()
     replace = forms.BooleanField(
-        label="Replace a document that has the same name", help_text="It gets the choice above.", required=False
+        label="Replace a document that has the same name",
+        help_text="Who can reach it is then set as chosen above.",
+        required=False,
     )
 
 
@@ -44,27 +50,33 @@ class Writing(EditForm):
 def upload(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = Upload(posted(request), request.FILES or None)
     if form.is_valid():
-        loaded: list[str] = []
+        loaded: dict[str, str] = {}
+        replaced: list[str] = []
         refused: list[str] = []
         left_out: list[str] = []
         for file in form.cleaned_data["uploads"]:
             try:
                 name = knowledge.name_in_use(agent, PurePath(file.name).stem)
-                if name in loaded or (
-                    knowledge.of(agent).filter(name=name).exists() and not form.cleaned_data["replace"]
-                ):
-                    advice = "Rename the file" + (", or tick Replace" if name not in loaded else "")
-                    raise invalid(f"{file.name} was not loaded. There is a document named {name} already. {advice}.")
+                if name in loaded:
+                    problem = f"It would get the same name as {loaded[name]}. Rename one of them."
+                    raise invalid(f"{file.name} was not loaded. {problem}")
+                exists = knowledge.of(agent).filter(name=name).exists()
+                if exists and not form.cleaned_data["replace"]:
+                    problem = f"There is a document named {name} already. Rename the file, or tick Replace."
+                    raise invalid(f"{file.name} was not loaded. {problem}")
                 async_db.release_connection()
                 content = knowledge.from_file(name, file.name, file.read())
                 knowledge.save(actor, agent, name, content, form.cleaned_data["audience"])
-                loaded.append(name)
+                loaded[name] = file.name
+                replaced += [name] if exists else []
                 left_out.append(knowledge.what_is_left_out(name, content.left_out))
             except Refusal as refusal:
                 refused.append(refusal.detail)
         if loaded:
             reach = "Customers" if form.cleaned_data["audience"] == Audience.CUSTOMERS else "Only your organization"
-            words = f"Loaded {', '.join(loaded)}. {reach} can reach {pluralize(loaded, 'it,them')}."
+            outcomes = {"Loaded": [name for name in loaded if name not in replaced], "Replaced": replaced}
+            done = " ".join(f"{verb} {', '.join(names)}." for verb, names in outcomes.items() if names)
+            words = f"{done} {reach} can reach {pluralize(loaded, 'it,them')}."
             response = pages.done(request, agent, TAB, words)
             for words in filter(None, left_out):
                 messages.warning(request, words)
@@ -106,7 +118,14 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, pk: int | None = 
         if stored
         else {"title": "New document", "submit": "Add document"}
     )
-    return pages.form_page(request, agent, TAB, form, "document", document=stored, page=page, **words)
+    shown = {"document": stored, "page": page, "passages": map(_shown, page)}
+    return pages.form_page(request, agent, TAB, form, "document", **shown, **words)
+
+
+def _shown(passage: Passage) -> tuple[str, list[tuple[str, list[str]]], int]:
+    """Its place, each line with its cells if it is a table's row, and the most cells in a row."""
+    lines = [(line, tables.cells_of(line) if tables.is_row(line) else []) for line in passage.text.split("\n")]
+    return passage.place, lines, max(len(cells) for _, cells in lines)
 
 
 @pages.agent_manager_view

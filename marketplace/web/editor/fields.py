@@ -4,7 +4,6 @@ from typing import Any
 
 from django import forms
 from django.conf import settings
-from django.template.defaultfilters import filesizeformat
 
 from delegation.models import Audience
 from marketplace.web.agents import pages
@@ -41,10 +40,10 @@ class _ManyFiles(forms.FileInput):
 
 def files_field(label: str, help_text: str, endings: tuple[str, ...]) -> forms.Field:
     """Its value is a list of uploads, which may be empty files."""
-    most = filesizeformat(settings.MAX_REQUEST_BYTES)
+    most = f"{settings.MAX_REQUEST_BYTES / 2**20:.3g} MiB"
     return forms.Field(
         label=label,
-        help_text=f"{help_text} Up to {most} at a time. The command line takes more.",
+        help_text=f"{help_text} Up to {most} at a time. For more, name the files in a manifest.",
         widget=_ManyFiles({"accept": ",".join(endings), "data-most-bytes": settings.MAX_REQUEST_BYTES}),
         error_messages={"required": "Choose at least one file."},
     )

@@ -79,9 +79,12 @@ def _words_by_direction(characters: Any) -> list[list[Box]]:
         drawing = raw.FPDFText_GetTextObject(handle, index)
         return addressof(drawing.contents) if drawing else 0
 
-    # PDFium puts a space of its own into each gap. Where the file has spaces too, such a gap is none between words.
-    spaces = {each.start(): raw.FPDFText_IsGenerated(handle, each.start()) == 1 for each in re.finditer(" ", text)}
-    has_spaces = not all(spaces.values())
+    # PDFium puts a space of its own into each gap. Where the file parts its words by real spaces, a gap between two
+    # drawings is none between words.
+    spaces = [each.start() for each in re.finditer(" ", text)]
+    gaps = [index for index in spaces if raw.FPDFText_IsGenerated(handle, index) == 1]
+    between_drawings = {index for index in gaps if drawing_of(index - 1) != drawing_of(index + 1)}
+    has_spaces = len(spaces) - len(gaps) > len(gaps) - len(between_drawings)
     directions: dict[int, list[Box]] = defaultdict(list)
     for word in _WORD.finditer(text):
         start = word.start()
@@ -91,6 +94,6 @@ def _words_by_direction(characters: Any) -> list[list[Box]]:
         across, down = [each.real for each in points], [each.imag for each in points]
         spelled = word[0].replace("\ufffe", "-").replace("\x02", "-")
         whole = spelled if spelled.isascii() else spelled.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        starts_cell = has_spaces and spaces.get(start - 1, False) and drawing_of(start - 2) != drawing_of(start)
+        starts_cell = has_spaces and start - 1 in between_drawings
         directions[direction].append(Box(whole, min(across), min(down), max(across), max(down), starts_cell))
     return list(directions.values())

@@ -16,6 +16,7 @@ _WIDTH_OF_RUNNING_TEXT = 10
 """In heights of a line, which is about five words."""
 _MOST_LINES_IN_A_CELL = 12
 _LIST_LABEL = re.compile(r"\W|\(?([0-9.]{1,8}|[a-zA-Z]|[ivx]{1,5})[.)]")
+_WRAP_AFTER_HYPHEN = re.compile(r"(?<=\w-)\n")
 _NUMBER = re.compile(r"[\W\d]*\d[\W\d]*")
 
 
@@ -55,7 +56,7 @@ def overlap(one: Span, other: Span) -> bool:
 
 
 def words_in(cell: Cell) -> str:
-    return " ".join(each.text for each in cell)
+    return _WRAP_AFTER_HYPHEN.sub("", "\n".join(each.text for each in cell)).replace("\n", " ")
 
 
 def rows_of(words: Iterable[Box]) -> list[Row]:
@@ -84,11 +85,16 @@ def _lines(words: Iterable[Box]) -> list[Box]:
 
 
 def _cells(lines: list[Box]) -> list[Cell]:
-    """Joins the lines that were drawn one below the other."""
+    """Joins the lines that were drawn one below the other, evenly spaced."""
     cells: list[Cell] = []
     for line in lines:
         if cells and _continues(line, cells[-1], cells[-2] if len(cells) > 1 else None):
-            cells[-1].append(line)
+            cell = cells[-1]
+            wider_by = line.middle - 2 * cell[-1].middle + cell[-2].middle if len(cell) > 1 else 0
+            if abs(wider_by) < line.height / 6:
+                cell.append(line)
+            else:
+                cells.append([line] if wider_by > 0 else [cell.pop(), line])
             continue
         if cells and (above := _lines_of_earlier_rows(cells[-1], line)):
             cells[-1:] = [cells[-1][:above], cells[-1][above:]]
@@ -99,7 +105,7 @@ def _cells(lines: list[Box]) -> list[Cell]:
 def _continues(line: Box, cell: Cell, earlier: Cell | None) -> bool:
     last = cell[-1]
     return (
-        -line.height / 2 < line.top - last.bottom < line.height / 3
+        -1 / 2 < (line.top - last.bottom) / (line.height or 1) < (2 / 3 if _is_wide(last) else 1 / 3)
         and overlap((line.left, line.right), (last.left, last.right))
         and not (_NUMBER.fullmatch(line.text) and _NUMBER.fullmatch(last.text))
         and not (
@@ -120,10 +126,13 @@ def _lines_of_earlier_rows(cell: Cell, neighbour: Box) -> int:
     return 0 if is_evenly_spaced else index
 
 
+def _is_wide(line: Box) -> bool:
+    return line.right - line.left > _WIDTH_OF_RUNNING_TEXT * line.height
+
+
 def _running_text(cell: Cell) -> int:
-    """How many more of its lines are running text than are not."""
-    wide = sum(each.right - each.left > _WIDTH_OF_RUNNING_TEXT * each.height for each in cell)
-    return 2 * wide - len(cell) + 1 if len(cell) > 1 else wide - 1
+    """How many more of its lines are running text than are not. A paragraph's last line may be short."""
+    return 2 * sum(map(_is_wide, cell)) - len(cell) + (len(cell) > 1)
 
 
 def _regions(cells: list[Cell]) -> Iterator[list[Cell]]:
@@ -178,7 +187,9 @@ def _rows_in(group: list[Cell]) -> Iterator[Row]:
         top, bottom = _levels(cell)
         first = min(bisect_right(bottoms, top), len(marks) - 1)
         last = max(bisect_left(tops, bottom) - 1, first)
-        starts_level, ends_level = (abs(gap) < cell[0].height / 4 for gap in (top - tops[first], bottom - bottoms[last]))
+        starts_level, ends_level = (
+            abs(gap) < cell[0].height / 4 for gap in (top - tops[first], bottom - bottoms[last])
+        )
         for line in cell:
             above = min(max(bisect_right(tops, line.middle) - 1, first), last)
             below = min(max(bisect_left(bottoms, line.middle), first), last)

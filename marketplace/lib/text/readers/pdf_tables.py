@@ -4,7 +4,7 @@ All the rows of a table share one set of columns, also after a line of text or a
 by its place across the page, so a blank cell stays blank.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -120,19 +120,26 @@ def _write(table: list[_Block]) -> None:
 
 
 def _columns(places: list[list[tuple[int, int]]]) -> list[_Column]:
-    """Narrow cells come first, so that a wide one, which may pass several columns, stands in the first of them."""
+    """Narrow cells come first, so that a wide one, which may pass several columns, stands in the first of them.
+
+    Cells that are aligned with few others, such as a page's header, come last and split no column.
+    """
     rows_at: dict[Span, set[int]] = defaultdict(set)
     for number, row in enumerate(places):
         for each in row:
             rows_at[each].add(number)
+    cells_at = Counter(edge for row in places for each in row for edge in _edges(each))
+    many = max(len(places) / 4, _ROWS_THAT_SHOW_COLUMNS)
+    aligned = {place for place in rows_at if any(cells_at[edge] >= many for edge in _edges(place))}
     columns: list[_Column] = []
-    for place, rows in sorted(rows_at.items(), key=lambda each: each[0][1] - each[0][0]):
+    for place, rows in sorted(rows_at.items(), key=lambda each: (each[0] not in aligned, each[0][1] - each[0][0])):
         met = [each for each in columns if overlap(each.span, place)]
         free = [each for each in met if each.rows.isdisjoint(rows)]
-        if not free:
+        only_joins = place not in aligned and any(each.places[0] in aligned for each in met)
+        if not free and not only_joins:
             columns.append(column := _Column(place))
-        elif len(met) > 1:
-            column = min(free, key=lambda each: each.span)
+        elif len(met) > 1 or only_joins:
+            column = min(free or met, key=lambda each: each.span)
         else:
             column = met[0]
             column.span = min(place[0], column.span[0]), max(place[1], column.span[1])
@@ -147,11 +154,7 @@ def _with_headings_joined(columns: list[_Column]) -> list[_Column]:
     for column, following in zip(columns, [*columns[1:], None], strict=True):
         last = joined[-1] if joined else None
         heads_the_following = (
-            last
-            and following
-            and len(column.rows) < len(last.rows)
-            and min(column.rows) >= min(last.rows)
-            and column.rows.isdisjoint(following.rows)
+            last and following and len(column.rows) < len(last.rows) and column.rows.isdisjoint(following.rows)
         )
         if last and last.rows.isdisjoint(column.rows) and not heads_the_following:
             last.rows |= column.rows

@@ -33,7 +33,7 @@
     const files = [...(input?.files ?? [])].sort((a, b) => b.size - a.size);
     if (!input || files.reduce((sum, file) => sum + file.size, 0) <= input.dataset.mostBytes) return;
     event.preventDefault();
-    const textContent = `That is too much at once, so nothing was sent. The largest is ${files[0].name}, at ${(files[0].size / 2 ** 20).toFixed(1)} MB.`;
+    const textContent = `That is too much at once, so nothing was sent. The largest is ${files[0].name}, at ${(files[0].size / 2 ** 20).toFixed(1)} MiB.`;
     document.getElementById("toasts").replaceChildren(Object.assign(document.createElement("p"), { className: "banner red", textContent }));
   });
 
