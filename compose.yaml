@@ -95,7 +95,6 @@ services:
     ports: ["80:80", "443:443"]
     environment:
       DRIVETHRU_PUBLIC_URL: ${DRIVETHRU_PUBLIC_URL}
-      BUFFERING: request_buffers 6MB
     # Caddy would read a slash at the end of the URL as "only this path".
     command: [sh, -c, 'SITE="$${DRIVETHRU_PUBLIC_URL%/}" exec caddy run --config /etc/caddy/Caddyfile']
     volumes: ["certificates:/data", "./Caddyfile:/etc/caddy/Caddyfile:ro"]

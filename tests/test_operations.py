@@ -9,6 +9,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 import yaml
 from mcp.server import MCPServer
@@ -64,6 +65,31 @@ def test_a_stop_refuses_connections_frees_its_waiters_and_waits_only_for_an_orde
     shop.release()
     assert [world.selling.ended(each)["status"] for each in calls] == ["completed"] * 2
     assert (paying, len(shop.orders)) == ([1], 1)
+
+
+def test_behind_the_shipped_proxy_each_post_during_a_restart_arrives_with_its_own_body(new_site, shop, tmp_path):
+    def post_until_told(name):
+        with httpx.Client(headers={"Authorization": f"Bearer {world.selling.key}"}, timeout=90) as client:
+            while not is_over.wait(0.02):
+                reply = client.post(f"{public}/api/v1/calls", json={name: 1})
+                outcomes.add((reply.status_code, name in reply.text))
+
+    public, is_over, outcomes = f"http://127.0.0.1:{services.free_port()}", threading.Event(), set()
+    site = new_site(PUBLIC_URL=public, ALLOW_NETWORKS="127.0.0.0/8", EMAIL_URL="dummymail://").start()
+    world, proxy = World(site, shop), services.Caddy(ROOT, tmp_path, public, [site.port]).process
+    with ThreadPoolExecutor(6) as pool:
+        posting = [pool.submit(post_until_told, f"field_{n}") for n in range(6)]
+        try:
+            for _ in range(2):
+                until(lambda: outcomes)
+                site.process.terminate()
+                site.process.wait(30)
+                site.start()
+        finally:
+            is_over.set()
+            errors = [each.exception() for each in posting]
+            proxy.terminate()
+    assert (outcomes, errors) == ({(400, True)}, [None] * 6)
 
 
 def test_a_stop_leaves_an_order_that_no_connected_agent_has_taken_for_the_next_process(new_site, shop, upstreams):
@@ -125,7 +151,7 @@ def test_doctor_says_what_to_do(new_site):
     code, said = command(site, "doctor")
     assert (code, re.findall(r"^ok +(\w+)", said, re.MULTILINE)) == (
         0,
-        ["Settings", "Database", "Migrations", "Key", "Redis", "Workers", "Mail"],
+        ["Settings", "Database", "Migrations", "Key", "Redis", "Workers", "Background", "Mail"],
     )
     closed = f"127.0.0.1:{services.free_port()}"
     for env, words in (

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from django.utils import timezone
@@ -17,6 +18,7 @@ from marketplace.lib.validation import bounds
 PRICE = "$price"
 _KEPT = timedelta(days=32)
 _LONGEST_TEXT = 2000
+_BATCH = 2000
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def _totals(rules: list[StandingApproval], *, keep: bool = False) -> dict[Standi
 
     With `keep`, a total that had to be worked out is stored, so the rules must be locked.
     """
-    limited, totals = [each for each in rules if each.limit], {}
+    limited, totals, outdated = [each for each in rules if each.limit], {}, []
     stored = LimitTotal.objects.in_bulk([each.pk for each in limited])
     today = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
     for rule in limited:
@@ -108,12 +110,33 @@ def _totals(rules: list[StandingApproval], *, keep: bool = False) -> dict[Standi
         total = stored.get(rule.pk)
         if total is None or (total.rule_digest, total.since) != (digest, since):
             total = LimitTotal(rule=rule, capability=rule.capability, rule_digest=digest, since=since)
-            lines = Spend.objects.filter(agent=rule.agent_id, capability=rule.capability, at__gte=since)
-            _count(total, rule, lines.iterator())
-            if keep:
-                total.save()
+            outdated.append(total)
         totals[rule] = total
+    if outdated:
+        _count_ledger(outdated)
+    for total in outdated if keep else ():
+        total.save()
     return totals
+
+
+def _count_ledger(totals: list[LimitTotal]) -> None:
+    """Works these totals out afresh, in one pass over the ledger."""
+    about = {
+        "agent__in": {each.rule.agent_id for each in totals},
+        "capability__in": {each.capability for each in totals},
+    }
+    lines = Spend.objects.filter(**about, at__gte=min(each.since for each in totals)).iterator()
+    while True:
+        batch = list(islice(lines, _BATCH))
+        for total in totals:
+            key = total.rule.agent_id, total.capability
+            _count(
+                total,
+                total.rule,
+                (each for each in batch if (each.agent_id, each.capability) == key and each.at >= total.since),
+            )
+        if len(batch) < _BATCH:
+            return
 
 
 def allowances_of(rules: list[StandingApproval], *, keep: bool = False) -> dict[StandingApproval, list[Allowance]]:

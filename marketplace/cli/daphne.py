@@ -52,7 +52,10 @@ def run(listener: socket.socket, ready: Callable[[], None]) -> None:
             return defer.Deferred.fromFuture(asyncio.ensure_future(self._stop()))
 
         async def _stop(self) -> None:
-            self.port.stopListening()
+            self.port.doRead()  # The connections that the system has accepted for us would be reset otherwise.
+            self.port.stopReading()
+            self.port.connectionLost(None)  # stopListening would leave it open until the loop's next turn.
+            self.factory.begin_stopping()
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C stops it at once.
             worker = Worker.current
             assert worker is not None
@@ -65,10 +68,10 @@ def run(listener: socket.socket, ready: Callable[[], None]) -> None:
             await sockets.close_all()
             while True:
                 await asyncio.sleep(0.1)
-                self.factory.close_idle()
+                has_connections = self.factory.close_idle()
                 tasks = [each.get("application_instance") for each in self.connections.values()]
                 busy = [each for each in tasks if each and not each.done()]
-                if draining.done() and (not busy or time.monotonic() > give_up):
+                if draining.done() and (not (busy or has_connections) or time.monotonic() > give_up):
                     break
             for task in busy:
                 task.cancel()

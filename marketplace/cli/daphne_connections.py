@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from typing import Any
 from weakref import WeakSet
 
@@ -13,6 +14,8 @@ from marketplace.lib.text import jsonio
 _MARGIN = 2**20
 """A body that is only a little too large is read, so that a form or an edge can refuse it in its own way."""
 _LINGER_SECONDS = 5
+_IDLE_SECONDS = 0.3
+"""A proxy's request may be on its way down a connection that looks idle, and closing that would give a 502."""
 _MOST_HEAD_BYTES = 2**17
 """For a request's address and headers. At Twisted's own limit, a long search would be cut off with no reply."""
 
@@ -31,6 +34,12 @@ class _Request(WebRequest):  # type: ignore[misc]
             self._size += len(data)
             super().handleContentChunk(data)
 
+    def handle_reply(self, message: dict[str, Any]) -> None:
+        if not self.startedWriting and self.channel and self.channel.factory.is_stopping:
+            self.setHeader(b"connection", b"close")
+            self.channel.persistent = False
+        super().handle_reply(message)
+
     def _refuses(self, size: int) -> bool:
         if size > settings.MAX_REQUEST_BYTES + _MARGIN and self._size >= 0:
             self._size, channel = -1, self.channel
@@ -48,6 +57,7 @@ class Factory(HTTPFactory):  # type: ignore[misc]
     def __init__(self, server: Any) -> None:
         super().__init__(server)
         self._open: WeakSet[Any] = WeakSet()
+        self._close_idle_at: float | None = None
 
     def buildProtocol(self, addr: Any) -> Any:
         protocol = super().buildProtocol(addr)
@@ -61,7 +71,18 @@ class Factory(HTTPFactory):  # type: ignore[misc]
     def log(self, request: Any) -> None:
         """Twisted would write a line for each request, which Daphne throws away."""
 
-    def close_idle(self) -> None:
-        for channel in list(self._open):
-            if channel.transport and not channel.requests:
+    @property
+    def is_stopping(self) -> bool:
+        return self._close_idle_at is not None
+
+    def begin_stopping(self) -> None:
+        """From now on, each reply tells its client that the connection ends with it."""
+        self._close_idle_at = time.monotonic() + _IDLE_SECONDS
+
+    def close_idle(self) -> bool:
+        """Closes the connections that have had time for a last request. Returns whether any is still open."""
+        still_open = [each for each in self._open if each.transport and each.transport.connected]
+        for channel in still_open if time.monotonic() > (self._close_idle_at or 0) else ():
+            if not channel.requests:
                 channel.transport.loseConnection()
+        return any(not each.transport.disconnecting for each in still_open)

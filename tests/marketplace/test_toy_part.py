@@ -93,8 +93,9 @@ def use_coupons(folder, url):
     ann, bob = (
         {"name": f"for {who}", "capability": "erp_order", "customer": who, "percent": 5} for who in ("ann", "bob")
     )
-    problems = run("validate", coupons=[ann, ann | {"percent": "much"}, bob])
-    assert all(each in problems for each in ("listed twice", "at most 2 coupons", "coupons[1].percent")), problems
+    problems = run("validate", coupons=[ann, ann | {"percent": "much"}])
+    assert all(each in problems for each in ("listed twice", "coupons[1].percent")), problems
+    assert "at most 2 coupons" in run("validate", coupons=[ann, bob, bob | {"name": "a third"}])
     assert "Applied" in run("apply", coupons=[ann, bob])
     assert exported() == [ann, bob]
 

@@ -124,8 +124,6 @@ class Caddy:
         script = script.replace("$$", "$").replace("/etc/caddy", str(folder))
         env = {"DRIVETHRU_PUBLIC_URL": public_url, "WEB": " ".join(f"127.0.0.1:{each}" for each in ports)}
         env |= {"HOME": str(folder), "PATH": os.environ["PATH"]}
-        if not subprocess.check_output(["caddy", "version"], text=True).lstrip("v").startswith("2.6."):
-            env["BUFFERING"] = proxy["environment"]["BUFFERING"]
         self.process = subprocess.Popen([*shell, script], env=env, stderr=subprocess.DEVNULL)
         until(lambda: listens(int(public_url.rstrip("/").rpartition(":")[2])))
 

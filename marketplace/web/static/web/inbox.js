@@ -34,9 +34,11 @@
   });
   // The socket names only questions that reached the reader.
   on("live:chain.updated", () => openCards().filter((card) => !waiting.has(card.dataset.question)).forEach(refresh));
-  // A question can close while its card is on the way.
-  on("htmx:afterSettle", ({ target }) => {
-    for (const card of openCards()) if (target.contains(card) && closed.has(card.dataset.question)) refresh(card);
+  // A question can close or move on while its card is on the way.
+  const isBehind = (card) => closed.has(card.dataset.question) || waiting.get(card.dataset.question) > Number(card.querySelector("[data-news]").dataset.news);
+  on("htmx:afterSettle", ({ target, detail }) => {
+    if (detail.requestConfig?.elt.matches("[data-news]")) return;
+    for (const card of openCards()) if (target.contains(card) && isBehind(card)) refresh(card);
   });
 
   // A card that is settled elsewhere keeps its height and what was typed, so nothing slides under a finger.
