@@ -295,13 +295,11 @@ async def documents(echo: Gateway) -> str:
     }
     lines = []
     async with _site(echo) as site:
-        site.apply(
-            {"slug": "seller", "agents": [{"slug": "reader", "model": {"name": "openai:m", "base_url": echo.url}}]}
-        )
-        path = "/agents/seller/reader/editor/knowledge/upload/"
-        site.seller.get(path)
-        form = {"audience": "organization", "csrfmiddlewaretoken": site.seller.cookies["csrftoken"]}
+        model = {"name": "openai:m", "base_url": echo.url}
+        site.apply({"slug": "seller", "agents": [{"slug": f"reader{n}", "model": model} for n in range(len(kinds))]})
         for number, (name, (ending, make)) in enumerate(kinds.items()):
+            site.seller.get(path := f"/agents/seller/reader{number}/editor/knowledge/upload/")
+            form = {"audience": "organization", "csrfmiddlewaretoken": site.seller.cookies["csrftoken"]}
             sent = [{"uploads": (f"d{number}-{times}.{ending}", make(times))} for times in (1, 10)]
             costs = [await site.cost(partial(site.seller.post, path, data=form, files=each), 302) for each in sent]
             lines.append(f"Uploading {name} | {' → '.join(costs)}")
