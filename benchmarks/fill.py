@@ -49,9 +49,9 @@ def fill(calls: int, listings: int) -> None:
         own = "'colour' || (n %% 10)", "'item' || (n / 10 %% 1000)", "'ref' || n"
         for word, which in [("word", ""), *((each, "AND word = 'chat'") for each in own)]:
             cursor.execute(
-                f"{_NUMBERS} INSERT INTO delegation_callword (organization_id, word, call_id) "
-                f"SELECT organization_id, {word}, {number} FROM numbers, delegation_callword "
-                f"WHERE call_id = %s {which}",
+                f"{_NUMBERS}, words AS MATERIALIZED (SELECT * FROM delegation_callword WHERE call_id = %s {which}) "
+                "INSERT INTO delegation_callword (organization_id, word, call_id) "
+                f"SELECT organization_id, {word}, {number} FROM numbers, words",
                 [known, calls, model.pk.hex],
             )
         join = "group_concat" if connection.vendor == "sqlite" else "string_agg"

@@ -202,7 +202,7 @@ async def manifests(echo: Gateway) -> str:
 
 async def erasure(echo: Gateway) -> str:
     costs = []
-    for count in (10_000, 100_000):
+    for count in (2000, 20_000):
         async with _site(echo) as site:
             pages.fill(site.gateway, count)
             await asyncio.to_thread(site.apply, {"slug": "other", "agents": [_NEIGHBOUR]})
@@ -210,7 +210,7 @@ async def erasure(echo: Gateway) -> str:
                 f"Bearer {gateways.command(site.gateway, 'key', 'create', 'other/bot').strip()}"
             )
             costs.append(await site.cost(partial(site.seller.post, f"{_SELLER}/customers/bench/erase")))
-    return _lines({"An erasure": costs}, "10,000 and 100,000 calls")
+    return _lines({"An erasure": costs}, "2,000 and 20,000 calls")
 
 
 _NEIGHBOUR = {"slug": "bot", "bindings": [{"drive_thru": "seller/echo", "capabilities": ["chat"]}]}

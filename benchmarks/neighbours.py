@@ -85,11 +85,11 @@ Delivery.objects.bulk_create(Delivery(webhook=hook, body={"type": "call.updated"
 """
 
 
-async def _median(caller: Caller, seconds: float = 2.5) -> float:
+async def _waits(caller: Caller, seconds: float = 2.5) -> list[float]:
     taken, end = [], time.monotonic() + seconds
     while time.monotonic() < end:
         taken += await callers.timed(caller.a2a, 1)
-    return median(taken)
+    return taken
 
 
 async def measure(echo: Gateway, *, on_postgres: bool) -> str:
@@ -102,7 +102,7 @@ async def measure(echo: Gateway, *, on_postgres: bool) -> str:
             _prepare(gateway, theirs.url, owner)
             credentials = json.dumps([owner.headers["Authorization"], dict(owner.cookies)])
             for name in _tenants(owner, theirs.url):
-                alone = await _median(light)
+                alone = median(await _waits(light))
                 if "deliveries" in name:
                     owner.patch(_ORGANIZATION, json={"webhook": {"url": f"{theirs.url}/hang"}}).raise_for_status()
                     gateways.execute(gateway, _DELIVERIES)
@@ -110,17 +110,16 @@ async def measure(echo: Gateway, *, on_postgres: bool) -> str:
                     process = tenant.spawn(
                         [sys.executable, "-m", "benchmarks.neighbours", name, gateway.url, credentials, theirs.url]
                     )
-                    await _median(light)  # Meanwhile the tenant starts.
-                    beside = await _median(light, 15 if "10 MB" in name else 2.5)  # Each of those takes seconds.
+                    await _waits(light)  # Meanwhile the tenant starts.
+                    beside = await _waits(light, 15 if "10 MB" in name else 2.5)  # Each of those takes seconds.
                     if process.poll() is not None:
                         raise RuntimeError(f"The tenant '{name}' stopped. Its output is in .bench/log.")
                 while owner.get("/api/v1/calls?status=running&limit=1").json()["results"]:
                     await asyncio.sleep(0.5)
                 await asyncio.sleep(1)
                 database = "PostgreSQL" if on_postgres else "SQLite"
-                lines.append(
-                    f"{name}, on {database} | {beside:.1f} ms, and {alone:.1f} ms alone: {beside / alone:.1f} times"
-                )
+                waits = f"{median(beside):.0f} / {max(beside):.0f} ms"
+                lines.append(f"{name}, on {database} | waits {waits}, and {alone:.1f} ms alone")
     return " |\n| ".join(lines)
 
 
