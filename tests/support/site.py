@@ -193,8 +193,9 @@ class Site:
         return pages
 
     def mail(self, to):
-        """The emails sent to that address so far."""
-        files = sorted(self.folder.glob("mail/*"))
+        """The emails sent to that address so far, oldest first. A Message-ID starts with the time, to 10 ms."""
+        files = sorted(self.folder.glob("mail/*"), key=lambda each: each.stat().st_mtime_ns)
         texts = [each for file in files for each in file.read_bytes().split(b"\n" + b"-" * 79 + b"\n") if each.strip()]
         letters = [email.message_from_bytes(each, policy=email.policy.default) for each in texts]
-        return [letter for letter in letters if letter["To"] == to]
+        theirs = [letter for letter in letters if letter["To"] == to]
+        return sorted(theirs, key=lambda each: str(each["Message-ID"]).strip().partition(".")[0])
