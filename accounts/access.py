@@ -80,6 +80,20 @@ def contacts(agent: Agent) -> list[Membership]:
     )
 
 
+def deputies(membership: Membership) -> list[Membership]:
+    """Whoever stands in for this member now: their deputy and, while that one is away too, the next."""
+    found = [membership]
+    while found[-1].is_away and (deputy := found[-1].deputy) and deputy not in found:
+        found.append(deputy)
+    return found[1:]
+
+
+def stood_in_for(actor: Principal) -> list[Membership]:
+    """The absent members for whom this person stands in now."""
+    absent = actor.organization.memberships.filter(deputy__isnull=False).select_related("user", "deputy__user")
+    return [each for each in absent if any(deputy.user == actor.user for deputy in deputies(each))]
+
+
 def _naming(actor: Principal, relation: str) -> QuerySet[Agent]:
     named = Q(**{f"{relation}__user": actor.user})
     matching = Agent.objects.filter(named | Q(**{relation: None}) if actor.manages else named)

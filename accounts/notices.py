@@ -1,12 +1,20 @@
-"""Raising and clearing the notices that tell an organization what needs its attention."""
+"""Raising, showing and clearing the notices that tell an organization what needs its attention.
 
-from collections.abc import Iterable
+A notice's row says what it is about. Its kind, which each app declares in its `notice_kinds` module, words it whenever
+it is shown, and says when its cause is gone.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from django.core.mail import send_mail
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
+from django.utils.module_loading import autodiscover_modules
 
 from accounts import access, audit
 from accounts.models import Agent, AuditEntry, Membership, Notice, Organization, User
@@ -15,44 +23,72 @@ from marketplace.lib.concurrency import bus
 from marketplace.lib.errors import not_found
 from marketplace.lib.text import links
 
-_SUBJECTS = {
-    "outcome_unknown": "Check whether a call went through",
-    "gone_through": "A call was cut short after something had gone through",
-    "access_requested": "An organization asks for access",
-    "paused": "Calls are held up until you accept a supplier's change",
-    "terms_changed": "A supplier has changed its terms",
-    "unavailable": "Something that your agent uses is no longer available",
-    "access_decided": "A publisher has answered your request for access",
-    "customer_joined": "A customer has accepted your invitation",
-    "customer_gone": "A customer has deleted its organization",
-    "account": "A supplier needs your own login",
-    "price_rose": "An order costs more than it was quoted",
-    "order_changed": "A supplier has lowered or canceled an order",
-    "order_update": "A buyer has written about an order",
-    "amount_needed": "Say what an order costs",
-    "claim_decided": "Your claim was decided",
-    "quote_failed": "An order was lost because its quote had no amount",
-    "mode_changed": "A supplier has changed whether your calls are tests",
-    "sandbox_gone": "A sandbox was deleted",
-    "settled": "A supplier has said whether an order was placed",
-    "synced": "A source has changed what you publish",
-    "suspended": "Your organization was suspended",
-    "upgrade": "Drive-Thru was upgraded, and one of your agents behaves differently",
-    "taken_down": "A drive-thru was taken down",
-    "webhook_stopped": "A webhook was stopped",
-    "upstream_down": "An agent is not working",
-    "webhook_down": "A webhook is not working",
-    "schedule_failing": "A schedule is failing",
-    "schedule_missed": "A schedule has missed runs",
-    "trigger_failing": "A trigger is failing",
-    "budget_low": "A budget is nearly spent",
-    "domain_unproved": "Your domain can no longer be proved",
-    "recovered": "Something that needed a look is in order again",
-}
-
-
 MAY_PASS = ("upstream_down", "webhook_down")
 """Such trouble often ends by itself, so its email waits a little."""
+_MOST_EVENTS = 10
+
+
+@dataclass(frozen=True)
+class Words:
+    text: str
+    path: str
+    """The page where it can be dealt with."""
+    email_subject: str = ""
+    """It replaces the kind's own."""
+
+
+Describe = Callable[[Notice], Words | None]
+Test = Callable[[Notice], bool]
+
+
+@dataclass(frozen=True)
+class Kind:
+    email_subject: str
+    describe: Describe
+    """What the notice says now, or None if its cause is gone."""
+    is_stated_by_its_page: bool = False
+    """The page that it links to shows the same matter in its own way, and so does not show the notice."""
+    is_alert: bool = False
+    """Its row stays until `recover` or `clear`, so that the recovery can be told."""
+    accumulates: bool = False
+    """A further event is added to the earlier ones, and does not replace them."""
+
+
+_kinds: dict[str, Kind] = {}
+
+
+def of_state(name: str, email_subject: str, **options: bool) -> Callable[[Describe], Describe]:
+    """Declares a kind that tells how something stands. The decorated function words it from the present state."""
+
+    def declare(describe: Describe) -> Describe:
+        _kinds[name] = Kind(email_subject, describe, **options)
+        return describe
+
+    return declare
+
+
+def of_event(name: str, email_subject: str, **options: bool) -> Callable[[Test], Test]:
+    """Declares a kind that tells what happened. The decorated function says whether that still matters."""
+
+    def declare(still_matters: Test) -> Test:
+        def describe(notice: Notice) -> Words | None:
+            return Words(notice.text, notice.path) if still_matters(notice) else None
+
+        _kinds[name] = Kind(email_subject, describe, **options)
+        return still_matters
+
+    return declare
+
+
+@cache
+def kinds() -> dict[str, Kind]:
+    autodiscover_modules("notice_kinds")
+    return _kinds
+
+
+@of_event("recovered", "Something that needed a look is in order again")
+def _is_recent(notice: Notice) -> bool:
+    return timezone.now() - notice.created_at < timedelta(days=1)
 
 
 def _about(about: Agent | Organization) -> dict[str, Any]:
@@ -66,23 +102,28 @@ def raise_notice(
     about: Agent | Organization,
     kind: str,
     subject: object,
-    text: str,
-    path: str,
+    text: str = "",
+    path: str = "",
     *,
-    by_letter: bool = True,
+    by_email: bool = True,
     contacts_of: Iterable[Agent] = (),
 ) -> None:
-    """Tells an organization: a notice on its pages, an entry in its audit log, and an email to each who must know.
+    """Tells an organization: a notice behind its bell, an entry in its audit log, and an email to each who must know.
 
+    An event needs its `text` and `path`. A state is worded by its kind, so save that state first.
     All three are written in the transaction of the change. Saying the same thing again does nothing, even after
     the notice was dismissed, until `clear` says that the matter is over.
     """
     named = {**_about(about), "kind": kind, "subject": str(subject)}
-    if Notice.objects.filter(**named, text=text, path=path).exists():
+    if (words := Words(text, path) if text else kinds()[kind].describe(Notice(**named))) is None:
         return
+    earlier = Notice.objects.filter(**named).first()
+    if earlier and earlier.path == words.path and f"\n{earlier.text}".endswith(f"\n{words.text}"):
+        return
+    events = earlier.text.split("\n") if earlier and kinds()[kind].accumulates and not earlier.dismissed else []
     fresh = {
-        "text": text,
-        "path": path,
+        "text": "\n".join([*events[1 - _MOST_EVENTS :], words.text]),
+        "path": words.path,
         "dismissed": False,
         "emailed": kind not in MAY_PASS,
         "created_at": timezone.now(),
@@ -93,18 +134,19 @@ def raise_notice(
         actor="Drive-Thru",
         action=f"notice.{kind}",
         subject=str(about),
-        detail={"text": text, "about": str(subject)},
+        detail={"text": words.text, "about": str(subject)},
     )
     _announce(notice.organization_id)
-    if notice.emailed and by_letter:
-        write_letters(notice, contacts_of)
+    if notice.emailed and by_email:
+        send_emails(notice, words, contacts_of)
 
 
 @transaction.atomic
-def alert(about: Agent | Organization, kind: str, subject: object, text: str, path: str, **more: Any) -> None:
-    """Raises a notice that something unattended is failing. It is raised once, however often the failure repeats."""
-    if not Notice.objects.filter(**_about(about), kind=kind, subject=str(subject)).exists():
-        clear(about, "recovered", f"{kind} {subject}")
+def alert(about: Agent | Organization, kind: str, subject: object, text: str = "", path: str = "", **more: Any) -> None:
+    """Raises a notice that something unattended is failing. It is told once, however often the failure repeats."""
+    raised = Notice.objects.filter(**_about(about), kind=kind, subject=str(subject))
+    if not (raised.update(text=text) if text else raised.exists()):
+        clear(about, kind, subject)
         raise_notice(about, kind, subject, text, path, **more)
 
 
@@ -113,7 +155,14 @@ def recover(about: Agent | Organization, kind: str, subject: object, text: str, 
     """Clears an alert, and emails the recovery unless the alert's own email was never sent."""
     for notice in Notice.objects.filter(**_about(about), kind=kind, subject=str(subject)).select_for_update():
         notice.delete()
-        raise_notice(about, "recovered", f"{kind} {subject}", text, path, by_letter=notice.emailed, **more)
+        raise_notice(about, "recovered", f"{kind} {subject}", text, path, by_email=notice.emailed, **more)
+
+
+def clear(about: Agent | Organization, kind: str, subject: object) -> None:
+    """Ends the matter, with any news that it had recovered."""
+    matter = Q(kind=kind, subject=str(subject)) | Q(kind="recovered", subject=f"{kind} {subject}")
+    if Notice.objects.filter(matter, **_about(about)).delete()[0]:
+        _announce(_about(about)["organization_id"])
 
 
 def tell_person(actor: Principal, user: User, subject: str, text: str, path: str = "/") -> None:
@@ -122,17 +171,14 @@ def tell_person(actor: Principal, user: User, subject: str, text: str, path: str
         send_mail(subject, f"{text}\n\n{links.absolute(path)}", None, [user.email])
 
 
-def write_letters(notice: Notice, contacts_of: Iterable[Agent] = ()) -> None:
-    agents = [notice.agent] if notice.agent else contacts_of
-    contacts = Membership.objects.filter(answers_for__in=agents).select_related("user")
-    readers = {*access.managers(notice.organization_id), *contacts}
-    subject = _SUBJECTS.get(notice.kind, f"Something needs a look at {notice.organization.name}")
-    send_mail(subject, f"{notice.text}\n\n{links.absolute(notice.path)}", None, [each.user.email for each in readers])
-
-
-def clear(about: Agent | Organization, kind: str, subject: object) -> None:
-    if Notice.objects.filter(**_about(about), kind=kind, subject=str(subject)).delete()[0]:
-        _announce(_about(about)["organization_id"])
+def send_emails(notice: Notice, words: Words, contacts_of: Iterable[Agent] = ()) -> None:
+    """Writes to the owners and admins, to the agent's contacts, and to the deputies of those who are away."""
+    contacts = Membership.objects.filter(answers_for__in=[notice.agent] if notice.agent else contacts_of)
+    readers = {*access.managers(notice.organization_id), *contacts.select_related("user")}
+    if notice.agent or notice.kind == "outcome_unknown":
+        readers |= {deputy for each in readers for deputy in access.deputies(each)}
+    subject = words.email_subject or kinds()[notice.kind].email_subject
+    send_mail(subject, f"{words.text}\n\n{links.absolute(words.path)}", None, [each.user.email for each in readers])
 
 
 def topic(organization_id: int) -> str:
@@ -144,8 +190,39 @@ def _announce(organization_id: int) -> None:
 
 
 def visible(actor: Principal) -> QuerySet[Notice]:
+    """The rows that this person may see, oldest first. `worded` leaves out those whose cause is gone."""
     found = actor.organization.notices.filter(dismissed=False).select_related("agent").order_by("id")
-    return found if actor.manages else found.filter(agent__in=access.answered_for(actor))
+    if actor.manages:
+        return found
+    mine = Q(agent__in=access.answered_for(actor))
+    for absent in access.stood_in_for(actor):
+        person = Principal.person(absent)
+        mine |= (
+            Q(agent__isnull=False) | Q(kind="outcome_unknown")
+            if person.manages
+            else Q(agent__in=access.answered_for(person))
+        )
+    return found.filter(mine)
+
+
+def worded(rows: Iterable[Notice]) -> Iterator[tuple[Notice, Words]]:
+    """Each notice whose cause still stands, with what it says now."""
+    return ((each, words) for each in rows if (words := kinds()[each.kind].describe(each)))
+
+
+def count(actor: Principal, most: int) -> int:
+    """How many notices the person has, up to `most`. It deletes those that it finds to have lost their cause."""
+    standing, ended, began = 0, [], timezone.now()
+    for notice in visible(actor).reverse()[: most * 10]:
+        if any(worded([notice])):
+            standing += 1
+        elif not kinds()[notice.kind].is_alert:
+            ended.append(notice.pk)
+        if standing == most:
+            break
+    if ended:
+        Notice.objects.filter(pk__in=ended, created_at__lt=began).delete()
+    return standing
 
 
 def dismiss(actor: Principal, notice_id: int) -> None:
@@ -154,3 +231,4 @@ def dismiss(actor: Principal, notice_id: int) -> None:
         raise not_found("notice")
     audit.record(actor, "notice.dismissed", notice.agent or actor.organization, text=notice.text, about=notice.subject)
     Notice.objects.filter(pk=notice.pk).update(dismissed=True)
+    _announce(notice.organization_id)

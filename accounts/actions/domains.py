@@ -23,7 +23,7 @@ MISSES = 3
 _DAY, _WHILE_UNPROVED = timedelta(days=1), timedelta(hours=1)
 _LONGEST_SILENCE = timedelta(days=30)
 _NAME = re.compile(r"([a-z0-9-]+\.)+[a-z][a-z0-9-]+")
-_PAGE = "/settings/domain/"
+PAGE = "/settings/domain/"
 
 
 def _clean(typed: str) -> str:
@@ -110,20 +110,20 @@ def _note(checked: Domain, found: list[str] | None) -> None:
         domain.problem = f"{domain.record_name} {has}. A change to DNS can take some hours to spread."
         if organization.domain and not (domain.missed_at and now - domain.missed_at < _DAY * 0.9):
             domain.misses, domain.missed_at = domain.misses + 1, now
-            text = f"The TXT record that proves {domain.name} is missing. Put it back, or the mark goes in two days."
-            notices.alert(organization, "domain_unproved", "", text, _PAGE)
     is_stale = domain.proved_at and now - domain.proved_at > _LONGEST_SILENCE
-    if organization.domain and (domain.misses >= MISSES or is_stale):
+    if loses_mark := organization.domain and (domain.misses >= MISSES or is_stale):
         _mark(organization, "")
-        text = f"{domain.name} can no longer be proved, so its mark is gone. It returns with the TXT record."
-        notices.raise_notice(organization, "domain_unproved", "", text, _PAGE)
     domain.due_at = now + (_DAY if organization.domain and found is not None else _WHILE_UNPROVED)
     domain.save()
+    if loses_mark:
+        notices.raise_notice(organization, "domain_unproved", "")
+    elif organization.domain and domain.misses:
+        notices.alert(organization, "domain_unproved", "")
 
 
 def _proved(organization: Organization, domain: Domain) -> None:
     domain.proved_at, domain.problem, domain.misses, domain.missed_at = timezone.now(), "", 0, None
-    notices.recover(organization, "domain_unproved", "", f"{domain.name} is proved again.", _PAGE)
+    notices.recover(organization, "domain_unproved", "", f"{domain.name} is proved again.", PAGE)
     if not organization.domain:
         _mark(organization, domain.name)
         AuditEntry.objects.create(

@@ -75,7 +75,7 @@ def set_role(actor: Principal, membership: Membership, *, role: str) -> None:
     text = f"Your role in {actor.organization.name} was {was}, and is now {role}."
     notices.tell_person(actor, membership.user, f"Your role in {actor.organization.name} has changed", text)
     if was in MANAGERS and role not in MANAGERS:
-        _tell_of_keys_left(membership, f"no longer an {was}")
+        notices.raise_notice(membership.organization, "keys_left", membership.user.email)
     invitations.end_beyond_rights(membership)
     oauth_clients.revoke_dead(membership.organization)
 
@@ -84,17 +84,10 @@ def operated_only_by(membership: Membership) -> list[Agent]:
     return [agent for agent in membership.operates.filter(deleted=False) if agent.operators.count() == 1]
 
 
-def agent_keys_made_by(membership: Membership) -> QuerySet[ApiKey]:
-    made = ApiKey.objects.filter(organization=membership.organization_id, made_by=membership.user, revoked=False)
+def agent_keys_made_by(organization_id: int, email: str) -> QuerySet[ApiKey]:
+    made = ApiKey.objects.filter(organization=organization_id, made_by__email=email, revoked=False)
     working = made.filter(agent__deleted=False).exclude(expiry_date__lte=timezone.now())
     return working.select_related("agent").order_by("created")
-
-
-def _tell_of_keys_left(membership: Membership, now: str) -> None:
-    if keys := ", ".join(f"{key.name} of {key.agent}" for key in agent_keys_made_by(membership)):
-        email = membership.user.email
-        text = f"{email} is {now}, and keys that they made still work: {keys}."
-        notices.raise_notice(membership.organization, "keys_left", email, text, "/settings/keys/")
 
 
 @transaction.atomic
@@ -118,7 +111,7 @@ def remove_member(
         actor.must_manage(membership.organization_id)
         _may_give(actor, membership.role)
     _keep_an_owner(membership)
-    email, keys = membership.user.email, list(agent_keys_made_by(membership))
+    email, keys = membership.user.email, list(agent_keys_made_by(membership.organization_id, membership.user.email))
     if keys and revoke_agent_keys is None:
         named = ", ".join(f"{key.name} of {key.agent}" for key in keys)
         words = (
@@ -137,13 +130,13 @@ def remove_member(
         ApiKey.objects.filter(pk__in=[key.pk for key in keys]).update(revoked=True)
         for key in keys:
             audit.record(actor, "key.revoked", f"{key.name} of {key.agent}", prefix=key.prefix)
-    _tell_of_keys_left(membership, "no longer a member")
     audit.record(actor, "member.removed", email)
     text = f"You are no longer a member of {actor.organization.name}. Your keys and clients for it have stopped."
     notices.tell_person(actor, membership.user, f"You were removed from {actor.organization.name}", text)
     relied_on_them = list(Membership.objects.filter(deputy=membership))
     user, answered_for = membership.user, list(access.answered_for(Principal.person(membership)))
     membership.delete()
+    notices.raise_notice(actor.organization, "keys_left", email)
     left.send(None, organization=actor.organization, user=user, agents=answered_for, absent=relied_on_them)
     revocation.recheck(actor.organization.pk)
 

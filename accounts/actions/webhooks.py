@@ -81,18 +81,15 @@ def remove_webhook(actor: Principal, agent: Agent | None) -> None:
             notices.clear(agent or actor.organization, kind, "")
 
 
-def _page(webhook: Webhook) -> str:
-    return f"{webhook.agent.get_absolute_url() if webhook.agent else '/'}settings/webhook/"
-
-
 def note_health(webhook: Webhook, error: str) -> None:
     """Says once that its deliveries are failing or, with no error, that they arrive again."""
     owner = webhook.agent or webhook.organization
     if error:
-        text = f"The webhook of {owner} is not working. {error} Its deliveries are tried again for some hours."
-        notices.alert(owner, "webhook_down", "", text, _page(webhook))
+        notices.alert(owner, "webhook_down", "")
     else:
-        notices.recover(owner, "webhook_down", "", f"The webhook of {owner} is working again.", _page(webhook))
+        notices.recover(
+            owner, "webhook_down", "", f"The webhook of {owner} is working again.", webhook.get_absolute_url()
+        )
 
 
 @transaction.atomic
@@ -103,4 +100,4 @@ def stop_webhook(webhook: Webhook, reason: str) -> None:
     owner = webhook.agent or webhook.organization
     notices.clear(owner, "webhook_down", "")
     text = f"The webhook of {owner} was stopped. {reason} {advice}"
-    notices.raise_notice(owner, "webhook_stopped", "", text, _page(webhook))
+    notices.raise_notice(owner, "webhook_stopped", "", text, webhook.get_absolute_url())

@@ -32,6 +32,9 @@ class Webhook(models.Model):
             models.UniqueConstraint(fields=["organization"], condition=Q(agent=None), name="one_webhook_per_org")
         ]
 
+    def get_absolute_url(self) -> str:
+        return f"{self.agent.get_absolute_url() if self.agent else '/'}settings/webhook/"
+
 
 class AuditEntry(models.Model):
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="audit")
@@ -53,9 +56,10 @@ class RecordedPermission(models.Model):
 
 
 class Notice(models.Model):
-    """Something that an organization must look at. It is shown until dismissed, and emailed once.
+    """Something that an organization must look at. It is emailed once, and shown while its cause stands.
 
-    A dismissed one stays until its matter is over, so that it is not raised again.
+    A dismissed one stays until its matter is over, so that it is not raised again. `text` and `path` are as they were
+    when it was raised. To show one, use `accounts.notices.worded`.
     """
 
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="notices")

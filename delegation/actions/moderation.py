@@ -72,12 +72,13 @@ def set_taken_down(staff: User, listing: Listing, taken_down: bool) -> bool:
     _record(staff, agent.organization, "listing.taken_down" if taken_down else "listing.restored", agent)
     if taken_down:
         text = f"The site's staff took down the listing of {agent}. Other organizations cannot find or call it."
-        notices.raise_notice(agent, "taken_down", agent, text, agent.get_absolute_url())
+        notices.alert(agent, "taken_down", agent, text, agent.get_absolute_url())
         signals.access_ended.send(None, target=agent, organization=None)
         reports = Report.objects.filter(agent=agent, status=Report.Status.OPEN)
         reports.update(status=Report.Status.TAKEN_DOWN, closed_by=staff.email)
     else:
-        notices.clear(agent, "taken_down", agent)
+        text = f"The site's staff have restored the listing of {agent}."
+        notices.recover(agent, "taken_down", agent, text, agent.get_absolute_url())
     offer_changes.announce(agent)
     return True
 
@@ -94,9 +95,10 @@ def set_suspended(staff: User, organization: Organization, suspended: bool) -> b
         end_calls(theirs, f"{organization} is no longer available.")
         revocation.recheck(organization.pk)
         text = f"The site's staff have suspended {organization.name}. Its people, keys and listings have stopped."
-        notices.raise_notice(organization, "suspended", "", text, "/")
+        notices.alert(organization, "suspended", "", text, "/")
     else:
-        notices.clear(organization, "suspended", "")
+        text = f"The site's staff have restored {organization.name}. Its people, keys and listings work again."
+        notices.recover(organization, "suspended", "", text, "/")
     for agent in organization.agents.filter(deleted=False):
         buyer_notices.tell(agent)
     return True

@@ -184,7 +184,6 @@ def decide(chain: Chain, call: Call, question: Question) -> None:
         agreement = Agreement(Basis.SELLER, by) if side == Side.SERVING else Agreement.of_answer(question.answered_by)
         _apply(chain, call, price, agreement, cancels=cancels)
         _withdraw(chain, call)
-        order_updates.clear_notices(call, side, "price_rose", "order_changed", "claim_decided")
         _tell_of_acceptance(call, claimant)
     else:
         how = "was not answered in time" if question.status == "expired" else "is rejected"

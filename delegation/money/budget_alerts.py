@@ -12,6 +12,7 @@ from delegation.money import budgets, charges, periods
 from drivethru.protocol import money
 
 _NEARLY = Decimal("0.8")
+_PAGE = "/spending/"
 
 
 def check_some() -> bool:
@@ -25,15 +26,27 @@ def check_some() -> bool:
     return bool(due)
 
 
+def _is_low(standing: budgets.Standing) -> bool:
+    return standing.spent > _NEARLY * Decimal(standing.budget.amount)
+
+
 def _look_at(organization: Organization, standing: budgets.Standing) -> None:
     budget = standing.budget
-    is_low = standing.spent > _NEARLY * Decimal(budget.amount)
-    Budget.objects.filter(pk=budget.pk).update(look_at=standing.period.ends_at if is_low else None)
-    spent, whole = (money.in_words(each, budget.currency) for each in (standing.spent, budget.amount))
-    text = (
-        f"The budget {budget.name} {'is over 80% spent' if is_low else 'has room again'}: {spent} of {whole} is spent"
-    )
+    Budget.objects.filter(pk=budget.pk).update(look_at=standing.period.ends_at if _is_low(standing) else None)
     covered = access.live_agents().filter(organization=organization)
-    tell = notices.alert if is_low else notices.recover
     agents = covered if budget.agents is None else covered.filter(pk__in=budget.agents)
-    tell(organization, "budget_low", budget.pk, f"{text} for the {budget.per}.", "/spending/", contacts_of=agents)
+    if _is_low(standing):
+        notices.alert(organization, "budget_low", budget.pk, contacts_of=agents)
+    else:
+        text = f"The budget {budget.name} has room again."
+        notices.recover(organization, "budget_low", budget.pk, text, _PAGE, contacts_of=agents)
+
+
+def words_if_low(organization_id: int, budget_id: int) -> notices.Words | None:
+    for standing in budgets.standings(organization_id, periods.day_of(timezone.now())):
+        if (budget := standing.budget).pk == budget_id and _is_low(standing):
+            how = "overspent" if standing.spent > Decimal(budget.amount) else "" if standing.left else "used up"
+            spent, whole = (money.in_words(each, budget.currency) for each in (standing.spent, budget.amount))
+            text = f"The budget {budget.name} is {how or 'over 80% spent'}: {spent} of {whole} is spent"
+            return notices.Words(f"{text} for the {budget.per}.", _PAGE, how and f"A budget is {how}")
+    return None

@@ -61,7 +61,8 @@ def about_notices() -> None:
     for notice in Notice.objects.filter(lasting, emailed=False).select_related("agent")[:50]:
         with transaction.atomic():
             if Notice.objects.filter(pk=notice.pk, emailed=False).update(emailed=True):
-                notices.write_letters(notice)
+                for _, words in notices.worded([notice]):
+                    notices.send_emails(notice, words)
 
 
 def _claim() -> list[QueuedEmail]:

@@ -81,18 +81,29 @@ def _tell_batch(target: Agent, **which: Any) -> int | None:
     told = {(each.agent_id, each.kind): (each.text, each.path) for each in shown}
     for state in found:
         agent = state.binding.agent
-        news = _notice_of_changes(state)
-        if state.loss and not (awaited and state.missing):
-            news["unavailable"] = state.loss, agent.get_absolute_url()
+        news = _words_by_kind(state, is_awaited=awaited)
         for kind in NOTICE_KINDS:
-            if kind in news and news[kind] != told.get((agent.pk, kind)):
-                notices.raise_notice(agent, kind, target, *news[kind])
+            if (words := news.get(kind)) and (words.text, words.path) != told.get((agent.pk, kind)):
+                notices.raise_notice(agent, kind, target, words.text, words.path)
             elif kind not in news and (agent.pk, kind) in told:
                 notices.clear(agent, kind, target)
     return found[-1].binding.pk if len(found) == _BATCH else None
 
 
-def _notice_of_changes(state: State) -> dict[str, tuple[str, str]]:
+def about(binding: Binding) -> dict[str, notices.Words]:
+    """What the binding's buyer should be told now, by the kind of notice."""
+    state = binding_status.of(binding, grants.offer_to(binding.target, binding.agent.organization_id))
+    return _words_by_kind(state, is_awaited=bool(state.missing) and _is_awaited(binding.target))
+
+
+def _words_by_kind(state: State, *, is_awaited: bool) -> dict[str, notices.Words]:
+    news = _notice_of_changes(state)
+    if state.loss and not (is_awaited and state.missing):
+        news["unavailable"] = notices.Words(state.loss, state.binding.agent.get_absolute_url())
+    return news
+
+
+def _notice_of_changes(state: State) -> dict[str, notices.Words]:
     """The notice's kind, with its text and its link. The link names the version, so each new change is told anew."""
     pending, binding = state.pending, state.binding
     if not pending:
@@ -101,7 +112,7 @@ def _notice_of_changes(state: State) -> dict[str, tuple[str, str]]:
     opening = f"{binding.target} changed {', '.join(pending.subjects[:20])} for {binding.agent}."
     path = f"{binding.changes_path}&version={pending.version[:8]}"
     text = " ".join([opening, *consequences, "Read the change, and accept it if you agree."])
-    return {"paused" if pending.holds_up_calls else "terms_changed": (text, path)}
+    return {"paused" if pending.holds_up_calls else "terms_changed": notices.Words(text, path)}
 
 
 def forget_unused_terms(target: Agent) -> None:

@@ -11,7 +11,7 @@ from accounts.names import clean_email
 from accounts.principals import Principal
 from drivethru import capability_cache, grants, signals
 from drivethru.actions import buyer_notices, listings, offer_changes, safeguards
-from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Listing, Mode, Standing
+from drivethru.models import Capability, Customer, CustomerInvitation, Listing, Mode, Standing
 from drivethru.protocol import pinning, schema_validation
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.lib.text import jsonio
@@ -137,16 +137,7 @@ def set_customer(
 
 def _tell_of_mode(actor: Principal, agent: Agent, organization: Organization, mode: str) -> None:
     audit.record(actor, "customer.mode_set", f"{agent} {organization}", to=mode)
-    is_bound = Binding.objects.filter(target=agent, agent__organization=organization).exists()
-    calls = "calls by your people and by agents that are not bound" if is_bound else "your calls"
-    if (offer := grants.offer_to(agent, organization.pk)) and offer.is_admitted:
-        now = (
-            "tests, which place no real order"
-            if mode == Mode.TEST
-            else "live, so your orders are real unless you send them as tests"
-        )
-        text = f"From now on, at {agent}, {calls} are {now}."
-        notices.raise_notice(organization, "mode_changed", agent, text, agent.get_absolute_url())
+    notices.raise_notice(organization, "mode_changed", agent)
 
 
 @transaction.atomic
@@ -197,8 +188,7 @@ def request_access(actor: Principal, address: str, *, note: str = "") -> None:
     notices.clear(buyer, "access_decided", agent)
     buyer_notices.tell(agent, agent__organization=buyer)
     audit.record(actor, "access.requested", agent)
-    text = f"{buyer.name} ({buyer.slug}) asks for access to {agent}."
-    notices.raise_notice(agent, "access_requested", buyer, text, f"{agent.get_absolute_url()}publishing/")
+    notices.raise_notice(agent, "access_requested", buyer)
 
 
 @transaction.atomic
@@ -271,6 +261,7 @@ def accept_invitation(actor: Principal, token: str) -> Listing:
     entry.mode = terms.get("mode") or entry.mode
     entry.save()
     notices.clear(listing.agent, "access_requested", buyer)
+    notices.clear(buyer, "access_decided", listing.agent)
     audit.record(actor, "invitation.accepted", listing)
     listing.agent.organization.audit.create(actor=buyer.slug, action="customer.joined", subject=f"{listing} {buyer}")
     text = f"{buyer.name} ({buyer.slug}) accepted the invitation to {invitation.email}, and is a customer of {listing}."

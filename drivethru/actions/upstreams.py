@@ -250,5 +250,4 @@ def record_outage(upstream: Upstream, reason: str, *, in_call: bool = False) -> 
     now, agent, reason = timezone.now(), upstream.agent, upstream.source.redact(reason)
     Upstream.objects.filter(pk=upstream.pk).update(synced_at=now, last_error=reason)
     if Upstream.objects.filter(pk=upstream.pk, down_since=None).update(down_since=now, failed_in_call=in_call):
-        text = f"The {upstream.source.label} behind {agent} is not working. {reason}"
-        notices.alert(agent, "upstream_down", upstream.pk, text, agent.get_absolute_url())
+        notices.alert(agent, "upstream_down", upstream.pk)

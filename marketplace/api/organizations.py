@@ -16,6 +16,7 @@ from delegation.parts.field_types import Email
 from delegation.parts.members import MemberChanges, MemberSpec, RoleName, member_entry
 from delegation.serializers.questions import moment
 from drivethru.actions import customers
+from marketplace.api import pagination
 from marketplace.api.base import documented
 from marketplace.api.view import COUNTING, OrganizationView, with_secrets
 from marketplace.lib.errors import not_found
@@ -215,11 +216,19 @@ class NoticeJSON(TypedDict):
 class Notices(OrganizationView):
     members_may = ("GET",)
 
-    @documented("list_notices", list[NoticeJSON])
+    @documented("list_notices", list[NoticeJSON], query=COUNTING)
     def get(self, request: Request, org: str) -> object:
         """What needs a look: a call in doubt, a request for access, a paused capability, an upstream that is down."""
-        found = notices.visible(self.actor)
-        return [{"id": str(n.pk), "kind": n.kind, "agent": str(n.agent or ""), "text": n.text} for n in found]
+        return pagination.counted_off(
+            request.path,
+            request.query_params.dict(),
+            notices.visible(self.actor),
+            lambda rows: [
+                {"id": str(each.pk), "kind": each.kind, "agent": str(each.agent or ""), "text": words.text}
+                for each, words in notices.worded(rows)
+            ],
+            usual_size=pagination.MAX_SIZE,
+        )
 
 
 class Notice(OrganizationView):

@@ -55,8 +55,7 @@ def forget_secrets() -> tuple[int, int]:
     for webhook in webhooks:
         owner = webhook.agent or webhook.organization
         text = f"The webhook of {owner} was lost with the site's secret key. Set it up again."
-        path = f"{webhook.agent.get_absolute_url()}settings/webhook/" if webhook.agent else "/settings/webhook/"
-        notices.raise_notice(owner, "webhook_stopped", "", text, path)
+        notices.raise_notice(owner, "webhook_stopped", "", text, webhook.get_absolute_url())
         webhook.delete()
     return len(lost), len(webhooks)
 

@@ -1,16 +1,18 @@
 """What surrounds every page: the bar, notices and the demo's switcher."""
 
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from allauth.account.adapter import get_adapter
 from django.conf import settings
 from django.contrib.auth import login, logout
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from accounts import access as accounts
 from accounts import email_queue, notices
@@ -23,9 +25,13 @@ from delegation.runner.heartbeat import NO_WORKER
 from marketplace import demo
 from marketplace.lib.errors import Refusal, not_found
 from marketplace.web import errors, session
+from marketplace.web.pagination import page_of_history
 from marketplace.web.signin.links import sign_in
 
-_NOTICES_SHOWN = 3
+_MOST_COUNTED = 9
+_MOST_ON_A_PAGE = 2
+_ON_AGENT_PAGE = ("paused", "terms_changed", "access_requested")
+"""An agent's page shows these matters in its own way."""
 
 
 class Shell:
@@ -65,10 +71,22 @@ class Shell:
         return access.inbox(self.actor).count() if self.actor else 0
 
     @cached_property
-    def notices(self) -> tuple[list[Notice], list[Notice]]:
-        """The newest, and those that are folded away."""
-        found = list(notices.visible(self.actor).reverse()[:50]) if self.actor else []
-        return found[:_NOTICES_SHOWN], found[_NOTICES_SHOWN:]
+    def notice_count(self) -> str:
+        count = notices.count(self.actor, _MOST_COUNTED + 1) if self.actor else 0
+        return f"{_MOST_COUNTED}+" if count > _MOST_COUNTED else str(count or "")
+
+    @cached_property
+    def page_notices(self) -> list[tuple[Notice, notices.Words]]:
+        """The newest notices that link to this very page. An agent's own page also has those of its tabs."""
+        if not (self.actor and self.notice_count):
+            return []
+        here, match = self.request.path, self.request.resolver_match
+        stated = [name for name, kind in notices.kinds().items() if kind.is_stated_by_its_page]
+        about = Q(path=here) & ~Q(kind__in=stated)
+        if match and match.url_name == "agent":
+            about |= Q(path__startswith=here) & ~Q(path=here) & ~Q(kind__in=_ON_AGENT_PAGE)
+        rows = notices.visible(self.actor).filter(about).reverse()[:_MOST_COUNTED]
+        return list(islice(notices.worded(rows), _MOST_ON_A_PAGE))
 
     @cached_property
     def sees_private_setup(self) -> bool:
@@ -122,6 +140,13 @@ def switch_organization(request: HttpRequest, user: User) -> HttpResponse:
         raise not_found("organization")
     session.switch(request, slug)
     return redirect(session.next_path(request))
+
+
+@require_safe
+@session.member
+def notice_list(request: HttpRequest, actor: Principal) -> HttpResponse:
+    page = page_of_history(request, notices.visible(actor).order_by("-created_at"))
+    return render(request, "shell/notice_list.html", {"page": page, "notices": list(notices.worded(page))})
 
 
 @require_POST

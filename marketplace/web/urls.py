@@ -8,6 +8,7 @@ urlpatterns = [
     path("service-worker.js", page_frame.service_worker, name="service-worker-js"),
     path("login/<str:token>/", page_frame.login_link, name="sign-in-link"),
     path("organizations/switch/", page_frame.switch_organization, name="organizations-switch"),
+    path("notices/", page_frame.notice_list, name="notices"),
     path("notices/<int:notice_id>/dismiss/", page_frame.dismiss_notice, name="notice-dismiss"),
     path("demo/people/", page_frame.demo_people, name="demo-people"),
     path("", include("marketplace.web.organization.urls")),

@@ -6,18 +6,15 @@ from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from accounts import access, notices
+from accounts import access
 from accounts.models import Agent
 from delegation.models import Connection
 from drivethru import binding_status, grants
 from drivethru.actions import listings, upstreams
 from drivethru.models import Binding, Customer, Listing, Standing
-from marketplace.web import session
 from marketplace.web.pagination import page_of
 
 MANY_TARGETS = 10
-# These are read off current rows instead, so that they still show once their notice is dismissed.
-_STATES = ("paused", "terms_changed", "unavailable", "upstream_down", "access_requested")
 
 
 def _bound(agent: Agent) -> list[binding_status.State]:
@@ -40,14 +37,13 @@ def _callers(request: HttpRequest, agent: Agent) -> dict[str, Any]:
 def overview(request: HttpRequest, agent: Agent) -> HttpResponse:
     """The agent's page for members of its own organization."""
     connections = list(Connection.objects.filter(agent=agent).select_related("target").order_by("target__slug"))
-    bound, actor = _bound(agent), session.acting(request)
+    bound = _bound(agent)
     context = {
         "agent": agent,
         "tab": "overview",
         "listing": Listing.objects.filter(pk=agent.pk).first(),
         "down": [each for each in upstreams.upstreams(agent) if not each.is_up],
         "requests": Customer.objects.filter(listing=agent.pk, standing=Standing.REQUESTED).count(),
-        "other_notices": actor and notices.visible(actor).filter(agent=agent).exclude(kind__in=_STATES)[:10],
         "warnings": listings.warnings(agent),
         "connections": connections,
         "bound": bound,

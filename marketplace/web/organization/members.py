@@ -45,7 +45,8 @@ class Removal(Form):
     def __init__(self, request: HttpRequest, actor: Principal, member: Membership) -> None:
         super().__init__(posted(request))
         they = "You" if member.user == actor.user else "They"
-        if keys := ", ".join(f"“{key.name}” for {key.agent}" for key in members.agent_keys_made_by(member)):
+        made = members.agent_keys_made_by(member.organization_id, member.user.email)
+        if keys := ", ".join(f"“{key.name}” for {key.agent}" for key in made):
             self.fields["revoke_agent_keys"] = forms.TypedChoiceField(
                 label=f"The agent keys that {they.lower()} made",
                 help_text=f"{they} may still have a copy of these: {keys}.",
