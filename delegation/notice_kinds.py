@@ -1,5 +1,7 @@
 """The notices about calls, orders, budgets, schedules and triggers."""
 
+from uuid import UUID
+
 from accounts import notices
 from accounts.models import Notice
 from accounts.notices import Words
@@ -34,7 +36,7 @@ def _has_gone_through(notice: Notice) -> bool:
 
 @notices.of_event("amount_needed", "Say what an order costs", is_stated_by_its_page=True)
 def _awaits_amount(notice: Notice) -> bool:
-    return Order.objects.filter(pk=notice.subject, charge_quote_at__isnull=False).exists()
+    return Order.objects.filter(pk=UUID(notice.subject), charge_quote_at__isnull=False).exists()
 
 
 @notices.of_event("price_rose", "An order costs more than it was quoted")
@@ -42,13 +44,15 @@ def _awaits_amount(notice: Notice) -> bool:
 @notices.of_event("claim_decided", "Your claim was decided")
 @notices.of_event("settled", "A supplier has said whether an order was placed")
 def _has_same_amount(notice: Notice) -> bool:
-    later = AmountChange.objects.filter(call=notice.subject, at__gt=notice.created_at)
+    later = AmountChange.objects.filter(call=UUID(notice.subject), at__gt=notice.created_at)
     return Call.objects.filter(pk=notice.subject).exists() and not later.exists()
 
 
 @notices.of_event("order_update", "A buyer has written about an order")
 def _has_no_reply(notice: Notice) -> bool:
-    newest = OrderUpdate.objects.filter(call=notice.subject).order_by("-id").values_list("side", flat=True).first()
+    newest = (
+        OrderUpdate.objects.filter(call=UUID(notice.subject)).order_by("-id").values_list("side", flat=True).first()
+    )
     return newest == Side.CALLING
 
 

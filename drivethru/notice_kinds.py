@@ -105,6 +105,6 @@ def _is_bound(notice: Notice) -> bool:
 
 @notices.of_event("account", "A supplier needs your own login", is_stated_by_its_page=True)
 def _lacks_working_login(notice: Notice) -> bool:
-    mine = Account.objects.filter(upstream=notice.subject, organization=notice.organization_id)
-    is_wanted = Capability.objects.filter(upstream=notice.subject, needs_account=True).exists()
+    mine = Account.objects.filter(upstream=int(notice.subject), organization=notice.organization_id)
+    is_wanted = Capability.objects.filter(upstream=int(notice.subject), needs_account=True).exists()
     return is_wanted and not mine.filter(is_refused=False, further_scopes="").exists()

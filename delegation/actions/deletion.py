@@ -16,6 +16,7 @@ from delegation.actions.erasure import organization_erasure
 from delegation.actions.signal_handlers import end_calls, hand_on_claims
 from delegation.models import (
     OPEN,
+    Automation,
     Budget,
     Call,
     Connection,
@@ -33,6 +34,8 @@ from drivethru.models import (
 class Dependents:
     callers: list[str]
     """The agents that are connected or bound to them."""
+    automations: list[str]
+    """The schedules and triggers of their colleagues that call them."""
     open_calls: int
     keys: int
 
@@ -46,7 +49,11 @@ def dependents(agents: Iterable[Agent]) -> Dependents:
     wired = (each.filter(target__in=agents).exclude(agent__in=agents) for each in (Connection.objects, Binding.objects))
     callers = {address for rows in wired for address in rows.values_list("agent__address", flat=True)}
     seen = _open_calls(agents).filter(Q(caller_agent__in=agents) | Q(target_org__isnull=False))
-    return Dependents(sorted(callers), seen.count(), ApiKey.objects.filter(agent__in=agents, revoked=False).count())
+    ours = Automation.objects.filter(agent__organization__in={each.organization_id for each in agents})
+    aimed = ours.filter(target__in=[each.address for each in agents]).exclude(agent__in=agents).select_related("agent")
+    automations = [f"the {each.kind} {each.name} of {each.agent}" for each in aimed.order_by("id")]
+    keys = ApiKey.objects.filter(agent__in=agents, revoked=False).count()
+    return Dependents(sorted(callers), automations, seen.count(), keys)
 
 
 def budgets_only_for(agent: Agent) -> list[str]:

@@ -20,7 +20,7 @@ from delegation.automation.cron import clean_cron, clean_zone
 from delegation.models import SCHEDULE, TRIGGER, UNKNOWN, Automation, Firing
 from drivethru import grants
 from drivethru.kinds.offers import CHAT
-from drivethru.models import Capability
+from drivethru.models import Binding, Capability
 from drivethru.protocol import schema_validation
 from marketplace.lib.errors import Refusal, invalid, one
 from marketplace.lib.text import jsonio
@@ -164,11 +164,27 @@ def _settle_secret(automation: Automation, given: dict[str, Any]) -> str:
 
 
 @transaction.atomic
+def rename(actor: Principal, schedule: Automation, name: str) -> None:
+    """Renames a schedule, with its history. A trigger keeps its name, since that is part of its address."""
+    actor.must_manage(schedule.agent.organization_id)
+    if of(schedule.agent, SCHEDULE).filter(name=name).exclude(pk=schedule.pk).exists():
+        raise invalid("There is a schedule of that name. Choose another.", "name")
+    earlier = schedule.name
+    history(schedule).update(name=name)
+    if audit.change(actor, "schedule.renamed", f"{schedule.agent} {earlier}", schedule, name=name):
+        _clear_notices(schedule, earlier)
+
+
+def _clear_notices(automation: Automation, name: str) -> None:
+    for trouble in ("failing", "missed"):
+        notices.clear(automation.agent, f"{automation.kind}_{trouble}", name)
+
+
+@transaction.atomic
 def remove(actor: Principal, automation: Automation) -> None:
     actor.must_manage(automation.agent.organization_id)
     audit.record(actor, f"{automation.kind}.removed", f"{automation.agent} {automation.name}")
-    for trouble in ("failing", "missed"):
-        notices.clear(automation.agent, f"{automation.kind}_{trouble}", automation.name)
+    _clear_notices(automation, automation.name)
     (history(automation).filter(key=None) if automation.kind == TRIGGER else history(automation)).delete()
     automation.delete()
 
@@ -180,14 +196,22 @@ def capability_of(automation: Automation) -> tuple[Capability, dict[str, Any] | 
     return capability, granted.schema(capability)
 
 
+def _why_unreachable(automation: Automation, address: str) -> str:
+    agent, instead = automation.agent, f"Choose something else for this {automation.kind} to call, or remove it."
+    if agent.organization.agents.filter(address=address, deleted=True).exists():
+        return f"{address} was deleted. {instead}"
+    if Binding.objects.filter(agent=agent, target__address=address).exists():
+        return f"{address} is not available to {agent} at present. {instead}"
+    return f"{agent} cannot call {address}. Bind or connect it first."
+
+
 def refusal(automation: Automation) -> Refusal | None:
     """Why its call would be refused as things stand, if it would be."""
     address = automation.target or automation.agent.address
     try:
         _, schema = capability_of(automation)
     except Refusal as refused:
-        unwired = Refusal("forbidden", f"{automation.agent} cannot call {address}. Bind or connect it first.")
-        return unwired if refused.code == "not_found" else refused
+        return Refusal("forbidden", _why_unreachable(automation, address)) if refused.code == "not_found" else refused
     is_whole = automation.kind == SCHEDULE and automation.capability
     problem = schema_validation.violation(schema, automation.arguments) if schema is not None and is_whole else ""
     return invalid(f"The arguments do not fit {automation.capability}. {problem}.", "arguments") if problem else None

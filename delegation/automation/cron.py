@@ -50,6 +50,10 @@ def clean_zone(text: str) -> str:
     known = {each.lower(): each for each in sorted(time_zones.known(), key=lambda each: each.count("/") == 1)}
     if found := known.get("_".join(text.lower().split())):
         return found
+    if re.fullmatch(r"(utc|gmt)? ?[-+\u2212] ?\d{1,2}(:?\d\d)?", text.strip().lower()):
+        words = "is an offset, which knows no daylight saving. Name a city in that zone, like Europe/Berlin."
+        raise invalid(f"'{text.strip()}' {words}", "timezone")
+    known = {name: each for name, each in known.items() if not name.startswith("etc/")}  # Their signs are reversed.
     city = next(
         (each for name, each in reversed(known.items()) if name.endswith(f"/{'_'.join(text.lower().split())}")), None
     )

@@ -211,8 +211,10 @@ def forward(actor: Principal, question_id: str | UUID, request: ForwardRequest) 
             raise invalid("Choose a colleague other than yourself.", "to")
         if not access.may_forward(actor, holder):
             raise invalid("This question is not waiting for a person here, so it cannot be forwarded.", "to")
-        holder.outcome = "forwarded"
-        holder.save(update_fields=["outcome"])
+        own_hop = access.hops_reaching(actor).filter(question=question, outcome="").order_by("number").last()
+        for forwarder in (each for each in chain.hops(question) if each == own_hop):
+            forwarder.outcome = "forwarded"
+            forwarder.save(update_fields=["outcome"])
         asking_people.add_person(
             chain, question, hop, "forwarded", colleague, f"{actor.user}: {note}" if note else f"From {actor.user}"
         )

@@ -9,7 +9,7 @@ from django.utils import timezone
 from accounts import audit
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import claims, gone_through, order_updates, pricing
+from delegation.engine import claims, gone_through, housekeeping, order_updates, pricing
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
 from delegation.engine.requests import SettleRequest, UpdateRequest
@@ -153,6 +153,7 @@ def settle(actor: Principal, call_id: str | UUID, request: SettleRequest, key: s
         settlement = {"placed": request.placed, "note": note or None, "at": moment(timezone.now()), "key": scoped}
         is_by_seller = call.target_org_id is not None
         chain.set_order(call, settlement=settlement, is_reserved=False)
+        housekeeping.set_indexed([call.pk], False)
         if request.placed:
             chain.set(call, send_state=SendState.SENT, target_org_id=call.target.organization_id)
         if call.price and request.placed:

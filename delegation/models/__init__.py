@@ -24,4 +24,4 @@ from delegation.models.orders import AmountChange, Basis, ClaimStatus, Order, Or
 from delegation.models.processes import BackgroundFailure, Process
 from delegation.models.questions import Decision, Hop, Question, QuestionStatus
 from delegation.models.routes import QuoteRequest, Route
-from delegation.models.wiring import Connection, StandingAnswer, StandingApproval
+from delegation.models.wiring import Connection, DismissedSuggestion, StandingAnswer, StandingApproval

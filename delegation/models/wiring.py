@@ -1,10 +1,13 @@
 """Connections between colleagues, and standing answers and approvals."""
 
+from functools import cached_property
+
 from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
 from accounts.models import Agent, Organization
+from drivethru.models import Binding, Capability
 from marketplace.lib.fields import JSONText, Text
 from marketplace.lib.text import time_zones
 from marketplace.lib.validation import bounds
@@ -61,8 +64,14 @@ class _Rule(models.Model):
         """What a question's `answered_by` holds when this rule settled it at that hop."""
         return {"kind": "standing_answer", "name": self.agent.address, "hop": hop, "rule": self.pk, "words": str(self)}
 
+    @property
+    def currency(self) -> str:
+        return ""
+
     def _conditions(self) -> str:
-        return f" and {bounds.in_words(self.when)}" if self.when else ""
+        price = f"the price in {self.currency}" if "$price" in self.when and self.currency else "the price"
+        named = {{"$price": price, "$currency": "the currency"}.get(path, path): to for path, to in self.when.items()}
+        return f" and {bounds.in_words(named)}" if self.when else ""
 
     def _ending(self) -> str:
         return f", until {self.until.isoformat()}" if self.until else ""
@@ -110,9 +119,20 @@ class StandingApproval(_Rule):
             when = f"When {self.caller} calls {self.capability}"
         given = self.limit or {}
         limits = [f"{given['calls']} calls"] if "calls" in given else []
-        limits += [f"{most} of {path}" for path, most in given.get("sum", {}).items()]
+        limits += [
+            f"{most} {self.currency or 'in price'}" if path == "$price" else f"{most} of {path}"
+            for path, most in given.get("sum", {}).items()
+        ]
         limit = f", up to {' and '.join(limits)} a {self.limit['per']}" if limits else ""
         return f"{when}{self._conditions()}, approve{limit}{self._ending()}"
+
+    @cached_property
+    def currency(self) -> str:
+        """The currency of its capability's price. It is empty unless the agent has that capability, or a binding."""
+        bound = Binding.objects.filter(agent=self.agent_id).select_related("target") if self.target else []
+        agents = [each.target_id for each in bound if names(self.target, each.target.address)]
+        found = Capability.objects.filter(agent__in=agents if self.target else [self.agent_id], name=self.capability)
+        return " or ".join(sorted({each.price["currency"] for each in found if each.price}))
 
     def is_about(self, asked_by: str, target: str) -> bool:
         """Whether the rule is about such a call.
@@ -121,3 +141,10 @@ class StandingApproval(_Rule):
         """
         is_for_target = names(self.target, target) if self.target else not target
         return is_for_target and (not self.caller or names(self.caller, asked_by))
+
+
+class DismissedSuggestion(models.Model):
+    """A standing answer that the inbox suggested, and that somebody did not want."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)

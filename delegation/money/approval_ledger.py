@@ -34,6 +34,10 @@ class Allowance:
     def name(self) -> str:
         return self.path or "calls"
 
+    def words_for_most(self, currency: str) -> str:
+        """As it reads after a number or "most": "calls", "in quantity" or "EUR"."""
+        return (currency or "in price") if self.path == PRICE else f"in {self.path}" if self.path else "calls"
+
     def cost(self, facts: dict[str, Any]) -> Decimal | None:
         """What a call uses up of this allowance, or None if the argument is missing or negative."""
         return bounds.total(facts, self.path) if self.path else Decimal(1)

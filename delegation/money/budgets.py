@@ -1,6 +1,6 @@
 """What is spent of each budget, and what the budgets have to say about a call."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -69,9 +69,8 @@ def objection(call: Call, price: Price | None) -> Objection | None:
     if not (call.leaves_organization and call.caller_agent_id):
         return None
     if price is None:
-        budgets = Budget.objects.filter(organization=call.caller_org_id) if call.effect == "irreversible" else []
-        words = "This cannot be undone and has no price, so no budget can count it."
-        return Objection(words) if any(each.covers(call.caller_agent_id) for each in budgets) else None
+        words = why_none_can_count(call, price, Budget.objects.filter(organization=call.caller_org_id))
+        return Objection(words) if words else None
     charges.lock_spending(call.caller_org_id)
     line, amount = charges.line_of(call), Decimal(price.amount)
     held = Decimal(line.amount) if line and line.currency == price.currency else None
@@ -80,10 +79,22 @@ def objection(call: Call, price: Price | None) -> Objection | None:
     everything = standings(call.caller_org_id, periods.day_of(call.created_at))
     covering = [each for each in everything if each.budget.covers(call.caller_agent_id)]
     counting = [each for each in covering if each.budget.currency == price.currency]
-    if covering and not counting:
-        return Objection(f"No budget of {call.caller} is in {price.currency}, so none can count this.")
+    if words := why_none_can_count(call, price, [each.budget for each in covering]):
+        return Objection(words)
     reasons = dict(pair for each in counting for pair in _why_over(each, price, held or Decimal()))
     return Objection(" ".join(reasons.values()), frozenset(reasons)) if reasons else None
+
+
+def why_none_can_count(call: Call, price: Price | None, budgets: Iterable[Budget]) -> str:
+    """Why the call needs an approval although a budget covers its caller. It is empty if it needs none for that."""
+    if not call.leaves_organization or (price is None and call.effect != "irreversible"):
+        return ""
+    currencies = {each.currency for each in budgets if each.covers(call.caller_agent_id)}
+    if not currencies or (price and price.currency in currencies):
+        return ""
+    if price is None:
+        return "This cannot be undone and has no price, so no budget can count it."
+    return f"No budget of {call.caller} is in {price.currency}, so none can count this."
 
 
 def has_new_objection(call: Call, price: Price, known: Collection[str]) -> bool:

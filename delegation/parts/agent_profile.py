@@ -15,7 +15,7 @@ from accounts.parts.problems import Problem
 from accounts.parts.raw_entries import RawEntry
 from accounts.parts.stored import OwnedRows, Stored
 from accounts.principals import Principal
-from delegation.models import FolderContents, Memory, RefusedCall
+from delegation.models import DismissedSuggestion, FolderContents, Memory, RefusedCall
 from delegation.parts.field_types import Email, Name
 from drivethru.actions import listings
 from marketplace.lib.validation.specs import one_of
@@ -96,7 +96,7 @@ class AgentProfile(Part[Agent]):
 
     def delete(self, owner: Agent) -> None:
         """The row and the name stay, because past calls show them."""
-        for model in (ApiKey, ClientGrant, FolderContents, Memory, Notice, RefusedCall):
+        for model in (ApiKey, ClientGrant, DismissedSuggestion, FolderContents, Memory, Notice, RefusedCall):
             model._default_manager.filter(agent=owner).delete()
         owner.description = owner.instructions = ""
         owner.save(update_fields=["description", "instructions"])

@@ -1,5 +1,6 @@
 """A drive-thru's customers with their own terms, the organizations that it blocks, and its pinned arguments."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,12 +10,13 @@ from django.db.models import QuerySet
 from accounts import access
 from accounts.models import Agent, Organization
 from accounts.parts import capability_references
-from accounts.parts.base import CustomerData, Item, filled, says_the_same
+from accounts.parts.base import CustomerData, Item, counted, filled, says_the_same
 from accounts.parts.lists import ListPart
 from accounts.parts.permissions import Permission, Safeguard
 from accounts.parts.plans import Plan
 from accounts.parts.stored import OwnedRows, Stored
 from accounts.principals import Principal
+from delegation.models import OPEN, Call
 from delegation.parts.capability_rows import key_at
 from delegation.parts.field_types import quota_bounds
 from delegation.parts.listing import CustomerSpec, listing_of, pins_in
@@ -53,6 +55,12 @@ def _organization(plan: Plan[Agent], slug: str) -> Organization | None:
         plan.warn(f"{slug} has deleted its organization, so {plan.owner} keeps no terms for it.")
         return None
     return access.organization(slug)
+
+
+def _open_live_calls(stored: Stored, owner: Agent) -> Counter[str]:
+    """By the slug of the calling organization. Only those that the publisher can see are counted."""
+    calls = Call.objects.filter(OPEN, target=owner, test=False, verified=False, target_org__isnull=False)
+    return Counter(calls.values_list("caller_org__slug", flat=True))
 
 
 def _bound_slugs(stored: Stored, agent: Agent) -> set[str]:
@@ -183,7 +191,9 @@ class Customers(ListPart[Agent, Customer, CustomerSpec]):
             if offer.customer or offer.is_admitted:
                 yield Permission(("buyer", slug))
             if not offer.is_in_test_mode:
-                is_put = f"{slug} is put in test mode at {owner}, so it can place no real order."
+                is_put = f"{slug} is put in test mode at {owner}, so it can start no real order."
+                if still_live := stored.once(_open_live_calls, owner)[slug]:
+                    is_put += f" That leaves live what is open already: {counted(still_live, 'call')}."
                 text = _leaves_test_mode(stored, owner, slug)
                 yield Permission(("live", slug), text, is_put if offer.is_admitted else "", within=("buyer", slug))
 

@@ -64,6 +64,7 @@ class WebhookPart(Part[Owner]):
         shown = self.export(stored, reader, owner)
         for each in stored.rows(self._rows, owner):
             shown["webhook"]["secret"] = HiddenValue.of([each.secret, each.url])
+            shown["webhook"] |= {"stopped": "until it is saved again"} if each.stopped else {}
         return shown
 
     def items(self, stored: Stored, owner: Owner) -> list[Item]:

@@ -19,7 +19,7 @@ from django.utils import timezone
 from accounts.models import Organization
 from accounts.principals import Principal
 from delegation.engine import housekeeping
-from delegation.models import OPEN, Call, CallWord, Hop, IndexedWords, Question
+from delegation.models import OPEN, Call, CallWord, Hop, IndexedWords, Order, Question
 from delegation.reports import activity
 from delegation.serializers import questions
 from drivethru.search.stemming import stems
@@ -92,12 +92,15 @@ def index_some(*, of: Organization | None = None) -> bool:
     earlier = {each.pk: set(each.words.split()) for each in IndexedWords.objects.filter(call__in=ids)}
     rows, lists, prepare = [], [], Call._meta.pk.get_db_prep_value
     starts = {f"some_{each}": _beginning(each) for each in _CONTENTS}
+    settlements = dict(Order.objects.filter(call__in=ids, settlement__isnull=False).values_list("call", "settlement"))
     for call in Call.objects.filter(pk__in=ids).only(*_READ).annotate(**starts):
         names = [call.target_address, call.capability, call.public_caller, call.error_message, call.stopped_because]
         message, *documents = (getattr(call, each) for each in starts)
         shared, stored_id = _words(names, message, *map(_values_in, documents)), prepare(call.pk, connection)
         for side in {call.caller_org_id, call.target_org_id or call.caller_org_id}:
             words = shared | (_words(call.caller, call.acting_for) if side == call.caller_org_id else set())
+            if not (call.was_erased and call.is_erased_by(side)):
+                words |= _words(call.reference, settlements.get(call.pk, {}).get("note"))
             if call.was_erased and not call.is_erased_by(side):
                 words |= _words(*(call.kept.get(each) for each in _CONTENTS if call.kept))
             for question in through[call.pk]:
@@ -117,7 +120,7 @@ def index_some(*, of: Organization | None = None) -> bool:
 
 _READ = (
     *("target_address", "capability", "caller", "verified", "caller_agent", "caller_org", "target_org"),
-    *("error_message", "stopped_because", "acting_for", "was_erased"),
+    *("error_message", "stopped_because", "acting_for", "was_erased", "reference"),
 )
 _INSERT = "INSERT INTO delegation_callword (organization_id, word, call_id) VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
 _SAVE_LIST = (

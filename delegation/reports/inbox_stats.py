@@ -10,12 +10,14 @@ from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
+from accounts import audit
 from accounts.models import Organization
+from accounts.principals import Principal
 from delegation.engine import answering
 from delegation.engine.requests import Remember
-from delegation.models import UNKNOWN, Hop, Question, StandingAnswer
+from delegation.models import UNKNOWN, DismissedSuggestion, Hop, Question, StandingAnswer
 from delegation.reports import rule_suggestions
-from delegation.rules import matching, quantities, seen_amounts
+from delegation.rules import matching, quantities, rule_actions, seen_amounts
 from drivethru.protocol.questions import price_chosen
 from marketplace.lib.ids import first_id_at
 from marketplace.lib.text import jsonio
@@ -88,6 +90,18 @@ class Suggestion:
         """An identifier that changes with anything that the rule says, so that a tap saves only what was read."""
         return jsonio.digest([self.rule.agent.pk, self.values])
 
+    @property
+    def kind_of_rule(self) -> str:
+        """Unlike `name`, it stays the same as further answers widen the bounds."""
+        return jsonio.digest([self.rule.agent.pk, self.values | {"when": None}])
+
+
+def dismiss(actor: Principal, suggestion: Suggestion) -> None:
+    """It is not suggested again, however often people give that answer."""
+    rule_actions.must_write(actor, suggestion.rule)
+    DismissedSuggestion.objects.get_or_create(agent=suggestion.rule.agent, digest=suggestion.kind_of_rule)
+    audit.record(actor, "suggestion.dismissed", suggestion.rule.agent)
+
 
 def suggestions(organization: Organization) -> list[Suggestion]:
     """What people answered alike at least three times, never otherwise within the same facts, and no rule answers."""
@@ -102,7 +116,8 @@ def suggestions(organization: Organization) -> list[Suggestion]:
         alike[rule_owners[question.pk], rule_suggestions.subject(question)].append(question)
     often = sorted(alike.items(), key=lambda each: -len(each[1]))[: 3 * _MOST]
     found = (_suggestion(rule_owner, group) for (rule_owner, _), group in often if len(group) >= rule_suggestions.TIMES)
-    return list(filter(None, found))[:_MOST]
+    dismissed = DismissedSuggestion.objects.filter(agent__organization=organization).values_list("digest", flat=True)
+    return [each for each in found if each and each.kind_of_rule not in dismissed][:_MOST]
 
 
 def _suggestion(rule_owner: rule_suggestions.RuleOwner, group: list[Question]) -> Suggestion | None:

@@ -1,13 +1,58 @@
-"""The calls that are open at one upstream, for a publisher who is replacing it."""
+"""The calls that are open at an agent or one of its upstreams, for a publisher who is changing it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Q
 
-from accounts.models import Agent
+from accounts.models import Agent, Organization
+from accounts.parts import change_impact
 from delegation.models import OPEN, SENT, Call, Phase
 from drivethru.models import Upstream
+
+_MOST_NAMED = 10
+
+
+def _named(calls: list[Call]) -> str:
+    names = [
+        f"{each.capability} from {each.public_caller}" + (f" (order {each.reference})" if each.reference else "")
+        for each in calls[:_MOST_NAMED]
+    ]
+    return ", ".join(names) + (f", and {len(calls) - _MOST_NAMED} more" if calls[_MOST_NAMED:] else "")
+
+
+@contextmanager
+def watched(owners: Iterable[Agent | Organization]) -> Iterator[list[str]]:
+    """Gives a list that, once the block has ended, says in sentences what its changes loosen, cut off and end."""
+    owners, sentences = list(owners), list[str]()
+    agents = [each for each in owners if isinstance(each, Agent)]
+    waiting = Call.objects.filter(OPEN, ~SENT, target__in=agents, target_org__isnull=False).order_by("id")
+    before = list(waiting.defer("message", "arguments", "files"))
+    with change_impact.watched(owners) as consequences:
+        yield sentences
+    sentences += map(str, consequences)
+    still_waiting = set(waiting.values_list("pk", flat=True)) if before else set()
+    if gone := [each for each in before if each.pk not in still_waiting]:
+        failed = set(Call.objects.filter(~OPEN, ~SENT, pk__in=[each.pk for each in gone]).values_list("pk", flat=True))
+        if ended := [each for each in gone if each.pk in failed]:
+            sentences.append(f"These waiting calls fail, unsent: {_named(ended)}.")
+
+
+@transaction.atomic
+def consequences_of(agents: Iterable[Agent], change: Callable[[], object]) -> list[str]:
+    """Makes the change, says what `watched` does of it, and rolls it back."""
+    with watched(agents) as sentences:
+        change()
+    transaction.set_rollback(True)
+    return sentences
+
+
+def sent_to(upstream: Upstream) -> str:
+    """Names the calls that it has been sent and has not finished. It is empty if there are none."""
+    ids = [each.pk for each in _at(upstream) if each.sent][:1000]
+    return _named(list(Call.objects.filter(pk__in=ids).defer("message", "arguments", "files").order_by("id")))
 
 
 def _at(upstream: Upstream) -> Iterator[Call]:

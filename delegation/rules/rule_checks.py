@@ -75,7 +75,11 @@ def _of_answer(rule: StandingAnswer) -> Iterator[Flaw]:
     hops = Hop.objects.filter(organization=rule.agent.organization_id, agent=rule.agent, question__gate="")
     recent = hops.order_by("-question").values_list("asked_by", "question__asked")[:_LOOKED_AT]
     asked = [QuestionSpec.model_validate(each) for by, each in recent if names(rule.asked_by, by)]
-    items = [item for spec in asked if rule.topic in ("", spec.topic) for item in spec.items]
+    asked = [spec for spec in asked if rule.topic in ("", spec.topic)]
+    items, facts = [item for spec in asked for item in spec.items], {path for spec in asked for path in spec.facts}
+    for path in rule.when.keys() - facts:
+        if meant := next((each for each in facts if _as_words(each) == _as_words(path)), ""):
+            yield "when", f"'{path}' is how a card shows a fact. Give its name, which is '{meant}'."
     for id, answer in rule.answers.items():
         options = {option.id: option.label for item in items if item.id == id for option in item.options}
         for choice in set(answer.get("selected", [])) - options.keys():
@@ -83,6 +87,10 @@ def _of_answer(rule: StandingAnswer) -> Iterator[Flaw]:
                 yield "answers", f"'{choice}' is an option's label. Give its id, which is '{meant}'."
             elif not options and looks_like_label(choice, rule.labels.get(id, {})):
                 yield "answers", label_warning(choice)
+
+
+def _as_words(name: str) -> list[str]:
+    return name.casefold().replace("_", " ").split()
 
 
 def looks_like_label(choice: str, labels: dict[str, str]) -> bool:

@@ -211,7 +211,11 @@ def invite_customer(
     if not listing.live:
         raise invalid("Publish the drive-thru first. It may be private.", "email")
     terms = _checked(agent, reference, capabilities, arguments) | ({"quota": quota} if quota else {})
-    terms |= {"mode": mode} if mode == Mode.TEST else {}
+    terms |= {"mode": mode} if mode else {}
+    if listing.customers.filter(standing=Standing.BLOCKED, organization__memberships__user__email=email).exists():
+        raise invalid(
+            "This person could not use it, because you have blocked their organization. Unblock that first.", "email"
+        )
     subject = f"{actor.organization.name} invites you to use {agent.name}"
     link = invitations.send(
         listing.invitations,
@@ -252,14 +256,16 @@ def accept_invitation(actor: Principal, token: str) -> Listing:
         raise invalid("Choose another organization: this one is the publisher.", "organization")
     if listing.customers.filter(organization__memberships__user=actor.user, standing=Standing.BLOCKED).exists():
         raise Refusal("forbidden", "You cannot use this invitation. Ask its sender.")
-    entry, _ = listing.customers.get_or_create(organization=buyer)
+    entry, is_new = listing.customers.get_or_create(organization=buyer)
     terms = invitation.terms  # What it leaves empty keeps the value that the customer has.
     entry.standing, entry.reference = Standing.ACCEPTED, terms.get("reference") or entry.reference
     entry.capabilities = entry.capabilities if terms.get("capabilities") is None else terms["capabilities"]
     entry.arguments |= terms.get("arguments", {})
     entry.quota = terms.get("quota") or entry.quota
-    entry.mode = terms.get("mode") or entry.mode
+    earlier_mode, entry.mode = entry.mode, terms.get("mode") or entry.mode
     entry.save()
+    if entry.mode != earlier_mode and not is_new:
+        notices.raise_notice(buyer, "mode_changed", listing.agent)
     notices.clear(listing.agent, "access_requested", buyer)
     notices.clear(buyer, "access_decided", listing.agent)
     audit.record(actor, "invitation.accepted", listing)

@@ -44,6 +44,13 @@ def amount(value: Any) -> Decimal:
     return abs(found).quantize(_FINEST)
 
 
+def stated_amount(value: Any) -> Decimal:
+    """Like `amount`, for one that somebody sets. Rounding must not turn it into nothing."""
+    if not (found := amount(value)) and Decimal(str(value).strip()):
+        raise ValueError(f"The smallest amount above 0 is {_FINEST}, and {Decimal(str(value).strip()):f} is less")
+    return found
+
+
 def written(value: Decimal | str, code: str) -> str:
     """An amount as text, with the currency's decimals, and with more only if the amount has them."""
     whole, _, fraction = f"{Decimal(value):f}".partition(".")

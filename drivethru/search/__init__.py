@@ -62,6 +62,12 @@ def search(among: QuerySet[Listing], query: str) -> list[Match]:
     return [Match(listings[hit.searchable_id], hit.is_weak) for hit in hits[: close + _MOST_WEAK]]
 
 
+def is_model_loading() -> bool:
+    from drivethru.search import embedding_model
+
+    return embedding_model.is_loading()
+
+
 def offers(matches: Sequence[Match], organization: Organization | None) -> list[tuple[grants.CustomerOffer, bool]]:
     """The listings that were matched, each with whether its match is weak."""
     rows = grants.live_listings().filter(pk__in=[each.listing_id for each in matches])

@@ -63,6 +63,10 @@ def model() -> Model | None:
     return _model
 
 
+def is_loading() -> bool:
+    return bool(settings.SEARCH_MODEL) and model() is None and not _has_failed
+
+
 def _load() -> None:
     global _model, _next_try, _has_failed
     try:

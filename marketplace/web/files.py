@@ -57,6 +57,8 @@ class UploadsField(forms.Field):
 
     def clean(self, value: Any) -> list[dict[str, str]]:
         uploads, most = value or [], settings.MAX_REQUEST_BYTES * 3 // 4  # As much as fits in base64 over REST.
+        if self.required and not uploads:
+            raise forms.ValidationError("Attach a file.")
         if sum(each.size for each in uploads) > most:
             raise forms.ValidationError(f"Files can be {filesizeformat(most)} in all. Send smaller ones.")
         return [

@@ -12,8 +12,7 @@ from django.utils.crypto import salted_hmac
 from django.utils.safestring import SafeString
 
 from accounts.models import Agent, Organization
-from accounts.parts import change_impact
-from accounts.parts.permissions import Consequence
+from delegation.reports import open_calls
 from marketplace.lib.errors import Refusal
 
 _CHANGED = SafeString(
@@ -31,14 +30,27 @@ def fingerprint(state: object) -> str:
 
 
 class Form(forms.Form):
+    rare: tuple[str, ...] = ()
+    """The fields that fold away under "More settings", unless one of them is in use."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{"label_suffix": "", **kwargs})
-        self.consequences: list[Consequence] = []
+        self.consequences: list[str] = []
         self.acceptance = ""
 
     @property
     def status(self) -> int:
         return 400 if self.is_bound and self.errors else 409 if self.consequences else 200
+
+    def usual_fields(self) -> list[forms.BoundField]:
+        return [each for each in self if each.name not in self.rare]
+
+    def rare_fields(self) -> list[forms.BoundField]:
+        return [each for each in self if each.name in self.rare]
+
+    @property
+    def uses_rare_fields(self) -> bool:
+        return any(each.errors or (each.value() and each.widget_type != "select") for each in self.rare_fields())
 
     def redraw_with(self, **values: Any) -> None:
         data: Any = self.data
@@ -56,11 +68,11 @@ class Form(forms.Form):
         with transaction.atomic():
             with (
                 self.refusals(**renamed),
-                change_impact.watched([owners] if isinstance(owners, Agent) else owners) as found,
+                open_calls.watched([owners] if isinstance(owners, Agent) else owners) as found,
             ):
                 save()
             if found and not self.errors:
-                self.consequences, self.acceptance = found, fingerprint([each.text for each in found])
+                self.consequences, self.acceptance = found, fingerprint(found)
             is_saved = not self.errors and (not found or self.data.get("accepted") == self.acceptance)
             transaction.set_rollback(not is_saved)
         return is_saved

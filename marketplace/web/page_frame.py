@@ -24,7 +24,7 @@ from delegation.models import Process
 from delegation.runner.heartbeat import NO_WORKER
 from marketplace import demo
 from marketplace.lib.errors import Refusal, not_found
-from marketplace.web import errors, session
+from marketplace.web import errors, next_steps, session
 from marketplace.web.pagination import page_of_history
 from marketplace.web.signin.links import sign_in
 
@@ -87,6 +87,10 @@ class Shell:
             about |= Q(path__startswith=here) & ~Q(path=here) & ~Q(kind__in=_ON_AGENT_PAGE)
         rows = notices.visible(self.actor).filter(about).reverse()[:_MOST_COUNTED]
         return list(islice(notices.worded(rows), _MOST_ON_A_PAGE))
+
+    @cached_property
+    def next_steps(self) -> next_steps.Steps | None:
+        return next_steps.of(self.request, self.actor) if self.actor else None
 
     @cached_property
     def sees_private_setup(self) -> bool:

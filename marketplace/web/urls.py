@@ -1,7 +1,7 @@
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from marketplace.web import page_frame
+from marketplace.web import next_steps, page_frame
 
 urlpatterns = [
     path("favicon.ico", RedirectView.as_view(url="/static/web/favicon.svg"), name="favicon-ico"),
@@ -10,6 +10,7 @@ urlpatterns = [
     path("organizations/switch/", page_frame.switch_organization, name="organizations-switch"),
     path("notices/", page_frame.notice_list, name="notices"),
     path("notices/<int:notice_id>/dismiss/", page_frame.dismiss_notice, name="notice-dismiss"),
+    path("next-steps/", next_steps.choose, name="next-steps"),
     path("demo/people/", page_frame.demo_people, name="demo-people"),
     path("", include("marketplace.web.organization.urls")),
     path("", include("marketplace.web.inbox.urls")),

@@ -56,8 +56,11 @@ def percent(typed: str) -> int | float:
 def amount(typed: str, *, decimals: int = 2) -> Decimal:
     """`decimals` are its currency's. Where those are three, 1.250 is read with its point as a decimal one."""
     text = typed.strip()
+    if decimals != 3 and re.fullmatch(r"[1-9]\d{0,2}\.\d\d[1-9]", text):
+        raise ValidationError(f"Do you mean {text.replace('.', '')} or the fraction {text}? Write that one as {text}0.")
     try:
-        return money.amount(text if decimals == 3 and re.fullmatch(r"\d+\.\d{3}", text) else Decimal(digits_of(text)))
+        is_plain = decimals == 3 and re.fullmatch(r"\d+\.\d{3}", text)
+        return money.stated_amount(text if is_plain else Decimal(digits_of(text)))
     except ValueError as error:
         raise ValidationError(f"{error}.") from None
 

@@ -87,7 +87,7 @@ def _amount(value: object) -> object:
     if value is None or value == "":
         return value
     try:
-        return f"{money.amount(value):f}"
+        return f"{money.stated_amount(value):f}"
     except ValueError:
         if not isinstance(value, str):
             raise

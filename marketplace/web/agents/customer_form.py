@@ -44,6 +44,7 @@ def in_words(types: set[str]) -> str:
 
 
 class TermsForm(EditForm):
+    rare = ("quota_calls", "quota_per")
     reference = forms.CharField(
         label="Your reference",
         required=False,

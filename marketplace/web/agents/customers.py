@@ -10,11 +10,11 @@ from django.views.decorators.http import require_POST
 
 from accounts import access, email_queue
 from accounts.models import Agent
-from accounts.parts import change_impact
 from accounts.principals import Principal
+from delegation.reports import open_calls
 from drivethru.actions import customers, listings
 from drivethru.models import Customer, CustomerInvitation, Mode, Standing
-from marketplace.lib.errors import invalid, one
+from marketplace.lib.errors import Refusal, invalid, one
 from marketplace.web.agents import pages
 from marketplace.web.agents.customer_form import TermsForm
 from marketplace.web.forms import EditForm, Form, posted
@@ -131,7 +131,7 @@ def remove(request: HttpRequest, actor: Principal, agent: Agent, customer: str) 
         stops = ["It is treated like any other organization: let in where access is open, and otherwise not."]
     if not is_blocked:
         stops.append("Its reference, capabilities and pinned values are forgotten. The pinned names stay reserved.")
-    stops += map(str, change_impact.of([agent], change))
+    stops += open_calls.consequences_of([agent], change)
     return pages.confirm(request, agent, _TAB, form, title=f"{verb} {buyer.name}?", stops=stops, submit=verb)
 
 
@@ -143,7 +143,7 @@ def release_pin(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRes
     if request.method == "POST":
         change()
         return pages.done(request, agent, _TAB, f"{name} is released.")
-    stops = [*map(str, change_impact.of([agent], change)), "Each customer's value for it is forgotten."]
+    stops = [*open_calls.consequences_of([agent], change), "Each customer's value for it is forgotten."]
     return pages.confirm(request, agent, _TAB, title=f"Release {name}?", stops=stops, submit="Release")
 
 
@@ -151,19 +151,14 @@ def release_pin(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRes
 def invite(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = Invitation(posted(request), agent)
     if form.is_valid():
-        email = access.normal(form.cleaned_data["email"])
-        with form.refusals(arguments="argument-0"):
-            link = customers.invite_customer(actor, agent, email=email, **form.terms())
-            return pages.form_page(
-                request,
-                agent,
-                _TAB,
-                form,
-                "invited",
-                title="Invitation made" if email_queue.trouble() else "Invitation sent",
-                email=email,
-                link=link,
-            )
+        email, links = access.normal(form.cleaned_data["email"]), list[str]()
+
+        def send() -> None:
+            links.append(customers.invite_customer(actor, agent, email=email, **form.terms()))
+
+        if form.save_once_accepted(agent, send, arguments="argument-0"):
+            title = "Invitation made" if email_queue.trouble() else "Invitation sent"
+            return pages.form_page(request, agent, _TAB, form, "invited", title=title, email=email, link=links[0])
     intro = "They get a link that takes them through signing up to a customer on these terms."
     return pages.form_page(
         request, agent, _TAB, form, "customer", title="Invite a customer", intro=intro, submit="Send invitation"
@@ -182,7 +177,11 @@ def withdraw_invitation(request: HttpRequest, actor: Principal, agent: Agent, pk
 @pages.agent_manager_view
 def resend_invitation(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
     invitation = one(CustomerInvitation.objects.filter(listing=agent.pk, used_at=None, pk=pk), "invitation")
-    link = customers.invite_customer(actor, agent, email=invitation.email, **invitation.terms)
+    try:
+        link = customers.invite_customer(actor, agent, email=invitation.email, **invitation.terms)
+    except Refusal as refusal:
+        messages.error(request, f"Nothing was sent to {invitation.email}. {refusal.detail}")
+        return redirect(pages.back(request, agent, _TAB))
     return pages.form_page(
         request, agent, _TAB, Form(), "invited", title="A new link", email=invitation.email, link=link
     )

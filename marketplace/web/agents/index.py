@@ -20,6 +20,5 @@ def index(request: HttpRequest, actor: Principal) -> HttpResponse:
     down = {each.agent_id: each for each in sources if not each.is_up}
     counts = dict(Capability.objects.filter(agent__in=ids, gone=False).values_list("agent").annotate(Count("id")))
     rows = [(agent, listings.get(agent.pk), counts.get(agent.pk, 0), down.get(agent.pk)) for agent in page]
-    return render(
-        request, "agent/index.html", {"page": page, "rows": rows, "sourced": {each.agent_id for each in sources}}
-    )
+    titles = {pk: sorted({each.traits.title for each in sources if each.agent_id == pk}) for pk in ids}
+    return render(request, "agent/index.html", {"page": page, "rows": rows, "source_titles": titles})

@@ -13,6 +13,7 @@ from accounts import access
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.models import Connection
+from delegation.reports import open_calls
 from drivethru import grants, kinds
 from drivethru.actions import buyer_notices, listings
 from drivethru.models import Access, Binding, Customer, CustomerInvitation, Listing, Standing, Visibility
@@ -36,6 +37,7 @@ _MOST_YET_TO_ACCEPT = 100
 
 
 class ListingForm(EditForm):
+    rare = ("chat_tools", "quota_calls", "quota_per")
     visibility = forms.ChoiceField(label="Who sees it", widget=forms.RadioSelect, choices=pages.described(_VISIBILITY))
     access = forms.ChoiceField(label="Who may call it", widget=forms.RadioSelect, choices=pages.described(_ACCESS))
     tags = forms.CharField(label="Tags", required=False, help_text="With commas between, such as apparel, wholesale.")
@@ -140,6 +142,7 @@ def withdraw(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRespon
     stops = ["It leaves the directory, and no other organization can call it."]
     if bound := Binding.objects.filter(target=agent).count():
         stops.append(f"{bound} bound agent{pluralize(bound, ' loses,s lose')} access until you publish it again.")
-    stops.append("Calls that wait for approval end unsent. Those that were sent go on.")
+    ended = open_calls.consequences_of([agent], partial(listings.publish, actor, agent, live=False))
+    stops += [*ended, "Calls that were sent already go on."]
     stops.append("Its settings and customers are kept.")
     return pages.confirm(request, agent, "publishing/", title=f"Withdraw {agent.name}?", stops=stops, submit="Withdraw")

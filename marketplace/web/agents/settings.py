@@ -150,6 +150,7 @@ def _what_stops(agent: Agent) -> list[str]:
     idle_budgets = deletion.budgets_only_for(agent)
     stops = {
         f"These agents can no longer call it: {', '.join(found.callers)}.": found.callers,
+        f"These can no longer start their calls to it: {', '.join(found.automations)}.": found.automations,
         f"{found.open_calls} open call{pluralize(found.open_calls, ' is,s are')} canceled.": found.open_calls,
         f"Test calls to {served} are refused, since it is their sandbox.": served,
         f"{found.keys} key{pluralize(found.keys, ' stops,s stop')} working.": found.keys,

@@ -99,7 +99,7 @@ def written(shape: Shape, value: Any) -> str | None:
 def input_type(shape: Shape, text: str) -> str:
     """A browser empties a date control whose text it cannot read, so such text gets a plain one."""
     native, pattern = _NATIVE.get(shape.kind, ("text", ""))
-    return native if not text or re.fullmatch(pattern, text) else "text"
+    return native if text in ("", human_input.INCOMPLETE) or re.fullmatch(pattern, text) else "text"
 
 
 def in_words(error: Any) -> str:

@@ -46,6 +46,14 @@ class Part:
     key: "Part | None" = None
     """For a row of an object, the name that the sender gives it."""
     has_focus: bool = False
+    default: Any = UNSET
+    """What the agent uses if this is left out."""
+
+    @property
+    def default_text(self) -> str:
+        if self.default is UNSET or self.required or not self.has_control or isinstance(self.default, dict | list):
+            return ""
+        return dict(self.options).get(controls.as_json(self.default)) or str(self.default)[:100]
 
     @property
     def shape(self) -> Shape:
@@ -173,14 +181,15 @@ class Arguments:
             part.text = str(self._data.get(name, "")).replace("\r\n", "\n")
         elif value is not UNSET and part.shape.kind not in _NO_CONTROL:
             part.text = controls.written(part.shape, value) or ""
-        elif required and len(part.options) == 1:
+        if len(part.options) == 1 and (required or part.text):
             part.text = part.options[0][0]
         return part
 
     def _add_fields(self, part: Part, value: Any, depth: int) -> None:
         for key, schema in part.shape.properties.items() if part.shape.kind == "object" else ():
             said = value_types.flat(self._root, schema)
-            default = UNSET if said.get("default") is None else said["default"]
+            default = UNSET if said.get("default") in (None, "", []) else said["default"]
+            omitted = default if isinstance(default, list) else UNSET  # With no rows, it would be sent as empty.
             # The title of a `$ref` names its type, such as Address, which many fields may share.
             title = schema.get("title") if isinstance(schema, dict) else None
             is_derived = not isinstance(title, str) or title.lower() == sentence(key).lower()
@@ -189,9 +198,10 @@ class Arguments:
                 sentence(key) or '""' if is_derived or not title else title,
                 schema,
                 required=key in part.shape.required,
-                value=default if value is UNSET else value.get(key, UNSET),
+                value=default if value is UNSET else value.get(key, omitted),
                 depth=depth,
             )
+            part.fields[key].default = default
 
     def _add_rows(self, part: Part, value: Any, depth: int) -> None:
         is_list = part.shape.kind == "array"
@@ -208,10 +218,10 @@ class Arguments:
             rows = ["0"]
         if self._action == "add" and self._subject == part.name:
             rows.append(str(max(map(int, rows), default=-1) + 1))
+        part.has_focus |= self._action == "remove" and self._subject.rpartition(":")[0] == part.name
         for row in dict.fromkeys(rows):
             name, position = f"{part.name}:{row}", len(part.rows)
             if self._action == "remove" and self._subject == name:
-                part.has_focus = True
                 continue
             key, each = given[position] if position < len(given) else (UNSET, UNSET)
             schema = part.shape.item(position) if is_list else part.shape.other_entries
@@ -260,7 +270,7 @@ class Arguments:
     def _container(self, part: Part) -> Any:
         if part.shape.kind == "array":
             rows = [each for each in part.rows if self._is_strict or not _is_blank(each)]
-            return [self._read(each) for each in rows] if rows or part.required else UNSET
+            return [self._read(each) for each in rows] if rows or part.required or part.default is not UNSET else UNSET
         found = {key: self._read(each) for key, each in part.fields.items()}
         for row in part.rows:
             assert row.key is not None

@@ -21,6 +21,7 @@ from marketplace.lib.text import human_input, jsonio
 from marketplace.web.agents import pages
 from marketplace.web.forms import EditForm
 
+_HOW_TO_OPEN = "Once the agent that gets the message has a model, and is connected or bound, you can tick more here."
 _REPEATS = {"mon-fri": "Weekdays", "*": "Every day", "cron": "At other times"}
 
 
@@ -43,9 +44,7 @@ def _call_in_words(target: str, capability: str) -> str:
 
 
 class AutomationForm(EditForm):
-    name = forms.CharField(
-        label="Name", help_text="Letters, digits and hyphens, such as restock. It cannot be changed."
-    )
+    name = forms.CharField(label="Name", help_text="Letters, digits and hyphens, such as restock.")
     call = forms.ChoiceField(label="What it does", help_text="It can call what this agent is bound or connected to.")
     message = forms.CharField(label="Message", required=False, widget=forms.Textarea({"rows": 3}))
     arguments = forms.CharField(
@@ -60,7 +59,6 @@ class AutomationForm(EditForm):
         super().__init__(data, initial=self.initial_for(entry), state=entry)
         choices: list[Any] = [("", "Choose…"), *(offered := _calls(agent))]
         if stored:
-            del self.fields["name"]
             self.initial["call"] = chosen = f"{stored.target or '.'} {stored.capability or CHAT}"
             if not any(value == chosen for _, group in offered for value, _ in group):
                 choices.append(
@@ -158,13 +156,17 @@ class TriggerForm(AutomationForm):
     def __init__(self, data: QueryDict | None, agent: Agent, stored: Automation | None) -> None:
         super().__init__(data, agent, stored)
         self.fields["arguments"].help_text = "As JSON. A delivery's body gives the rest, and cannot change these."
-        self.fields[
-            "message"
-        ].help_text = "The body goes beside it as data, and the agent treats the call as an outsider's."
         self._offer_chat_tools(agent, stored)
+        self.fields["message"].help_text = (
+            "The body goes beside it as data. A stranger may have written that, so the call counts as an outsider's, "
+            "and a hosted model may use no colleague or supplier that is not open to outsiders. "
+            + ("Tick any that it needs below." if "chat_tools" in self.fields else _HOW_TO_OPEN)
+        )
         if not stored:
             del self.fields["renew"]
+            self.fields["name"].help_text += " It becomes part of the trigger's address, so it cannot be changed."
         else:
+            del self.fields["name"]
             self.fields["secret"].help_text = "Leave it empty to keep the one that is stored."
 
     def _offer_chat_tools(self, agent: Agent, stored: Automation | None) -> None:

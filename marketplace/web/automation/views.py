@@ -17,14 +17,16 @@ from django.views.decorators.http import require_POST
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.automation import automations, cron, firing, triggers
-from delegation.models import SCHEDULE, TRIGGER, Automation, Firing
+from delegation.models import OPEN, SCHEDULE, TRIGGER, Automation, Firing
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.lib.text import jsonio
 from marketplace.lib.validation import parsing
 from marketplace.web.agents import pages
 from marketplace.web.arguments import schema_description
 from marketplace.web.automation.forms import ScheduleForm, TriggerForm
 from marketplace.web.calls import tree
 from marketplace.web.forms import posted
+from marketplace.web.pagination import page_of_history
 
 _TAB = "automation/"
 _SHOWN = 30
@@ -49,7 +51,17 @@ def _sample(trigger: Automation, schema: dict[str, Any] | None) -> str:
 
 def _runs(actor: Principal, firings: list[Firing]) -> list[dict[str, Any]]:
     nodes = {each.row.pk: each for each in tree.listed(actor, [each.call_id for each in firings if each.call_id])}
-    return [{"firing": each, "node": each.call_id and nodes.get(each.call_id)} for each in firings]
+    running = [pk for pk, each in nodes.items() if each.status == "running"]
+    below = tree.visible(actor).filter(OPEN, tree.WAITING, root_id__in=running).values_list("pk", flat=True)
+    waits = {each.row.root_id: each.status for each in tree.listed(actor, list(below))} if running else {}
+    return [
+        {
+            "firing": each,
+            "node": each.call_id and nodes.get(each.call_id),
+            "waits": each.call_id and waits.get(each.call_id),
+        }
+        for each in firings
+    ]
 
 
 def _described(automation: Automation) -> dict[str, Any]:
@@ -63,19 +75,24 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
         (each["firing"].kind, each["firing"].name): each
         for each in _runs(actor, list(Firing.objects.filter(pk__in=newest)))
     }
-    lists = {
-        kind: [_described(each) | {"last": last.get((kind, each.name))} for each in automations.of(agent, kind)]
-        for kind in (SCHEDULE, TRIGGER)
-    }
+    refusals: dict[str, Refusal | None] = {}
+
+    def row(automation: Automation) -> dict[str, Any]:
+        request = jsonio.digest([automation.kind, automation.target, automation.capability, automation.arguments])
+        if request not in refusals:
+            refusals[request] = automations.refusal(automation)
+        state = {"last": last.get((automation.kind, automation.name)), "refusal": refusals[request]}
+        return _described(automation) | state
+
+    lists = {kind: [row(each) for each in automations.of(agent, kind)] for kind in (SCHEDULE, TRIGGER)}
     return pages.tab(request, agent, "automation", lists=lists)
 
 
 @pages.agent_view
 def show(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
     automation = automations.named(agent, kind, name)
-    context: dict[str, Any] = _described(automation) | {
-        "runs": _runs(actor, list(automations.history(automation)[:_SHOWN]))
-    }
+    page = page_of_history(request, automations.history(automation), _SHOWN)
+    context: dict[str, Any] = _described(automation) | {"runs": _runs(actor, list(page)), "page": page}
     schema = None
     with suppress(Refusal):
         context["capability"], schema = automations.capability_of(automation)
@@ -97,9 +114,10 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: 
     form, back = (ScheduleForm if kind == SCHEDULE else TriggerForm)(posted(request), agent, stored), _TAB
     if form.is_valid():
         with form.refusals(capability="call", target="call"), transaction.atomic():
-            name = (
-                name or parsing.parse(automations.SPECS[kind], {"name": form.cleaned_data["name"]}, by_field=True).name
-            )
+            typed = {"name": form.cleaned_data.get("name", name)}
+            name = parsing.parse(automations.SPECS[kind], typed, by_field=True).name
+            if stored and name != stored.name:
+                automations.rename(actor, automations.named(agent, kind, stored.name), name)
             if not stored and automations.of(agent, kind).filter(name=name).exists():
                 raise invalid(f"There is a {kind} of that name. Choose another, or edit that one.", "name")
             made, back = automations.save(actor, agent, kind, name=name, **form.values()), f"{_TAB}{kind}s/{name}/"

@@ -5,6 +5,7 @@ from uuid import uuid4
 from django import forms
 from django.http import HttpRequest, QueryDict
 from django.utils import timezone
+from django.utils.text import get_text_list
 
 from delegation.engine.requests import MAX_REFERENCE_LENGTH, CallRequest
 from delegation.models import Call
@@ -35,7 +36,8 @@ class Composer(Form):
     ) -> None:
         """`again` is an earlier call, whose message and arguments fill the form."""
         data = posted(request)
-        super().__init__(data, request.FILES or None, initial={"message": again.message if again else None})
+        initial = {"message": again.message, "reference": again.reference} if again else {}
+        super().__init__(data, request.FILES or None, initial=initial)
         self.target, self.capability, self.again, self.test = grant.target, capability, again, test
         self.action = request.POST.get("redraw", "").partition(" ")[0]
         self.next_key = request.POST.get("key", "")[:64] or uuid4().hex
@@ -46,6 +48,11 @@ class Composer(Form):
         source = capability.upstream.source
         self.takes_text = source.kind.takes_text
         self.takes_files = bool(source.kind.media_types(source, capability.operation))
+        if needed := [each["name"] for each in (capability.operation or {}).get("files", ()) if each["required"]]:
+            self.fields["uploads"].help_text = f"It needs a file for {get_text_list(needed, 'and')}."
+            self.fields["uploads"].required = True
+        else:
+            self.fields["uploads"].label = "Files (optional)"
         if capability.is_chat:
             self.fields["message"].widget.attrs.update(rows=1, placeholder=f"Message {grant.target.name}")
         elif capability.examples:

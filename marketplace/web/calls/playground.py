@@ -129,9 +129,9 @@ def _again(request: HttpRequest, conversation: Conversation | None) -> Call | No
 
 def _showing(request: HttpRequest, call: Call, *, did_go: bool) -> HttpResponse:
     """Redirects to the new call with the form closed, so that a stray click cannot send it again."""
-    query = {"conversation": str(call.conversation_id)}
+    query = {"conversation": str(call.conversation_id), "sent": str(call.pk)}
     if request.GET.get("capability", CHAT) != CHAT:
-        query |= {"capability": call.capability, "sent": str(call.pk)}
+        query["capability"] = call.capability
     return redirect(f"{request.path}?{urlencode(query | ({'first': 'went'} if did_go else {}))}")
 
 
@@ -156,7 +156,7 @@ def show(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
     context = _thread(request, actor, grant, conversation) | _conversations(request, actor, grant)
     context |= {
         "form": form,
-        "sent": request.GET.get("sent") if conversation else None,
+        "sent": request.GET.get("sent") if conversation and not (capability and capability.is_chat) else None,
         "did_go": request.GET.get("first") == "went",
         "lost": None if capability else request.GET.get("capability"),
         "capability": capability,
@@ -164,6 +164,8 @@ def show(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
         "suggested_prompts": _suggested_prompts(grant) if capability and capability.is_chat else [],
     }
     response = render(request, "playground/page.html", context, status=form.status if form else 200)
+    if request.GET.get("sent") and request.method == "GET":
+        response["Call-Is-Shown"] = "yes"  # This tells drafts.js that it may forget the form's draft.
     if first and capability:
         query = {"conversation": str(first.conversation_id), "capability": capability.name}
         response["HX-Replace-Url"] = f"{request.path}?{urlencode(query)}"

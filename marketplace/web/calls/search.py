@@ -22,13 +22,14 @@ from marketplace.web.calls import tree
 from marketplace.web.forms import Form
 
 _OPEN = access.with_status(Status.RUNNING, Status.INPUT_REQUIRED)
-_WAITING = Q(status=Status.INPUT_REQUIRED) | ~Q(waiting_on="")
+_FAILED, _UNKNOWN, _DENIED = access.with_status(Status.FAILED), "outcome_unknown", "approval_denied"
 _STATUSES = {
-    "running": ("Running", _OPEN & ~_WAITING),
-    "waiting": ("Waiting", _OPEN & _WAITING),
+    "running": ("Running", _OPEN & ~tree.WAITING),
+    "waiting": ("Waiting", _OPEN & tree.WAITING),
     "completed": ("Done", Q(status=Status.COMPLETED)),
-    "failed": ("Failed", access.with_status(Status.FAILED)),
-    "outcome_unknown": ("May have gone through", access.with_status(Status.FAILED) & Q(error_code="outcome_unknown")),
+    "failed": ("Failed", _FAILED & ~Q(error_code__in=[_UNKNOWN, _DENIED])),
+    "not_approved": ("Not approved", _FAILED & Q(error_code=_DENIED)),
+    "outcome_unknown": ("May have gone through", _FAILED & Q(error_code=_UNKNOWN, order__settlement=None)),
     "canceled": ("Canceled", access.with_status(Status.CANCELED)),
 }
 _PAGE = 25
@@ -50,6 +51,7 @@ class Filters(Form):
             "status": [(code, label) for code, (label, _) in _STATUSES.items()],
             "agent": [(slug, slug) for slug in self.agents],
             "direction": _DIRECTIONS,
+            "mode": [("live", "Live calls"), ("test", "Tests")],
         }
         for name, choices in offers.items():
             self.fields[name] = forms.ChoiceField(required=False, choices=[("", f"Any {name}"), *choices])
@@ -59,6 +61,8 @@ class Filters(Form):
         found = {"": Q(), "in": ~ours, "out": ours & Q(verified=False), "internal": Q(verified=True)}[
             given["direction"]
         ]
+        if given["mode"]:
+            found &= Q(test=given["mode"] == "test")
         if given["status"]:
             found &= _STATUSES[given["status"]][1]
         if agent := self.agents.get(given["agent"]):

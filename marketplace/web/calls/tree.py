@@ -6,22 +6,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from accounts.principals import Principal
 from delegation import access
 from delegation.engine import orders
-from delegation.models import AmountChange, Call, Hop, OrderUpdate, Question, Side
+from delegation.models import AmountChange, Call, Hop, OrderUpdate, Question, Side, Status
 from delegation.serializers import questions as question_shapes
 from delegation.serializers.calls import CallJSON, calls_json
 from delegation.serializers.questions import QuestionJSON
 from drivethru import login_lookup
 from drivethru.protocol.money import Price
 from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
+from marketplace.web import capability_titles
 from marketplace.web.calls import files, status_text, timeline
 from marketplace.web.files import Attachment
 from marketplace.web.templatetags import ui
+
+WAITING = Q(status=Status.INPUT_REQUIRED) | ~Q(waiting_on="")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Node:
     call: CallJSON
     needs: str
     """`needs_answer` or `needs_approval`, if a question in the reader's inbox came through it."""
+    title: str
+    """Its capability in words."""
     children: list["Node"] = field(default_factory=list)
     asked: list[Asked] = field(default_factory=list)
     claim_question: Asked | None = None
@@ -66,6 +71,8 @@ class Node:
             return "placed" if call["settlement"]["placed"] else "not_placed"
         if call["error"] and call["error"]["code"] == "outcome_unknown":
             return "outcome_unknown"
+        if call["error"] and call["error"]["code"] == "approval_denied":
+            return "not_approved"
         if call["status"] == "input_required" or call["waiting_on"]:
             return self.needs or ("waiting_approval" if call["waiting_on"] == "approval" else "input_required")
         return "queued" if self.row.is_queued else call["status"]
@@ -189,9 +196,8 @@ def flat(reader: Principal, rows: Iterable[Call]) -> list[Node]:
     needs = {
         via: "needs_approval" if gate else "needs_answer" for via, gate in hops.values_list("via", "question__gate")
     }
-    return [
-        Node(reader, row, call, needs.get(row.pk, "")) for row, call in zip(rows, calls_json(reader, rows), strict=True)
-    ]
+    shown, titles = zip(rows, calls_json(reader, rows), strict=True), capability_titles.of_calls(reader, rows)
+    return [Node(reader, row, call, needs.get(row.pk, ""), titles[row.pk]) for row, call in shown]
 
 
 def listed(reader: Principal, ids: list[UUID]) -> list[Node]:

@@ -38,7 +38,7 @@ def _form(request: HttpRequest, actor: Principal, address: str) -> tuple[Binding
     if "invited" in request.GET:
         initial |= {"capabilities": list(offer.offered), "new_agent": "" if free or existing else "Purchasing"}
     binding = next((each for each in existing if each.agent == named), None)
-    return BindingForm(posted(request), offer, binding, free, initial), existing
+    return BindingForm(posted(request), actor.organization, offer, binding, free, initial), existing
 
 
 def _number_of_targets_if_many(form: BindingForm) -> int:
@@ -61,7 +61,7 @@ def _save(actor: Principal, form: BindingForm) -> Agent:
         confirm=data["confirm"],
         chat_tools=data.get("chat_tools"),
         guidance=data["guidance"].replace("\r\n", "\n"),
-        tolerance_percent=data["tolerance_percent"] or 0,
+        tolerance_percent=data.get("tolerance_percent") or 0,
     )
     return agent
 

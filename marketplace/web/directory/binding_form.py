@@ -1,13 +1,16 @@
 """The form that binds an agent to a drive-thru, or edits that binding."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from django import forms
 from django.http import QueryDict
 from django.utils.text import get_text_list
 
-from accounts.models import Agent
+from accounts.models import Agent, Organization
+from delegation import policy
+from delegation.engine import forecast
 from drivethru import kinds
 from drivethru.effects import EFFECTS
 from drivethru.grants import CustomerOffer
@@ -23,6 +26,7 @@ NEW = "+"
 
 
 class BindingForm(EditForm):
+    rare = ("tolerance_percent", "chat_tools")
     agent = forms.ChoiceField(
         label="Agent",
         error_messages={
@@ -69,6 +73,7 @@ class BindingForm(EditForm):
     def __init__(
         self,
         data: QueryDict | None,
+        organization: Organization,
         offer: CustomerOffer,
         binding: Binding | None,
         free: list[Agent],
@@ -82,6 +87,7 @@ class BindingForm(EditForm):
         self.digests = offer.digests(offer.shown)
         super().__init__(data, initial=initial | {"seen": self.digests}, state=[initial if binding else None])
         self.changed_meanwhile: list[str] = []
+        self.organization = organization
         self.offer, self.binding, self.shown = offer, binding, offer.shown
         self.names = list(dict.fromkeys([*self.shown, *(binding.toggles if binding else [])]))
         fields: dict[str, Any] = self.fields
@@ -101,6 +107,8 @@ class BindingForm(EditForm):
             fields["chat_tools"].choices = pages.described({name: (name, each) for name, each in effects.items()})
         else:
             del fields["chat_tools"]
+        if not self.has_prices:
+            del fields["tolerance_percent"]
 
     def clean(self) -> dict[str, Any]:
         if self.cleaned_data.get("agent") == NEW and self.cleaned_data.get("new_agent") == "":
@@ -144,7 +152,8 @@ class BindingForm(EditForm):
         groups: dict[str, list[dict[str, Any]]] = {effect: [] for effect in (*EFFECTS, "")}
         for name in self.names:
             schema = self.offer.schema(shown[name]) if name in shown else None
-            row = {"name": name, "capability": shown.get(name), "required": schemas.required_paths(schema)}
+            required = [each for each in schemas.required_paths(schema) if "." not in each]
+            row = {"name": name, "capability": shown.get(name), "required": required}
             row |= {"arguments": schema_description.rows(schema), "has_just_changed": name in self.changed_meanwhile}
             state = {"on": name in on, "confirm": name in confirmed, "paused": name in paused}
             groups[shown[name].effect if name in shown else ""].append({**row, **state, "offered": name in offered})
@@ -156,26 +165,38 @@ class BindingForm(EditForm):
         pending = self.offer.pending_changes(self.binding) if self.binding else None
         paused = pending.paused if pending else []
         on = [name for name in self._ticked("capabilities") if name in self.shown]
-        confirmed = [*self._ticked("confirm"), *(pending.need_person if pending else [])]
-        free = _and([name for name in on if name not in confirmed and name not in paused])
-        asked = _and([name for name in on if name in confirmed and name not in paused])
-        parts = [*([f"{free} without asking you"] if free else []), *([f"{asked} once you approve"] if asked else [])]
-        sentence = f"At {where}, {who} may use {', and '.join(parts) or 'nothing yet'}."
-        if final := _and([name for name in on if name not in paused and self.shown[name].effect == "irreversible"]):
-            sentence += f" Calls to {final} can't be undone."
-        if self.chosen and kinds.of(self.chosen.runtime).is_hosted:
-            sentence += self._about_its_model(on, has_irreversible=bool(final))
-        waiting = _and([name for name in on if name in paused])
-        return f"{sentence} Paused until you accept the change: {waiting}." if waiting else sentence
+        usable = [name for name in on if name not in paused]
+        forecasts = self._forecasts(usable)
+        needs_person = pending.need_person if pending else []
+        asked = [name for name in usable if forecasts[name].asks_buyer or name in needs_person]
+        free = [name for name in usable if name not in asked]
+        parts = [
+            f"{_and(names)} {how}"
+            for names, how in ((free, "without asking you"), (asked, "once you approve"))
+            if names
+        ]
+        sentences = [f"At {where}, {who} may use {', and '.join(parts) or 'nothing yet'}."]
+        further = {
+            "Calls to {} can't be undone.": [name for name in usable if self.shown[name].effect == "irreversible"],
+            "You are asked about {} past a budget.": [name for name in free if forecasts[name].is_budgeted],
+            "The publisher approves each call to {} first.": [name for name in usable if forecasts[name].asks_seller],
+            "Paused until you accept the change: {}.": [name for name in on if name in paused],
+        }
+        if is_hosted := self.chosen and kinds.of(self.chosen.runtime).is_hosted:
+            words = "Its model still asks you before {} once it has read another organization's words."
+            further[words] = [name for name in free if forecasts[name].asks_buyer_after_outside_words]
+        sentences += [words.format(_and(names)) for words, names in further.items() if names]
+        if is_hosted:
+            opened = [name for name in self._ticked("chat_tools") if name in on] if self.binding else []
+            sentences.append(f"For callers from other organizations it may use {_and(opened) or 'nothing here'}.")
+        return " ".join(sentences)
 
-    def _about_its_model(self, on: list[str], *, has_irreversible: bool) -> str:
-        opened = [name for name in self._ticked("chat_tools") if name in on] if self.binding else []
-        asks = (
-            " Its model still asks you before those if it serves an outsider, or has read another organization's words"
-            " and no budget covers the order."
-        )
-        usable = _and(opened) or "nothing here"
-        return f"{asks if has_irreversible else ''} For callers from other organizations it may use {usable}."
+    def _forecasts(self, names: list[str]) -> dict[str, forecast.Forecast]:
+        """What the engine would do with a call to each, under the binding as it stands on the form."""
+        agent, target = self.chosen or forecast.new_agent(self.organization), self.offer.listing.agent
+        binding = Binding(agent=agent, target=target, confirm=self._ticked("confirm"))
+        granted = policy.Grant("", target, "binding", self.shown, self.offer.all, "", binding.confirm, self.offer)
+        return forecast.of(agent, replace(granted, binding=binding), names)
 
 
 def _and(names: list[Any]) -> str:

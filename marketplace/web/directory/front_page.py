@@ -42,6 +42,7 @@ def directory(request: HttpRequest, actor: Principal | None) -> HttpResponse:
     tags = search.popular_tags(organization)
     context = {
         "query": query,
+        "is_model_loading": bool(query) and search.is_model_loading(),
         "filters": filters,
         "tags": [*tags, tag] if tag and tag not in tags else tags,
         "effects": EFFECTS,

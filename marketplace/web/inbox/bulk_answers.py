@@ -1,6 +1,7 @@
 """Answering several questions at once, and deciding several approvals."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -17,6 +18,7 @@ from delegation.engine.requests import MAX_NOTE_LENGTH, AnswerRequest
 from delegation.models import Budget
 from delegation.money.periods import Period
 from drivethru.protocol import money
+from drivethru.protocol.questions import Item
 from marketplace.lib.errors import Refusal
 from marketplace.lib.text import jsonio
 from marketplace.web import idempotency, session
@@ -34,14 +36,14 @@ def _likeness(card: Card) -> str:
     if card.row.is_claim:
         return question["id"]  # A claim is always decided on its own card.
     if card.is_approval:
-        return "approvals" + "-test" * question["test"]
+        side = "" if card.row.call.verified else f"-{card.row.gate}"  # Sales and purchases make no total together.
+        return f"approvals{side}" + "-test" * question["test"]
     asked = [
         {key: value for key, value in item.items() if key != "text" or not question["topic"]}
         for item in question["items"]
     ]
-    return jsonio.digest(
-        [question["asked_by"], question["topic"], question["test"], asked, question.get("link") and question["id"]]
-    )[:16]
+    alike = [question[key] for key in ("asked_by", "topic", "test", "default")]
+    return jsonio.digest([*alike, asked, question.get("link") and question["id"]])[:16]
 
 
 class Group(Form):
@@ -62,6 +64,22 @@ class Group(Form):
         self.parts = (
             [] if self.first.is_approval else items.add_to(self, self.first.row.spec, default=self.first.row.default)
         )
+
+    @property
+    def version(self) -> str:
+        """It changes with the questions in the group, so that no draft answers any but those that it was made for."""
+        return jsonio.digest([each.question["id"] for each in self.cards])
+
+    @property
+    def is_outside(self) -> bool:
+        return not self.first.row.call.verified
+
+    def headed_parts(self) -> Iterator[tuple[items.Part, Item]]:
+        """Each part with its item. Where the questions word an item differently, its heading takes nobody's words."""
+        for index, part in enumerate(self.parts):
+            is_same = len({each.question["items"][index]["text"] for each in self.cards}) == 1
+            text = part.item.text if is_same else f"To part {index + 1} of each"
+            yield part, part.item.model_copy(update={"text": text})
 
     def chosen(self) -> list[Card]:
         return [each for each in self.cards if each.question["id"] in self.ticked]
@@ -145,6 +163,7 @@ def index(request: HttpRequest, actor: Principal) -> HttpResponse:
         _decide(request, actor, posted)
         return redirect(request.path)
     context = {"groups": groups, "tab": "together", "alone": sum(len(each) == 1 for each in alike.values())}
+    context |= {"waiting": access.inbox(actor).count(), "at_once": _AT_ONCE}
     return idempotency.unfinished(
         render(request, "inbox/together.html", context, status=posted.status if posted else 200)
     )

@@ -21,9 +21,10 @@ from delegation.serializers.calls import CallJSON, calls_json
 from delegation.serializers.questions import QuestionJSON, loaded, shape
 from drivethru.models import Binding
 from drivethru.protocol.cards import origin
+from drivethru.protocol.money import Price
 from drivethru.protocol.parts import files_of
 from drivethru.protocol.questions import Answers, answers_in_words
-from marketplace.web import files
+from marketplace.web import capability_titles, files
 from marketplace.web.inbox import conditions, history_text
 from marketplace.web.inbox.forms import CardForm
 from marketplace.web.templatetags.ui import sentence
@@ -44,6 +45,9 @@ class Card:
     """Those that would count the price that it asks about."""
     domain: str
     """The one that the other organization has proved, if any."""
+    capability_title: str
+    supplier: str
+    """The name of the organization that is called or, for a colleague, the agent's."""
     posted: QueryDict | None = None
 
     @property
@@ -116,6 +120,11 @@ class Card:
 
     def title(self) -> str:
         first, *others = self.question["items"]
+        if self.row.kind == "approval" and self.call and not self.row.withholds:
+            price = Price(**self.row.price) if self.row.price else None
+            if self.row.gate == "caller":
+                return f"{self.capability_title} at {self.supplier}{f' for {price}' if price else ''}?"
+            return f"{self.capability_title} for {self.question['asked_by']}{f', at {price}' if price else ''}?"
         if not others:
             return str(first["text"])
         return sentence((self.question["topic"] or "Several things to decide").replace("-", " "))
@@ -164,6 +173,9 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
     others = {row.pk: _other_party(reader, row, shown[row.pk]) for row in waiting}
     domains = dict(Organization.objects.filter(slug__in=others.values()).values_list("slug", "domain"))
     away = {each.user.email for each in members if each.is_away}
+    visible_calls = [row.call for row in rows if str(row.call_id) in calls]
+    titles = capability_titles.of_calls(reader, visible_calls)
+    suppliers = capability_titles.suppliers_of(visible_calls)
     on_day = cache(partial(budgets.standings, reader.organization.pk))
 
     def standings(row: Question) -> list[Standing]:
@@ -186,6 +198,9 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
             usual=usual.get(row.pk, {}),
             colleagues=colleagues,
             away=away,
+            capability_title=titles.get(row.call_id)
+            or (calls.get(shown[row.pk]["call_id"]) or {}).get("capability", ""),
+            supplier=suppliers.get(row.call_id, ""),
             domain=domains.get(others.get(row.pk, ""), ""),
         )
         for row in rows

@@ -12,6 +12,7 @@ from delegation.money import approval_ledger
 from marketplace.lib.errors import Refusal
 from marketplace.lib.text import human_input, invisible_characters, jsonio
 from marketplace.lib.validation import bounds, parsing
+from marketplace.web.templatetags.ui import sentence
 
 Row = dict[str, str]
 When = dict[str, dict[str, Any]]
@@ -103,11 +104,30 @@ class ConditionsField(forms.Field):
     def __init__(self, *, tests: dict[str, str] = TESTS, **kwargs: Any) -> None:
         super().__init__(required=False, **kwargs)
         self.tests = tests
+        self.known: dict[str, str] = {}
+
+    def offer(self, facts: dict[str, Any], *, has_price: bool) -> None:
+        """Offers these facts, each with the name that a card shows for it. From then on, any other is refused."""
+        self._facts = facts
+        self.known = {path: ", ".join(map(sentence, path.split("."))) for path in bounds.leaves(facts)}
+        self.known |= {approval_ledger.PRICE: "Price in all"} if has_price else {}
+
+    def _path(self, typed: str) -> str:
+        """A fact may be named as its card shows it, such as "Short by" for `short_by`."""
+        if not self.known or not typed or typed.startswith("$") or bounds.values_at(self._facts, typed):
+            return typed
+        meant = [path for path, label in self.known.items() if sentence(typed).lower() in (label.lower(), path.lower())]
+        if len(meant) != 1:
+            names = ", ".join(list(self.known)[:15])
+            raise forms.ValidationError(
+                f"Nothing here is called “{typed}”, so it could never match. Choose from: {names}."
+            )
+        return meant[0]
 
     def clean(self, value: list[Row]) -> When:
         when: When = {}
         for row in value:
-            path, test, text = row["path"].strip(), row["test"], row["value"]
+            path, test, text = self._path(row["path"].strip()), row["test"], row["value"]
             if not (path and text.strip() and test in self.tests):
                 raise forms.ValidationError("Give each row a name and a value, or remove it.")
             if test in when.setdefault(path, {}):

@@ -67,6 +67,8 @@ class CardForm(Form):
         if question.price:
             approved.append(conditions.on_price(Decimal(question.price["amount"])))
         super().__init__(data, auto_id=f"q{question.pk}-%s", initial={"when": approved})
+        has_price = bool(question.price) or any(each.price for item in spec.items for each in item.options)
+        self.fields["when"].offer(spec.facts, has_price=has_price)  # type: ignore[attr-defined]
         self.fields["to"] = forms.ChoiceField(
             label="Colleague",
             required=False,
@@ -90,7 +92,7 @@ class CardForm(Form):
                 Decimal(str(each.most)),
             )
             self.fields[f"limit{index}"] = NumberField(
-                label=f"Most {'in ' if each.path else ''}{each.name} a {per}",
+                label=f"Most {each.words_for_most(rule.currency if rule else '')} a {per}",
                 help_text=f"It is {each.most} now, and {each.spent} is spent.",
                 initial=needed,
                 least=0,

@@ -39,7 +39,11 @@ def suggestions(request: HttpRequest, actor: Principal) -> HttpResponse:
 @require_POST
 @session.member
 def save(request: HttpRequest, actor: Principal, name: str) -> HttpResponse:
-    if found := next((each for each in _offered(actor) if each.name == name), None):
+    found = next((each for each in _offered(actor) if each.name == name), None)
+    if found and "dismiss" in request.POST:
+        inbox_stats.dismiss(actor, found)
+        messages.success(request, "That rule will not be suggested again.")
+    elif found:
         rule = rule_actions.save_answer(actor, found.rule.agent, saved_from=found.questions, **found.values)
         messages.success(request, f"Saved. {rule}.")
     else:

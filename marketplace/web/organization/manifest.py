@@ -105,7 +105,11 @@ def edit(request: HttpRequest, actor: Principal) -> HttpResponse:
             return render(
                 request, "settings/manifest.html", {"tab": "manifest", "form": Pasted(), "secrets": applied.secrets}
             )
-        preview = applied and {"applied": applied, "changes": applied.changes, "seen": seen}
+        if applied:
+            is_refused = (
+                any(each.needs_acceptance for each in applied.consequences) and not form.cleaned_data["accept_changes"]
+            )
+            preview = {"applied": applied, "changes": applied.changes, "seen": seen, "is_refused": is_refused}
     context = {"tab": "manifest", "form": form, "preview": preview}
     return render(request, "settings/manifest.html", context, status=form.status)
 

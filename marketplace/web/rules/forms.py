@@ -75,7 +75,11 @@ class AnswerRuleForm(EditForm):
         super().__init__(data, initial=initial, state=[initial, self.spec and self.spec.items])
         self.parts = items.add_to(self, self.spec, initial=rule.answers) if self.spec else []
         self.suggestions = conditions.suggestions(self.spec.facts) if self.spec else []
-        if not self.spec:
+        if self.spec:
+            stored = dict.fromkeys(path for path in rule.when if not path.startswith("$"))
+            has_price = any(each.price for item in self.spec.items for each in item.options)
+            self.fields["when"].offer(stored | self.spec.facts, has_price=has_price)  # type: ignore[attr-defined]
+        else:
             help_text = "For each item of the question: its id, then an option's id or some text."
             self.fields["answers"] = AnswersField(label="Answer", help_text=help_text)
 

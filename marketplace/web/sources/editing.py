@@ -9,8 +9,8 @@ from django.shortcuts import render
 from django.template.defaultfilters import pluralize
 
 from accounts.models import Agent
-from accounts.parts import change_impact
 from accounts.principals import Principal
+from delegation.reports import open_calls
 from drivethru import kinds
 from drivethru.actions import upstreams
 from drivethru.models import Upstream
@@ -111,6 +111,8 @@ def remove(request: HttpRequest, actor: Principal, agent: Agent, name: str = "")
         return pages.done(request, agent, "settings/", f"Removed {what}.")
     names = ", ".join(upstream.capabilities.filter(gone=False).order_by("id").values_list("name", flat=True))
     stops = [f"These capabilities stop for every caller: {names}."] if names else []
-    stops += map(str, change_impact.of([agent], lambda: upstreams.remove_upstream(actor, _upstream(agent, name))))
+    if sent := open_calls.sent_to(upstream):
+        stops.append(f"These were sent to it and are still open, so their outcome may never be known: {sent}.")
+    stops += open_calls.consequences_of([agent], lambda: upstreams.remove_upstream(actor, _upstream(agent, name)))
     stops.append("Its secrets, and the toggles and approvals that you set, are forgotten.")
     return pages.confirm(request, agent, "settings/", title=f"Remove {what}?", stops=stops, submit="Remove")

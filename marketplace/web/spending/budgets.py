@@ -1,25 +1,38 @@
 """Adding, changing and removing a budget."""
 
+from collections import defaultdict
+from contextlib import suppress
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from django import forms
 from django.contrib import messages
+from django.core.exceptions import NON_FIELD_ERRORS
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
 
 from accounts import access
 from accounts.models import Agent, Organization
 from accounts.principals import Principal
+from delegation import policy
 from delegation.actions import budgets
+from delegation.engine import forecast
 from delegation.models import Budget
-from marketplace.lib.errors import one
-from marketplace.web import session
+from drivethru.models import Binding
+from marketplace.lib.errors import Refusal, one
+from marketplace.web import idempotency, session
 from marketplace.web.confirmation import confirm
 from marketplace.web.forms import EditForm, posted
 from marketplace.web.typed_fields import PER_CHOICES, AmountField, CurrencyField, read_amounts
 
 _BACK = "/spending/"
+_MOST_BINDINGS, _MOST_NAMED = 30, 8
+_COUNTS = "Within it, these go out without asking you: {}."
+_ASKS = "These need an approval on your side, whatever is left: {}."
+_DOES_NOT_COUNT = "It does not count or stop these: {}."
 
 
 class BudgetForm(EditForm):
@@ -55,17 +68,60 @@ class BudgetForm(EditForm):
         read_amounts(self, given.get("currency", ""))
         return given
 
+    def write(self, actor: Principal, name: str) -> None:
+        budgets.save_budget(actor, name, **{key: value for key, value in self.cleaned_data.items() if key != "name"})
+
     def save(self, actor: Principal, name: str) -> bool:
-        values = {key: value for key, value in self.cleaned_data.items() if key != "name"}
         owners: list[Agent | Organization] = [actor.organization, *self.watched]
-        return self.save_once_accepted(owners, partial(budgets.save_budget, actor, name, **values))
+        return self.save_once_accepted(owners, partial(self.write, actor, name))
 
 
 def _page(request: HttpRequest, form: BudgetForm, **words: Any) -> HttpResponse:
-    intro = "Within it, orders go out unasked. Past it, and for an order with no price, a person decides."
-    return render(
-        request, "spending/form.html", {"form": form, "cancel": _BACK, "intro": intro, **words}, status=form.status
+    intro = (
+        "It counts what your agents order at other organizations. For an order that would pass it, a person decides."
     )
+    return render(
+        request, "spending/budget.html", {"form": form, "cancel": _BACK, "intro": intro, **words}, status=form.status
+    )
+
+
+@transaction.atomic
+def _what_it_would_do(actor: Principal, form: BudgetForm, name: str) -> list[str]:
+    """Saves the budget, asks the engine about each bound capability that it covers, and takes the budget back."""
+    form.write(actor, name)
+    budget, found = budgets.of(actor).get(name=name), defaultdict[str, list[str]](list)
+    bindings = Binding.objects.filter(agent__in=[each for each in form.watched if budget.covers(each.pk)])
+    for binding in bindings.select_related("agent__organization", "target").order_by("id")[:_MOST_BINDINGS]:
+        with suppress(Refusal):
+            granted = policy.grant(Principal.of_agent(binding.agent), binding.target.address)
+            for capability, each in forecast.of(binding.agent, granted, granted.capabilities).items():
+                offered = granted.capabilities[capability]
+                if each.asks_buyer or offered.price or offered.effect != "read":
+                    is_counted = offered.price.get("currency") == budget.currency
+                    words = _ASKS if each.asks_buyer else _COUNTS if is_counted else _DOES_NOT_COUNT
+                    found[words].append(f"{capability} at {binding.target}")
+    transaction.set_rollback(True)
+    sentences = [words.format(_listed(found[words])) for words in (_COUNTS, _ASKS, _DOES_NOT_COUNT) if found[words]]
+    return sentences or ["The agents that it covers are not bound to anything that costs money or makes changes yet."]
+
+
+def _listed(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:_MOST_NAMED]) + (" and others" if names[_MOST_NAMED:] else "")
+
+
+@require_POST
+@session.manager
+@idempotency.handled_by_view
+def summary(request: HttpRequest, actor: Principal) -> HttpResponse:
+    """What the budget on the form would mean. It changes nothing."""
+    budget = budgets.of(actor).filter(name=request.GET.get("name", "")).first()
+    form, sentences = BudgetForm(request.POST, actor, budget), []
+    form.fields.pop("name", None)
+    if form.is_bound and not form.errors.keys() - {NON_FIELD_ERRORS}:
+        with suppress(Refusal):
+            sentences = _what_it_would_do(actor, form, budget.name if budget else uuid4().hex)
+    return render(request, "spending/budget_summary.html", {"sentences": sentences})
 
 
 @session.manager
@@ -87,7 +143,7 @@ def edit(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
     if form.is_valid() and form.save(actor, budget.name):
         messages.success(request, f"The budget {budget.name} is saved.")
         return redirect(_BACK)
-    return _page(request, form, title=f"The budget {budget.name}", remove="Remove budget")
+    return _page(request, form, title=f"The budget {budget.name}", remove="Remove budget", name=budget.name)
 
 
 @session.manager

@@ -9,7 +9,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from accounts.parts.permissions import Consequence
 from accounts.principals import Principal
 from delegation import access
 from delegation.engine import order_updates, orders
@@ -116,7 +115,7 @@ class AmountForm(OrderForm):
             return True
         lower = money.in_words(amount, before.currency)
         words = f"The order goes from {before} to {lower}. Only the buyer can agree to raise it again."
-        self.consequences, self.acceptance = [Consequence("loosens", words)], fingerprint([words])
+        self.consequences, self.acceptance = [words], fingerprint([words])
         return self.data.get("accepted") == self.acceptance
 
 

@@ -5,6 +5,7 @@ from marketplace.web.spending import budgets, order_forms, orders, overview, sta
 urlpatterns = [
     path("spending/", overview.index, name="spending"),
     path("spending/budgets/new/", budgets.add, name="spending-budgets-new"),
+    path("spending/budgets/summary/", budgets.summary, name="spending-budgets-summary"),
     path("spending/budgets/<int:pk>/", budgets.edit, name="spending-budget"),
     path("spending/budgets/<int:pk>/remove/", budgets.remove, name="spending-budget-remove"),
     path("spending/orders/", orders.index, name="spending-orders"),

@@ -16,11 +16,11 @@ from django.utils.safestring import SafeString
 from accounts.models import Agent
 from drivethru import kinds
 from drivethru.effects import EFFECTS
-from drivethru.models import Upstream
+from drivethru.models import Capability, Upstream
 from drivethru.protocol import money
 from marketplace.lib.text import invisible_characters as visible_
 from marketplace.lib.text import markdown as markdown_
-from marketplace.web import word_diff
+from marketplace.web import capability_titles, word_diff
 
 register = template.Library()
 
@@ -37,6 +37,7 @@ _STATUSES = {
     "queued": ("muted", "hourglass", "Queued"),
     "completed": ("green", "circle-check", "Done"),
     "failed": ("red", "circle-x", "Failed"),
+    "not_approved": ("muted", "circle-x", "Not approved"),
     "canceled": ("muted", "ban", "Canceled"),
     "outcome_unknown": ("amber", "triangle-alert", "May have gone through"),
     "placed": ("green", "circle-check", "Settled: placed"),
@@ -91,6 +92,19 @@ def sentence(name: object) -> str:
     """`short_by` reads as "Short by"."""
     words = re.sub(r"[_\s]+", " ", str(name)).strip() or str(name)
     return words[:1].upper() + words[1:]
+
+
+@register.filter
+def in_words(capability: Capability) -> str:
+    return visible(capability_titles.in_words(capability.name, capability.title))
+
+
+@register.simple_tag
+def capability_title(capability: Capability | str, title: str = "") -> str:
+    """A capability's title, and then its identifier if that says more. It takes a capability, or its name and title."""
+    name, title = (capability, title) if isinstance(capability, str) else (capability.name, capability.title)
+    words = visible(capability_titles.in_words(name, title))
+    return words if words.lower() == name.lower() else format_html('{} <code class="identifier">{}</code>', words, name)
 
 
 @register.filter
@@ -151,18 +165,6 @@ def fields(value: object, depth: int = 0) -> SafeString:
     return format_html(
         '<span class="value">{}</span>', ("Yes" if value else "No") if isinstance(value, bool) else value
     )
-
-
-@register.filter
-def required_argument(path: str) -> str:
-    """`lines.*.sku` reads as "sku in each of lines". It is required only where what holds it is given."""
-    *holders, name = path.split(".")
-    within = [
-        f"each of {each}" if following == "*" else each
-        for each, following in zip(holders, [*holders[1:], ""], strict=False)
-        if each != "*"
-    ]
-    return " in ".join([name, *reversed(within)]) + (" (if that is given)" if within else "")
 
 
 @register.filter

@@ -20,7 +20,7 @@ document.addEventListener("click", ({ target }) => {
 document.addEventListener("draft:restoring", ({ target, detail }) => {
   for (const group of target.querySelectorAll(".conditions")) {
     const blank = group.querySelector("template").content.firstElementChild;
-    const rows = detail.filter(([name]) => name === blank.querySelector("input").name);
+    const rows = detail.entries.filter(([name]) => name === blank.querySelector("input").name);
     group.querySelector("[data-rows]").replaceChildren(...rows.map(() => blank.cloneNode(true)));
   }
 });

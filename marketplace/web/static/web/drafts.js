@@ -1,7 +1,9 @@
 /* Keeps what was typed and attached in each form, until the server says that it is saved.
  *
- * A draft lives in its own tab, and never holds a secret. Signing out ends it. It comes back after Back, a reload, a sign-in or a reply
- * that never came, but not when the page is opened afresh. Its `once` tells the server a repeat from a new request.
+ * A draft belongs to one form as it was drawn: its data-draft, or else its address and the fingerprint of what it edits.
+ * It lives in its own tab for an hour, holds only what was changed, and never a secret. Signing out ends it.
+ * It comes back after Back, a reload, a sign-in or a reply that never came. On a page that is opened afresh, it comes back
+ * only in a form with data-awaits-return. Its `once` tells the server a repeat from a new request.
  * A form is sent "draft:restoring" first, to add the rows that the draft needs. Cancelling that takes the job over.
  */
 (() => {
@@ -9,6 +11,7 @@
   const all = (selector, root = document) => [...root.querySelectorAll(selector)];
   const PREFIX = `draft ${body.dataset.user} `;
   const NOT_KEPT = ["csrfmiddlewaretoken", "acting_for", "once"];
+  const oldest = () => Date.now() - 3600000;
   const drafts = () => Object.keys(sessionStorage).filter((key) => key.startsWith("draft "));
   const read = (key) => JSON.parse(sessionStorage.getItem(key));
   function write(key, draft) {
@@ -28,10 +31,12 @@
   function keyOf(form) {
     const action = new URL(form.getAttribute("action") ?? "", location.href);
     action.searchParams.delete("as");
-    const twins = all("form[method=post]").filter((each) => each.getAttribute("action") === form.getAttribute("action"));
-    return `${PREFIX}${body.dataset.organization} ${action.pathname}${action.search} ${twins.indexOf(form)}`;
+    return `${PREFIX}${body.dataset.organization} ${form.dataset.draft ?? `${action.pathname}${action.search} ${form.elements.fingerprint?.value}`}`;
   }
-  const controls = (form) => [...form.elements].filter((each) => each.name && !NOT_KEPT.includes(each.name) && each.matches("input, select, textarea"));
+  const controls = (form) => [...form.elements].filter((each) => each.name && !NOT_KEPT.includes(each.name) && each.matches("input:not([type=file]), select, textarea"));
+  const isTick = (control) => ["checkbox", "radio"].includes(control.type);
+  const asDrawn = (control) => (control.options ? (control.querySelector("[selected]") ?? control.options[0])?.value : control.defaultValue);
+  const isChanged = (control) => (isTick(control) ? control.checked !== control.defaultChecked : control.value !== asDrawn(control));
 
   // The server marks each field that is meant for a secret. A URL in any field can carry a key or a password too.
   const isSecret = (control) => control.type === "password" || "secret" in control.dataset || /:\/\/\S*[?@]/.test(control.matches("input") ? control.value : "");
@@ -79,27 +84,29 @@
     store((kept) => kept.delete(IDBKeyRange.upperBound(String(Date.now() - 86400000)))); // Left by tabs that were closed.
   }
 
-  // Keeping and forgetting
+  // Keeping and forgetting. Inside data-kept-whole, rows can come and go, so even what is unchanged is kept.
 
   function keep(form, more = {}) {
-    const random = [...crypto.getRandomValues(new Uint32Array(4))].join("");
-    const entries = controls(form)
-      .filter((each) => each.type !== "file" && !isSecret(each) && (each.checked || !["checkbox", "radio"].includes(each.type)))
-      .map((each) => [each.name, each.value]);
-    const draft = { once: `${Date.now()}-${random}`, ...read(keyOf(form)), entries, ...more };
+    const earlier = read(keyOf(form)), open = controls(form).filter((each) => !isSecret(each));
+    const changed = open.filter((each) => each.closest("[data-kept-whole]") || earlier?.names.includes(each.name) || isChanged(each));
+    const names = [...new Set(changed.map((each) => each.name))];
+    const entries = open.filter((each) => names.includes(each.name) && (each.checked || !isTick(each))).map((each) => [each.name, each.value]);
+    const once = form.elements.once?.value ?? `${Date.now()}-${crypto.getRandomValues(new Uint32Array(4)).join("")}`;
+    const draft = { once, ...earlier, names, entries, at: Date.now(), ...more };
     write(keyOf(form), draft);
     return draft;
   }
 
   function forget(key) {
-    const { once, hasFiles } = read(key);
+    const draft = read(key);
     sessionStorage.removeItem(key);
-    if (hasFiles) store((kept) => kept.delete(once));
+    if (draft?.hasFiles) store((kept) => kept.delete(draft.once));
   }
 
-  function forgetSaved() {
+  function forgetOver() {
     const saved = document.cookie.match(/(?:^|; )saved=(\w+)/)?.[1];
-    for (const key of drafts()) if (!key.startsWith(PREFIX) || (saved && read(key).once.endsWith(saved))) forget(key);
+    for (const key of drafts()) if (!key.startsWith(PREFIX) || !(read(key).at > oldest()) || (saved && read(key).once.endsWith(saved))) forget(key);
+    if (saved) document.cookie = "saved=; path=/; max-age=0";
   }
 
   const signOuts = new BroadcastChannel("sign-outs"); // Each tab has drafts of its own.
@@ -118,7 +125,7 @@
     forgetAll().finally(() => event.target.submit());
   });
 
-  body.addEventListener("input", ({ target }) => isKept(target.closest("form")) && keep(target.closest("form"), { isTyped: true }));
+  body.addEventListener("input", ({ target }) => isKept(target.closest("form")) && keep(target.closest("form")));
   body.addEventListener("change", ({ target }) => {
     if (target.type !== "file" || !isKept(target.form)) return;
     const before = target.multiple ? (attached.get(keep(target.form).once) ?? []) : [];
@@ -126,46 +133,40 @@
     attach(target, [...before, ...added]);
   });
   body.addEventListener("submit", ({ target: form }) => {
-    if (!isKept(form)) return;
+    if (!isKept(form) || !(read(keyOf(form)) || form.matches("[data-redraws]"))) return;
     const { once } = keep(form, { isOwed: true });
     form.querySelector("[name=once]")?.remove();
-    if (read(keyOf(form)).isTyped || form.matches("[data-redraws]")) form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "once", value: once }));
-    else if (!read(keyOf(form)).hasFiles) forget(keyOf(form));
+    form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "once", value: once }));
   }, true);
   body.addEventListener("htmx:beforeOnLoad", ({ target, detail: { xhr } }) => {
-    forgetSaved();
+    forgetOver();
     // The playground's draft stays until its call is on the page, since its key is what finds that call.
-    const isShown = target.matches("form[data-redraws]") && xhr.status === 200 && new URL(xhr.responseURL).href !== target.action;
-    if (isShown && read(keyOf(target))) forget(keyOf(target));
+    if (target.matches("form") && xhr.getResponseHeader("Call-Is-Shown")) forget(keyOf(target));
   });
 
   // Restoring
 
-  function fill(form, entries) {
+  function fill(form, { names, entries }) {
     const left = [...entries];
-    for (const control of controls(form)) {
-      if (["password", "file"].includes(control.type)) continue;
-      const isTick = ["checkbox", "radio"].includes(control.type);
-      const index = left.findIndex(([name, value]) => name === control.name && (!isTick || value === control.value));
-      const before = isTick ? control.checked : control.value;
-      if (isTick) control.checked = index >= 0;
+    for (const control of controls(form).filter((each) => names.includes(each.name))) {
+      const index = left.findIndex(([name, value]) => name === control.name && (!isTick(control) || value === control.value));
+      if (isTick(control)) control.checked = index >= 0;
       else if (index >= 0) control.value = left[index][1];
       if (index >= 0) left.splice(index, 1);
-      if (before === (isTick ? control.checked : control.value)) continue;
+      if (!isChanged(control)) continue;
       control.closest("details")?.setAttribute("open", "");
       control.dispatchEvent(new Event("change", { bubbles: true }));
     }
+    form.dispatchEvent(new Event("input", { bubbles: true }));
   }
 
   function offerToDiscard(form) {
-    const secrets = controls(form).some(isSecret) ? " Secrets are never kept, so type any again." : "";
-    const note = Object.assign(document.createElement("p"), { className: "meta row", textContent: `What you had typed is back, and is not saved yet.${secrets}` });
-    const button = Object.assign(document.createElement("button"), { type: "button", className: "button small quiet", textContent: "Discard it" });
-    button.onclick = () => {
+    const note = document.getElementById("draft-is-back").content.firstElementChild.cloneNode(true);
+    note.querySelector("span").hidden = !controls(form).some(isSecret);
+    note.querySelector("button").onclick = () => {
       forget(keyOf(form));
       location.replace(location.pathname + location.search);
     };
-    note.append(button);
     form.prepend(note);
   }
 
@@ -176,34 +177,28 @@
     showFiles(input, attached.get(once));
   }
 
-  const hasAnswer = (form) => form.parentElement.querySelector(".error-summary, [name=accepted]");
-
-  async function restore(form, arrival) {
-    const draft = read(keyOf(form));
+  async function restore(form) {
+    const draft = read(keyOf(form)), isAfresh = performance.getEntriesByType("navigation")[0]?.type === "navigate";
     if (!draft) return;
-    // A reload is how someone asks for the saved version of what they were editing.
-    // A form whose own page leads off to others keeps what was typed until its writer is back.
-    const isAwaited = form.matches("[data-awaits-return]") && draft.isTyped;
-    const isWanted = draft.isOwed || isAwaited || arrival === "back_forward" || (arrival === "reload" && (!form.elements.fingerprint || form.matches("[data-adds]")));
-    if (!isWanted) return forget(keyOf(form));
+    if (isAfresh && !draft.isOwed && !form.matches("[data-awaits-return]")) return forget(keyOf(form));
     await restoreFiles(form, draft);
-    if (!hasAnswer(form) && form.dispatchEvent(new CustomEvent("draft:restoring", { detail: draft.entries, bubbles: true, cancelable: true }))) {
-      fill(form, draft.entries);
-      form.dispatchEvent(new Event("input", { bubbles: true }));
+    const hasAnswer = form.parentElement.querySelector(".error-summary, [name=accepted]");
+    if (!hasAnswer && form.dispatchEvent(new CustomEvent("draft:restoring", { detail: draft, bubbles: true, cancelable: true }))) {
+      fill(form, draft);
       offerToDiscard(form);
     }
     write(keyOf(form), { ...draft, isOwed: false });
   }
 
-  forgetSaved();
-  addEventListener("DOMContentLoaded", () => {
-    for (const form of all("form").filter(isKept)) restore(form, performance.getEntriesByType("navigation")[0]?.type);
-  });
+  forgetOver();
+  addEventListener("DOMContentLoaded", () => all("form").filter(isKept).forEach(restore));
   // A form that the server has drawn again has its text, but a file can only come from here.
   body.addEventListener("htmx:afterSwap", ({ target, detail }) => {
     if (detail.requestConfig?.verb !== "post") return;
     for (const form of [target.closest("form"), ...all("form", target)].filter(isKept)) {
       if (read(keyOf(form))) restoreFiles(form, keep(form, { isOwed: false }));
+      if (read(keyOf(form)) && form.matches("[data-restored]")) offerToDiscard(form);
+      form.removeAttribute("data-restored");
     }
   });
 })();

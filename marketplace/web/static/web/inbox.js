@@ -32,8 +32,11 @@
     refresh(cardOf(question.id));
     fill();
   });
-  // The socket names only questions that reached the reader.
-  on("live:chain.updated", () => openCards().filter((card) => !waiting.has(card.dataset.question)).forEach(refresh));
+  // The socket names only questions that wait for the reader, and says nothing of what a card shows of a budget.
+  const refreshOthers = () => document.hidden || openCards().filter((card) => !waiting.has(card.dataset.question) || card.querySelector("[data-budget]")).forEach(refresh);
+  on("live:chain.updated", refreshOthers);
+  on("live:question.closed", refreshOthers);
+  setInterval(() => body.dataset.live === "on" && refreshOthers(), 10000);
   // A question can close or move on while its card is on the way.
   const isBehind = (card) => closed.has(card.dataset.question) || waiting.get(card.dataset.question) > Number(card.querySelector("[data-news]").dataset.news);
   on("htmx:afterSettle", ({ target, detail }) => {
@@ -110,7 +113,7 @@
   async function fill() {
     if (!list || filling) return;
     const missing = [...waiting.keys()].filter((id) => !cardOf(id)).sort();
-    const isFull = openCards().length >= room;
+    const isFull = openCards().filter((card) => card.querySelector("form")).length >= room;
     Object.assign(more, { hidden: !(missing.length && isFull), textContent: `Show more (${missing.length})` });
     if (isFull || !missing.length) return;
     filling = true;

@@ -101,30 +101,52 @@
 
   // The server draws the form again to add a row, or to change a shape. If the form has already made its call,
   // the server answers with that call instead, which is how a page that was reloaded during Send finds it.
+  //
+  // Nothing is lost to a request in flight. What is typed during a redraw is carried over. During Send, a capability's
+  // form takes no input, and the message box is empty for the next message.
 
-  let asSent, typedSince;
-  const valuesOf = (form) => new Map([...form.querySelectorAll("[id][name]:not([type=file])")].map((each) => [each.id, each.value]));
+  let inFlight;
+  const controlsOf = (form) => [...form.querySelectorAll("[id][name]:not([type=file], [type=hidden])")];
+  const inFront = (first, second) => [first, second].filter(Boolean).join("\n");
+  function setValue(control, value) {
+    Object.assign(control, { value }).dispatchEvent(new Event("input", { bubbles: true }));
+  }
 
-  // What is typed while the form is on its way is carried over, and so is the place where it was typed.
-  body.addEventListener("htmx:beforeSwap", ({ detail }) => {
-    const form = detail.requestConfig?.elt;
-    if (!asSent || !form?.matches("[data-redraws]")) return;
-    const { id, selectionStart, selectionEnd } = document.activeElement;
-    const values = [...valuesOf(form)].filter(([each, value]) => asSent.values.get(each) !== value && !each.endsWith(":as"));
-    typedSince = { values, place: document.activeElement !== asSent.focused && id && { id, selectionStart, selectionEnd } };
-    asSent = null;
+  body.addEventListener("htmx:beforeSend", ({ target: form, detail }) => {
+    if (!form.matches("[data-redraws]")) return;
+    const box = form.querySelector(".message-box textarea"), isSend = !detail.requestConfig.formData.has("redraw");
+    const message = box?.value, focused = document.activeElement;
+    if (box) box.value = "";
+    form.inert = !box && (isSend || detail.requestConfig.formData.get("redraw") === "restore");
+    form.querySelector(".attach")?.toggleAttribute("inert", true);
+    const request = (inFlight = { focused, values: new Map(controlsOf(form).map((each) => [each.id, each.value])) });
+    detail.xhr.addEventListener("loadend", () => {
+      if (!form.isConnected || inFlight !== request) return;
+      // The form was not replaced, so nothing came of the request.
+      form.inert = false;
+      form.querySelector(".attach")?.removeAttribute("inert");
+      if (box) box.value = inFront(message, box.value);
+      else if (document.activeElement === body) focused.focus();
+    });
   });
 
-  function carryOver() {
-    const { values, place } = typedSince;
-    for (const [id, value] of values) {
-      const control = document.getElementById(id);
-      if (control) Object.assign(control, { value }).dispatchEvent(new Event("input", { bubbles: true }));
+  body.addEventListener("htmx:beforeSwap", ({ detail }) => {
+    const form = detail.requestConfig?.elt, { id, selectionStart, selectionEnd } = document.activeElement;
+    if (!form?.matches("[data-redraws]") || !detail.shouldSwap) return;
+    const typed = controlsOf(form).filter((each) => each.validity.badInput || inFlight.values.get(each.id) !== each.value);
+    const hasMoved = document.activeElement !== inFlight.focused || typed.includes(inFlight.focused);
+    Object.assign(inFlight, { typed, place: hasMoved && id && { id, selectionStart, selectionEnd } });
+  });
+
+  function carryOver({ typed, place }) {
+    for (const old of typed) {
+      const control = document.getElementById(old.id);
+      if (old.validity.badInput) control?.replaceWith(old); // A script cannot read a date that is half typed.
+      else if (control) setValue(control, control.closest(".message-box") ? inFront(control.value, old.value) : old.value);
     }
     const control = place && document.getElementById(place.id);
     if (control) control.focus();
-    if (control && place.selectionStart != null) control.setSelectionRange(place.selectionStart, place.selectionEnd);
-    typedSince = null;
+    if (control && place.selectionStart != null && !control.closest(".message-box")) control.setSelectionRange(place.selectionStart, place.selectionEnd);
   }
 
   // The second click of a double click finds the call already on its way.
@@ -142,20 +164,21 @@
   function redraw(form, what) {
     const marker = Object.assign(document.createElement("input"), { type: "hidden", name: "redraw", value: what });
     form.append(marker);
-    asSent = { values: valuesOf(form), focused: document.activeElement };
     form.requestSubmit();
     marker.remove();
   }
   body.addEventListener("click", ({ target }) => {
-    const button = target.closest("button[data-redraw]");
-    if (button) redraw(button.form, button.dataset.redraw);
+    const button = target.closest("button[data-redraw]"), form = button?.form;
+    // A row goes at once, so that a Send which overtakes the redraw lacks it too.
+    if (button?.dataset.redraw.startsWith("remove")) button.closest(".argument-row").remove();
+    if (button) redraw(form, button.dataset.redraw);
   });
   body.addEventListener("change", ({ target }) => target.matches("select[data-redraw]") && redraw(target.form, target.dataset.redraw));
   body.addEventListener("draft:restoring", (event) => {
-    const form = event.target;
-    if (!form.matches("[data-redraws]")) return;
+    const { target: form, detail: draft } = event;
+    if (!form.matches("[data-redraws]") || (form.querySelector(".message-box") && !draft.isOwed)) return;
     event.preventDefault();
-    const kept = event.detail.map(([name, value]) => Object.assign(document.createElement("input"), { type: "hidden", name, value }));
+    const kept = draft.entries.map(([name, value]) => Object.assign(document.createElement("input"), { type: "hidden", name, value }));
     const drawn = [...form.elements].filter((each) => each.name && each.type !== "file" && each.name !== "csrfmiddlewaretoken");
     for (const control of drawn) control.disabled = true;
     form.append(...kept);
@@ -169,9 +192,11 @@
     const part = one("[data-focus-within]");
     part?.querySelector(FOCUS[part.dataset.focusWithin])?.focus();
     part?.removeAttribute("data-focus-within");
-    if (typedSince) carryOver();
     const result = one("[data-result]");
     result?.focus({ preventScroll: true });
     result?.removeAttribute("data-result");
+    if (!inFlight?.typed) return;
+    carryOver(inFlight);
+    inFlight = null;
   });
 })();

@@ -20,6 +20,7 @@
   body.addEventListener("htmx:configRequest", ({ detail }) => {
     detail.headers["X-CSRFToken"] = csrf;
     if (organization) detail.headers["Acting-For"] = organization;
+    for (const input of halfFilled(detail.elt.closest("form"))) detail.parameters[input.name] = "incomplete";
   });
   body.addEventListener("formdata", ({ target, formData }) => {
     if (organization && target.getAttribute("method") === "post") formData.set("acting_for", organization);
@@ -28,9 +29,6 @@
 
   // A browser sends nothing for a date that is half filled in, and the server would take it as left out.
   const halfFilled = (form) => (form ? all("input[name]", form).filter((input) => input.validity.badInput) : []);
-  body.addEventListener("htmx:configRequest", ({ detail }) => {
-    for (const input of halfFilled(detail.elt.closest("form"))) detail.parameters[input.name] = "incomplete";
-  });
   document.cookie = `time_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/; samesite=lax; max-age=31536000`;
 
   // Only our own replies replace a part of the page. A proxy's error page, or none at all, leaves it as it is.
@@ -114,7 +112,10 @@
     socket = new WebSocket(`${location.origin.replace("http", "ws")}/ws/v1/events?${query}`);
     socket.onmessage = ({ data }) => receive(JSON.parse(data));
     socket.onclose = ({ code }) => {
-      if (code === 4401) return showAccess("You are signed out, or no longer in this organization, so this page has stopped updating.");
+      if (code === 4401) {
+        receive({ type: "snapshot", questions: [], role: body.dataset.role });
+        return showAccess("You are signed out, or no longer in this organization, so this page has stopped updating.");
+      }
       showLive(false);
       retry = setTimeout(connect, Math.min(250 * 2 ** failures++, 5000) * (0.75 + Math.random() / 2));
     };
@@ -214,9 +215,3 @@
   });
 })();
 
-// The demo's switcher is fetched often. Drawing the same buttons again would swallow a click that is under way.
-document.addEventListener("htmx:beforeSwap", ({ target, detail }) => {
-  if (target.id !== "demo-people") return;
-  detail.shouldSwap &&= detail.serverResponse !== target.drawn;
-  target.drawn = detail.serverResponse;
-});
