@@ -4,6 +4,7 @@ A notice's row says what it is about. Its kind, which each app declares in its `
 it is shown, and says when its cause is gone.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -37,15 +38,17 @@ class Words:
     """It replaces the kind's own."""
 
 
-Describe = Callable[[Notice], Words | None]
-Test = Callable[[Notice], bool]
+Worded = tuple[Notice, Words]
+Describe = Callable[[list[Notice]], Iterable[Worded]]
+Select = Callable[[list[Notice]], Iterable[Notice]]
+"""Both take some notices of one kind and one organization, so that a list needs no query for each."""
 
 
 @dataclass(frozen=True)
 class Kind:
     email_subject: str
     describe: Describe
-    """What the notice says now, or None if its cause is gone."""
+    """Gives those whose cause still stands, each with what it says now."""
     is_stated_by_its_page: bool = False
     """The page that it links to shows the same matter in its own way, and so does not show the notice."""
     is_alert: bool = False
@@ -58,7 +61,7 @@ _kinds: dict[str, Kind] = {}
 
 
 def of_state(name: str, email_subject: str, **options: bool) -> Callable[[Describe], Describe]:
-    """Declares a kind that tells how something stands. The decorated function words it from the present state."""
+    """Declares a kind that tells how something stands. The decorated function words each from the present state."""
 
     def declare(describe: Describe) -> Describe:
         _kinds[name] = Kind(email_subject, describe, **options)
@@ -67,15 +70,15 @@ def of_state(name: str, email_subject: str, **options: bool) -> Callable[[Descri
     return declare
 
 
-def of_event(name: str, email_subject: str, **options: bool) -> Callable[[Test], Test]:
-    """Declares a kind that tells what happened. The decorated function says whether that still matters."""
+def of_event(name: str, email_subject: str, **options: bool) -> Callable[[Select], Select]:
+    """Declares a kind that tells what happened. The decorated function selects those that still matter."""
 
-    def declare(still_matters: Test) -> Test:
-        def describe(notice: Notice) -> Words | None:
-            return Words(notice.text, notice.path) if still_matters(notice) else None
+    def declare(select: Select) -> Select:
+        def describe(found: list[Notice]) -> Iterable[Worded]:
+            return ((each, Words(each.text, each.path)) for each in select(found))
 
         _kinds[name] = Kind(email_subject, describe, **options)
-        return still_matters
+        return select
 
     return declare
 
@@ -87,11 +90,25 @@ def kinds() -> dict[str, Kind]:
 
 
 @of_event("recovered", "Something that needed a look is in order again")
-def _is_recent(notice: Notice) -> bool:
-    return timezone.now() - notice.created_at < timedelta(days=1)
+def _recent(found: list[Notice]) -> Iterable[Notice]:
+    return (each for each in found if timezone.now() - each.created_at < timedelta(days=1))
 
 
-def _about(about: Agent | Organization) -> dict[str, Any]:
+def subjects(found: list[Notice]) -> list[Any]:
+    return [each.subject for each in found]
+
+
+def agents(found: list[Notice]) -> list[int]:
+    return [each.agent_id for each in found if each.agent_id]
+
+
+def about(found: list[Notice], matters: Iterable[object]) -> Iterator[Notice]:
+    """Those that are about one of these matters. Each is a subject, or an agent's id and a subject."""
+    known = {each if isinstance(each, tuple) else str(each) for each in matters}
+    return (each for each in found if each.subject in known or (each.agent_id, each.subject) in known)
+
+
+def _owner(about: Agent | Organization) -> dict[str, Any]:
     if isinstance(about, Agent):
         return {"organization_id": about.organization_id, "agent": about}
     return {"organization_id": about.pk, "agent": None}
@@ -114,8 +131,8 @@ def raise_notice(
     All three are written in the transaction of the change. Saying the same thing again does nothing, even after
     the notice was dismissed, until `clear` says that the matter is over.
     """
-    named = {**_about(about), "kind": kind, "subject": str(subject)}
-    if (words := Words(text, path) if text else kinds()[kind].describe(Notice(**named))) is None:
+    named = {**_owner(about), "kind": kind, "subject": str(subject)}
+    if (words := Words(text, path) if text else next((now for _, now in worded([Notice(**named)])), None)) is None:
         return
     earlier = Notice.objects.filter(**named).first()
     if earlier and earlier.path == words.path and f"\n{earlier.text}".endswith(f"\n{words.text}"):
@@ -144,7 +161,7 @@ def raise_notice(
 @transaction.atomic
 def alert(about: Agent | Organization, kind: str, subject: object, text: str = "", path: str = "", **more: Any) -> None:
     """Raises a notice that something unattended is failing. It is told once, however often the failure repeats."""
-    raised = Notice.objects.filter(**_about(about), kind=kind, subject=str(subject))
+    raised = Notice.objects.filter(**_owner(about), kind=kind, subject=str(subject))
     if not (raised.update(text=text) if text else raised.exists()):
         clear(about, kind, subject)
         raise_notice(about, kind, subject, text, path, **more)
@@ -153,7 +170,7 @@ def alert(about: Agent | Organization, kind: str, subject: object, text: str = "
 @transaction.atomic
 def recover(about: Agent | Organization, kind: str, subject: object, text: str, path: str, **more: Any) -> None:
     """Clears an alert, and emails the recovery unless the alert's own email was never sent."""
-    for notice in Notice.objects.filter(**_about(about), kind=kind, subject=str(subject)).select_for_update():
+    for notice in Notice.objects.filter(**_owner(about), kind=kind, subject=str(subject)).select_for_update():
         notice.delete()
         raise_notice(about, "recovered", f"{kind} {subject}", text, path, by_email=notice.emailed, **more)
 
@@ -161,8 +178,8 @@ def recover(about: Agent | Organization, kind: str, subject: object, text: str, 
 def clear(about: Agent | Organization, kind: str, subject: object) -> None:
     """Ends the matter, with any news that it had recovered."""
     matter = Q(kind=kind, subject=str(subject)) | Q(kind="recovered", subject=f"{kind} {subject}")
-    if Notice.objects.filter(matter, **_about(about)).delete()[0]:
-        _announce(_about(about)["organization_id"])
+    if Notice.objects.filter(matter, **_owner(about)).delete()[0]:
+        _announce(_owner(about)["organization_id"])
 
 
 def tell_person(actor: Principal, user: User, subject: str, text: str, path: str = "/") -> None:
@@ -205,24 +222,26 @@ def visible(actor: Principal) -> QuerySet[Notice]:
     return found.filter(mine)
 
 
-def worded(rows: Iterable[Notice]) -> Iterator[tuple[Notice, Words]]:
-    """Each notice whose cause still stands, with what it says now."""
-    return ((each, words) for each in rows if (words := kinds()[each.kind].describe(each)))
+def worded(rows: Iterable[Notice]) -> list[Worded]:
+    """Those of one organization's notices whose cause still stands, in the same order, with what each says now."""
+    rows, by_kind = list(rows), defaultdict(list)
+    for each in rows:
+        by_kind[each.kind].append(each)
+    now = {each.pk: words for kind, found in by_kind.items() for each, words in kinds()[kind].describe(found)}
+    return [(each, now[each.pk]) for each in rows if each.pk in now]
 
 
 def count(actor: Principal, most: int) -> int:
     """How many notices the person has, up to `most`. It deletes those that it finds to have lost their cause."""
-    standing, ended, began = 0, [], timezone.now()
-    for notice in visible(actor).reverse()[: most * 10]:
-        if any(worded([notice])):
-            standing += 1
-        elif not kinds()[notice.kind].is_alert:
-            ended.append(notice.pk)
-        if standing == most:
-            break
-    if ended:
-        Notice.objects.filter(pk__in=ended, created_at__lt=began).delete()
-    return standing
+    standing, began, newest = 0, timezone.now(), visible(actor).reverse()
+    older = newest
+    while standing < most and (rows := list(older[: 2 * most])):
+        current = {each.pk for each, _ in worded(rows)}
+        if ended := [each.pk for each in rows if each.pk not in current and not kinds()[each.kind].is_alert]:
+            Notice.objects.filter(pk__in=ended, created_at__lt=began).delete()
+        standing += len(current)
+        older = newest.filter(pk__lt=rows[-1].pk) if len(rows) == 2 * most else newest.none()
+    return min(standing, most)
 
 
 def dismiss(actor: Principal, notice_id: int) -> None:

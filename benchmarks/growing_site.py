@@ -106,7 +106,7 @@ def grow(acme: Principal, desk: Agent, root: Call, thread: UUID, n: int) -> None
     for each in (desk, colleague):
         knowledge.save(acme, each, f"notes{n}", knowledge.from_text("notes", "Tuesdays"))
         setup.save_skill(acme, each, name=f"skill{n}", description="When asked.", instructions="Do it.")
-    notices.raise_notice(colleague, "synced", n, "Look", "/")
+    notices.raise_notice(colleague, "upgrade", n, "Look", "/")
     rule_actions.save_answer(acme, desk, asked_by=theirs.address, topic="t", answers={"a": {"selected": ["b"]}})
     rule_actions.save_approval(
         acme, desk, capability="order", caller=theirs.address, when={"n": {"max": 1}}, limit={"per": "day", "calls": 3}

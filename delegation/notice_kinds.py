@@ -1,96 +1,100 @@
 """The notices about calls, orders, budgets, schedules and triggers."""
 
-from uuid import UUID
+from collections.abc import Iterable, Iterator
+
+from django.db.models import Max, OuterRef, QuerySet, Subquery
 
 from accounts import notices
 from accounts.models import Notice
-from accounts.notices import Words
-from delegation.models import (
-    SCHEDULE,
-    AmountChange,
-    Automation,
-    Call,
-    Connection,
-    Document,
-    Firing,
-    Order,
-    OrderUpdate,
-    Side,
-)
+from accounts.notices import Worded, Words
+from delegation.models import SCHEDULE, Automation, Call, Connection, Document, Firing, OrderUpdate, Side
 from delegation.money import budget_alerts
 from drivethru import notice_kinds as about_suppliers
 from drivethru.models import Capability
 from marketplace.lib.ids import first_id_at
 
 
+def _calls(found: list[Notice]) -> QuerySet[Call]:
+    return Call.objects.filter(pk__in=notices.subjects(found))
+
+
+def _about_calls(found: list[Notice], calls: QuerySet[Call]) -> Iterable[Notice]:
+    return notices.about(found, calls.values_list("pk", flat=True))
+
+
 @notices.of_event("outcome_unknown", "Check whether a call went through", is_stated_by_its_page=True)
-def _awaits_settling(notice: Notice) -> bool:
-    calls = Call.objects.filter(pk=notice.subject).only("error_code", "is_order")
-    return any(each.awaits_settling for each in calls)
+def _unsettled(found: list[Notice]) -> Iterable[Notice]:
+    return _about_calls(found, _calls(found).filter(order__settlement=None))
 
 
 @notices.of_event("gone_through", "A call was cut short after something had gone through", is_stated_by_its_page=True)
-def _has_gone_through(notice: Notice) -> bool:
-    return Call.objects.filter(pk=notice.subject).exclude(gone_through="").exists()
+def _gone_through(found: list[Notice]) -> Iterable[Notice]:
+    return _about_calls(found, _calls(found).exclude(gone_through=""))
 
 
 @notices.of_event("amount_needed", "Say what an order costs", is_stated_by_its_page=True)
-def _awaits_amount(notice: Notice) -> bool:
-    return Order.objects.filter(pk=UUID(notice.subject), charge_quote_at__isnull=False).exists()
+def _without_amount(found: list[Notice]) -> Iterable[Notice]:
+    return _about_calls(found, _calls(found).filter(order__charge_quote_at__isnull=False))
 
 
 @notices.of_event("price_rose", "An order costs more than it was quoted")
 @notices.of_event("order_changed", "A supplier has lowered or canceled an order")
 @notices.of_event("claim_decided", "Your claim was decided")
 @notices.of_event("settled", "A supplier has said whether an order was placed")
-def _has_same_amount(notice: Notice) -> bool:
-    later = AmountChange.objects.filter(call=UUID(notice.subject), at__gt=notice.created_at)
-    return Call.objects.filter(pk=notice.subject).exists() and not later.exists()
+def _with_same_amount(found: list[Notice]) -> Iterable[Notice]:
+    changed_at = {str(pk): at for pk, at in _calls(found).values_list("pk").annotate(Max("amount_changes__at"))}
+    kept = (each for each in found if each.subject in changed_at)
+    return (each for each in kept if (changed_at[each.subject] or each.created_at) <= each.created_at)
 
 
 @notices.of_event("order_update", "A buyer has written about an order")
-def _has_no_reply(notice: Notice) -> bool:
-    newest = (
-        OrderUpdate.objects.filter(call=UUID(notice.subject)).order_by("-id").values_list("side", flat=True).first()
-    )
-    return newest == Side.CALLING
+def _without_reply(found: list[Notice]) -> Iterable[Notice]:
+    newest = Subquery(OrderUpdate.objects.filter(call=OuterRef("pk")).order_by("-id").values("side")[:1])
+    return _about_calls(found, _calls(found).alias(newest=newest).filter(newest=Side.CALLING))
 
 
 @notices.of_event("quote_failed", "An order was lost because its quote had no amount")
-def _has_had_no_quote_since(notice: Notice) -> bool:
-    capability = Capability.objects.filter(agent=notice.agent_id or 0, name=notice.subject, gone=False).first()
-    since = Call.objects.filter(target=notice.agent_id or 0, pk__gt=first_id_at(notice.created_at))
-    quoted = since.filter(capability=notice.subject, order__quoted__isnull=False)
-    return bool(capability and "quote" in capability.price) and not quoted.exists()
+def _with_no_quote_since(found: list[Notice]) -> Iterator[Notice]:
+    named = Capability.objects.filter(agent__in=notices.agents(found), name__in=notices.subjects(found), gone=False)
+    for notice in notices.about(found, ((each.agent_id, each.name) for each in named if "quote" in each.price)):
+        since = Call.objects.filter(target=notice.agent_id or 0, pk__gt=first_id_at(notice.created_at))
+        if not since.filter(capability=notice.subject, order__quoted__isnull=False).exists():
+            yield notice
 
 
 @notices.of_state("unavailable", "Something that your agent uses is no longer available", is_stated_by_its_page=True)
-def _unavailable(notice: Notice) -> Words | None:
-    wiring = Connection.objects.filter(agent=notice.agent_id or 0, target__address=notice.subject, target__deleted=True)
-    return Words(notice.text, notice.path) if wiring.exists() else about_suppliers.of_binding(notice)
+def _unavailable(found: list[Notice]) -> Iterator[Worded]:
+    wiring = Connection.objects.filter(agent__in=notices.agents(found), target__deleted=True)
+    of_colleagues = list(notices.about(found, wiring.values_list("agent", "target__address")))
+    yield from ((each, Words(each.text, each.path)) for each in of_colleagues)
+    yield from about_suppliers.of_bindings(found)
 
 
 @notices.of_state("budget_low", "A budget is nearly spent", is_alert=True)
-def _budget_low(notice: Notice) -> Words | None:
-    return budget_alerts.words_if_low(notice.organization_id, int(notice.subject))
+def _budget_low(found: list[Notice]) -> Iterator[Worded]:
+    low = budget_alerts.words_for_low_ones(found[0].organization_id)
+    return ((each, low[int(each.subject)]) for each in found if int(each.subject) in low)
 
 
 @notices.of_event("schedule_failing", "A schedule is failing", is_alert=True)
 @notices.of_event("trigger_failing", "A trigger is failing", is_alert=True)
-def _is_switched_on(notice: Notice) -> bool:
-    named = {"agent": notice.agent_id, "kind": notice.kind.removesuffix("_failing"), "name": notice.subject}
-    return Automation.objects.filter(**named, paused=False).exists()
+def _switched_on(found: list[Notice]) -> Iterable[Notice]:
+    ours = Automation.objects.filter(agent__in=notices.agents(found), kind=found[0].kind.removesuffix("_failing"))
+    return notices.about(found, ours.filter(paused=False).values_list("agent", "name"))
 
 
 @notices.of_event("schedule_missed", "A schedule has missed runs", accumulates=True)
-def _was_not_run_by_hand(notice: Notice) -> bool:
-    named = {"agent": notice.agent_id, "kind": SCHEDULE, "name": notice.subject}
-    by_hand = Firing.objects.filter(**named, at__gt=notice.created_at, call__isnull=False).exclude(label="")
-    return Automation.objects.filter(**named).exists() and not by_hand.exists()
+def _not_run_by_hand(found: list[Notice]) -> Iterable[Notice]:
+    runs = Firing.objects.filter(agent__in=notices.agents(found), kind=SCHEDULE, call__isnull=False).exclude(label="")
+    run_at = {(agent, name): at for agent, name, at in runs.values_list("agent", "name").annotate(Max("at"))}
+    return (
+        each for each in found if run_at.get((each.agent_id or 0, each.subject), each.created_at) <= each.created_at
+    )
 
 
 @notices.of_event("upgrade", "Drive-Thru was upgraded, and one of your agents behaves differently")
-def _may_need_a_step(notice: Notice) -> bool:
+def _may_need_a_step(found: list[Notice]) -> Iterable[Notice]:
     """Only a migration raises one. Most tell of a new default, which lasts, so they stay until they are dismissed."""
-    unread = Document.objects.filter(agent=notice.agent_id or 0, file_digest="").exclude(left_out=[])
-    return notice.subject != "documents" or unread.exists()
+    unread = Document.objects.filter(agent__in=notices.agents(found), file_digest="").exclude(left_out=[])
+    with_unread = set(unread.values_list("agent", flat=True))
+    return (each for each in found if each.subject != "documents" or each.agent_id in with_unread)

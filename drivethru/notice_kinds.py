@@ -1,11 +1,15 @@
 """The notices about sources, listings, customers, bindings and logins."""
 
+from collections.abc import Iterable, Iterator
+
+from django.db.models import QuerySet
+
 from accounts import notices
 from accounts.models import Agent, Notice
-from accounts.notices import Words
-from drivethru import grants
+from accounts.notices import Worded, Words
+from drivethru import binding_status, grants
 from drivethru.actions import buyer_notices
-from drivethru.models import Account, Binding, Capability, Customer, Listing, Mode, Standing, Upstream
+from drivethru.models import Account, Binding, Capability, Customer, Listing, Standing, Upstream
 
 _AFTER_EACH_CHANGE = {
     "closed": "A capability is closed to outsiders",
@@ -15,96 +19,115 @@ _AFTER_EACH_CHANGE = {
 }
 """`actions.safeguards` raises or clears each of these after every change, so one that is stored is true."""
 for _name, _email_subject in _AFTER_EACH_CHANGE.items():
-    notices.of_event(_name, _email_subject, is_stated_by_its_page=True)(lambda notice: True)
+    notices.of_event(_name, _email_subject, is_stated_by_its_page=True)(lambda found: found)
 
 
-def _customer(notice: Notice) -> Customer | None:
-    found = Customer.objects.filter(listing=notice.agent_id or 0, organization__slug=notice.subject)
-    return found.select_related("organization").first()
+def _customers(found: list[Notice]) -> QuerySet[Customer]:
+    return Customer.objects.filter(listing__in=notices.agents(found), organization__slug__in=notices.subjects(found))
 
 
-def _offer(notice: Notice) -> grants.CustomerOffer | None:
-    supplier = Agent.objects.filter(address=notice.subject, deleted=False).first()
-    return grants.offer_to(supplier, notice.organization_id) if supplier else None
+def _bindings(found: list[Notice]) -> QuerySet[Binding]:
+    return Binding.objects.filter(agent__in=notices.agents(found), target__address__in=notices.subjects(found))
+
+
+def _offers(found: list[Notice]) -> dict[str, grants.CustomerOffer]:
+    """What each of the drive-thrus that they are about offers to their organization, by its address."""
+    listings = grants.live_listings().filter(agent__address__in=notices.subjects(found))
+    return {each.listing.agent.address: each for each in grants.offers_to(listings, found[0].organization_id)}
 
 
 @notices.of_state("upstream_down", "An agent is not working", is_alert=True, is_stated_by_its_page=True)
-def _upstream_down(notice: Notice) -> Words | None:
-    for upstream in Upstream.objects.filter(pk=notice.subject, down_since__isnull=False).select_related("agent"):
-        text = f"The {upstream.source.label} behind {upstream.agent} is not working. {upstream.last_error}"
-        return Words(text, upstream.agent.get_absolute_url())
-    return None
+def _upstream_down(found: list[Notice]) -> Iterator[Worded]:
+    down = Upstream.objects.filter(down_since__isnull=False).select_related("agent").in_bulk(notices.subjects(found))
+    for notice in found:
+        if upstream := down.get(int(notice.subject)):
+            text = f"The {upstream.source.label} behind {upstream.agent} is not working. {upstream.last_error}"
+            yield notice, Words(text, upstream.agent.get_absolute_url())
 
 
 @notices.of_event("synced", "A source has changed what you publish", accumulates=True)
-def _has_that_source(notice: Notice) -> bool:
-    return Upstream.objects.filter(pk=notice.subject).exists()
+def _with_that_source(found: list[Notice]) -> Iterable[Notice]:
+    return notices.about(found, Upstream.objects.filter(pk__in=notices.subjects(found)).values_list("pk", flat=True))
 
 
 @notices.of_event("sandbox_gone", "A sandbox was deleted")
-def _has_deleted_sandbox(notice: Notice) -> bool:
-    return Agent.objects.filter(pk=notice.agent_id or 0, sandbox__deleted=True).exists()
+def _with_deleted_sandbox(found: list[Notice]) -> Iterable[Notice]:
+    lacking = set(
+        Agent.objects.filter(pk__in=notices.agents(found), sandbox__deleted=True).values_list("pk", flat=True)
+    )
+    return (each for each in found if each.agent_id in lacking)
 
 
 @notices.of_event("taken_down", "A drive-thru was taken down", is_alert=True)
-def _is_taken_down(notice: Notice) -> bool:
-    return Listing.objects.filter(pk=notice.agent_id or 0, taken_down=True).exists()
+def _taken_down(found: list[Notice]) -> Iterable[Notice]:
+    taken_down = Listing.objects.filter(pk__in=notices.agents(found), taken_down=True)
+    return notices.about(found, taken_down.values_list("agent__address", flat=True))
 
 
 @notices.of_state("access_requested", "An organization asks for access", is_stated_by_its_page=True)
-def _access_requested(notice: Notice) -> Words | None:
-    if not (notice.agent and (entry := _customer(notice)) and entry.standing == Standing.REQUESTED):
-        return None
-    text = f"{entry.organization.name} ({entry.organization.slug}) asks for access to {notice.agent}."
-    return Words(text, f"{notice.agent.get_absolute_url()}publishing/")
+def _access_requested(found: list[Notice]) -> Iterator[Worded]:
+    asking = _customers(found).filter(standing=Standing.REQUESTED)
+    names = {
+        (agent, slug): name
+        for agent, slug, name in asking.values_list("listing", "organization__slug", "organization__name")
+    }
+    for notice in found:
+        if notice.agent and (name := names.get((notice.agent.pk, notice.subject))):
+            text = f"{name} ({notice.subject}) asks for access to {notice.agent}."
+            yield notice, Words(text, f"{notice.agent.get_absolute_url()}publishing/")
 
 
 @notices.of_event("customer_joined", "A customer has accepted your invitation")
-def _is_customer(notice: Notice) -> bool:
-    entry = _customer(notice)
-    return bool(entry and entry.standing == Standing.ACCEPTED and entry.organization.is_active)
+def _still_customers(found: list[Notice]) -> Iterable[Notice]:
+    accepted = _customers(found).filter(standing=Standing.ACCEPTED, organization__deleted=False)
+    return notices.about(found, accepted.values_list("listing", "organization__slug"))
 
 
 @notices.of_event("customer_gone", "A customer has deleted its organization")
-def _is_still_listed(notice: Notice) -> bool:
-    return _customer(notice) is not None
+def _still_listed(found: list[Notice]) -> Iterable[Notice]:
+    return notices.about(found, _customers(found).values_list("listing", "organization__slug"))
 
 
-@notices.of_event("access_decided", "A publisher has answered your request for access", is_stated_by_its_page=True)
-def _has_same_standing(notice: Notice) -> bool:
-    entries = Customer.objects.filter(listing__agent__address=notice.subject, organization=notice.organization_id)
-    return entries.filter(standing__in=[Standing.ACCEPTED, Standing.REFUSED], listing__agent__deleted=False).exists()
+@notices.of_event("access_decided", "A publisher has answered your request for access")
+def _still_decided(found: list[Notice]) -> Iterable[Notice]:
+    ours = Customer.objects.filter(organization=found[0].organization_id, listing__agent__deleted=False)
+    decided = ours.filter(standing__in=[Standing.ACCEPTED, Standing.REFUSED])
+    return notices.about(found, decided.values_list("listing__agent__address", flat=True))
 
 
 @notices.of_state("mode_changed", "A supplier has changed whether your calls are tests")
-def _mode(notice: Notice) -> Words | None:
-    if not ((offer := _offer(notice)) and offer.is_admitted):
-        return None
-    supplier = offer.listing.agent
-    is_bound = Binding.objects.filter(target=supplier, agent__organization=notice.organization_id).exists()
-    calls = "calls by your people and by agents that are not bound" if is_bound else "your calls"
-    is_test = bool(offer.customer and offer.customer.mode == Mode.TEST)
-    now = (
-        "tests, which place no real order" if is_test else "live, so your orders are real unless you send them as tests"
-    )
-    return Words(f"From now on, at {supplier}, {calls} are {now}.", supplier.get_absolute_url())
+def _mode(found: list[Notice]) -> Iterator[Worded]:
+    offers, ours = _offers(found), Binding.objects.filter(agent__organization=found[0].organization_id)
+    bound = set(ours.filter(target__address__in=offers).values_list("target__address", flat=True))
+    for notice in found:
+        if (offer := offers.get(notice.subject)) and offer.is_admitted:
+            calls = "calls by your people and by agents that are not bound" if notice.subject in bound else "your calls"
+            live = "live, so your orders are real unless you send them as tests"
+            now = "tests, which place no real order" if offer.is_in_test_mode else live
+            text = f"From now on, at {notice.subject}, {calls} are {now}."
+            yield notice, Words(text, offer.listing.agent.get_absolute_url())
 
 
 @notices.of_state("paused", "Calls are held up until you accept a supplier's change", is_stated_by_its_page=True)
 @notices.of_state("terms_changed", "A supplier has changed its terms", is_stated_by_its_page=True)
-def of_binding(notice: Notice) -> Words | None:
-    bindings = Binding.objects.filter(agent=notice.agent_id or 0, target__address=notice.subject)
-    found = (buyer_notices.about(each).get(notice.kind) for each in bindings.select_related("target"))
-    return next(filter(None, found), None)
+def of_bindings(found: list[Notice]) -> Iterator[Worded]:
+    bindings, offers = _bindings(found).select_related("agent", "target"), _offers(found)
+    by_party = {(each.agent_id, each.target.address): each for each in bindings}
+    for notice in found:
+        if binding := by_party.get((notice.agent_id or 0, notice.subject)):
+            state = binding_status.of(binding, offers.get(notice.subject))
+            if words := buyer_notices.about(state).get(notice.kind):
+                yield notice, words
 
 
 @notices.of_event("renamed", "A supplier has renamed capabilities that you use", accumulates=True)
-def _is_bound(notice: Notice) -> bool:
-    return Binding.objects.filter(agent=notice.agent_id or 0, target__address=notice.subject).exists()
+def _still_bound(found: list[Notice]) -> Iterable[Notice]:
+    return notices.about(found, _bindings(found).values_list("agent", "target__address"))
 
 
 @notices.of_event("account", "A supplier needs your own login", is_stated_by_its_page=True)
-def _lacks_working_login(notice: Notice) -> bool:
-    mine = Account.objects.filter(upstream=int(notice.subject), organization=notice.organization_id)
-    is_wanted = Capability.objects.filter(upstream=int(notice.subject), needs_account=True).exists()
-    return is_wanted and not mine.filter(is_refused=False, further_scopes="").exists()
+def _without_working_login(found: list[Notice]) -> Iterable[Notice]:
+    working = Account.objects.filter(organization=found[0].organization_id, is_refused=False, further_scopes="")
+    wanting = Capability.objects.filter(upstream__in=notices.subjects(found), needs_account=True)
+    lacking = wanting.exclude(upstream__in=working.values("upstream"))
+    return notices.about(found, lacking.values_list("upstream", flat=True).distinct())

@@ -84,8 +84,8 @@ def operated_only_by(membership: Membership) -> list[Agent]:
     return [agent for agent in membership.operates.filter(deleted=False) if agent.operators.count() == 1]
 
 
-def agent_keys_made_by(organization_id: int, email: str) -> QuerySet[ApiKey]:
-    made = ApiKey.objects.filter(organization=organization_id, made_by__email=email, revoked=False)
+def agent_keys_made_by(organization_id: int, *emails: str) -> QuerySet[ApiKey]:
+    made = ApiKey.objects.filter(organization=organization_id, made_by__email__in=emails, revoked=False)
     working = made.filter(agent__deleted=False).exclude(expiry_date__lte=timezone.now())
     return working.select_related("agent").order_by("created")
 

@@ -42,11 +42,13 @@ def _look_at(organization: Organization, standing: budgets.Standing) -> None:
         notices.recover(organization, "budget_low", budget.pk, text, _PAGE, contacts_of=agents)
 
 
-def words_if_low(organization_id: int, budget_id: int) -> notices.Words | None:
-    for standing in budgets.standings(organization_id, periods.day_of(timezone.now())):
-        if (budget := standing.budget).pk == budget_id and _is_low(standing):
-            how = "overspent" if standing.spent > Decimal(budget.amount) else "" if standing.left else "used up"
-            spent, whole = (money.in_words(each, budget.currency) for each in (standing.spent, budget.amount))
-            text = f"The budget {budget.name} is {how or 'over 80% spent'}: {spent} of {whole} is spent"
-            return notices.Words(f"{text} for the {budget.per}.", _PAGE, how and f"A budget is {how}")
-    return None
+def words_for_low_ones(organization_id: int) -> dict[int, notices.Words]:
+    """What the notice says now, for each budget that is nearly spent."""
+    found = {}
+    for standing in filter(_is_low, budgets.standings(organization_id, periods.day_of(timezone.now()))):
+        budget = standing.budget
+        how = "overspent" if standing.spent > Decimal(budget.amount) else "" if standing.left else "used up"
+        spent, whole = (money.in_words(each, budget.currency) for each in (standing.spent, budget.amount))
+        text = f"The budget {budget.name} is {how or 'over 80% spent'}: {spent} of {whole} is spent"
+        found[budget.pk] = notices.Words(f"{text} for the {budget.per}.", _PAGE, how and f"A budget is {how}")
+    return found

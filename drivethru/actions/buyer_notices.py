@@ -90,10 +90,9 @@ def _tell_batch(target: Agent, **which: Any) -> int | None:
     return found[-1].binding.pk if len(found) == _BATCH else None
 
 
-def about(binding: Binding) -> dict[str, notices.Words]:
+def about(state: State) -> dict[str, notices.Words]:
     """What the binding's buyer should be told now, by the kind of notice."""
-    state = binding_status.of(binding, grants.offer_to(binding.target, binding.agent.organization_id))
-    return _words_by_kind(state, is_awaited=bool(state.missing) and _is_awaited(binding.target))
+    return _words_by_kind(state, is_awaited=bool(state.missing) and _is_awaited(state.binding.target))
 
 
 def _words_by_kind(state: State, *, is_awaited: bool) -> dict[str, notices.Words]:

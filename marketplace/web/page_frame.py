@@ -1,7 +1,6 @@
 """What surrounds every page: the bar, notices and the demo's switcher."""
 
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from accounts import access as accounts
 from accounts import email_queue, notices
 from accounts.actions import keys
-from accounts.models import Membership, Notice, User
+from accounts.models import Membership, User
 from accounts.principals import Principal
 from delegation import access
 from delegation.models import Process
@@ -76,7 +75,7 @@ class Shell:
         return f"{_MOST_COUNTED}+" if count > _MOST_COUNTED else str(count or "")
 
     @cached_property
-    def page_notices(self) -> list[tuple[Notice, notices.Words]]:
+    def page_notices(self) -> list[notices.Worded]:
         """The newest notices that link to this very page. An agent's own page also has those of its tabs."""
         if not (self.actor and self.notice_count):
             return []
@@ -86,7 +85,7 @@ class Shell:
         if match and match.url_name == "agent":
             about |= Q(path__startswith=here) & ~Q(path=here) & ~Q(kind__in=_ON_AGENT_PAGE)
         rows = notices.visible(self.actor).filter(about).reverse()[:_MOST_COUNTED]
-        return list(islice(notices.worded(rows), _MOST_ON_A_PAGE))
+        return notices.worded(rows)[:_MOST_ON_A_PAGE]
 
     @cached_property
     def next_steps(self) -> next_steps.Steps | None:
@@ -150,7 +149,7 @@ def switch_organization(request: HttpRequest, user: User) -> HttpResponse:
 @session.member
 def notice_list(request: HttpRequest, actor: Principal) -> HttpResponse:
     page = page_of_history(request, notices.visible(actor).order_by("-created_at"))
-    return render(request, "shell/notice_list.html", {"page": page, "notices": list(notices.worded(page))})
+    return render(request, "shell/notice_list.html", {"page": page, "notices": notices.worded(page)})
 
 
 @require_POST

@@ -37,7 +37,7 @@ def acme():
     admin, member, colleague = (join(actor, *each) for each in (("ad", "admin"), ("me", "member"), ("co", "member")))
     agent = agents.create_agent(actor, slug="bot")
     members.invite_member(actor, email="new@acme.example", role="member")
-    notices.raise_notice(agent, "paused", "x", "Look at this.", "/")
+    notices.raise_notice(agent, "upgrade", "x", "Look at this.", "/")
     ids = {
         "owner": actor.user.memberships.get().pk,
         "member": member.pk,
@@ -119,7 +119,7 @@ def test_queries_do_not_grow_with_rows(acme, path):
             keys.create_key(Principal.person(person), person)
             keys.create_key(acme.actor, agent)
             members.invite_member(acme.actor, email=f"{name}@new.example", role="admin")
-            notices.raise_notice(agent, "paused", "x", "Look at this.", "/")
+            notices.raise_notice(agent, "upgrade", "x", "Look at this.", "/")
         return count_queries(acme.owner, "/settings/" + path.format(**acme.ids))
 
     assert count(1) == count(3)

@@ -198,8 +198,7 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
             usual=usual.get(row.pk, {}),
             colleagues=colleagues,
             away=away,
-            capability_title=titles.get(row.call_id)
-            or (calls.get(shown[row.pk]["call_id"]) or {}).get("capability", ""),
+            capability_title=titles.get(row.call_id, ""),
             supplier=suppliers.get(row.call_id, ""),
             domain=domains.get(others.get(row.pk, ""), ""),
         )
