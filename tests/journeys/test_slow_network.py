@@ -82,7 +82,9 @@ def test_the_playground_sends_the_rows_that_are_on_the_screen(world, upstreams, 
     page.get_by_role("button", name="Remove item 1 of Skus").press("Enter")
     page.get_by_role("button", name="Send call").press("Enter")
     user.press("Edit and send again", "link")
-    assert [each["arguments"] for _, each in server.calls] == [{"skus": [], "note": "not before Friday", "day": "2031-04-01"}]
+    assert [each["arguments"] for _, each in server.calls] == [
+        {"skus": [], "note": "not before Friday", "day": "2031-04-01"}
+    ]
     expect(page.get_by_label("Your own order number")).to_have_value("PO-7")
 
 
@@ -175,7 +177,9 @@ def test_open_cards_follow_the_budget_and_leave_with_their_reader(world, new_pag
     world.set_price("echo", "100")
     world.change(world.purchasing, contacts=[f"member@{world.buyer}.example"])
     world.change(world.purchasing, bindings=[{"drive_thru": world.desk, "confirm": ["echo"]}])
-    world.site.apply({"slug": world.buyer, "budgets": [{"name": "work", "amount": "250", "currency": "EUR", "per": "day"}]})
+    world.site.apply(
+        {"slug": world.buyer, "budgets": [{"name": "work", "amount": "250", "currency": "EUR", "per": "day"}]}
+    )
     for n in range(2):
         world.bot.call(world.desk, "echo", {"n": n}, wait=0)
     page = new_page(world.site.login_url(f"member@{world.buyer}.example"))

@@ -27,7 +27,9 @@ def browser(user):
 
 def words_on(page):
     """The text of a page, as a person reads it."""
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", re.sub(r"(?s)<template.*?</template>", "", page.text))).split())
+    return " ".join(
+        html.unescape(re.sub(r"<[^>]+>", "", re.sub(r"(?s)<template.*?</template>", "", page.text))).split()
+    )
 
 
 class Trading:

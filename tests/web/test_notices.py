@@ -113,7 +113,9 @@ class Causes:
 
     def unfit(t):
         t.server(LOOK)
-        narrow_capabilities.define(t.seller, t.desk, "mine", broad="erp_look", arguments={"account": "/{customer_reference}"})
+        narrow_capabilities.define(
+            t.seller, t.desk, "mine", broad="erp_look", arguments={"account": "/{customer_reference}"}
+        )
         customers.set_customer(t.seller, t.desk, t.buyer.organization, reference="A 1")
         yield t.seller
         customers.set_customer(t.seller, t.desk, t.buyer.organization, reference="A-1")
@@ -288,7 +290,9 @@ class Causes:
         budgets.save_budget(t.buyer, "work", amount="2000")
 
     def schedule_failing(t, kind="schedule", **keys):
-        automations.save(t.buyer, t.bot, kind, name="go", target="nobody/here", message="Go.", **keys or {"cron": "0 6 * * *"})
+        automations.save(
+            t.buyer, t.bot, kind, name="go", target="nobody/here", message="Go.", **keys or {"cron": "0 6 * * *"}
+        )
         firing.fire(Automation.objects.get(), None, "", {})
         yield t.buyer
         automations.save(t.buyer, t.bot, kind, name="go", paused=True)

@@ -120,7 +120,12 @@ def test_an_approval_reads_in_the_words_that_the_buyer_accepted(t):
 
 @pytest.mark.parametrize(
     ("name", "title", "words"),
-    [("placeOrder", "", "Place order"), ("get-SKU", "get-SKU", "Get SKU"), ("a", "list all.", "List all"), ("_", "", "_")],
+    [
+        ("placeOrder", "", "Place order"),
+        ("get-SKU", "get-SKU", "Get SKU"),
+        ("a", "list all.", "List all"),
+        ("_", "", "_"),
+    ],
 )
 def test_a_capability_is_named_in_words(name, title, words):
     assert in_words(name, title) == words
@@ -132,7 +137,11 @@ def test_an_invitation_with_a_new_pin_names_whom_it_cuts_off_before_it_is_sent(t
     fields = {"email": "new@guest.example", "scope": "all", "argument-0": "account", "value-0": "A-1"}
     page = post(t.selling, f"{DESK}publishing/invitations/", **fields)
     assert "These waiting calls fail, unsent: erp_pay from buyer/bot (order PO-7)." in words_on(page)
-    assert (page.status_code, CustomerInvitation.objects.count(), Call.objects.get(pk=waiting.pk).is_open) == (409, 0, True)
+    assert (page.status_code, CustomerInvitation.objects.count(), Call.objects.get(pk=waiting.pk).is_open) == (
+        409,
+        0,
+        True,
+    )
     post(t.selling, f"{DESK}publishing/invitations/", **fields, accepted=page.context["form"].acceptance)
     assert "Pinned: account: A-1" in words_on(t.selling.get(f"{DESK}publishing/"))
 
@@ -170,7 +179,9 @@ def test_a_schedule_says_what_it_waits_for_is_renamed_and_shows_that_its_target_
     Call.objects.filter(pk=root.pk).update(send_state="sent")
     t.bot, bot = helper, t.bot
     t.bind(capabilities=["order"], confirm=["order"])
-    start(Principal(t.buyer.organization, helper, call_id=root.pk, scope=root.conversation_id), t.desk, capability="order")
+    start(
+        Principal(t.buyer.organization, helper, call_id=root.pk, scope=root.conversation_id), t.desk, capability="order"
+    )
     tab = f"{bot.get_absolute_url()}automation/"
     assert "Needs your approval" in words_on(t.buying.get(tab))
     fields = {"call": "buyer/helper chat", "message": "Go.", "repeat": "*", "time": "06:00"}
@@ -271,7 +282,11 @@ def test_a_limit_on_the_price_has_its_currency(t):
 
 @pytest.mark.parametrize(
     ("amount", "currency", "words"),
-    [("2.125", "EUR", "Do you mean 2125"), ("12.345", "JPY", "Do you mean 12345"), ("0.0000001", "EUR", "The smallest")],
+    [
+        ("2.125", "EUR", "Do you mean 2125"),
+        ("12.345", "JPY", "Do you mean 12345"),
+        ("0.0000001", "EUR", "The smallest"),
+    ],
 )
 def test_an_amount_that_could_be_misread_or_lost_is_asked_about(t, amount, currency, words):
     path = f"{DESK}capabilities/price/?of=order"
@@ -287,7 +302,9 @@ def test_a_preview_says_that_it_restarts_a_webhook(t):
 
 
 def test_the_audit_log_and_its_export_take_a_range_of_days(t):
-    AuditEntry.objects.filter(organization=t.buyer.organization, action__startswith="binding").update(at="2020-03-04T12:00Z")
+    AuditEntry.objects.filter(organization=t.buyer.organization, action__startswith="binding").update(
+        at="2020-03-04T12:00Z"
+    )
     days = "?since=2020-03-04&until=4 March 2020"
     assert len(t.buying.get(f"/settings/audit/{days}").context["rows"]) == 1
     assert t.buying.get(f"/settings/audit.csv{days}").getvalue().count(b"\n") == 2
