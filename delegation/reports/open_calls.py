@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from accounts.models import Agent, Organization
 from accounts.parts import change_impact
@@ -23,12 +23,16 @@ def _named(calls: list[Call]) -> str:
     return ", ".join(names) + (f", and {len(calls) - _MOST_NAMED} more" if calls[_MOST_NAMED:] else "")
 
 
+def waiting_at(agents: Iterable[Agent]) -> QuerySet[Call]:
+    """The calls that these agents' organization can see and that have not been sent to them yet."""
+    return Call.objects.filter(OPEN, ~SENT, target__in=agents, target_org__isnull=False).order_by("id")
+
+
 @contextmanager
 def watched(owners: Iterable[Agent | Organization]) -> Iterator[list[str]]:
     """Gives a list that, once the block has ended, says in sentences what its changes loosen, cut off and end."""
     owners, sentences = list(owners), list[str]()
-    agents = [each for each in owners if isinstance(each, Agent)]
-    waiting = Call.objects.filter(OPEN, ~SENT, target__in=agents, target_org__isnull=False).order_by("id")
+    waiting = waiting_at([each for each in owners if isinstance(each, Agent)])
     before = list(waiting.defer("message", "arguments", "files"))
     with change_impact.watched(owners) as consequences:
         yield sentences

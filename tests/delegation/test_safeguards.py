@@ -194,7 +194,7 @@ def test_whoever_removes_a_member_says_what_becomes_of_the_keys_that_they_made(w
     world.buying.ok("PATCH", f"{route}/members/{email}", {"role": "admin"})
     key = world.person(world.buyer, "member").ok("POST", f"{route}/keys", {"agent": "purchasing"})["key"]
     world.buying.ok("PATCH", f"{route}/members/{email}", {"role": "member"})
-    assert "no longer an admin, and keys" in str(world.buying.all(f"{route}/notices"))
+    assert "no longer an owner or admin, and keys" in str(world.buying.all(f"{route}/notices"))
     assert world.buying.refused("DELETE", f"{route}/members/{email}") == "invalid_request"
     without = world.buying.ok("GET", route) | {"members": [{"email": f"owner@{world.buyer}.example", "role": "owner"}]}
     assert "Say whether to revoke or keep" in world.buying.patch(f"{route}?prune=true", json=without).text

@@ -4,11 +4,12 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 import pytest
+from django.core import mail
 from django.utils import timezone
 
 from accounts import notices
 from accounts.actions import agents, domains, keys, members, webhooks
-from accounts.models import Domain, Notice, QueuedEmail, User
+from accounts.models import Domain, Notice, User
 from accounts.principals import Principal
 from benchmarks.growing_site import change, desk_of, organization, start
 from delegation.actions import absence, budgets, connections, deletion, moderation
@@ -38,6 +39,10 @@ def t():
 
 def shown(actor):
     return {notice.kind: words.text for notice, words in notices.worded(notices.visible(actor))}
+
+
+def emails(user, subject):
+    return sum(user.email in each.to and subject in each.subject for each in mail.outbox)
 
 
 class Causes:
@@ -94,14 +99,14 @@ class Causes:
         moderation.set_suspended(staff, t.buyer.organization, True)
         yield t.buyer
         moderation.set_suspended(staff, t.buyer.organization, False)
-        assert QueuedEmail.objects.filter(to=t.buyer.user.email, subject__contains="in order again").exists()
+        assert emails(t.buyer.user, "in order again") == 1
 
     def taken_down(t):
         staff = User.objects.create_user("staff@site.example", is_staff=True)
         moderation.set_taken_down(staff, listings.listing_of(t.desk), True)
         yield t.seller
         moderation.set_taken_down(staff, listings.listing_of(t.desk), False)
-        assert QueuedEmail.objects.filter(to=t.seller.user.email, subject__contains="in order again").exists()
+        assert emails(t.seller.user, "in order again") == 1
 
     def closed(t):
         t.server(LOOK)
@@ -342,4 +347,4 @@ def test_a_deputy_is_told_of_an_unknown_outcome(t):
     bystander = t.colleague(t.buyer, "bob")
     change(t.sent(), transitions.fail, "outcome_unknown", "It was cut off.")
     assert [list(shown(Principal.person(each))) for each in (deputy, bystander)] == [["outcome_unknown"], []]
-    assert QueuedEmail.objects.filter(to=deputy.user.email, subject__contains="went through").count() == 1
+    assert emails(deputy.user, "went through") == 1

@@ -242,7 +242,7 @@ def test_a_group_is_not_answered_under_one_questions_words(t):
 
 def test_a_condition_may_name_a_fact_as_its_card_does_and_never_one_that_is_not_there(t):
     def answer(name):
-        fields = {"when_path": name, "when_test": "max", "when_value": "50", "item0": "0"}
+        fields = {"when_path": name, "when_test": "max", "when_value": "50", "choice0": "0"}
         return t.buying.post(f"/inbox/{question.pk}/answer/", fields | {"do": "answer", "remember": "on"})
 
     question = ask(t, short_by=40)

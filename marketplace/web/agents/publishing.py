@@ -142,7 +142,7 @@ def withdraw(request: HttpRequest, actor: Principal, agent: Agent) -> HttpRespon
     stops = ["It leaves the directory, and no other organization can call it."]
     if bound := Binding.objects.filter(target=agent).count():
         stops.append(f"{bound} bound agent{pluralize(bound, ' loses,s lose')} access until you publish it again.")
-    ended = open_calls.consequences_of([agent], partial(listings.publish, actor, agent, live=False))
-    stops += [*ended, "Calls that were sent already go on."]
-    stops.append("Its settings and customers are kept.")
+    if open_calls.waiting_at([agent]).exists():  # Trying it out takes as long as telling every buyer.
+        stops += open_calls.consequences_of([agent], partial(listings.publish, actor, agent, live=False))
+    stops += ["Calls that were sent already go on.", "Its settings and customers are kept."]
     return pages.confirm(request, agent, "publishing/", title=f"Withdraw {agent.name}?", stops=stops, submit="Withdraw")
