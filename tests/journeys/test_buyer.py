@@ -78,7 +78,7 @@ def bind(page, site):
     page.get_by_label("Guidance").fill("When the warehouse runs low.")
     press(page, "Bind")
     expect(page.locator(".error-summary")).to_contain_text("Switch on at least one")
-    for name in ("echo", "order", "Ask us first before order"):
+    for name in ("Echo", "Order", "Ask us first before order"):
         page.get_by_label(name, exact=True).check()
     says(page, "At Order desk, Purchasing may use echo without asking you, and order once you approve.")
     audit(page)

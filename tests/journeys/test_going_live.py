@@ -33,7 +33,7 @@ def test_from_a_rehearsal_to_a_first_live_order(world, upstreams, new_page):
     fill(seller, "Organization", world.buyer)
     seller.get_by_label("Every call of theirs").check()
     press(seller, "Add customer")
-    says(seller, "so it can place no real order")
+    says(seller, "so it can start no real order")
     press(seller, "Accept and save")
     checked(seller, "Test mode")
 

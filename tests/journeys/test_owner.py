@@ -39,7 +39,7 @@ def link_mailed_to(site, address, path):
 
 def download(page, name):
     with page.expect_download() as started:
-        follow(page, name)
+        page.get_by_role("link", name=name).or_(page.get_by_role("button", name=name)).click()
     return started.value.path().read_text()
 
 
@@ -254,4 +254,4 @@ def test_on_a_public_site_by_invitation_an_invitee_confirms_their_email_and_join
     for field in page.get_by_label("New password").all():
         field.fill("another fictional passphrase")
     press(page, "Save password")
-    expect(page.get_by_text("Your password is now changed.")).to_be_visible()
+    expect(page.get_by_role("heading", name="Your password is saved")).to_be_visible()

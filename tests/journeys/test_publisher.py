@@ -67,11 +67,13 @@ def sign_up(page, site):
     press(page, "Create account")
     fill(page, "Name", "Northwind")
     press(page, "Create organization")
-    checked(page, "No agents yet")
+    checked(page, "What would you like to do first?")
+    page.get_by_role("button", name="Sell").click()
+    checked(page, "Your next steps to sell")
 
 
 def publish(page, site, shop):
-    follow(page, "Add your first agent")
+    follow(page, "Add your service as an agent")
     checked(page, "What stands behind it?")
     page.get_by_role("link", name="Remote agent").click()
     fill(page, "Agent URL", f"{shop.url}-mistyped")

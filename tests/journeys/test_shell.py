@@ -76,6 +76,7 @@ def test_staff_take_down_a_listing_and_suspend_an_organization(world, new_page):
     publisher = new_page(site.login_url(owner_of(world.seller)))
     publisher.goto(f"{site.url}/settings/audit/")
     expect(publisher.get_by_text("Listing taken down")).to_be_visible()
+    publisher.get_by_role("link", name="Notices 1").click()
     expect(publisher.locator(".notice")).to_contain_text("took down the listing")
     audit(publisher)
     publisher.get_by_role("button", name="Dismiss").click()

@@ -59,7 +59,8 @@ def user(world, new_page):
 
 def test_the_playground_sends_the_rows_that_are_on_the_screen(world, upstreams, user):
     server, page = OldServer(upstreams, [tool("order", ORDER)]), user.page
-    world.change(f"{world.buyer}/erp", mcp_servers=[{"name": "erp", "url": server.url}])
+    effects = {"erp_order": {"effect": "irreversible"}}
+    world.change(f"{world.buyer}/erp", mcp_servers=[{"name": "erp", "url": server.url}], capabilities=effects)
     user.open(f"/agents/{world.buyer}/erp/playground?capability=erp_order")
     user.type("Day", "04")
     user.press("Add an item to Tags")
@@ -186,6 +187,7 @@ def test_open_cards_follow_the_budget_and_leave_with_their_reader(world, new_pag
     page.goto(f"{world.site.url}/inbox/")
     page.wait_for_selector("body[data-live=on]")
     page.get_by_role("button", name="Approve").first.click()
+    expect(page.locator("[data-budget]")).to_have_count(1)
     expect(page.locator("[data-budget]")).to_contain_text("has 150.00 EUR left")
     world.buying.ok("DELETE", f"/organizations/{world.buyer}/members/member@{world.buyer}.example")
     expect(page.get_by_text("no longer in this organization")).to_be_visible()

@@ -58,7 +58,7 @@ def test_six_of_five_hundred_operations_go_live_with_a_pin_and_a_narrow_one(worl
     checked(page, "Did you mean 'customer_reference'?")
     fill(page, "sku", "{customer_reference}-{item}")
     press(page, "Add capability")
-    page.get_by_label("Publish my_stock").check()
+    page.get_by_label("Publish My stock").check()
     press(page, "Save changes")
     checked(page, "The capabilities are saved.")
     world.buying.call(erp, "my_stock", {"item": "vest"})

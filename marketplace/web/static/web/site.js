@@ -206,8 +206,9 @@
     if (target.closest("[data-copy]")) copy(target.closest("[data-copy]"));
     target.closest("[data-dismiss]")?.closest(".banner").remove();
   });
-  document.addEventListener("keydown", ({ key }) => {
-    if (key !== "Escape") return;
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && event.target.matches("form:has([data-no-enter]) :is(input, select)")) event.preventDefault();
+    if (event.key !== "Escape") return;
     for (const popup of all(POPUPS)) {
       popup.open = false;
       popup.querySelector("summary").focus();
