@@ -105,6 +105,12 @@ def answered_for(actor: Principal) -> QuerySet[Agent]:
     return _naming(actor, "contacts")
 
 
+def is_contact_or_manager(actor: Principal, agent: Agent) -> bool:
+    if actor.agent or agent.organization_id != actor.organization.pk:
+        return False
+    return actor.manages or answered_for(actor).filter(pk=agent.pk).exists()
+
+
 def operated(actor: Principal) -> QuerySet[Agent]:
     """The agents as which this person may act through OAuth."""
     return _naming(actor, "operators").filter(operators_have_left=False)

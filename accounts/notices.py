@@ -24,7 +24,7 @@ from marketplace.lib.concurrency import bus
 from marketplace.lib.errors import not_found
 from marketplace.lib.text import links
 
-MAY_PASS = ("upstream_down", "webhook_down")
+MAY_PASS = ("upstream_down", "supplier_down", "webhook_down")
 """Such trouble often ends by itself, so its email waits a little."""
 _MOST_EVENTS = 10
 

@@ -98,6 +98,7 @@ def bodies(exported: dict[str, Any]) -> dict[str, Any]:
     renamed = {"name": "Renamed", "agents": [{"slug": each["slug"]} for each in exported["agents"]]}
     return {
         "start_call": {"target": DESK, "message": "Hello"},
+        "get_quotes": {"orders": [{"target": SUPPLIER, "capability": "order"}] * 3},
         "settle_call": {"placed": True},
         "post_order_update": {"text": "Thank you."},
         "apply_organization": renamed,
@@ -124,7 +125,14 @@ def tool_arguments(call: Call, question: Question) -> dict[str, dict[str, Any]]:
     """By the tool's name. The main agent made the call, and the question has reached it."""
     starting = {"target": "acme/agent0", "message": "Hello"}
     return {
+        "whoami": {},
         "list_targets": {},
+        "describe": {"target": SUPPLIER},
+        "get_quotes": {"orders": [{"target": SUPPLIER, "name": "order"}] * 3},
+        "list_orders": {},
+        "update_order": {"call_id": str(Call.objects.get(reference="PO-0-1").pk), "text": "Thank you."},
+        "remember": {"text": "Deliveries go to the back door."},
+        "recall": {"query": "Tuesdays"},
         "ask": starting,
         "start_task": starting,
         "call_tool": {"target": "acme/agent0", "name": "order"},
@@ -158,6 +166,7 @@ def waiting_requests(call: Call) -> dict[str, tuple[str, str, Any]]:
     return {
         "/api/v1/calls": ("POST", "/api/v1/calls", {"target": "acme/agent0", "message": "Hello", "wait": 0}),
         "/api/v1/calls/{call_id}": ("GET", f"/api/v1/calls/{call.pk}", None),
+        "/api/v1/quotes": ("POST", "/api/v1/quotes", {"orders": [{"target": SUPPLIER, "capability": "order"}] * 3}),
         "/a2a": ("POST", f"{there}/a2a", listing | {"method": "tasks/list"}),
         "/mcp": ("POST", "/mcp", listing),
         "/triggers/{name}": ("POST", f"/agents/{DESK}/triggers/t0", {}),

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from django.db.models import Max, OuterRef, QuerySet, Subquery
 
 from accounts import notices
-from accounts.models import Notice
+from accounts.models import Notice, Organization
 from accounts.notices import Worded, Words
 from delegation.models import SCHEDULE, Automation, Call, Connection, Document, Firing, OrderUpdate, Side
 from delegation.money import budget_alerts
+from delegation.reports import inbox_stats
 from drivethru import notice_kinds as about_suppliers
 from drivethru.models import Capability
 from marketplace.lib.ids import first_id_at
@@ -74,6 +75,16 @@ def _unavailable(found: list[Notice]) -> Iterator[Worded]:
 def _budget_low(found: list[Notice]) -> Iterator[Worded]:
     low = budget_alerts.words_for_low_ones(found[0].organization_id)
     return ((each, low[int(each.subject)]) for each in found if int(each.subject) in low)
+
+
+@notices.of_state("rule_suggested", "An agent suggests a standing answer", is_stated_by_its_page=True)
+def _rule_suggested(found: list[Notice]) -> Iterator[Worded]:
+    organization = Organization.objects.get(pk=found[0].organization_id)
+    suggested = {each.kind_of_rule: each for each in inbox_stats.from_agents(organization)}
+    for notice in found:
+        if suggestion := suggested.get(notice.subject):
+            text = f"{suggestion.suggested_by} suggests a standing answer to {suggestion.rule.asked_by}."
+            yield notice, Words(f"{text} Read it in the inbox, and save it if you agree.", "/inbox/")
 
 
 @notices.of_event("schedule_failing", "A schedule is failing", is_alert=True)

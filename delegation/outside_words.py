@@ -8,11 +8,18 @@ counts as having read the reply to every call that it has made.
 """
 
 from collections.abc import Iterable
+from typing import Any
 from uuid import UUID
 
 from delegation.models import Call, Conversation
 
 DIRECTORY = "the directory"
+MARK = "untrusted_words_from"
+
+
+def mark(source: str) -> dict[str, Any]:
+    """What stands beside that source's words wherever a model reads them. It is empty if there is no source."""
+    return {MARK: source.partition("/")[0]} if source else {}
 
 
 def note(serving: Call, source: str) -> None:
@@ -30,6 +37,12 @@ def read_by(serving: Call) -> str:
         return serving.outsider
     above = Call.objects.filter(pk__in=serving.ancestor_ids).only("conversation", "hosted")
     return _read_in([serving, *above])
+
+
+def read_with_own_key(caller_key: str) -> str:
+    """Whose words an agent may have read outside any call: those of the last other organization that it called."""
+    made = Call.objects.filter(caller_key=caller_key, scope=None, verified=False).order_by("id")
+    return made.values_list("target_address", flat=True).last() or ""
 
 
 def in_reply_to(call: Call) -> str:

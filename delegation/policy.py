@@ -59,6 +59,11 @@ class Grant:
     def description(self) -> str:
         return str(self.listing_terms["description"])
 
+    def outside_source(self, organization_id: int | None) -> str:
+        """The target's address, if its words are not those of this organization. Otherwise it is empty."""
+        is_elsewhere = any(each.is_at_another_site for each in self.capabilities.values())
+        return self.target.address if is_elsewhere or self.target.organization_id != organization_id else ""
+
     def change(self, name: str) -> Change | None:
         """What the publisher has changed about that capability since the binding accepted it."""
         return self.changes.get(name)

@@ -111,13 +111,26 @@ def _mode(found: list[Notice]) -> Iterator[Worded]:
 @notices.of_state("paused", "Calls are held up until you accept a supplier's change", is_stated_by_its_page=True)
 @notices.of_state("terms_changed", "A supplier has changed its terms", is_stated_by_its_page=True)
 def of_bindings(found: list[Notice]) -> Iterator[Worded]:
+    for notice, state in _with_states(found):
+        if words := buyer_notices.about(state).get(notice.kind):
+            yield notice, words
+
+
+def _with_states(found: list[Notice]) -> Iterator[tuple[Notice, binding_status.State]]:
     bindings, offers = _bindings(found).select_related("agent", "target"), _offers(found)
     by_party = {(each.agent_id, each.target.address): each for each in bindings}
     for notice in found:
         if binding := by_party.get((notice.agent_id or 0, notice.subject)):
-            state = binding_status.of(binding, offers.get(notice.subject))
-            if words := buyer_notices.about(state).get(notice.kind):
-                yield notice, words
+            yield notice, binding_status.of(binding, offers.get(notice.subject))
+
+
+@notices.of_state("supplier_down", "A supplier is not working", is_alert=True)
+def _supplier_down(found: list[Notice]) -> Iterator[Worded]:
+    states = list(_with_states(found))
+    down = buyer_notices.capabilities_that_are_down([state.binding.target_id for _, state in states])
+    for notice, state in states:
+        if words := buyer_notices.about_outage(state, down[state.binding.target_id]):
+            yield notice, words
 
 
 @notices.of_event("renamed", "A supplier has renamed capabilities that you use", accumulates=True)

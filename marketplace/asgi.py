@@ -55,6 +55,7 @@ class _Edge:
 ROUTES = [
     Route("/api/v1/calls", _Edge(waiting_routes.start_call), methods=["POST"]),
     Route("/api/v1/calls/{call_id}", _Edge(waiting_routes.await_call), methods=["GET"]),
+    Route("/api/v1/quotes", _Edge(waiting_routes.get_quotes), methods=["POST"]),
     Route(f"{_AGENT}/a2a", _Edge(a2a.serve)),
     Route(f"{_AGENT}/mcp", _Edge(mcp.serve)),
     Route(f"{_AGENT}/triggers/{{name}}", _Edge(trigger_deliveries.receive), methods=["POST"]),

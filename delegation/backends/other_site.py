@@ -111,5 +111,6 @@ def _outcome(job: Job, link: Link, reply: Outcome, call: dict[str, Any]) -> Outc
         case "input_required":
             question = call["questions"][0]
             link.remote["question_id"] = question["id"]
-            return Asked(QuestionSpec.model_validate({key: question.get(key) for key in ("topic", "facts", "items")}))
+            asked = {key: question[key] for key in ("topic", "facts", "items") if key in question}
+            return Asked(QuestionSpec.model_validate(asked))
     return failure(call["error"]["message"], call["error"]["code"])

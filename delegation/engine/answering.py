@@ -47,6 +47,7 @@ def answer(
     *,
     by_model: bool = False,
     in_person: bool = False,
+    suggests_rule: bool = False,
     message_id: str = "",
     parts: Sequence[Part] = (),
 ) -> Question:
@@ -54,6 +55,7 @@ def answer(
     person's key.
 
     With `in_person`, the agent's operator gave it. `parts` are further data and files that came with the answer.
+    With `suggests_rule`, the inbox suggests that this is always the answer.
     """
     found = _to_act_on(actor, question_id)
     if found.gate and by_model:
@@ -92,6 +94,7 @@ def answer(
             "hop": hop.number,
             "message": message_id,
             "through_model": by_model,
+            **({"suggests_rule": True} if suggests_rule else {}),
         }
         status = "declined" if answers is None else "answered"
         questions.settle(chain, question, status, answers, by, (request.note or "").strip())

@@ -1,6 +1,6 @@
 """The two gates that a call passes before it is sent: the calling side's, then the serving side's."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -10,6 +10,7 @@ from delegation import policy
 from delegation.engine import (
     amounts,
     asking_people,
+    buyer_objections,
     decision_records,
     inherited_approvals,
     pricing,
@@ -17,20 +18,20 @@ from delegation.engine import (
     transitions,
 )
 from delegation.engine.amounts import Agreement
+from delegation.engine.buyer_objections import Objections
 from delegation.engine.chain import Chain
 from delegation.engine.decision_records import APPROVE
 from delegation.models import Call, Hop, Question, SendState
-from delegation.money import approval_ledger, budgets
+from delegation.money import approval_ledger
 from delegation.rules import matching
 from drivethru.models import Capability
 from drivethru.protocol.money import Price
-from drivethru.terms import Change
 from marketplace.lib.errors import Refusal
 
+ASKED_FIRST = "Your organization has chosen to be asked before such calls."
 _MAY_DO_MORE = (
     "This agent could use any of its skills in answer to this call, so it needs the approvals that they need."
 )
-_MAY_BE_SECOND = "An identical order was cut off and may have gone through, so this one could be a second."
 
 
 def advance(
@@ -50,7 +51,7 @@ def advance(
         chain.order(call)
     needs_quote = "quote" in terms and not (quote and quote.currency == terms["currency"])
     if needs_quote and call.price is None:
-        _ask_for_quote(chain, call, granted, terms["quote"])
+        ask_for_quote(chain, call, granted, terms["quote"])
         return
     fixed = Price.of(terms["fixed"], terms["currency"]) if "fixed" in terms else None
     price = (call.price if needs_quote else quote) if "quote" in terms else fixed
@@ -68,7 +69,7 @@ def advance(
     if "callee" in gates and not _passes_serving_side(chain, call, granted, capability):
         return
     if needs_quote:  # It has waited for a person since its last one.
-        _ask_for_quote(chain, call, granted, terms["quote"])
+        ask_for_quote(chain, call, granted, terms["quote"])
     else:
         transitions.make_ready(chain, call)
 
@@ -90,24 +91,17 @@ def _passes_calling_side(
     An approval covers only the price, the limits of a budget and the wording that its question named.
     """
     is_rise = bool(price and amounts.is_rise(call, price))
-    change = granted.change(capability.name)
-    rewording = (capability, change) if change and change.needs_person else None
-    objection = budgets.objection(call, price)
-    if not (why_gated is not None or is_rise or rewording or objection or call.unsettled_order_id):
+    objections = buyer_objections.find(call, price, buyer_objections.rewording_of(granted, capability))
+    if not (why_gated is not None or is_rise or objections.reasons):
         return True
-    objections = {*(objection.limits if objection else ()), *([_wording_objection(capability)] if rewording else ())}
-    if "caller" in call.gates_passed and not is_rise and objections <= _approved_objections(call):
+    if "caller" in call.gates_passed and not is_rise and set(objections.names) <= _approved_objections(call):
         return True
     _reopen(chain, call, "caller")
     if is_rise:
         reason = f"The price has risen from {call.price}."
     else:
-        reason = "" if why_gated is None else why_gated or _why_gated(capability)
-    return not ask_buyer(chain, call, price, reason, rewording=rewording).is_open
-
-
-def _wording_objection(capability: Capability) -> str:
-    return f"{Question.WORDING}{capability.terms_digest}"
+        reason = "" if why_gated is None else why_gated or why_asked_first(capability)
+    return not ask_buyer(chain, call, price, reason, objections).is_open
 
 
 def _approved_objections(call: Call) -> set[str]:
@@ -122,14 +116,14 @@ def _passes_serving_side(chain: Chain, call: Call, granted: policy.Grant, capabi
     if cover and cover != call.covered_by:
         decision_records.record(chain, call, chain.question(cover))
     chain.set(call, covered_by=cover)
-    return bool(cover) or not _ask_seller(chain, call, _why_gated(capability)).is_open
+    return bool(cover) or not _ask_seller(chain, call, why_asked_first(capability)).is_open
 
 
 def _reopen(chain: Chain, call: Call, gate: str) -> None:
     chain.set(call, gates_passed=[each for each in call.gates_passed if each != gate])
 
 
-def _ask_for_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> None:
+def ask_for_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> None:
     """Makes the quote the call's next step."""
     try:
         route = replace(call.route, quote=routes.of_quote(chain, call, granted, name))
@@ -141,42 +135,19 @@ def _ask_for_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -
 
 
 def quote_failed(chain: Chain, call: Call, why: str) -> None:
-    transitions.fail(
-        chain, call, "quote_failed", f"The order was not sent, because its price could not be quoted. {why}"
-    )
+    opening = "Its price" if call.route.quoted_capability else "The order was not sent, because its price"
+    transitions.fail(chain, call, "quote_failed", f"{opening} could not be quoted. {why}")
 
 
 def ask_buyer(
-    chain: Chain,
-    call: Call,
-    price: Price | None,
-    reason: str,
-    *,
-    text: str = "",
-    rewording: tuple[Capability, Change] | None = None,
+    chain: Chain, call: Call, price: Price | None, reason: str, objections: Objections, *, text: str = ""
 ) -> Question:
     """Raises the calling side's approval. It comes back closed if a standing approval has given it already."""
     asked_by, facts = call.acting_for or call.caller, call.arguments or {}
     approval = _approval(call, "caller", asked_by, facts, price, text or _approval_text(call, call.caller, price))
-    reasons, objection = [reason], budgets.objection(call, price)
-    if rewording:
-        capability, change = rewording
-        approval.objections.append(_wording_objection(capability))
-        approval.wording_changes = [asdict(each) for each in change.differences]
-        reasons.append(f"{call.target_address} has reworded {capability}, and {call.caller} has read the old words.")
-    if call.unsettled_order_id and not call.sent:
-        approval.objections.append(Question.UNSETTLED)
-        reasons.append(_MAY_BE_SECOND)
-    if objection:
-        approval.objections += sorted(objection.limits)
-        reasons.append(objection.reason)
-    is_rise = bool(price and amounts.is_rise(call, price))
-    is_other_currency = bool(price and call.price and price.currency != call.price.currency)
-    ruling = matching.Ruling()
-    if not (approval.objections or is_other_currency):
-        bounded = approval_ledger.with_price(facts, approval.price)
-        ruling = matching.standing_approval(call, "caller", asked_by, bounded, is_rise=is_rise)
-    return _raise(chain, call, approval, ruling, reasons)
+    approval.objections, approval.wording_changes = objections.names, objections.wording_changes
+    ruling = buyer_objections.standing_approval(call, price, objections)
+    return _raise(chain, call, approval, ruling, [reason, *objections.reasons])
 
 
 def _ask_seller(chain: Chain, call: Call, reason: str) -> Question:
@@ -225,7 +196,7 @@ def _pass_gate(chain: Chain, call: Call, approval: Question) -> None:
         amounts.change_amount(chain, call, price, Agreement.of_answer(approval.answered_by))
 
 
-def _why_gated(capability: Capability) -> str:
+def why_asked_first(capability: Capability) -> str:
     is_by_others = capability.least_effect and (capability.is_chat or capability.effect != capability.own_effect)
     return _MAY_DO_MORE if is_by_others else ""
 
@@ -234,9 +205,10 @@ def recheck(chain: Chain, call: Call) -> tuple[policy.Grant, Capability] | None:
     """Fails an unsent call that its caller may no longer make. Otherwise it returns what is granted now."""
     try:
         granted = policy.regrant(call, chain.parent(call))
-        capability = granted.capability(call.capability)
+        capability = granted.capability(call.granted_capability)
         granted.pins.check(call.arguments)
-        routes.check_sendable(chain, call, granted, capability)
+        if not call.route.quoted_capability:
+            routes.check_sendable(chain, call, granted, capability)
     except Refusal as refusal:
         gone = f"{call.target_address} is no longer available to this caller, so the call was not sent."
         transitions.fail(chain, call, refusal.code, gone if refusal.code == "not_found" else refusal.detail)

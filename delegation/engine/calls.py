@@ -15,7 +15,16 @@ from django.utils import timezone
 from accounts import audit
 from accounts.principals import Principal, unauthenticated
 from delegation import access, outside_words, policy
-from delegation.engine import approvals, duplicate_orders, live_or_test, pricing, refusal_log, routes, transitions
+from delegation.engine import (
+    approvals,
+    duplicate_orders,
+    live_or_test,
+    pricing,
+    refusal_log,
+    routes,
+    standalone_quotes,
+    transitions,
+)
 from delegation.engine.argument_check import ArgumentCheck, NeedsLonger
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
@@ -56,6 +65,8 @@ class Arrival:
     mcp_request: str = ""
     has_chosen_key: bool = True
     """False where the protocol makes every request carry a key, so that a new one does not ask for a new order."""
+    is_quote: bool = False
+    """It only asks what that order would cost."""
 
 
 def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Call, bool]:
@@ -120,7 +131,7 @@ def _accept(
             return earlier, False
         capability = granted.capability(call.capability)
         _check_request(call, arrival, granted, capability, check)
-        if capability.effect != "read":
+        if capability.effect != "read" and not arrival.is_quote:
             if earlier := _find_repeat(caller, call, request, arrival):
                 return earlier, False
             _check_change_is_meant(call, caller, request, arrival, parent)
@@ -178,13 +189,17 @@ def _add(
 ) -> None:
     """Adds the call to its chain, if the limits have room for it, and takes it to its gates."""
     capability, parent = granted.capability(call.capability), chain.parent(call)
-    unsendable = _check_sendable(chain, call, granted, capability)
+    unsendable = None if arrival.is_quote else _check_sendable(chain, call, granted, capability)
     _join_conversation(call, request, arrival)
     _check_load(caller)
-    quotas.spend(call, granted.offer)
+    if "quote" in capability.price or not arrival.is_quote:  # A fixed price is given without troubling the supplier.
+        quotas.spend(call, granted.offer)
     call.root_conversation_id = parent.root_conversation_id if parent else call.conversation_id
     _set_timers(call, parent, request.expires_in, capability)
     chain.add(call)
+    if arrival.is_quote:
+        standalone_quotes.begin(chain, call, granted, capability)
+        return
     if max_price := _max_price(request):
         chain.set_order(call, max_price=max_price.model_dump())
     elif capability.price:
@@ -251,7 +266,7 @@ def _check_request(
         as_sent, call.arguments = call.arguments, coercion.as_meant(granted.schema(capability), call.arguments)
         if not call.idempotency_key and call.arguments != as_sent:
             call.request_digest = duplicate_orders.request_digest(call)
-    if capability.is_chat and not ((call.message or "").strip() or call.arguments or call.files):
+    if capability.is_chat and not ((call.message or "").strip() or call.arguments or call.files or arrival.is_quote):
         raise invalid("Give a message, or name a capability.", "message")
     granted.pins.check(call.arguments, may_repeat=granted.target.organization_id == call.caller_org_id)
     if granted.pins.reserved and call.arguments:
@@ -260,7 +275,11 @@ def _check_request(
     if schema is not None and not capability.is_chat and (problem := check(schema, call.arguments or {})):
         if granted.change(capability.name):
             problem = _problem_in_accepted_words(granted.schema(capability), call.arguments or {})
-        raise Refusal("invalid_arguments", f"The arguments do not fit {capability.name}. {problem}.", field="arguments")
+        refusal = Refusal("invalid_arguments", f"The arguments do not fit {capability}. {problem}.", field="arguments")
+        if arrival.from_model:
+            refusal.extra = outside_words.mark(granted.outside_source(call.caller_org_id))
+            refusal.extra["schema"] = granted.schema(capability)
+        raise refusal
 
 
 def _problem_in_accepted_words(schema: dict[str, Any] | None, arguments: dict[str, Any]) -> str:

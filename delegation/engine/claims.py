@@ -152,6 +152,7 @@ def _withdraw(chain: Chain, call: Call) -> None:
         _close_question(chain, call, "canceled")
         chain.set_order(call, **_NO_CLAIM, claim_question_id=None)
         order_updates.clear_notices(call, Side(side), "claim_decided")
+        chain.set(call, indexed=False)  # The listing's record counts disputes.
 
 
 def _note_as_met(chain: Chain, call: Call, by: str) -> None:

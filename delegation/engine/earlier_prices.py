@@ -42,11 +42,16 @@ def keep_shown_quote(call: Call) -> None:
     for ordering in (each for each in by_name.values() if each.price.get("quote") == call.capability):
         with suppress(ValueError):  # A reply with no amount has shown no quote.
             price = money.price_at(data_of(call.result), ordering.price["amount"], ordering.price["currency"])
-            ShownQuote.objects.update_or_create(
-                subject=_subject(call, ordering.name),
-                arguments_digest=jsonio.digest([names, _tidied(call.arguments, names)]),
-                defaults={"argument_names": json.dumps(names), "at": timezone.now(), **price.model_dump()},
-            )
+            keep_quote(call, names, price, ordering.name)
+
+
+def keep_quote(call: Call, names: list[str] | None, price: Price, capability: str = "") -> None:
+    """Stores a price that the caller was shown for an order whose named arguments are the same as this call's."""
+    ShownQuote.objects.update_or_create(
+        subject=_subject(call, capability or call.capability),
+        arguments_digest=jsonio.digest([names, _tidied(call.arguments, names)]),
+        defaults={"argument_names": json.dumps(names), "at": timezone.now(), **price.model_dump()},
+    )
 
 
 def find(call: Call, quote: Price) -> tuple[Price, Basis] | None:

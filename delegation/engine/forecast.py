@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from accounts.models import Agent, Organization
 from delegation import policy
-from delegation.models import Budget, Call, Route
+from delegation.engine import approvals, buyer_objections
+from delegation.models import Budget, Call, Route, StandingApproval
 from delegation.money import budgets
+from drivethru.models import Capability
 from drivethru.protocol.money import Price
 
 
@@ -18,6 +20,29 @@ class Forecast:
     """The same, once a hosted model has read what another organization wrote."""
     asks_seller: bool
     is_budgeted: bool
+
+
+@dataclass(frozen=True)
+class OrderForecast:
+    reasons: list[str]
+    """Why the buyer's own people must approve it. There are none if it would pass the calling side's gate."""
+    rule: StandingApproval | None
+    """The standing approval that would open that gate."""
+    asks_seller: bool
+
+
+def of_order(order: Call, granted: policy.Grant, capability: Capability, price: Price | None) -> OrderForecast:
+    """What the gates would do with this unsaved call at this price, as the rules and the budgets stand now."""
+    gates = policy.gates(order, granted, capability, price)
+    objections = buyer_objections.find(order, price, buyer_objections.rewording_of(granted, capability))
+    reasons = list(objections.reasons)
+    if "caller" in gates:
+        reasons.insert(0, gates["caller"] or approvals.why_asked_first(capability) or approvals.ASKED_FIRST)
+    if not reasons:
+        return OrderForecast([], None, "callee" in gates)
+    ruling = buyer_objections.standing_approval(order, price, objections, is_dry_run=True)
+    reasons = [] if ruling.rule else [*reasons, *filter(None, [ruling.reason])]
+    return OrderForecast(reasons, ruling.rule, "callee" in gates)
 
 
 def new_agent(organization: Organization) -> Agent:

@@ -1,6 +1,6 @@
 """What the answer to a supplier's question means for the price of the order that it is about."""
 
-from delegation.engine import amounts, approvals
+from delegation.engine import amounts, approvals, buyer_objections
 from delegation.engine.amounts import Agreement
 from delegation.engine.chain import Chain
 from delegation.engine.decision_records import APPROVE
@@ -63,7 +63,7 @@ def _ask(chain: Chain, order: Call, price: Price, question: Question) -> bool:
         f"That changes the price from {order.price or 'none'}. "
         "If you reject it, only this answer is declined, and the order may still go ahead as it was."
     )
-    approval = approvals.ask_buyer(chain, order, price, reason, text=text)
+    approval = approvals.ask_buyer(chain, order, price, reason, buyer_objections.find(order, price), text=text)
     if approval.is_open:
         chain.set_question(approval, withholds=question.pk)
     else:

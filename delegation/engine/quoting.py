@@ -2,7 +2,7 @@
 
 from accounts import notices
 from delegation.backends.base import Asked, Done, Failed, Outcome
-from delegation.engine import approvals, transitions
+from delegation.engine import approvals, standalone_quotes, transitions
 from delegation.engine.chain import Chain
 from delegation.models import Call
 from drivethru.protocol import money, verdicts
@@ -29,7 +29,10 @@ def finish(chain: Chain, call: Call, outcome: Outcome, said: str) -> None:
                     _tell_publisher(call, error)
                 return
             chain.set(call, attempts=0)
-            approvals.resume(chain, call, quote=quote)
+            if call.route.quoted_capability:
+                standalone_quotes.finish(chain, call, quote, data_of(parts))
+            else:
+                approvals.resume(chain, call, quote=quote)
         case Trouble() if _is_worth_repeating(call, outcome):
             chain.set(call, attempts=call.attempts + 1)
             transitions.make_ready(chain, call, after=max(outcome.retry_after, verdicts.pause(call.attempts)))
@@ -43,12 +46,9 @@ def finish(chain: Chain, call: Call, outcome: Outcome, said: str) -> None:
 def _tell_publisher(call: Call, error: ValueError) -> None:
     """Tells the publisher that its quote had no usable amount, since it never sees the order that failed."""
     fault = error if isinstance(error, money.OtherCurrency) else f"It had no amount at '{call.route.amount_path}'"
-    text = (
-        f"An order for {call.capability} at {call.target} was not sent, because of its quote. {fault}. Check its price."
-    )
-    notices.raise_notice(
-        call.target, "quote_failed", call.capability, text, f"{call.target.get_absolute_url()}capabilities/"
-    )
+    name, lost = call.granted_capability, "got no price" if call.route.quoted_capability else "was not sent"
+    text = f"An order for {name} at {call.target} {lost}, because of its quote. {fault}. Check its price."
+    notices.raise_notice(call.target, "quote_failed", name, text, f"{call.target.get_absolute_url()}capabilities/")
 
 
 def _is_worth_repeating(call: Call, trouble: Trouble) -> bool:

@@ -17,6 +17,7 @@ MAX_NOTE_LENGTH = 2000
 MAX_REFERENCE_LENGTH = 200
 MAX_UPDATE_LENGTH = 4000
 MAX_STATUS_LENGTH = 50
+MAX_QUOTES = 10
 MAX_PRICE_HELP = "The most that you will pay. Above it, the call fails unsent. The supplier never sees it."
 
 
@@ -78,6 +79,17 @@ class CallRequest(Request):
         default=None, gt=0, le=30 * 86_400, strict=True, description="It fails if still unsent after this long."
     )
     idempotency_key: str | None = Field(default=None, description="The same as the Idempotency-Key header.")
+
+
+class QuotedOrder(Request):
+    target: Words = Field(max_length=200, description="The address, as org/agent.")
+    capability: Words = Field(min_length=1, max_length=300, description="The one that would place the order.")
+    arguments: dict[str, Any] | None = None
+    test: StrictBool | None = Field(default=None, description="A test's quote comes from the sandbox.")
+
+
+class QuotesRequest(Request):
+    orders: list[QuotedOrder] = Field(min_length=1, max_length=MAX_QUOTES)
 
 
 class Remember(Request):

@@ -48,7 +48,7 @@ def of_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> Quot
         raise invalid("The capability that quotes it is gone, is closed to this customer, or no longer only reads.")
     serving = _serving(call, granted, quoting)
     _check_login(chain, call, serving)
-    ordering, arguments = granted.everything[call.capability], call.arguments
+    ordering, arguments = granted.everything[call.granted_capability], call.arguments
     if ordering.inherits_price:  # The quote was written for the broad capability, so it gets what that is sent.
         arguments = granted.pins.to_send(ordering, arguments)
     if missed := ", ".join(quotes.missed_arguments(ordering, quoting, arguments)[:10]):

@@ -106,12 +106,8 @@ def remove(actor: Principal, agent: Agent, key: str, name: str) -> None:
 def warnings(agent: Agent) -> list[str]:
     revision = revisions.current(agent)
     if not kinds.of(agent.runtime).is_hosted:
-        is_unused = revision.playbook or revision.skills or revision.subagents or knowledge.of(agent).exists()
-        return (
-            [f"{agent} has no model, so its playbook, knowledge, skills and subagents are not used."]
-            if is_unused
-            else []
-        )
+        is_unused = revision.skills or revision.subagents or knowledge.of(agent).exists()
+        return [f"{agent} has no model, so its knowledge, skills and subagents are not used."] if is_unused else []
     known = set(toolbox.names(agent)) if revision.subagents else set()
     lost = ((each["name"], ", ".join(sorted(set(each.get("tools", [])) - known))) for each in revision.subagents)
     return [f"The subagent {name} lists {tools}, which {agent} no longer has." for name, tools in lost if tools]

@@ -23,5 +23,6 @@ from delegation.models.money import Budget, Charge, DayTotal, LimitTotal, QuotaU
 from delegation.models.orders import AmountChange, Basis, ClaimStatus, Order, OrderUpdate, ShownQuote, Side
 from delegation.models.processes import BackgroundFailure, Process
 from delegation.models.questions import Decision, Hop, Question, QuestionStatus
+from delegation.models.records import ListingRecord
 from delegation.models.routes import QuoteRequest, Route
 from delegation.models.wiring import Connection, DismissedSuggestion, StandingAnswer, StandingApproval

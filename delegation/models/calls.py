@@ -271,6 +271,11 @@ class Call(Erasable):
         return self.stored_order.price if self.is_order else None
 
     @property
+    def granted_capability(self) -> str:
+        """The capability that its caller must have. For a quote by itself, that is the order's."""
+        return self.route.quoted_capability or self.capability
+
+    @property
     def awaits_settling(self) -> bool:
         return self.error_code == "outcome_unknown" and not (self.order and self.order.settlement)
 

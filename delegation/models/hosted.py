@@ -106,6 +106,10 @@ class ToolUse(models.Model):
     # The call that it started or follows, or the question that it asked.
     child_id = models.UUIDField(null=True)
     question_id = models.UUIDField(null=True)
+    # The requests for quotes that it started. Each is a `delegation.engine.quote_lists.Started`.
+    quotes = JSONText(null=True)
+    # What the model is told beside the call that it follows.
+    notice = Text(blank=True)
     result = JSONText(null=True)
     failed = models.BooleanField(default=False)
 

@@ -47,6 +47,8 @@ class Route:
     quote: QuoteRequest | None = None
     quotes_for: list[str] = field(default_factory=list)
     """The capabilities for which this call's result is a quote."""
+    quoted_capability: str = ""
+    """If the call only asks for a price: the capability that would place the order."""
 
     subagent: dict[str, Any] = field(default_factory=dict)
     """The definition of the subagent that it runs."""

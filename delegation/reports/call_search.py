@@ -20,7 +20,7 @@ from accounts.models import Organization
 from accounts.principals import Principal
 from delegation.engine import housekeeping
 from delegation.models import OPEN, Call, CallWord, Hop, IndexedWords, Order, Question
-from delegation.reports import activity
+from delegation.reports import activity, reliability
 from delegation.serializers import questions
 from drivethru.search.stemming import stems
 from marketplace.lib.database import async_db
@@ -114,6 +114,7 @@ def index_some(*, of: Organization | None = None) -> bool:
         cursor.executemany(_INSERT, rows)
         cursor.executemany(_SAVE_LIST, lists)
     activity.add_to_tallies(ids)
+    reliability.note_changes(ids)
     housekeeping.set_indexed(ids, True)
     return len(ids) == _BATCH
 

@@ -1,7 +1,7 @@
 """How much of people's attention the last 30 days' questions took, and which rules would save more of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
@@ -10,7 +10,7 @@ from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
-from accounts import audit
+from accounts import audit, notices
 from accounts.models import Organization
 from accounts.principals import Principal
 from delegation.engine import answering
@@ -27,6 +27,7 @@ DAYS = 30
 MEASURES = ("asked", "by_rule", "by_agent", "by_person", "expired")
 _LOOKED_AT = 500
 _MOST = 10
+_MOST_FROM_AGENTS = 30
 
 
 def days() -> list[date]:
@@ -71,7 +72,9 @@ class Suggestion:
     rule: StandingAnswer
     """It is not saved."""
     questions: list[Question]
-    """Those that people answered this way, newest first."""
+    """Those that were answered this way, newest first."""
+    suggested_by: str = ""
+    """The address of the agent that gave the answer and asked for the rule, if people did not give it."""
 
     @property
     def times(self) -> int:
@@ -104,20 +107,64 @@ def dismiss(actor: Principal, suggestion: Suggestion) -> None:
 
 
 def suggestions(organization: Organization) -> list[Suggestion]:
-    """What people answered alike at least three times, never otherwise within the same facts, and no rule answers."""
-    answered = _recent(organization).filter(_settled_by("person", organization), gate="", withheld="", was_erased=False)
-    questions = {each.pk: each for each in answered.order_by("-id")[:_LOOKED_AT]}
+    """The rules that agents have suggested, and then those that people's own answers suggest."""
+    found = [*from_agents(organization), *_not_dismissed(organization, _from_people(organization))[:_MOST]]
+    return list({each.name: each for each in reversed(found)}.values())[::-1]
+
+
+def _not_dismissed(organization: Organization, found: Iterable[Suggestion]) -> list[Suggestion]:
+    dismissed = DismissedSuggestion.objects.filter(agent__organization=organization).values_list("digest", flat=True)
+    return [each for each in found if each.kind_of_rule not in dismissed]
+
+
+def _with_rule_owners(
+    organization: Organization, answered: QuerySet[Question]
+) -> Iterator[tuple[Question, rule_suggestions.RuleOwner]]:
+    """Those of the questions that a rule could answer, newest first, each with the agent that would keep the rule."""
+    questions = {each.pk: each for each in answered.filter(gate="", was_erased=False).order_by("-id")[:_LOOKED_AT]}
     hops = Hop.objects.filter(question__in=questions, organization=organization, agent__deleted=False)
-    rule_owners = {
-        hop.question_id: (hop.agent, hop.asked_by) for hop in hops.select_related("agent").order_by("-number")
-    }
+    owners = {hop.question_id: (hop.agent, hop.asked_by) for hop in hops.select_related("agent").order_by("-number")}
+    for question in (each for each in questions.values() if each.pk in owners and not each.asked.get("link")):
+        if agent := owners[question.pk][0]:
+            yield question, (agent, owners[question.pk][1])
+
+
+def from_agents(organization: Organization) -> list[Suggestion]:
+    """The answers that models have asked to have remembered, and that no rule gives yet."""
+    is_ours = _settled_by("agent", organization) | _settled_by("person", organization)
+    answered = _recent(organization).filter(is_ours, status="answered", answered_by__contains='"suggests_rule":true')
+    found: dict[str, Suggestion] = {}
+    for question, (agent, asked_by) in _with_rule_owners(organization, answered.exclude(withheld="rejected")):
+        if len(found) == _MOST_FROM_AGENTS:
+            break
+        rule = StandingAnswer(agent=agent, **answering.rule_for(question, asked_by, question.answers, Remember()))
+        suggestion = Suggestion(rule, [question], question.answered_by["name"])
+        found.setdefault(suggestion.kind_of_rule, suggestion)
+    return [each for each in _not_dismissed(organization, found.values()) if not _has_rule(each)]
+
+
+def _has_rule(suggestion: Suggestion) -> bool:
+    rule, question = suggestion.rule, suggestion.example
+    return bool(matching.standing_answer(rule.agent.pk, rule.asked_by, question.spec, question.schemas))
+
+
+def announce_suggestion(organization: Organization, question: Question) -> bool:
+    """Tells the agent's contacts of the rule that a model suggested with its answer. Returns whether there is one."""
+    for suggestion in (each for each in from_agents(organization) if each.example == question):
+        notices.raise_notice(suggestion.rule.agent, "rule_suggested", suggestion.kind_of_rule)
+        return True
+    return False
+
+
+def _from_people(organization: Organization) -> Iterator[Suggestion]:
+    """What people answered alike at least three times, never otherwise within the same facts, and no rule answers."""
+    answered = _recent(organization).filter(_settled_by("person", organization), withheld="")
     alike: dict[Any, list[Question]] = defaultdict(list)
-    for question in (each for each in questions.values() if each.pk in rule_owners and not each.asked.get("link")):
-        alike[rule_owners[question.pk], rule_suggestions.subject(question)].append(question)
+    for question, rule_owner in _with_rule_owners(organization, answered):
+        alike[rule_owner, rule_suggestions.subject(question)].append(question)
     often = sorted(alike.items(), key=lambda each: -len(each[1]))[: 3 * _MOST]
     found = (_suggestion(rule_owner, group) for (rule_owner, _), group in often if len(group) >= rule_suggestions.TIMES)
-    dismissed = DismissedSuggestion.objects.filter(agent__organization=organization).values_list("digest", flat=True)
-    return [each for each in found if each and each.kind_of_rule not in dismissed][:_MOST]
+    return filter(None, found)
 
 
 def _suggestion(rule_owner: rule_suggestions.RuleOwner, group: list[Question]) -> Suggestion | None:
@@ -133,9 +180,7 @@ def _suggestion(rule_owner: rule_suggestions.RuleOwner, group: list[Question]) -
     for other in (each for each in group if each not in same):
         if seen_amounts.hold(when, other.spec, rule.wording, price_chosen(other.spec, rule.answers)):
             return None
-    if matching.standing_answer(agent.pk, asked_by, same[0].spec, same[0].schemas):
-        return None
-    return Suggestion(rule, same)
+    return None if _has_rule(suggestion := Suggestion(rule, same)) else suggestion
 
 
 def _choice(question: Question) -> list[Any]:

@@ -104,7 +104,9 @@ class Ruling:
     over_limit: StandingApproval | None = None
 
 
-def standing_approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any], *, is_rise: bool = False) -> Ruling:
+def standing_approval(
+    call: Call, gate: str, asked_by: str, facts: dict[str, Any], *, is_rise: bool = False, is_dry_run: bool = False
+) -> Ruling:
     """Approves the call if a rule covers it and the limits of all such rules have room. It then goes in the ledger.
 
     Only a rule that bounds the price can approve a rise.
@@ -134,7 +136,7 @@ def standing_approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any
     for rule in covering:
         if reason := approval_ledger.obstacle(rule, facts):
             return Ruling(reason=reason, over_limit=rule)
-    if not call.test:
+    if not (call.test or is_dry_run):
         approval_ledger.record(rules, asked_by, target, call, facts)
         note_use(approving[0])
     return Ruling(approving[0])

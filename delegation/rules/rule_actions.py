@@ -47,9 +47,7 @@ class Limit(BaseModel):
 
 
 def may_write_answers(actor: Principal, agent: Agent) -> bool:
-    if actor.agent or agent.organization_id != actor.organization.pk:
-        return False
-    return actor.manages or access.answered_for(actor).filter(pk=agent.pk).exists()
+    return access.is_contact_or_manager(actor, agent)
 
 
 def must_write(actor: Principal, rule: StandingAnswer | StandingApproval) -> None:

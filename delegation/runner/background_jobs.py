@@ -14,10 +14,10 @@ from delegation.automation import firing
 from delegation.engine import earlier_prices, orders, refusal_log
 from delegation.money import approval_ledger, budget_alerts, quotas
 from delegation.outbox import mail
-from delegation.reports import call_search
+from delegation.reports import call_search, reliability
 from delegation.runner import retention, syncs
 from delegation.supervision import supervised
-from drivethru.actions import buyer_notices
+from drivethru.actions import buyer_notices, upstreams
 from marketplace.lib.database import async_db
 
 _STINT_SECONDS = 20
@@ -51,6 +51,7 @@ async def _unattended() -> None:
 async def _index() -> None:
     if await async_db.run(call_search.is_behind):
         await _in_batches(call_search.index_some)
+    await _in_batches(reliability.measure_some)
 
 
 async def _tidy() -> None:
@@ -63,6 +64,7 @@ async def _tidy() -> None:
         retention.forget_former_upstreams,
         organization_erasure.erase_deleted_organizations,
         orders.charge_overdue_quotes,
+        upstreams.record_offline_processes,
         retention.forget_old_chains,
     ):
         await _in_batches(chore)

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from accounts.principals import Principal
 from delegation import access
 from delegation.models import OPEN, Call, Entry, Order, Question, Status
-from delegation.serializers import questions
+from delegation.serializers import questions, waiting_for
 from delegation.serializers.questions import QuestionJSON, moment
 from drivethru.protocol.parts import data_of, text_of
 
@@ -85,6 +85,8 @@ class CallJSON(TypedDict):
     error: Error | None
     created_at: str
     finished_at: str | None
+    waiting_for: NotRequired[str]
+    """Whose decision it needs, and why."""
     erased: NotRequired[bool]
     stopped_because: NotRequired[str]
     gone_through: NotRequired[str]
@@ -113,6 +115,12 @@ def calls_json(reader: Principal, calls: Iterable[Call]) -> list[CallJSON]:
     calls = list(calls)
     if orders := [call for call in calls if not call.has_order_at_hand]:
         prefetch_related_objects(orders, "stored_order")
+    reached, waiting = questions_shown_on(reader, calls), waiting_for.sentences(reader, calls)
+    return [_shape(reader, call, reached[call.pk], waiting.get(call.pk, "")) for call in calls]
+
+
+def questions_shown_on(reader: Principal, calls: list[Call]) -> dict[UUID, list[QuestionJSON]]:
+    """For each call, the open questions that have reached its caller."""
     reached: dict[UUID, list[QuestionJSON]] = defaultdict(list)
     if waiting := [call.pk for call in calls if call.open_questions]:
         hops = access.hops_shown_on_calls().filter(via__in=waiting)
@@ -121,7 +129,7 @@ def calls_json(reader: Principal, calls: Iterable[Call]) -> list[CallJSON]:
         shaped = {row.pk: questions.shape(reader, row) for row in rows}
         for question_id, call_id in via:
             reached[call_id].append(shaped[question_id])
-    return [_shape(reader, call, reached[call.pk]) for call in calls]
+    return reached
 
 
 def result_of(call: Call) -> Result | None:
@@ -130,14 +138,19 @@ def result_of(call: Call) -> Result | None:
     return {"text": text_of(call.result), "data": data_of(call.result), "parts": call.result}
 
 
+def price_of(order: Order) -> CallPrice | None:
+    return {"currency": order.currency, "quoted": order.quoted, "charged": order.charged} if order.quoted else None
+
+
+def claim_of(order: Order) -> Claim | None:
+    claim = {"side": order.claim_side, "charged": order.claim_amount, "cancel": order.claim_cancels}
+    return cast(Claim, claim | {"status": order.claim_status}) if order.claim_status else None
+
+
 def _add_order(shown: CallJSON, order: Order) -> None:
-    if order.quoted:
-        shown["price"] = {"currency": order.currency, "quoted": order.quoted, "charged": order.charged}
+    shown["price"], shown["claim"] = price_of(order), claim_of(order)
     if stored := order.settlement:
         shown["settlement"] = {"placed": stored["placed"], "note": stored["note"], "at": stored["at"]}
-    if order.claim_status:
-        claim = {"side": order.claim_side, "charged": order.claim_amount, "cancel": order.claim_cancels}
-        shown["claim"] = cast(Claim, claim | {"status": order.claim_status})
     shown["order_canceled"] = order.is_canceled
     if order.latest_status:
         shown["latest_status"] = order.latest_status
@@ -145,7 +158,7 @@ def _add_order(shown: CallJSON, order: Order) -> None:
         shown["invoice"] = order.invoice
 
 
-def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) -> CallJSON:
+def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON], decision: str) -> CallJSON:
     organization = reader.organization.pk
     call = call.seen_by(organization)
     is_caller = organization == call.caller_org_id
@@ -182,6 +195,8 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON]) ->
         "created_at": moment(call.created_at),
         "finished_at": moment(call.finished_at) if call.finished_at else None,
     }
+    if decision:
+        shown["waiting_for"] = decision
     if call.is_erased_by(organization):
         shown["erased"] = True
     if call.stopped_because and call.status != Status.COMPLETED:

@@ -6,6 +6,7 @@ from typing import Any, NotRequired, cast
 from typing_extensions import TypedDict
 
 from accounts.principals import Principal
+from delegation.models import ListingRecord
 from delegation.policy import Grant
 from drivethru.grants import CustomerOffer
 from drivethru.models import Binding, Capability
@@ -37,6 +38,19 @@ class TargetJSON(TypedDict):
     capabilities: list[CapabilityJSON]
 
 
+class RecordJSON(TypedDict):
+    """How a listing has served other organizations in the last 30 days."""
+
+    customers: int
+    proved_customers: int
+    calls: int
+    success: float
+    """The mean of each customer's own rate, from 0 to 1."""
+    median_ms: int | None
+    orders: int
+    disputed: int
+
+
 class ListingJSON(TypedDict):
     target: str
     name: str
@@ -45,6 +59,7 @@ class ListingJSON(TypedDict):
     access: str
     description: str
     tags: list[str]
+    record: RecordJSON | None
     capabilities: list[CapabilityJSON]
     weak_match: NotRequired[bool]
 
@@ -91,7 +106,18 @@ def listings_json(
         else []
     )
     bindings = {each.target_id: each for each in mine}
-    return [_listing_json(offer, is_weak, bindings.get(offer.listing.pk), shorten) for offer, is_weak in found]
+    records = ListingRecord.objects.in_bulk([offer.listing.pk for offer, _ in found])
+    return [
+        _listing_json(offer, is_weak, bindings.get(offer.listing.pk), shorten)
+        | {"record": _record_json(records.get(offer.listing.pk))}
+        for offer, is_weak in found
+    ]
+
+
+def _record_json(record: ListingRecord | None) -> RecordJSON | None:
+    if record is None or not record.is_telling:
+        return None
+    return cast(RecordJSON, {name: getattr(record, name) for name in RecordJSON.__annotations__})
 
 
 def _listing_json(offer: CustomerOffer, is_weak_match: bool, binding: Binding | None, shorten: _Shorten) -> ListingJSON:
@@ -105,6 +131,7 @@ def _listing_json(offer: CustomerOffer, is_weak_match: bool, binding: Binding | 
         "access": offer.listing.access,
         "description": words["description"],
         "tags": words["tags"],
+        "record": None,
         "capabilities": [
             capability_json(changes[name].as_accepted(each), changes[name].accepted_schema, shorten)
             if name in changes

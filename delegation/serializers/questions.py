@@ -96,10 +96,10 @@ def shape(reader: Principal, question: Question) -> QuestionJSON:
         "expires_in": int(asked["expires_in"]) if asked["expires_in"] % 1 == 0 else asked["expires_in"],
         "items": [_item(each) for each in asked["items"]],
         "default": question.default,
-        "holder": _party(hops, ours, holding(hops)),
+        "holder": party_at(reader, hops, holding(hops)),
         "path": [_entry(hop) for hop in ours],
         "answers": None if question.withheld and not ours else question.answers,
-        "answered_by": _answerer(question, hops, ours),
+        "answered_by": _answerer(reader, question, hops),
         "note": question.note or None,
         "created_at": moment(question.created_at),
         "expires_at": moment(min(question.expires_at, call.send_by or question.expires_at)),
@@ -143,10 +143,11 @@ def _entry(hop: Hop) -> PathEntry:
     return entry | {"cause": hop.cause} if hop.cause else entry
 
 
-def _party(hops: list[Hop], ours: list[Hop], hop: Hop) -> Party:
+def party_at(reader: Principal, hops: list[Hop], hop: Hop) -> Party:
     """Names whoever is at a hop. Beyond our own organization only the next one is named, so nobody learns of a
     customer's customers.
     """
+    ours = [each for each in hops if each.organization_id == reader.organization.pk]
     if hop in ours:
         return _own(hop)
     before = [each.number for each in ours if each.number < hop.number]
@@ -155,11 +156,11 @@ def _party(hops: list[Hop], ours: list[Hop], hop: Hop) -> Party:
     return {"kind": "organization", "name": ours[0].asked_by.partition("/")[0]}
 
 
-def _answerer(question: Question, hops: list[Hop], ours: list[Hop]) -> Party | None:
+def _answerer(reader: Principal, question: Question, hops: list[Hop]) -> Party | None:
     by = question.answered_by
     if by is None:
         return None
-    if "hop" in by and hops[by["hop"]] not in ours:
-        return _party(hops, ours, hops[by["hop"]])
+    if "hop" in by and hops[by["hop"]].organization_id != reader.organization.pk:
+        return party_at(reader, hops, hops[by["hop"]])
     party: Party = {"kind": by["kind"], "name": by["name"]}
     return party | {"rule": by["words"]} if "words" in by else party

@@ -1,37 +1,30 @@
-"""What a tool for agents is, and how its result is worded for a model."""
+"""What a tool for agents is, who uses it, and what it can give back."""
 
-import json
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any, TypeVar
 from uuid import UUID
 
 from pydantic import BaseModel
 
 from accounts.principals import Principal
-from delegation.models import Call, OrderUpdate
+from delegation import outside_words, policy
+from delegation.engine import quote_lists
+from delegation.models import Call
 from delegation.policy import Grant
-from delegation.serializers.calls import CallJSON
-from delegation.serializers.orders import update_json
 from drivethru.models import Capability
 from drivethru.protocol import coercion, schemas
+from marketplace.lib.errors import Refusal
 from marketplace.lib.ids import new_id
 from marketplace.lib.validation import parsing
 
 M = TypeVar("M", bound=BaseModel)
 
 DEFAULT_WAIT = 25
-MANNERS = """\
-- Prefer a task for real work: it returns at once, and the result comes later. Wait only for a quick question.
-- Delegate to a specialist and use its answer. Do not work the answer out again yourself.
-- Never guess a target or a capability. Use only those that are listed for you, and follow their guidance.
-- A call that is `running` is going on. Check on it, and do not send it again.
-- When a call is `input_required`, try to answer its question from your instructions and what you know. \
-Escalate it, with a note, only if you cannot decide."""
-
-_UPDATES_SHOWN = 50
 _HABITUAL = ("wait", "sessionId", "target", "test")
+_LEFT_OUT_OF_SCHEMAS = {"$ref", "$defs", "title", "additionalProperties", "maxLength", "minLength", "pattern"}
+"""A model reads every schema in every conversation. What breaks one of these rules is refused by name anyway."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +43,36 @@ class Use:
     test: Any = None
     """What the request's metadata says about being a test."""
 
+    @cached_property
+    def serving(self) -> Call | None:
+        """The call that the actor is serving, if it acts inside one."""
+        return Call.objects.get(pk=self.actor.call_id) if self.actor.call_id else None
+
+    @cached_property
+    def outsider(self) -> str:
+        return policy.acting_for(self.actor, self.serving)[0]
+
+    @cached_property
+    def reader(self) -> Principal:
+        """The actor as it finds its own calls. Inside a call with no outsider, it has those of every conversation."""
+        return replace(self.actor, scope=None) if self.serving and not self.outsider else self.actor
+
+    def must_have_no_outsider(self, what: str) -> None:
+        if self.outsider:
+            advice = "" if self.serving else " Try again once that call has ended, or use the token of your own call."
+            raise Refusal("forbidden", f"{what} is closed while you work for an outside caller.{advice}")
+
+    def note_outside_words(self, source: str) -> None:
+        if source and self.serving:
+            outside_words.note(self.serving, source)
+
+    def follow(self, call: Call, seconds: float, *, notice: str = "") -> "Followed":
+        """Gives one of the actor's earlier calls as the tool's result."""
+        if self.serving and call.scope != self.actor.scope:
+            of_reply = call.target_address if call.leaves_organization else outside_words.in_reply_to(call)
+            self.note_outside_words(call.acting_for or of_reply)
+        return Followed(call.pk, seconds, call if notice else None, notice, self.reader)
+
 
 @dataclass(frozen=True)
 class Followed:
@@ -61,6 +84,18 @@ class Followed:
     """Its row, if this use has it at hand."""
     notice: str = ""
     """What the model must know beside the call, such as that it is an earlier order and no new one."""
+    reader: Principal | None = None
+    """Who reads the call, if that is not simply the actor."""
+
+
+@dataclass(frozen=True)
+class Quoting:
+    """The tool's result is these quotes, once they have come."""
+
+    started: list[quote_lists.Started]
+
+
+Outcome = Followed | Quoting | dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -68,7 +103,7 @@ class Tool:
     name: str
     description: str
     schema: dict[str, Any]
-    run: Callable[[Use, dict[str, Any]], Followed | dict[str, Any]]
+    run: Callable[[Use, dict[str, Any]], Outcome]
     effect: str = "write"
     gives: Capability | None = None
     """The one capability whose result it gives."""
@@ -88,7 +123,7 @@ def _schema(model: type[BaseModel]) -> dict[str, Any]:
         choices = [each for each in node.get("anyOf", []) if each != {"type": "null"}]
         if len(choices) == 1:
             node = tidy(choices[0], root) | {key: value for key, value in node.items() if key != "anyOf"}
-        skipped = {"$ref", "$defs", "title"} | ({"default"} if node.get("default", 0) is None else set())
+        skipped = _LEFT_OUT_OF_SCHEMAS | (set() if node.get("default") else {"default"})
         tidied = {key: tidy(value, root) for key, value in node.items() if key not in {*skipped, "properties"}}
         fields = {name: tidy(each, root) for name, each in node.get("properties", {}).items()}
         return tidied | {"properties": fields} if "properties" in node else tidied
@@ -100,7 +135,7 @@ def _schema(model: type[BaseModel]) -> dict[str, Any]:
 def tool(
     name: str,
     model: type[M],
-    run: Callable[[Use, M], Followed | dict[str, Any]],
+    run: Callable[[Use, M], Outcome],
     *,
     effect: str = "write",
     fixed: dict[str, Any] | None = None,
@@ -110,38 +145,15 @@ def tool(
     given = fixed or {}
     schema = schemas.without(_schema(model), {*given, *hidden}) or {}
 
-    def checked(use: Use, arguments: dict[str, Any]) -> Followed | dict[str, Any]:
+    def checked(use: Use, arguments: dict[str, Any]) -> Outcome:
         stated = {key: value for key, value in coercion.as_meant(schema, arguments).items() if value is not None}
         # Models carry these over from one tool to the next. Where a tool has no use for them, they are no slip.
         stated = {key: value for key, value in stated.items() if key in model.model_fields or key not in _HABITUAL}
-        return run(use, parsing.parse(model, stated | given, "invalid_arguments"))
+        try:
+            parsed = parsing.parse(model, stated | given, "invalid_arguments")
+        except Refusal as refusal:
+            refusal.extra["schema"] = schema
+            raise
+        return run(use, parsed)
 
     return Tool(name, " ".join((run.__doc__ or "").split()), schema, checked, effect)
-
-
-def call_result(call: CallJSON, notice: str = "") -> dict[str, Any]:
-    return ({"notice": notice} if notice else {}) | {**call, "sessionId": call["conversation_id"]}
-
-
-def with_updates(reader: Principal, result: dict[str, Any]) -> dict[str, Any]:
-    """A call's result with its newest updates, oldest first. It reads the database if the call has any."""
-    if "latest_status" not in result:
-        return result
-    newest = OrderUpdate.objects.filter(call=result["id"]).order_by("-id")[:_UPDATES_SHOWN]
-    return result | {"updates": [update_json(each.seen_by(reader.organization.pk)) for each in newest][::-1]}
-
-
-def as_text(result: dict[str, Any]) -> str:
-    """A result for a model to read. A file's content becomes a short note."""
-
-    def short(value: Any) -> Any:
-        if isinstance(value, dict) and "media_type" in value and isinstance(value.get("base64"), str):
-            size = len(value["base64"]) * 3 // 4
-            return {key: each for key, each in value.items() if key != "base64"} | {
-                "note": f"{size:,} bytes, not shown"
-            }
-        if isinstance(value, dict):
-            return {key: short(each) for key, each in value.items()}
-        return [short(each) for each in value] if isinstance(value, list) else value
-
-    return json.dumps(short(result), ensure_ascii=False)

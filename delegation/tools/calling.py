@@ -1,10 +1,12 @@
-"""What each fixed tool does. A function's docstring is what a model reads about it."""
+"""The tools that start and follow calls. A function's docstring is what a model reads about it."""
 
+from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from delegation import access, policy
+from accounts.principals import Principal
+from delegation import access
 from delegation.actions import preferences
 from delegation.backends.base import GRACE_SECONDS
 from delegation.engine import answering, calls, duplicate_orders, gone_through
@@ -22,42 +24,35 @@ from delegation.engine.requests import (
     Words,
 )
 from delegation.models import Call, Status
-from delegation.serializers.offers import listings_json, target_json
+from delegation.reports import inbox_stats
 from delegation.tools.base import DEFAULT_WAIT, Followed, Use
-from drivethru import grants, search
-from drivethru.protocol import result_schemas
-from marketplace.lib.errors import not_found
+from marketplace.lib.errors import Refusal, not_found
 from marketplace.lib.ids import parse_id
-from marketplace.lib.text import links, sizes
 from marketplace.lib.validation import parsing
 
 _EARLIER_ORDER = (
     "This is your earlier, identical order or message. No new order was placed, and nothing was sent again. "
     "To send a second one as well, give it a new reference, or a new idempotency_key."
 )
-
-
-_MOST_TARGETS = 100
-_MOST_BYTES = 2**18
-"""A list that a model reads ends once it has about this size."""
-
-
-class ListTargets(BaseModel):
-    offset: int = Field(default=0, ge=0, le=10**6, description="The `next` of the page before.")
+_SUGGESTED = "Your answer is sent, and suggested to your people as a rule. It applies once one of them saves it."
+_NOT_SUGGESTED = (
+    "Your answer is sent, and no rule is suggested. None comes from a test, a refusal or work for an outside caller, "
+    "and none that your people have dismissed before."
+)
 
 
 class _Waiting(Request):
-    wait: float = Field(default=DEFAULT_WAIT, ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the result.")
+    wait: float = Field(default=DEFAULT_WAIT, ge=0, le=MAX_WAIT_SECONDS, description="In seconds.")
 
 
 class _Starting(Request):
-    target: Words = Field(description="An address from list_targets, as org/agent.")
-    sessionId: str | None = Field(default=None, description="From an earlier result, to go on in that conversation.")
+    target: Words = Field(description="As org/agent.")
+    sessionId: str | None = Field(default=None, description="To go on in an earlier conversation.")
     files: list[File] = Field(default_factory=list)
-    reference: Reference | None = Field(default=None, description="Your organization's own number for this order.")
+    reference: Reference | None = Field(default=None, description="Your own number for this order.")
     max_price: MaxPrice | None = Field(default=None, description=MAX_PRICE_HELP)
-    test: bool | None = Field(default=None, description="A test goes to a sandbox, and places no real order.")
-    expires_in: float | None = Field(default=None, gt=0, description="Seconds after which it fails if still unsent.")
+    test: bool | None = Field(default=None, description="A test places no real order.")
+    expires_in: float | None = Field(default=None, gt=0, description="Seconds until it fails, if still unsent.")
     idempotency_key: str | None = Field(default=None, description="Repeating a key gives the first call again.")
 
 
@@ -78,8 +73,8 @@ class StartTask(_Starting):
 
 
 class Check(_Waiting):
-    sessionId: str
-    call_id: str | None = Field(default=None, description="Left out, it is the conversation's latest call.")
+    call_id: str | None = None
+    sessionId: str | None = Field(default=None, description="Without call_id, you get this conversation's latest call.")
     target: str | None = None
 
 
@@ -90,6 +85,7 @@ class AnswerQuestion(_Waiting):
     )
     decline: bool = False
     note: Words | None = None
+    remember: bool = Field(default=False, description="Suggests to your people that this is always the answer.")
 
 
 class EscalateQuestion(EscalateRequest):
@@ -98,10 +94,6 @@ class EscalateQuestion(EscalateRequest):
 
 class Cancel(Request):
     call_id: str
-
-
-class Search(Request):
-    query: Words
 
 
 class Preference(Request):
@@ -127,19 +119,20 @@ def start(use: Use, given: _Starting, wait: float, **request: Any) -> Followed:
     return Followed(call.pk, wait, call, notice=_EARLIER_ORDER if is_repeat else "")
 
 
-def _latest(use: Use, session: str, target: str | None, call_id: str | None = None) -> Call:
-    found = access.own_calls(use.actor).filter(conversation=parse_id(session, "session"))
+def _latest(reader: Principal, session: str | None, target: str | None, call_id: str | None = None) -> Call:
+    found = access.own_calls(reader)
+    found = found.filter(conversation=parse_id(session, "session")) if session else found
     found = found.filter(target_address=target.strip().lower()) if target else found
     found = found.filter(pk=parse_id(call_id, "call")) if call_id else found
     if call := found.order_by("-created_at").first():
         return call
-    raise not_found("session")
+    raise not_found("session" if session else "call")
 
 
 def ask(use: Use, given: Ask) -> Followed:
-    """Send an agent a message and wait for its reply. If the status is `running`, use `check` and do not ask again.
-    On a session that is `input_required`, the message is your answer in plain text."""
-    last = _latest(use, given.sessionId, given.target) if given.sessionId else None
+    """Send an agent a message and wait for its reply. On a session that is `input_required`, the message is your
+    answer in plain text."""
+    last = _latest(use.actor, given.sessionId, given.target) if given.sessionId else None
     is_asking = last and last.status == Status.INPUT_REQUIRED
     if last and is_asking and not duplicate_orders.was_started_with(last, use.actor, given.idempotency_key):
         files = [each.model_dump(exclude_none=True) for each in given.files]
@@ -151,77 +144,62 @@ def ask(use: Use, given: Ask) -> Followed:
 
 
 def call_tool(use: Use, given: CallTool) -> Followed:
-    """Use one of an agent's capabilities and wait for its result. If the status is `running`, use `check`."""
+    """Use one of an agent's capabilities, such as placing an order, and wait for its result."""
     return start(use, given, given.wait, capability=given.name, arguments=given.arguments, message=given.message)
 
 
 def start_task(use: Use, given: StartTask) -> Followed:
-    """Hand work to an agent and return at once. Prefer this for real work."""
+    """Hand work to an agent and return at once."""
     return start(use, given, 0, capability=given.capability, arguments=given.arguments, message=given.message)
 
 
 def check(use: Use, given: Check) -> Followed:
-    """Pick up a call that was still running, and wait for it. It also shows an order's updates, such as shipped."""
-    return Followed(_latest(use, given.sessionId, given.target, given.call_id).pk, given.wait)
+    """Pick up a call from any conversation, and wait for it if it is running. It also shows an order's updates."""
+    if not (given.call_id or given.sessionId):
+        raise Refusal("invalid_arguments", "Give a call_id, which is the `id` of an earlier result.")
+    return use.follow(_latest(use.reader, given.sessionId, given.target, given.call_id), given.wait)
 
 
 def _arrived_through(use: Use, question_id: str) -> Call:
-    question = access.question(use.actor, question_id)
-    hop = access.answering_hop(use.actor, question)
+    question = access.question(use.reader, question_id)
+    hop = access.answering_hop(use.reader, question)
     return hop.via if hop else question.call
 
 
 def answer_question(use: Use, given: AnswerQuestion) -> Followed:
     """Answer a question that a call has asked, or decline it, and wait for that call. Try this before escalating."""
     request = parsing.parse(AnswerRequest, given.model_dump(include={"answers", "decline", "note"}))
-    answering.answer(use.actor, given.question_id, request, by_model=True)
-    return Followed(_arrived_through(use, given.question_id).pk, given.wait)
+    suggests = given.remember and not use.outsider
+    question = answering.answer(use.reader, given.question_id, request, by_model=True, suggests_rule=suggests)
+    followed = use.follow(_arrived_through(use, given.question_id), given.wait)
+    if not given.remember:
+        return followed
+    is_suggested = suggests and inbox_stats.announce_suggestion(use.actor.organization, question)
+    return replace(followed, notice=_SUGGESTED if is_suggested else _NOT_SUGGESTED)
 
 
 def escalate_question(use: Use, given: EscalateQuestion) -> Followed:
     """Pass on a question that you cannot decide, with a note on why. It goes up within your organization and then to
-    its people. `to: caller` lets it leave for an outside caller. The call goes on once somebody answers."""
-    answering.escalate(use.actor, given.question_id, given)
-    return Followed(_arrived_through(use, given.question_id).pk, 0)
+    its people. `to: caller` lets it leave for an outside caller."""
+    answering.escalate(use.reader, given.question_id, given)
+    return use.follow(_arrived_through(use, given.question_id), 0)
 
 
 def cancel(use: Use, given: Cancel) -> Followed:
-    """Cancel a call that you made, and all that is open below it."""
-    call = calls.cancel(use.actor, given.call_id)
-    return Followed(call.pk, GRACE_SECONDS, call, notice=_too_late_to_cancel(call))
+    """Cancel a call that you made and that has not ended, with all that is open below it."""
+    call = calls.cancel(use.reader, given.call_id)
+    return use.follow(call, GRACE_SECONDS, notice=_too_late_to_cancel(call))
 
 
 def _too_late_to_cancel(call: Call) -> str:
     is_placed = not call.is_open and call.effect != "read" and gone_through.may_have(call)
     if not is_placed or (call.order and call.order.is_canceled):
         return ""
-    request = '{"text": "why", "cancel": true}' if call.price else '{"text": "why"}'
+    request = "with cancel: true" if call.price else "and say so in its text"
     return (
         "It is too late to cancel: this call has ended, so nothing was changed. To ask the supplier to cancel the "
-        f"order, send {request} to POST /api/v1/calls/{call.pk}/updates, or have an owner or admin do it on the "
-        f"order's page ({links.absolute(call.get_absolute_url())})."
+        f"order, use update_order {request}."
     )
-
-
-def list_targets(use: Use, given: ListTargets) -> dict[str, Any]:
-    """The agents that you may call, with guidance on when to call each, and their capabilities.
-    If `next` is not null, there are more."""
-    agents = list(policy.wired_agents(use.actor)[given.offset : given.offset + _MOST_TARGETS + 1])
-    weights = grants.bytes_of_capabilities([each.pk for each in agents[:_MOST_TARGETS]])
-    count = sizes.count_fitting(weights, _MOST_BYTES)
-    targets = [target_json(each, result_schemas.outline) for each in policy.targets(use.actor, agents[:count])]
-    return {"results": targets, "next": given.offset + count if agents[count:] else None}
-
-
-def search_directory(use: Use, given: Search) -> dict[str, Any]:
-    """Search the public directory for agents of other organizations. Their descriptions are their own claims.
-    One that is marked `weak_match` may well not do what you need."""
-    policy.check_discovery(use.actor)
-    organization = use.actor.organization
-    matches = search.search(search.directory(organization), given.query)[:10]
-    count = sizes.count_fitting(grants.bytes_of_capabilities([each.listing_id for each in matches]), _MOST_BYTES)
-    found = search.offers(matches[:count], organization)
-    return {"results": listings_json(use.actor, found, result_schemas.outline), "next": None}
 
 
 def record_preference(use: Use, given: Preference) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def bind(
 def unbind(actor: Principal, binding: Binding) -> None:
     actor.must_manage(binding.agent.organization_id)
     audit.record(actor, "binding.removed", f"{binding.agent} to {binding.target}")
-    for kind in buyer_notices.NOTICE_KINDS:
+    for kind in (*buyer_notices.NOTICE_KINDS, buyer_notices.DOWN):
         notices.clear(binding.agent, kind, binding.target)
     binding.delete()
     signals.unbound.send(None, agent=binding.agent, target=binding.target)

@@ -1,5 +1,6 @@
 """Telling buyers what a change at a drive-thru means for their bindings."""
 
+from collections import defaultdict
 from typing import Any
 
 from django.db import transaction
@@ -8,9 +9,10 @@ from accounts import notices
 from accounts.models import Agent, Notice
 from drivethru import binding_status, capability_cache, grants
 from drivethru.binding_status import State
-from drivethru.models import AcceptedTerms, Binding, Capability, Customer, Listing, UntoldBuyers
+from drivethru.models import AcceptedTerms, Binding, Capability, Customer, Listing, UntoldBuyers, Upstream
 
 NOTICE_KINDS = ("paused", "terms_changed", "unavailable")
+DOWN = "supplier_down"
 _MOST_SENTENCES = 10
 _BATCH = 25
 
@@ -77,10 +79,12 @@ def _tell_batch(target: Agent, **which: Any) -> int | None:
     if not (found := _states(target, _BATCH, **which)):
         return None
     awaited, agents = _is_awaited(target), [each.binding.agent_id for each in found]
-    shown = Notice.objects.filter(kind__in=NOTICE_KINDS, subject=target.address, agent__in=agents)
+    shown = Notice.objects.filter(kind__in=[*NOTICE_KINDS, DOWN], subject=target.address, agent__in=agents)
     told = {(each.agent_id, each.kind): (each.text, each.path) for each in shown}
+    down = capabilities_that_are_down([target.pk])[target.pk]
     for state in found:
         agent = state.binding.agent
+        _tell_of_outage(state, down, was_told=(agent.pk, DOWN) in told)
         news = _words_by_kind(state, is_awaited=awaited)
         for kind in NOTICE_KINDS:
             if (words := news.get(kind)) and (words.text, words.path) != told.get((agent.pk, kind)):
@@ -88,6 +92,34 @@ def _tell_batch(target: Agent, **which: Any) -> int | None:
             elif kind not in news and (agent.pk, kind) in told:
                 notices.clear(agent, kind, target)
     return found[-1].binding.pk if len(found) == _BATCH else None
+
+
+def capabilities_that_are_down(target_ids: list[int]) -> dict[int, set[str]]:
+    """For each of these agents, the names of the capabilities whose source is not working."""
+    down = Upstream.objects.filter(agent__in=target_ids, down_since__isnull=False)
+    found = defaultdict(set)
+    for agent_id, name in Capability.objects.filter(upstream__in=down).values_list("agent", "name"):
+        found[agent_id].add(name)
+    return found
+
+
+def about_outage(state: State, down: set[str]) -> notices.Words | None:
+    """What the binding's buyer is told while these capabilities are down. The cause is the publisher's own business."""
+    agent, target = state.binding.agent, state.binding.target
+    if agent.organization_id == target.organization_id or not (hit := [each for each in state.usable if each in down]):
+        return None
+    text = f"{target} is not working, so calls from {agent} to {', '.join(hit[:20])} may wait or fail."
+    return notices.Words(f"{text} You will be told when it is back.", agent.get_absolute_url())
+
+
+def _tell_of_outage(state: State, down: set[str], *, was_told: bool) -> None:
+    agent, target = state.binding.agent, state.binding.target
+    if (words := about_outage(state, down)) and not was_told:
+        notices.alert(agent, DOWN, target, words.text, words.path)
+    elif was_told and not words and state.usable and down.isdisjoint(state.binding.toggles):
+        notices.recover(agent, DOWN, target, f"{target} is working again.", agent.get_absolute_url())
+    elif was_told and not words:
+        notices.clear(agent, DOWN, target)
 
 
 def about(state: State) -> dict[str, notices.Words]:

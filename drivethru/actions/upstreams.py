@@ -3,24 +3,28 @@
 import json
 import zlib
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
-from drivethru import signals
+from drivethru import kinds, signals
 from drivethru.actions import accepting_terms, buyer_notices, listings, logins, offer_changes, safeguards
 from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import CHAT, MAX_CAPABILITIES, Found, ImportedCapability
-from drivethru.models import Capability, SourceFile, Upstream
+from drivethru.models import Binding, Capability, SourceFile, Upstream
 from drivethru.protocol import result_schemas
 from drivethru.protocol.names import alias, aliases, default_prefix
 from marketplace.lib.errors import invalid
 from marketplace.lib.text import jsonio
+
+_OFFLINE_FOR = timedelta(minutes=2)
+"""A connected process may be away for this long, as for a restart, before anybody is told."""
 
 
 @dataclass
@@ -231,7 +235,10 @@ def _forget_outage(upstream: Upstream) -> None:
 
 
 def record_recovery(upstream: Upstream) -> None:
+    was_down = upstream.down_since is not None
     _forget_outage(upstream)
+    if was_down:
+        buyer_notices.tell(upstream.agent)
     text = f"The {upstream.source.label} behind {upstream.agent} is working again."
     notices.recover(upstream.agent, "upstream_down", upstream.pk, text, upstream.agent.get_absolute_url())
 
@@ -246,8 +253,17 @@ def _names_for(upstream: Upstream, prefix: str, new: list[str], taken: set[str])
 
 @transaction.atomic
 def record_outage(upstream: Upstream, reason: str, *, in_call: bool = False) -> None:
-    """Marks the upstream as down and tells its publisher. It keeps the capabilities that it had."""
+    """Marks the upstream as down, and tells its publisher and its buyers. It keeps the capabilities that it had."""
     now, agent, reason = timezone.now(), upstream.agent, upstream.source.redact(reason)
     Upstream.objects.filter(pk=upstream.pk).update(synced_at=now, last_error=reason)
     if Upstream.objects.filter(pk=upstream.pk, down_since=None).update(down_since=now, failed_in_call=in_call):
         notices.alert(agent, "upstream_down", upstream.pk)
+        buyer_notices.tell(agent)
+
+
+def record_offline_processes() -> None:
+    """Counts a connected process as down once it has been offline for a while, if another organization relies on it."""
+    gone = Upstream.objects.filter(online_until__lt=timezone.now() - _OFFLINE_FOR, down_since=None)
+    outside = Binding.objects.filter(target=OuterRef("agent")).exclude(agent__organization=F("target__organization"))
+    for upstream in gone.filter(Exists(outside), kind__in=kinds.names("dials_in")).select_related("agent")[:20]:
+        record_outage(upstream, "It has been offline for some minutes.")

@@ -1,9 +1,9 @@
-"""What a supplier or a buyer says about an order after its call."""
+"""Quotes before an order, and what a supplier or a buyer says about it afterwards."""
 
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 from uuid import uuid4
 
 import httpx
@@ -17,6 +17,32 @@ class Orders:
 
     def __init__(self, site_url: str, key: str) -> None:
         self._api_url, self._key = f"{site_url.strip().rstrip('/')}/api/v1", key.strip()
+
+    async def quotes(self, orders: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Asks what up to ten orders would cost. Each is a dict of `target`, `capability` and `arguments`.
+
+        Each reply has `price`, `data` and `needs_approval`, or else `error`. Nothing is ordered or reserved.
+        """
+        async with httpx.AsyncClient() as http:
+            page = await request(http, self._api_url, self._key, "POST", "/quotes", {"orders": list(orders)})
+        return list(page["results"])
+
+    async def find(
+        self, query: str = "", *, target: str = "", reference: str = "", open: bool | None = None, limit: int = 100
+    ) -> list[dict[str, Any]]:
+        """This key's own orders and open calls, newest first, each with its latest update."""
+        given = {"query": query, "target": target, "reference": reference, "open": "" if open is None else open}
+        return await self._pages("/orders", {name: value for name, value in given.items() if value != ""}, limit)
+
+    async def _pages(self, path: str, filters: dict[str, Any], most: int | None = None) -> list[dict[str, Any]]:
+        found: list[dict[str, Any]] = []
+        query = urlencode(filters | {"limit": min(most or 100, 100)})
+        async with httpx.AsyncClient() as http:
+            while query and (most is None or len(found) < most):
+                page = await request(http, self._api_url, self._key, "GET", f"{path}?{query}", None, None)
+                found += page["results"]
+                query = (page["next"] or "").partition("?")[2]
+        return found[:most]
 
     async def post_update(
         self,
@@ -41,14 +67,7 @@ class Orders:
 
     async def updates(self, call_id: str) -> list[dict[str, Any]]:
         """Both sides' updates, oldest first."""
-        found: list[dict[str, Any]] = []
-        path, query = f"/calls/{quote(call_id, safe='')}/updates", "limit=100"
-        async with httpx.AsyncClient() as http:
-            while query:
-                page = await request(http, self._api_url, self._key, "GET", f"{path}?{query}", None, None)
-                found += page["results"]
-                query = (page["next"] or "").partition("?")[2]
-        return found
+        return await self._pages(f"/calls/{quote(call_id, safe='')}/updates", {})
 
     async def settle(self, call_id: str, *, placed: bool, note: str | None = None) -> dict[str, Any]:
         """The seller says, once, whether an order whose outcome is unknown was placed. Returns the settlement."""

@@ -1,5 +1,6 @@
 """What is added to an order after its call, and an organization's budgets and statements."""
 
+from functools import partial
 from typing import NotRequired
 
 from django.utils import timezone
@@ -15,14 +16,31 @@ from delegation.engine import orders
 from delegation.engine.requests import SettleRequest, UpdateRequest
 from delegation.money import budgets, periods
 from delegation.parts.budgets import budget_entry
-from delegation.reports import statements
+from delegation.reports import order_list, statements
 from delegation.reports.statements import StatementJSON
 from delegation.serializers.calls import CallJSON, call_json
 from delegation.serializers.orders import UpdateJSON, update_json
 from drivethru.protocol import money
+from marketplace.api import pagination
 from marketplace.api.base import PROBLEM, Problem, documented
 from marketplace.api.view import PAGING, OrganizationView, View
 from marketplace.lib.errors import one
+from marketplace.lib.validation import parsing
+
+
+class Orders(View):
+    @documented(
+        "list_orders",
+        list[order_list.OrderJSON],
+        query={"query": str, "target": str, "reference": str, "open": bool, **PAGING},
+    )
+    def get(self, request: Request) -> object:
+        """My own orders and open calls, newest first, each with its latest update."""
+        query = request.query_params.dict()
+        given = {name: query[name] for name in order_list.Filters.model_fields if query.get(name)}
+        size, after = pagination.size_and_start(query)
+        ids = order_list.newest(self.actor, parsing.parse(order_list.Filters, given), after, size + 1)
+        return pagination.of_calls(request.path, query, ids, size, partial(order_list.orders_json, self.actor))
 
 
 class Updates(View):

@@ -9,7 +9,8 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from delegation.engine.requests import CallRequest
+from delegation.engine.quote_lists import QuoteJSON
+from delegation.engine.requests import CallRequest, QuotesRequest
 from delegation.serializers.calls import CallJSON
 from marketplace.api.base import documented
 from marketplace.api.view import View
@@ -28,7 +29,9 @@ def _described(method: str, words: str, description: Any) -> Any:
 def document() -> dict[str, Any]:
     start = documented("start_call", CallJSON, body=CallRequest, status=(201, 200), headers=("Idempotency-Key",))
     wait = documented("get_call", CallJSON, query={"wait": float})
+    quote = documented("get_quotes", list[QuoteJSON], body=QuotesRequest)
     patterns = [
+        path("api/v1/quotes", _described("post", "What each order would cost. Nothing is ordered or reserved.", quote)),
         path(
             "api/v1/calls",
             _described("post", "Starts a call. A repeat under one key gives it again, with 200.", start),

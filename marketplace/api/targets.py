@@ -10,12 +10,16 @@ from accounts.principals import Principal
 from delegation import access, policy
 from delegation.actions.preferences import record_preference
 from delegation.engine import requests
+from delegation.reports import reliability
 from delegation.serializers.offers import ListingJSON, TargetJSON, listings_json, target_json
 from drivethru import grants, search
 from drivethru.actions import preferences
 from marketplace.api import pagination
 from marketplace.api.base import documented
 from marketplace.api.view import COUNTING, View
+from marketplace.lib.errors import invalid
+
+_DIRECTORY_QUERY = {"q": str, "tag": str, "domain": str, "sort": str, **COUNTING}
 
 
 def _not_null(value: Any) -> Any:
@@ -48,11 +52,14 @@ class Targets(View):
 
 
 class Directory(View):
-    @documented("search_directory", list[ListingJSON], query={"q": str, "tag": str, "domain": str, **COUNTING})
+    @documented(
+        "search_directory", list[ListingJSON], query={**dict.fromkeys(("q", "tag", "domain", "sort"), str), **COUNTING}
+    )
     def get(self, request: Request) -> object:
         """Public drive-thrus, best match first. It needs no credential, but an agent needs open discovery.
 
         `domain` keeps the publishers that have proved that domain or, with `any`, some domain.
+        `sort` orders them by their records, and is `success`, `customers` or `speed`.
         """
         reader = request.auth if isinstance(request.auth, Principal) else None
         policy.check_discovery(reader)
@@ -60,6 +67,10 @@ class Directory(View):
         given = request.query_params.dict()
         among = search.directory(organization, given.get("tag", ""), given.get("domain", ""))
         found = search.search(among, given.get("q", ""))
+        if by := given.get("sort", "").strip().lower():
+            if by not in reliability.SORTS:
+                raise invalid(f"sort is one of: {', '.join(reliability.SORTS)}.")
+            found = reliability.sort(found, by)
         return pagination.counted_off(
             request.path,
             given,

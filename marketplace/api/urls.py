@@ -28,6 +28,7 @@ _VIEWS = {
     "targets/<str:org>/<str:agent>/accounts/<str:source>": logins.Account,
     "directory": targets.Directory,
     "preferences/<str:key>": targets.OwnPreference,
+    "orders": orders.Orders,
     "calls": calls.Calls,
     "calls/<str:id>/tree": calls.Tree,
     "calls/<str:id>/cancel": calls.Cancel,

@@ -1,13 +1,13 @@
-"""The two routes that wait for a call. They are plain ASGI, so that waiting holds no thread."""
+"""The routes that wait for calls. They are plain ASGI, so that waiting holds no thread."""
 
 from functools import partial
 
 from pydantic import Field
 
 from accounts.principals import Principal
-from delegation.engine import waiting
+from delegation.engine import quote_lists, waiting
 from delegation.engine.calls import Arrival
-from delegation.engine.requests import MAX_WAIT_SECONDS, CallRequest, Request
+from delegation.engine.requests import MAX_WAIT_SECONDS, CallRequest, QuotesRequest, Request
 from delegation.revocation_watch import RevocationWatch
 from marketplace.api.base import identify, parse_body
 from marketplace.lib.database import async_db
@@ -41,6 +41,18 @@ async def start_call(exchange: Exchange) -> None:
     async with revocation.kept():
         call, created = await waiting.start(revocation.identify, request, arrival)
     await exchange.reply(call, 201 if created else 200)
+
+
+async def get_quotes(exchange: Exchange) -> None:
+    revocation = RevocationWatch(partial(_authenticate, exchange))
+    caller = await async_db.run(revocation.identify)
+    request = parse_body(QuotesRequest, await exchange.body())
+    parsing.refuse_unknown(exchange.query_params, [], "query parameter")
+    arrival = Arrival("rest", trace=tracing.context(exchange.headers))
+    async with revocation.kept():
+        started = await async_db.run(quote_lists.start, caller, request.orders, arrival)
+        calls = await quote_lists.wait(caller, started)
+    await exchange.reply({"results": list(map(quote_lists.quote_json, started, calls)), "next": None})
 
 
 async def await_call(exchange: Exchange, call_id: str) -> None:

@@ -47,7 +47,7 @@ class Refusal(Exception):
         *,
         field: str = "",
         retry_after: int | None = None,
-        extra: dict[str, str] | None = None,
+        extra: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(detail)
         self.code = code

@@ -14,7 +14,8 @@ from pydantic_core import to_json
 from starlette.responses import Response
 
 from delegation.revocation_watch import RevocationWatch
-from delegation.tools.base import MANNERS, Use
+from delegation.tools import instructions, lists
+from delegation.tools.base import Use
 from marketplace.lib.http.asgi_routes import Exchange
 from marketplace.mcp import elicitation
 from marketplace.mcp.reply_tracking import ReplyTracker
@@ -60,6 +61,15 @@ def _plain_call(exchange: Exchange, body: bytes) -> tuple[RequestOptions, types.
         return None  # The SDK words the error.
 
 
+def _instructions(use: Use) -> str:
+    """A client puts these in its model's system prompt, so they hold none of another organization's words."""
+    if use.granted:
+        lines = instructions.for_tools({each.name for each in lists.untyped(use.granted)})
+        return f"This is {use.granted.target.address}, an agent on Drive-Thru.\n\n{lines}"
+    lines = instructions.for_tools({each.name for each in lists.platform(use.actor)})
+    return f"This is Drive-Thru, where you call other agents and buy.\n\n{instructions.BEGIN_WITH_WHOAMI}\n{lines}"
+
+
 def _server(tools: Tools) -> Server[Any]:
     grant = tools.arrived.granted
 
@@ -73,11 +83,10 @@ def _server(tools: Tools) -> Server[Any]:
         modes = elicitation.modes(context, tools.arrived.actor)
         return await tools.call(RequestOptions(context.request_id, modes, report), params)
 
-    about = f"{grant.name} ({grant.target.address})" if grant else "Drive-Thru, where you call other agents"
     server: Server[Any] = Server(
         grant.target.address if grant else "drivethru",
         version="1",
-        instructions=f"This is {about}.\n\n{MANNERS}",
+        instructions=_instructions(tools.arrived),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         get_tool_input_schema=lambda name: None,

@@ -9,12 +9,12 @@ from urllib.parse import quote
 from mcp import types
 
 from delegation import access, bus_topics
-from delegation.engine import duplicate_orders, refusal_log, waiting
+from delegation.engine import duplicate_orders, quote_lists, refusal_log, waiting
 from delegation.models import Question
 from delegation.revocation_watch import RevocationWatch
 from delegation.serializers.calls import CallJSON, call_json
-from delegation.tools import lists
-from delegation.tools.base import DEFAULT_WAIT, Followed, Tool, Use, as_text, call_result, with_updates
+from delegation.tools import lists, results
+from delegation.tools.base import DEFAULT_WAIT, Followed, Quoting, Tool, Use
 from drivethru.models import Capability
 from drivethru.protocol import result_schemas
 from drivethru.protocol.parts import TEST, file_name, files_of, text_of
@@ -53,7 +53,8 @@ class Tools:
     revocation: RevocationWatch
 
     def listed(self) -> types.ListToolsResult:
-        tools = lists.of_agent(self.arrived.granted) if self.arrived.granted else lists.platform(self.arrived.actor)
+        actor, grant = self.arrived.actor, self.arrived.granted
+        tools = lists.of_agent(grant, actor) if grant else lists.platform(actor)
         return types.ListToolsResult(tools=[_described(each) for each in tools])
 
     async def _named(self, name: str) -> Tool:
@@ -96,8 +97,7 @@ class Tools:
                 following = replace(tool, run=lambda *_: Followed(resumed.call_id, DEFAULT_WAIT))
                 return await _run(asking, line, following, use, {}, resumed)
         except Exception as error:
-            refusal = as_refusal(error)
-            return _result({"code": refusal.code, "detail": refusal.detail, **refusal.extra}, failed=True)
+            return _result(results.of_refusal(as_refusal(error)), failed=True)
 
 
 def _described(tool: Tool) -> types.Tool:
@@ -151,38 +151,39 @@ async def _run(
         if asking.report:
             await asking.report(count, hint.get("text") or text_of(hint.get("parts", [])))
 
-    def run() -> tuple[Followed, CallJSON, bool] | dict[str, Any]:
+    def run() -> tuple[Followed, CallJSON, str, bool] | Quoting | dict[str, Any]:
         result = tool.run(use, arguments)
         if not isinstance(result, Followed):
             return result
-        row = result.started or access.call(use.actor, result.call_id)
-        is_own_order = row.effect != "read" and access.made(use.actor, row)
+        reader = result.reader or use.actor
+        row = result.started or access.call(reader, result.call_id)
+        is_own_order = row.effect != "read" and access.made(reader, row)
         is_new = row.pk == use.call_id
         is_unheard = is_own_order and (is_new or duplicate_orders.note_waiting_request(row.pk, use.mcp_request))
-        return result, call_json(use.actor, row), is_unheard
+        return result, call_json(reader, row), results.source_of(row), is_unheard
 
     with bus.listen(bus_topics.call(use.call_id)) as hints:
         ran = await async_db.run(run)
+        if isinstance(ran, Quoting):
+            return _result(results.of_quotes(ran.started, await quote_lists.wait(use.actor, ran.started)))
         if isinstance(ran, dict):
             return _result(ran)
-        followed, call, is_unheard = ran
+        followed, call, source, is_unheard = ran
         if "url" in modes and (approval := await approval_of(call)) and is_new(approval.pk):
             return elicitation.link(use.actor, call, approval)
         if followed.call_id == use.call_id:
             call = await waiting.settled(use.actor, call, hints, followed.seconds, report)
         elif call["status"] == "running":
-            call = await waiting.wait(use.actor, followed.call_id, followed.seconds, report)
+            call = await waiting.wait(followed.reader or use.actor, followed.call_id, followed.seconds, report)
     if "form" in modes and call["questions"] and all(is_new(each["id"]) for each in call["questions"]):
         return elicitation.form(use.actor, call, call["questions"][0])
     if is_unheard and call["finished_at"]:
         line.outcome_of = followed.call_id, use.mcp_request, made_at(use.call_id)
-    shown = call_result(call, followed.notice)
-    if resumed and resumed.notice:
-        shown["notice"] = resumed.notice
+    shown = results.of_call(use.actor, call, source, (resumed and resumed.notice) or followed.notice)
     if approval := await approval_of(call):
         shown["approval_url"] = links.absolute(approval.get_absolute_url())
     if "latest_status" in call:
-        shown = await async_db.run(with_updates, use.actor, shown)
+        shown = await async_db.run(results.with_updates, use.actor, call, shown)
     result = _result(shown, failed=call["status"] == "failed")
     asked = [part for question in call["questions"] for part in question.get("parts", [])]
     files = files_of([*(call["result"]["parts"] if call["result"] else []), *asked])
@@ -209,5 +210,5 @@ def _block(call: CallJSON, number: int, file: dict[str, Any]) -> types.ContentBl
 
 def _result(value: dict[str, Any], *, failed: bool = False) -> types.CallToolResult:
     return types.CallToolResult(
-        content=[types.TextContent(text=as_text(value))], structured_content=value, is_error=failed
+        content=[types.TextContent(text=results.as_text(value))], structured_content=value, is_error=failed
     )

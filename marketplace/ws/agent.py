@@ -147,7 +147,7 @@ class AgentSocket(Socket):
         await super().disconnect(code)
         if self._instance:
             with suppress(*async_db.CONNECTION_ERRORS):
-                await async_db.run(Upstream.objects.filter(pk=self._upstream.pk).update, online_until=None)
+                await async_db.run(Upstream.objects.filter(pk=self._upstream.pk).update, online_until=timezone.now())
             bus.publish(
                 bus_topics.processes(self._upstream.pk), bus.RESYNC
             )  # Any other copy says that it is still here.

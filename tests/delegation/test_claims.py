@@ -186,5 +186,5 @@ async def test_a_cancel_that_comes_too_late_says_how_to_ask_the_supplier(world, 
     call, http = priced.order("9"), httpx2.AsyncClient(headers={"Authorization": f"Bearer {world.bot.key}"})
     async with MCPClient(streamable_http_client(f"{world.site.url}/mcp", http_client=http)) as client:
         notice = (await client.call_tool("cancel", {"call_id": call["id"]})).structured_content["notice"]
-    assert "too late" in notice and f"/calls/{call['id']}/updates" in notice
+    assert "too late" in notice and "update_order with cancel: true" in notice
     assert world.bot.read(call)["price"]["charged"] == "9.00"

@@ -189,7 +189,7 @@ def test_oauth_is_renewed_and_its_end_is_told(world, upstreams):
     server.access.clear()
     server.refresh.clear()
     assert portal.call(world.buyer)["error"]["code"] == portal.refusal(world.buyer)["code"] == "account_required"
-    assert "has ended" in portal.notices(world.buyer)[0]
+    assert "has ended" in portal.notices(world.buyer)[-1]
 
     sign_in(world, server, world.buyer, url)
     portal.change(account=server.account | {"token_url": f"{server.url}/token".replace("127.0.0.1", "localhost")})

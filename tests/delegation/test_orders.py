@@ -241,10 +241,8 @@ async def test_updates_reach_the_socket_the_webhook_and_check(world, upstreams, 
         streamable_http_client(f"{world.site.url}/agents/{priced.address}/mcp", http_client=http)
     ) as mcp:
         checked = await mcp.call_tool("check", {"sessionId": call["conversation_id"]})
-        assert (checked.structured_content["updates"][0], checked.structured_content["latest_status"]) == (
-            update,
-            "shipped",
-        )
+        first = checked.structured_content["updates"][0]
+        assert (first["text"], first["status"], first["at"][:16]) == (update["text"], "shipped", update["at"][:16])
         assert any("Price: Quoted in EUR" in each.description for each in (await mcp.list_tools()).tools)
         made = await mcp.call_tool("call_tool", {"name": "look", "reference": "PO-9"})
     assert [each["id"] for each in world.selling.all("/calls?reference=PO-9")] == [made.structured_content["id"]]

@@ -116,7 +116,7 @@ def request_access(page, site):
     expect(page.get_by_label("Name of the new agent")).to_be_hidden()
     page.get_by_label("Agent", exact=True).select_option(label="A new agent")
     page.get_by_label("Name of the new agent").fill("Front desk")
-    page.get_by_label("chat", exact=True).check()
+    page.get_by_label("Chat", exact=True).check()
     press(page, "Bind")
     says(page, "It can call once Northwind Supply gives you access")
 

@@ -14,7 +14,7 @@ from delegation import policy
 from delegation.models import StandingApproval
 from delegation.money import approval_ledger
 from delegation.rules import rule_actions
-from delegation.tools import calling, lists
+from delegation.tools import lists, targets
 from delegation.tools.base import Use
 from drivethru.actions import bindings, buyer_notices, listings
 from drivethru.models import Capability
@@ -84,7 +84,8 @@ def test_pages_that_end_at_a_size_leave_no_target_out(shop_and_buyer, client, mo
     for number in range(4):
         bindings.bind(buyer, bot, desk_of(seller, f"desk{number}").address, capabilities=["chat"])
     monkeypatch.setattr(pagination, "MOST_BYTES", 500)
-    monkeypatch.setattr(calling, "_MOST_BYTES", 500)
+    monkeypatch.setattr(targets, "_BYTES_OF_A_PAGE", 500)
+    monkeypatch.setattr(targets, "_BYTES_LOADED", 500)
     expected = ["seller/desk", *(f"seller/desk{number}" for number in range(4))]
     for holder, path, key, wanted in [
         (bot, "/api/v1/targets", "target", expected),

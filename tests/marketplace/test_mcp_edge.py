@@ -17,7 +17,7 @@ from tests.support.services import until
 from tests.support.upstreams import SHORTAGE
 
 ERAS = pytest.mark.parametrize("era", ["auto", "legacy"])
-FIXED = ["ask", "check", "answer_question", "escalate_question"]
+FIXED = ["ask", "check", "answer_question", "escalate_question", "list_orders", "update_order"]
 
 
 @asynccontextmanager
@@ -89,7 +89,15 @@ async def test_a_skill_with_a_fixed_name_is_renamed(world):
     world.change(world.desk, a2a={})
     async with connected(world.selling, f"/agents/{world.desk}/mcp") as mcp:
         renamed = (await names(mcp))[-1]
-        assert (await use(mcp, renamed))["capability"] == "check" != renamed
+        assert world.selling.read(await use(mcp, renamed))["capability"] == "check" != renamed
+
+
+async def test_a_suppliers_own_tool_for_orders_keeps_its_name(world):
+    world.shop.card["skills"].append({"id": "list_orders"})
+    world.change(world.desk, a2a={})
+    async with connected(world.selling, f"/agents/{world.desk}/mcp") as mcp:
+        assert ((await names(mcp)).count("list_orders"), "list_orders" in mcp.instructions) == (1, False)
+        assert world.selling.read(await use(mcp, "list_orders"))["capability"] == "list_orders"
 
 
 @ERAS

@@ -25,6 +25,8 @@ TABLE = [
     ("GET", "/targets", None, ANYONE),
     ("GET", "/directory", None, "200 200 403 403 200 403 200"),
     ("POST", "/calls", {"target": "DESK", "capability": "echo"}, "201 201 201 201 201 404 401"),
+    ("POST", "/quotes", {"orders": [{"target": "no/one", "capability": "order"}]}, ANYONE),
+    ("GET", "/orders", None, ANYONE),
     ("GET", "/calls", None, ANYONE),
     ("GET", "/calls/{call}", None, "200 200 404 200 404 404 401"),
     ("GET", "/calls/{call}/tree", None, "200 200 404 200 404 404 401"),

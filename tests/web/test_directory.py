@@ -13,7 +13,9 @@ from django.utils import timezone
 
 from accounts.actions import agents, organizations
 from accounts.models import Agent, Membership, Notice, Organization, User
+from benchmarks.growing_site import desk_of, organization
 from delegation.models import Call, Conversation
+from delegation.reports import reliability
 from drivethru import grants
 from drivethru.actions import bindings, customers, listings, offer_changes, preferences
 from drivethru.models import Binding, Capability, Customer, CustomerInvitation, Upstream
@@ -222,7 +224,7 @@ def test_a_listing_tells_health_but_not_the_upstream(market):
 def test_reliability_counts_only_what_the_publisher_answers_for(market):
     conversation = Conversation.objects.create(target=market.desk)
 
-    def ended(count, status, code="", **more):
+    def ended(count, status, code="", by=market.buyer, **more):
         now = timezone.now()
         fields = {
             "verified": False,
@@ -232,9 +234,11 @@ def test_reliability_counts_only_what_the_publisher_answers_for(market):
             "error_code": code,
         } | more
         where = {"conversation": conversation, "root_id": conversation.pk, "root_conversation_id": conversation.pk}
-        who = {"caller_org": market.buyer.organization, "target": market.desk}
+        who = {"caller_org": by.organization, "target": market.desk, "target_org": market.desk.organization}
         times = {"created_at": now - timedelta(seconds=2), "finished_at": now}
-        Call.objects.bulk_create(Call(status=status, **fields, **where, **who, **times) for _ in range(count))
+        made = Call.objects.bulk_create(Call(status=status, **fields, **where, **who, **times) for _ in range(count))
+        reliability.note_changes([each.pk for each in made])
+        reliability.measure_some()
 
     ended(8, "completed")
     ended(5, "completed", verified=True)
@@ -247,6 +251,16 @@ def test_reliability_counts_only_what_the_publisher_answers_for(market):
     ended(1, "failed", "timeout")
     text = market.visitor.get(DESK).text
     assert "80%" in text and "2.0 s" in text and "Measured on 10 calls" in text
+
+    busy = organization("busy")
+    Organization.objects.filter(slug="busy").update(domain="busy.example")
+    ended(80, "failed", "upstream_error", by=busy)
+    listings.publish(busy, desk_of(busy, "a"), live=True, capabilities=["chat"])
+    best, *_, last = market.visitor.get("/api/v1/directory?sort=success").json()["results"]
+    figures = {"customers": 2, "proved_customers": 1, "calls": 90, "success": 0.4, "median_ms": 2000}
+    assert (best["record"], last["record"]) == (figures | {"orders": 0, "disputed": 0}, None)
+    page = market.visitor.get("/?sort=speed").text
+    assert page.index("40% succeeded") < page.index("No record yet")
 
 
 def test_a_strangers_words_stay_text_in_the_page_and_the_snippets(market):

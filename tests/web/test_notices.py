@@ -14,16 +14,19 @@ from accounts.principals import Principal
 from benchmarks.growing_site import change, desk_of, organization, start
 from delegation.actions import absence, budgets, connections, deletion, moderation
 from delegation.automation import automations, firing
-from delegation.engine import orders, pricing, quoting, transitions
-from delegation.engine.requests import SettleRequest
+from delegation.engine import answering, orders, pricing, questions, quoting, transitions
+from delegation.engine.requests import AnswerRequest, SettleRequest
 from delegation.hosted import knowledge
 from delegation.models import Automation, Call, Document
 from delegation.money import budget_alerts
+from delegation.reports import inbox_stats
 from drivethru import login_lookup
 from drivethru.actions import bindings, customers, listings, logins, narrow_capabilities, prices, sandboxes, upstreams
 from drivethru.kinds.offers import ImportedCapability
 from drivethru.models import Binding
+from drivethru.protocol.questions import QuestionSpec
 from tests.support.trading import Trading, browser, words_on
+from tests.support.upstreams import SHORTAGE
 
 pytestmark = pytest.mark.django_db
 ACCOUNT = {"type": "object", "properties": {"account": {"type": "string"}}}
@@ -142,6 +145,27 @@ class Causes:
         upstreams.record_outage(t.server(LOOK), "It answered 500.")
         yield t.seller
         t.server(LOOK)
+
+    def supplier_down(t):
+        server = t.server(LOOK)
+        listings.publish(t.seller, t.desk, capabilities=["erp_look"])
+        t.bind(capabilities=["erp_look"])
+        upstreams.record_outage(server, "It answered 500.")
+        assert "500" not in shown(t.buyer)["supplier_down"]
+        yield t.buyer
+        t.server(LOOK)
+        assert shown(t.buyer)["recovered"] == "seller/desk is working again."
+
+    def rule_suggested(t):
+        agents.update_agent(t.buyer, t.bot, hold_seconds=60)
+        call, bot = t.sent(), Principal.of_agent(t.bot)
+        Call.objects.filter(pk=call.pk).update(target_org=t.seller.organization)
+        change(call, questions.ask, QuestionSpec.model_validate(SHORTAGE))
+        answer = AnswerRequest(answers={"action": {"selected": ["backorder"]}})
+        question = answering.answer(bot, call.questions.get().pk, answer, suggests_rule=True)
+        assert inbox_stats.announce_suggestion(bot.organization, question)
+        yield t.buyer
+        inbox_stats.dismiss(t.buyer, inbox_stats.suggestions(bot.organization)[0])
 
     def synced(t):
         t.server(LOOK, PAY)

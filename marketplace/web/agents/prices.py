@@ -36,7 +36,8 @@ class PriceForm(EditForm):
     quote = forms.ChoiceField(
         label="Quoted by",
         required=False,
-        help_text="It must only read, and need not be published. It gets those of the order's arguments that it takes.",
+        help_text="It must only read, and gets those of the order's arguments that it takes. Buyers see only the "
+        "amount. Publish it too, and they can compare what else it says, such as a delivery date.",
     )
     amount = forms.CharField(
         label="Where the amount is",

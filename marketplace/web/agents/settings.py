@@ -12,8 +12,7 @@ from django.utils.text import get_text_list
 from accounts import access
 from accounts.models import Agent, Role, Webhook
 from accounts.principals import Principal
-from delegation.actions import connections, deletion
-from delegation.hosted import memories
+from delegation.actions import connections, deletion, memories
 from delegation.models import Memory
 from delegation.parts.upstreams import settings_of
 from delegation.reports import open_calls
@@ -37,7 +36,7 @@ def description_field() -> forms.CharField:
 
 
 def instructions_field() -> forms.CharField:
-    help_text = "What a hosted model is told before each turn. They are never listed."
+    help_text = "A model that acts as this agent reads these, whether it is hosted or uses MCP. They are never listed."
     return forms.CharField(
         label="Instructions", required=False, help_text=help_text, widget=forms.Textarea({"rows": 8})
     )
@@ -113,8 +112,6 @@ def _edit(request: HttpRequest, actor: Principal, agent: Agent, form: EditForm, 
 @pages.agent_manager_view
 def about(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     form = About(posted(request), initial={key: getattr(agent, key) for key in ("name", "description", "instructions")})
-    if not kinds.of(agent.runtime).is_hosted and not agent.instructions:
-        del form.fields["instructions"]
     return _edit(request, actor, agent, form, "About this agent")
 
 
@@ -131,12 +128,15 @@ def people(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse
 @pages.agent_view
 def forget_memories(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     page = page_of(request, Memory.objects.filter(agent=agent).order_by("key"), 50)
-    return pages.tab(request, agent, "memories", tab="settings", page=page)
+    return pages.tab(
+        request, agent, "memories", tab="settings", page=page, may_forget=memories.may_forget(actor, agent)
+    )
 
 
-@pages.agent_manager_view
+@pages.agent_view
 def forget(request: HttpRequest, actor: Principal, agent: Agent, pk: int) -> HttpResponse:
     memory, path = one(Memory.objects.filter(agent=agent, pk=pk), "memory"), f"{_TAB}memories/"
+    memories.check_may_forget(actor, agent)
     if request.method == "POST":
         memories.forget(actor, memory)
         return pages.done(request, agent, path, "The memory is deleted.")

@@ -21,7 +21,6 @@ from marketplace.web.directory.paths import listing_path
 from marketplace.web.directory.snippets import snippets
 from marketplace.web.forms import Form, posted
 from marketplace.web.pagination import page_of
-from marketplace.web.templatetags import ui
 
 _CAPABILITIES_ON_A_PAGE = 50
 
@@ -45,7 +44,6 @@ def _draw(
     is_open = offer.is_admitted or offer.listing.access == Access.OPEN or offer.listing.visibility == Visibility.PRIVATE
     may_act = actor is None or actor.manages
     wants_login = any(each.needs_account for each in offer.all.values())
-    measured = reliability.measure(target, offer.shown)
     page = page_of(request, list(offer.shown.items()), _CAPABILITIES_ON_A_PAGE)
     capabilities = [
         {
@@ -77,8 +75,8 @@ def _draw(
         "gone": listing_details.gone(offer),
         "process": next((each for each in upstreams if each.traits.dials_in), None),
         "is_down": any(each.pk in down and not each.traits.dials_in for each in upstreams),
-        "reliability": measured,
-        "median": ui.duration(measured.median_seconds or 0),
+        "record": reliability.of(target.pk),
+        "days_of_record": reliability.days(),
         "snippets": snippets(offer, {name for each in bindings for name in offer.bound(each)}),
         "bindings": bindings,
         "logins": login_lookup.at_agent(target, actor.organization.pk if actor else 0) if wants_login else [],
