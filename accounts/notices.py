@@ -13,7 +13,7 @@ from typing import Any
 
 from django.core.mail import send_mail
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, Q, QuerySet
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
@@ -211,7 +211,8 @@ def visible(actor: Principal) -> QuerySet[Notice]:
     found = actor.organization.notices.filter(dismissed=False).select_related("agent").order_by("id")
     if actor.manages:
         return found
-    mine = Q(agent__in=access.answered_for(actor))
+    signs = Membership.objects.filter(organization=actor.organization, user=actor.user, approval_tiers__isnull=False)
+    mine = Q(agent__in=access.answered_for(actor)) | Q(Exists(signs), kind="tier_changed")
     for absent in access.stood_in_for(actor):
         person = Principal.person(absent)
         mine |= (

@@ -11,7 +11,7 @@ from accounts import notices
 from accounts.actions import agents, domains, keys, members, organizations
 from accounts.models import Agent, ClientGrant, Membership, User
 from accounts.principals import Principal
-from delegation.actions import budgets, connections
+from delegation.actions import approval_tiers, budgets, connections
 from delegation.automation import automations, firing
 from delegation.engine import answering, calls, orders, questions, transitions
 from delegation.engine.locking import locked
@@ -112,6 +112,7 @@ def grow(acme: Principal, desk: Agent, root: Call, thread: UUID, n: int) -> None
         acme, desk, capability="order", caller=theirs.address, when={"n": {"max": 1}}, limit={"per": "day", "calls": 3}
     )
     start(Principal.of_agent(theirs), desk, capability="order")
+    approval_tiers.save_tier(acme, str(10_000 + n % 40), "EUR", approvers=[str(acme.user)])
     budgets.save_budget(acme, f"b{n}", amount="100", currency="EUR", per="month", per_call="1", agents=[desk.slug])
     for price in ("1", "2"):  # The second is past the budget.
         prices.set_price(other, theirs, "chat", {"fixed": price, "currency": "EUR"})

@@ -5,7 +5,7 @@ from typing import Any
 from django.utils import timezone
 
 from accounts.models import ApiKey, ClientGrant, Invitation, Membership, Notice
-from delegation.models import Budget, Call, Document, Memory, Question, StandingAnswer, StandingApproval
+from delegation.models import ApprovalTier, Budget, Call, Document, Memory, Question, StandingAnswer, StandingApproval
 from drivethru.models import CustomerInvitation, Preference
 
 DESK, SUPPLIER = "acme/desk", "other0/desk"
@@ -20,6 +20,7 @@ QUERIES = {
     "agent-about-us-correct": "key=key0",
     "agent-about-us-delete": "key=key0",
     "settings-customers": "customer=other0",
+    "spending-what-if": f"who={DESK}&supplier={SUPPLIER}&amount=5000",
     "calls": "q=hello",
     "directory": "q=desk",
 }
@@ -74,6 +75,9 @@ def parameters() -> dict[str, Any]:
         "notices/": first(Notice, organization__slug="acme").pk,
         "budgets/pk": first(Budget).pk,
         "budgets/name": "b0",
+        "tiers/": first(ApprovalTier).pk,
+        "currency": "EUR",
+        "over": first(ApprovalTier).over,
         "knowledge/pk": first(Document).pk,
         "knowledge/name": "notes0",
         "skills/": "skill0",

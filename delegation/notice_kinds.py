@@ -1,8 +1,10 @@
 """The notices about calls, orders, budgets, schedules and triggers."""
 
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 
 from django.db.models import Max, OuterRef, QuerySet, Subquery
+from django.utils import timezone
 
 from accounts import notices
 from accounts.models import Notice, Organization
@@ -75,6 +77,11 @@ def _unavailable(found: list[Notice]) -> Iterator[Worded]:
 def _budget_low(found: list[Notice]) -> Iterator[Worded]:
     low = budget_alerts.words_for_low_ones(found[0].organization_id)
     return ((each, low[int(each.subject)]) for each in found if int(each.subject) in low)
+
+
+@notices.of_event("tier_changed", "Who signs for orders has changed", accumulates=True, is_stated_by_its_page=True)
+def _changed_lately(found: list[Notice]) -> Iterable[Notice]:
+    return (each for each in found if timezone.now() - each.created_at < timedelta(days=7))
 
 
 @notices.of_state("rule_suggested", "An agent suggests a standing answer", is_stated_by_its_page=True)

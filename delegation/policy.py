@@ -374,7 +374,7 @@ def _why_caller_is_not_trusted(call: Call, granted: Grant, capability: Capabilit
     is_unbound = granted.via == "discovery" and (is_irreversible or price)
     if not (is_unbound or (is_irreversible and call.outside_source)):
         return ""
-    budgets = Budget.counting(call.caller_org_id, call.caller_agent_id, price.currency) if price else []
+    budgets = Budget.counting(call, price.currency) if price else []
     if is_unbound and not any(each.agents is not None for each in budgets):
         what = "cannot be undone" if is_irreversible else "costs money"
         return f"This {what}, and {call.caller} found {call.target_address} by itself, with no binding to it."

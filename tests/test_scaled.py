@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -15,6 +16,7 @@ from mcp.server import MCPServer
 from starlette.responses import Response
 
 from drivethru.sdk import Agent
+from tests.delegation.test_approval_tiers import APPROVE, Company
 from tests.support import patient
 from tests.support.services import until
 from tests.support.site import ROOT, Client
@@ -169,3 +171,21 @@ def test_behind_a_tls_proxy_urls_and_cookies_are_public(new_site, shop):
         capture_output=True,
     )
     assert checked.returncode == 0, checked.stderr.decode()
+
+
+def test_approvers_who_sign_at_the_same_moment_through_two_processes_send_the_order_once(cluster, shop, upstreams):
+    scaled = cluster()
+    acme = Company(World(scaled.site, shop), upstreams)
+    second = Client(type("Second", (), {"url": scaled.second_url}), acme["chief"].key)
+    signers, barrier = [acme["finance"], second, acme["lead"]], threading.Barrier(3)
+
+    def sign(client, question):
+        barrier.wait()
+        return client.post(f"/questions/{question['id']}/answer", json=APPROVE).json()
+
+    for number in range(1, 6):
+        call, question = acme.asked(f"{14000 + number}")
+        with ThreadPoolExecutor(3) as pool:
+            replies = list(pool.map(sign, signers, [question] * 3))
+        assert sorted(each.get("code") or each["status"] for each in replies) == ["answered", "open", "question_closed"]
+        assert (acme.world.bot.ended(call)["status"], len(acme.priced.orders)) == ("completed", number)

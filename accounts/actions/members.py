@@ -10,11 +10,14 @@ from accounts import access, audit, invitations, notices, revocation
 from accounts.actions import account_ownership, agents, oauth_clients
 from accounts.models import MANAGERS, Agent, ApiKey, Invitation, Membership, Organization, Role, User
 from accounts.names import clean_email
+from accounts.parts.base import counted
 from accounts.principals import Principal
 from marketplace.lib.errors import Refusal, invalid
 
 left = Signal()
 """A `user` has left an `organization`. They answered for its `agents`, and were the deputy of the `absent`."""
+role_changed = Signal()
+"""A member of an `organization` has another role."""
 
 
 def _may_give(actor: Principal, *roles: str) -> None:
@@ -36,6 +39,7 @@ def _check_no_duties(membership: Membership) -> None:
     duties = [f"a contact of {each}" for each in membership.answers_for.filter(deleted=False)]
     duties += [f"an operator of {each}" for each in membership.operates.filter(deleted=False)]
     duties += [f"the deputy of {each.user}" for each in Membership.objects.filter(deputy=membership) if each.is_away]
+    duties += [f"an approver of orders {each}" for each in membership.approval_tiers.all()]
     if duties:
         words = f"An auditor only reads, and {membership.user.email} is {' and '.join(duties)}. Change that first."
         raise invalid(words, "role")
@@ -78,6 +82,18 @@ def set_role(actor: Principal, membership: Membership, *, role: str) -> None:
         notices.raise_notice(membership.organization, "keys_left", membership.user.email)
     invitations.end_beyond_rights(membership)
     oauth_clients.revoke_dead(membership.organization)
+    role_changed.send(None, organization=membership.organization)
+
+
+def weakened_tiers(membership: Membership) -> list[str]:
+    """A sentence for each approval tier that would lose this member."""
+    sentences = []
+    for tier in membership.approval_tiers.order_by("id"):
+        remaining = tier.approvers.count() - 1
+        then = "so the owners stand in" if remaining < tier.needs else "which is still enough"
+        text = f"The tier for orders {tier} loses {membership.user.email}."
+        sentences.append(f"{text} It needs {tier.signatures} and has {counted(remaining, 'approver')} left, {then}.")
+    return sentences
 
 
 def operated_only_by(membership: Membership) -> list[Agent]:
@@ -97,6 +113,7 @@ def remove_member(
     *,
     revoke_agent_keys: bool | None = None,
     successor: Membership | None = None,
+    accepts_weaker_tiers: bool = False,
 ) -> None:
     """Removes a member, with their personal keys, OAuth clients and invitations. Anyone may remove themselves.
 
@@ -119,6 +136,10 @@ def remove_member(
             "member under Settings, or over REST with revoke_agent_keys as true or false."
         )
         raise invalid(words, "revoke_agent_keys")
+    if weakened := " ".join(weakened_tiers(membership)):
+        if not accepts_weaker_tiers:
+            raise invalid(f"{weakened} To remove them all the same, send accept_changes=true.")
+        notices.raise_notice(actor.organization, "tier_changed", "", weakened, "/spending/rules/")
     for agent in operated_only_by(membership):
         if successor:
             agents.update_agent(actor, agent, operators=[successor.user.email])

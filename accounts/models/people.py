@@ -120,6 +120,8 @@ class Membership(models.Model):
     role = models.CharField(max_length=16, choices=Role)
     away_until = models.DateField(null=True, blank=True)
     deputy = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="+")
+    # The member or an owner named the deputy, who may therefore sign for orders in the member's place.
+    deputy_may_sign = models.BooleanField(default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["organization", "user"], name="one_membership")]

@@ -5,7 +5,7 @@ A part lists what is allowed now, and never describes a change. A `Permission` a
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -59,6 +59,8 @@ class Permission:
     state: Any = None
     lost_since: Callable[[Any], str] | None = None
     """For what bounds cannot express: given the earlier `state`, it says what callers have lost."""
+    loosened_since: Callable[[Any], Iterable[str]] | None = None
+    """Likewise, it says what is allowed now that was not. Each such thing must be accepted."""
 
     def allows_all_of(self, other: "Permission") -> bool:
         return all(name in other.bounds and other.bounds[name] <= most for name, most in self.bounds.items())
@@ -117,6 +119,8 @@ def _differences(
             yield each, Consequence("loosens", text, gives_back, each.is_evident, gives_back)
         elif each.lost_since:
             yield each, Consequence("cuts_off", each.lost_since(old[0].state))
+        elif each.loosened_since:
+            yield from ((each, Consequence("loosens", text, True)) for text in each.loosened_since(old[0].state))
 
 
 def _applies(permission: Permission, sentence: str) -> bool:

@@ -6,9 +6,10 @@ from django.db import transaction
 
 from accounts import access as accounts
 from accounts import audit, notices
-from accounts.models import Membership
+from accounts.models import Membership, Role
 from accounts.principals import Principal
 from delegation import access
+from delegation.actions import approval_tiers
 from delegation.engine import asking_people
 from delegation.engine.locking import locked
 from marketplace.lib.errors import invalid
@@ -28,10 +29,12 @@ def set_away(actor: Principal, membership: Membership, *, until: date | None, de
             raise invalid("Give today's date, or a later one.", "until")
         stand_in = accounts.acting_member(actor, deputy, "deputy")
         _check_no_circle(membership, stand_in)
-    if (membership.away_until, membership.deputy) == (until, stand_in):
+    may_sign = bool(stand_in) and (actor.user == membership.user or actor.role == Role.OWNER)
+    if (membership.away_until, membership.deputy) == (until, stand_in) and may_sign <= membership.deputy_may_sign:
         return
-    membership.away_until, membership.deputy = until, stand_in
-    membership.save(update_fields=["away_until", "deputy"])
+    membership.away_until, membership.deputy, membership.deputy_may_sign = until, stand_in, may_sign
+    membership.save(update_fields=["away_until", "deputy", "deputy_may_sign"])
+    approval_tiers.update_open_approvals(membership.organization)
     detail = {"until": str(until), "deputy": stand_in.user.email} if stand_in else {}
     audit.record(actor, "member.away" if until else "member.back", membership.user.email, **detail)
     if stand_in:

@@ -9,6 +9,7 @@ from django.utils import timezone
 from accounts import notices
 from accounts.actions import members
 from accounts.models import Agent, Membership, Organization, User
+from delegation.actions import approval_tiers
 from delegation.engine import approvals, asking_people, housekeeping, transitions
 from delegation.engine.locking import locked
 from delegation.models import OPEN, SENT, SUBAGENTS, Call, Connection, Hop
@@ -41,7 +42,7 @@ def _end_waiting_calls(agent: Agent, target: Agent, **_: Any) -> None:
 def hand_on_claims(agent: Agent) -> None:
     """The agent is being deleted, so the claims that wait for its contacts go to the owners and admins."""
     waiting = Hop.objects.filter(organization=agent.organization_id, agent=agent, open=True, question__is_claim=True)
-    for hop in waiting.select_related("question"):
+    for hop in waiting.filter(question__signing=None).select_related("question"):
         with locked(hop.question.root_id) as chain:
             if (question := chain.question(hop.question_id)).is_open:
                 asking_people.add_person(chain, question, hop, "left", None, f"{agent} was deleted")
@@ -80,6 +81,11 @@ def _rename_in_unsent_calls(agent: Agent, names: dict[str, str], **_: Any) -> No
     housekeeping.rename_unsent_calls(agent, names)
 
 
+@receiver([members.left, members.role_changed])
+def _update_who_can_sign(organization: Organization, **_: Any) -> None:
+    approval_tiers.update_open_approvals(organization)
+
+
 @receiver(members.left)
 def _hand_on_questions(
     organization: Organization, user: User, agents: list[Agent], absent: list[Membership], **_: Any
@@ -87,7 +93,8 @@ def _hand_on_questions(
     """What only they could answer goes to the owners and admins. An agent's other contacts are reminded."""
     away = [each.user_id for each in absent if each.is_away]
     theirs = Q(kind=Hop.PERSON, user__in=[user.pk, *away]) | Q(kind=Hop.CONTACTS, agent__in=agents)
-    for hop in Hop.objects.filter(theirs, organization=organization, open=True).select_related("question"):
+    held = Hop.objects.filter(theirs, organization=organization, open=True, question__signing=None)
+    for hop in held.select_related("question"):
         with locked(hop.question.root_id) as chain:
             question = chain.question(hop.question_id)
             ours = [each for each in chain.hops(question) if each.organization_id == organization.pk]

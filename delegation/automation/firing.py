@@ -65,7 +65,9 @@ def key_of(automation: Automation, repeat: str) -> str:
     return jsonio.digest([automation.agent_id, automation.kind, automation.name, repeat])
 
 
-def fire(automation: Automation, key: str | None, label: str, request: dict[str, Any], **more: Any) -> Firing | Refusal:
+def fire(
+    automation: Automation, key: str | None, label: str, request: dict[str, Any], run_by: int | None = None, **more: Any
+) -> Firing | Refusal:
     """Starts the call, while the automation's row is locked. A refusal is returned and not raised, so that it is
     recorded.
     """
@@ -78,7 +80,8 @@ def fire(automation: Automation, key: str | None, label: str, request: dict[str,
     try:
         with transaction.atomic():
             parsed = parsing.parse(CallRequest, asked | request)
-            call, _ = calls.start(automations.caller(automation), parsed, calls.Arrival(automation.kind, key))
+            arrival = calls.Arrival(automation.kind, key, run_by=run_by)
+            call, _ = calls.start(automations.caller(automation), parsed, arrival)
     except Refusal as refusal:
         return refuse(automation, (refusal.code == "not_found" and automations.refusal(automation)) or refusal, label)
     return _record(automation, key=key, label=label, call_id=call.pk, **more)
@@ -99,7 +102,7 @@ def run_now(actor: Principal, automation: Automation, repeat: str | None) -> tup
     key = key_of(automation, f"by hand {repeat}") if repeat else None
     with transaction.atomic():
         earlier = Firing.objects.filter(key=key).first() if locked(automation) and key else None
-        fired = earlier or fire(automation, key, actor.address, {})
+        fired = earlier or fire(automation, key, actor.address, {}, actor.user.pk if actor.user else None)
         if not earlier:
             audit.record(actor, "schedule.run", f"{automation.agent} {automation.name}")
     if isinstance(fired, Refusal):

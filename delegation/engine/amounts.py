@@ -6,7 +6,7 @@ from typing import Any
 
 from delegation.engine.chain import Chain
 from delegation.models import AmountChange, Basis, Call
-from delegation.money import budgets
+from delegation.money import budgets, tiers
 from drivethru.models import Binding
 from drivethru.protocol.money import Price, is_dearer
 
@@ -74,11 +74,15 @@ def _is_of_buyer(call: Call, address: str) -> bool:
 
 
 def tolerance_for(call: Call, price: Price) -> Agreement | None:
-    """The agreement that the caller's binding gave in advance, if this rise fits its tolerance and the budgets."""
+    """The agreement that the caller's binding gave in advance, if this rise fits its tolerance, budgets and tier."""
     order = call.order
     if not (order and order.tolerance_base and call.caller_agent_id and price.currency == order.currency):
         return None
     binding = Binding.objects.filter(agent=call.caller_agent_id, target=call.target_id)
     percent = Decimal(str(binding.values_list("tolerance_percent", flat=True).first() or 0))
     fits = Decimal(price.amount) * 100 <= Decimal(order.tolerance_base) * (100 + percent)
-    return Agreement(Basis.TOLERANCE, call.caller) if fits and not budgets.objection(call, price) else None
+    if not fits or budgets.objection(call, price):
+        return None
+    ours = list(tiers.of(call.caller_org_id))
+    stays_in_its_tier = tiers.applying(ours, price) == tiers.applying(ours, order.price)
+    return Agreement(Basis.TOLERANCE, call.caller) if stays_in_its_tier else None

@@ -10,7 +10,8 @@ from accounts import audit
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import asking_people, questions
+from delegation.engine import asking_people, questions, signatures
+from delegation.engine.chain import Chain
 from delegation.engine.decision_records import APPROVE
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, EscalateRequest, ForwardRequest, Remember
@@ -26,6 +27,14 @@ from marketplace.lib.validation import bounds
 def _to_act_on(actor: Principal, question_id: str | UUID) -> Question:
     actor.must_not_only_read()
     return access.question(actor, question_id)
+
+
+def _as_it_stands(chain: Chain, found: Question) -> Question:
+    """The locked question. If it is the buyer's approval, the tiers and the members decide it as they are now."""
+    question = chain.question(found.pk)
+    if question.is_open and question.gate == "caller":
+        signatures.bring_to_people(chain, question)
+    return question
 
 
 def _entitled(actor: Principal, question: Question) -> Hop:
@@ -61,7 +70,7 @@ def answer(
     if found.gate and by_model:
         raise Refusal("forbidden", "Only a person can give an approval, on the site or through REST.")
     with locked(found.root_id) as chain:
-        question = chain.question(found.pk)
+        question = _as_it_stands(chain, found)
         hop = _entitled(actor, question)
         if request.decline == (request.answers is not None):
             raise Refusal("invalid_answer", "Send either answers, or decline: true.")
@@ -77,16 +86,15 @@ def answer(
         if request.remember:
             remember = request.remember if isinstance(request.remember, Remember) else Remember()
             _remember(actor, question, chain.hops(question), answers, remember)
+        note = (request.note or "").strip()
+        needs_more = question.signing and answers == APPROVE and not signatures.sign(chain, question, actor, note)
         if question.gate:
             verbs = ("accepted", "rejected") if question.is_claim else ("given", "refused")
-            decision = verbs[0] if answers == APPROVE else verbs[1]
-            audit.record(
-                actor,
-                f"{question.kind}.{decision}",
-                chain.call(question.call_id),
-                call=str(question.call_id),
-                caller=question.asked_by,
-            )
+            decision = "signed" if needs_more else verbs[0] if answers == APPROVE else verbs[1]
+            about = {"call": str(question.call_id), "caller": question.asked_by}
+            audit.record(actor, f"{question.kind}.{decision}", chain.call(question.call_id), **about)
+        if needs_more:
+            return question
         giver = replace(actor, agent=None) if in_person else actor
         by = {
             "kind": "agent" if giver.agent else "person",
@@ -97,7 +105,7 @@ def answer(
             **({"suggests_rule": True} if suggests_rule else {}),
         }
         status = "declined" if answers is None else "answered"
-        questions.settle(chain, question, status, answers, by, (request.note or "").strip())
+        questions.settle(chain, question, status, answers, by, note)
     return question
 
 
@@ -153,6 +161,8 @@ def _remember(actor: Principal, question: Question, hops: list[Hop], answers: An
         rule_actions.save_answer(actor, agent, saved_from=[question], **rule_for(question, asked_by, answers, how))
         return
     actor.must_manage()
+    if question.signing:
+        raise invalid("No standing approval is saved from an order that falls under an approval tier.", "remember")
     if question.is_over_budget:
         raise invalid("Only a person can approve a call that is past a budget. Raise the budget instead.", "remember")
     if question.reworded_digest:
@@ -207,13 +217,15 @@ def forward(actor: Principal, question_id: str | UUID, request: ForwardRequest) 
     if actor.agent:
         raise Refusal("forbidden", "Only a person can forward a question. An agent escalates it.")
     with locked(found.root_id) as chain:
-        question = chain.question(found.pk)
+        question = _as_it_stands(chain, found)
         hop, colleague = _entitled(actor, question), accounts.acting_member(actor, request.to, "to")
         holder, note = chain.holder(question), (request.note or "").strip()
         if colleague.user == actor.user:
             raise invalid("Choose a colleague other than yourself.", "to")
         if not access.may_forward(actor, holder):
             raise invalid("This question is not waiting for a person here, so it cannot be forwarded.", "to")
+        if question.signing:
+            signatures.check_can_sign(question, colleague.user_id, colleague.user.email, "invalid_request")
         own_hop = access.hops_reaching(actor).filter(question=question, outcome="").order_by("number").last()
         for forwarder in (each for each in chain.hops(question) if each == own_hop):
             forwarder.outcome = "forwarded"

@@ -9,12 +9,12 @@ from django.utils import timezone
 from delegation import policy
 from delegation.engine import (
     amounts,
-    asking_people,
     buyer_objections,
     decision_records,
     inherited_approvals,
     pricing,
     routes,
+    signatures,
     transitions,
 )
 from delegation.engine.amounts import Agreement
@@ -92,16 +92,21 @@ def _passes_calling_side(
     """
     is_rise = bool(price and amounts.is_rise(call, price))
     objections = buyer_objections.find(call, price, buyer_objections.rewording_of(granted, capability))
-    if not (why_gated is not None or is_rise or objections.reasons):
+    if not (why_gated is not None or is_rise or objections.reasons or objections.tier):
         return True
-    if "caller" in call.gates_passed and not is_rise and set(objections.names) <= _approved_objections(call):
+    if "caller" in call.gates_passed and not is_rise and set(objections.all_names) <= _approved_objections(call):
         return True
     _reopen(chain, call, "caller")
-    if is_rise:
-        reason = f"The price has risen from {call.price}."
-    else:
-        reason = "" if why_gated is None else why_gated or why_asked_first(capability)
-    return not ask_buyer(chain, call, price, reason, objections).is_open
+    if why := buyer_objections.why_nobody_could_approve(call, price, objections, signatures.requester_ids(chain, call)):
+        is_private = call.target_org_id is None and not call.acting_for  # Otherwise another organization may read it.
+        words = f"The order was not sent, because too few people at {call.caller_org.slug} can approve it."
+        transitions.fail(chain, call, "approval_denied", f"{words} {why}" if is_private else words)
+        return False
+    reasons = [f"The price has risen from {call.price}."] if is_rise else []
+    if why_gated is not None:
+        is_only_reason = not (reasons or objections.reasons or objections.tier)
+        reasons.append(why_gated or why_asked_first(capability) or ("" if is_only_reason else ASKED_FIRST))
+    return not ask_buyer(chain, call, price, reasons, objections).is_open
 
 
 def _approved_objections(call: Call) -> set[str]:
@@ -140,14 +145,14 @@ def quote_failed(chain: Chain, call: Call, why: str) -> None:
 
 
 def ask_buyer(
-    chain: Chain, call: Call, price: Price | None, reason: str, objections: Objections, *, text: str = ""
+    chain: Chain, call: Call, price: Price | None, reasons: list[str], objections: Objections, *, text: str = ""
 ) -> Question:
     """Raises the calling side's approval. It comes back closed if a standing approval has given it already."""
     asked_by, facts = call.acting_for or call.caller, call.arguments or {}
     approval = _approval(call, "caller", asked_by, facts, price, text or _approval_text(call, call.caller, price))
-    approval.objections, approval.wording_changes = objections.names, objections.wording_changes
+    approval.objections, approval.wording_changes = objections.all_names, objections.wording_changes
     ruling = buyer_objections.standing_approval(call, price, objections)
-    return _raise(chain, call, approval, ruling, [reason, *objections.reasons])
+    return _raise(chain, call, approval, ruling, [*reasons, *objections.reasons])
 
 
 def _ask_seller(chain: Chain, call: Call, reason: str) -> Question:
@@ -178,10 +183,10 @@ def _approval(call: Call, gate: str, asked_by: str, facts: dict[str, Any], price
 
 def _raise(chain: Chain, call: Call, approval: Question, ruling: matching.Ruling, reasons: list[str]) -> Question:
     approval.over_limit = ruling.over_limit
-    approval.reason = "" if ruling.rule else " ".join(filter(None, [*reasons, ruling.reason]))
+    approval.reason = "" if ruling.rule else "\n".join(filter(None, [*reasons, ruling.reason]))
     transitions.open_question(chain, call, approval)
     if (rule := ruling.rule) is None:
-        asking_people.ask_side(chain, approval, call.caller_agent if approval.gate == "caller" else call.target, call)
+        signatures.bring_to_people(chain, approval)
         return approval
     holder = {"kind": Hop.AGENT, "name": rule.agent.address, "organization_id": approval.organization_id}
     chain.add_hop(approval, **holder, via=call, asked_by=approval.asked_by)

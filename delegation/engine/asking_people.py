@@ -51,6 +51,11 @@ def to_contacts(chain: Chain, question: Question, agent: Agent, via: Call, asked
     _bring(chain, question, kind=Hop.CONTACTS, name=agent.address, agent=agent, user_id=operator, **where)
 
 
+def to_approvers(chain: Chain, question: Question, call: Call) -> None:
+    where = {"organization_id": question.organization_id, "via": call, "asked_by": question.asked_by}
+    _bring(chain, question, kind=Hop.APPROVERS, name=question.organization.slug, agent=call.caller_agent, **where)
+
+
 def ask_side(chain: Chain, question: Question, agent: Agent | None, call: Call) -> None:
     """Brings an approval or a claim to the contacts of that side's agent, or to the person who made the call.
 
@@ -77,6 +82,8 @@ def add_person(
 
 
 def stand_in(chain: Chain, question: Question, hop: Hop, absent: Membership) -> None:
+    if question.signing:
+        return  # `signatures` decides which deputies may sign.
     deputy = absent.deputy if absent.is_away else None
     there = {each.user_id for each in chain.hops(question) if each.organization_id == hop.organization_id}
     if deputy and deputy.user_id not in there:

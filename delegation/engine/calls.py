@@ -65,6 +65,8 @@ class Arrival:
     mcp_request: str = ""
     has_chosen_key: bool = True
     """False where the protocol makes every request carry a key, so that a new one does not ask for a new order."""
+    run_by: int | None = None
+    """The id of the user who ran its schedule by hand."""
     is_quote: bool = False
     """It only asks what that order would cost."""
 
@@ -93,6 +95,7 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
         reference=(request.reference or "").strip() or None,
         is_task=not request.wait if arrival.is_task is None else arrival.is_task,
         trace=arrival.trace,
+        run_by_id=arrival.run_by,
     )
     _identify(call, caller, arrival, test=caller.test or bool(request.test))
     try:

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from delegation.engine import amounts, asking_people, decision_records, order_updates
+from delegation.engine import amounts, decision_records, order_updates, signatures
 from delegation.engine.amounts import Agreement
 from delegation.engine.chain import Chain
 from delegation.engine.decision_records import APPROVE
@@ -136,7 +136,7 @@ def _ask(chain: Chain, call: Call, parts: list[Part], expires_at: datetime) -> N
     )
     chain.add_question(question)
     chain.set_order(call, claim_question_id=question.pk)
-    asking_people.ask_side(chain, question, call.caller_agent if is_rise else call.target, call)
+    signatures.bring_to_people(chain, question)
 
 
 def _close_question(chain: Chain, call: Call, status: str, **values: Any) -> Question | None:

@@ -1,5 +1,6 @@
 """Writing down what was decided at a gate or about a claim, in that organization's record of approvals."""
 
+from copy import copy
 from typing import Any
 
 from django.utils import timezone
@@ -22,6 +23,19 @@ def approval_spec(call: Call, text: str, facts: dict[str, Any]) -> QuestionSpec:
 def record(chain: Chain, call: Call, approval: Question) -> None:
     """Records an approval that has just closed, or the approval of a call above that covers this one."""
     decision = add_to_record(call, approval)
+    _show_on_call(chain, call, decision)
+
+
+def add_signature(chain: Chain, approval: Question, note: str) -> None:
+    """Records the newest signature of an approval that still needs another."""
+    call, signed = chain.call(approval.call_id), copy(approval)
+    signed.answered_by, signed.note = {"kind": "person", "name": approval.signing["signed"][-1]["name"]}, note
+    decision = add_to_record(call, signed)
+    if not approval.is_claim:
+        _show_on_call(chain, call, decision)
+
+
+def _show_on_call(chain: Chain, call: Call, decision: Decision) -> None:
     entry = {name: getattr(decision, name) for name in ("side", "outcome", "by", "note")}
     chain.set(call, approvals=[*call.approvals, entry | {"at": moment(decision.at)}])
 
@@ -30,9 +44,12 @@ def add_to_record(call: Call, approval: Question) -> Decision:
     is_own, is_calling, answerer = approval.call_id == call.pk, approval.gate == "caller", approval.answered_by
     by = answerer and {"kind": answerer["kind"], "name": answerer["name"]}
     outcome = "approved" if approval.answers == APPROVE else "expired" if approval.status == "expired" else "rejected"
+    for signature in approval.signing["signed"] if approval.signing else ():
+        if by and by["name"] == signature["name"] and signature["user"] != signature["seat"]:
+            by["in_place_of"] = signature["seat_email"]
     return Decision.objects.create(
         side="calling" if is_calling else "serving",
-        outcome=outcome,
+        outcome="signed" if approval.is_open else outcome,
         by=by | {"rule": answerer["words"]} if by and "words" in answerer else by,
         note=approval.note or None if is_own else f"The approval of the call {approval.call_id} covers it.",
         at=timezone.now(),

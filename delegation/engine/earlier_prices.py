@@ -58,7 +58,7 @@ def find(call: Call, quote: Price) -> tuple[Price, Basis] | None:
     """The earlier price with which the order's first quote is compared, if there is one."""
     if call.order and call.order.shown_quote:
         return Price(**call.order.shown_quote), Basis.EARLIER_QUOTE
-    paid = None if Budget.counting(call.caller_org_id, call.caller_agent_id, quote.currency) else _last_paid(call)
+    paid = None if Budget.counting(call, quote.currency) else _last_paid(call)
     return (paid, Basis.LAST_PAID) if paid else None
 
 

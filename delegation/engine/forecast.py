@@ -4,12 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from accounts.models import Agent, Organization
+from accounts.principals import Principal
 from delegation import policy
 from delegation.engine import approvals, buyer_objections
 from delegation.models import Budget, Call, Route, StandingApproval
-from delegation.money import budgets
+from delegation.money import budgets, tiers
 from drivethru.models import Capability
 from drivethru.protocol.money import Price
+
+_LEAST = "0.000001"
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Forecast:
     """The same, once a hosted model has read what another organization wrote."""
     asks_seller: bool
     is_budgeted: bool
+    takes_tier_if_dear: bool
+    """Its price is quoted, and an approval tier applies over some amount."""
 
 
 @dataclass(frozen=True)
@@ -29,20 +34,48 @@ class OrderForecast:
     rule: StandingApproval | None
     """The standing approval that would open that gate."""
     asks_seller: bool
+    signers: tiers.Signers | None = None
+    """Who could sign, if it takes an approval tier."""
+    is_refused: bool = False
+    """Too few people could sign, so it would fail at once."""
 
 
-def of_order(order: Call, granted: policy.Grant, capability: Capability, price: Price | None) -> OrderForecast:
-    """What the gates would do with this unsaved call at this price, as the rules and the budgets stand now."""
+def of_order(
+    order: Call, granted: policy.Grant, capability: Capability, price: Price | None, requesters: set[int]
+) -> OrderForecast:
+    """What the gates would do with this unsaved call at this price, as the rules and the budgets stand now.
+
+    `requesters` are the ids of the users who would have asked for it. Call it inside a transaction.
+    """
     gates = policy.gates(order, granted, capability, price)
     objections = buyer_objections.find(order, price, buyer_objections.rewording_of(granted, capability))
-    reasons = list(objections.reasons)
+    reasons = [*([objections.tier.reason] if objections.tier else []), *objections.reasons]
     if "caller" in gates:
-        reasons.insert(0, gates["caller"] or approvals.why_asked_first(capability) or approvals.ASKED_FIRST)
-    if not reasons:
-        return OrderForecast([], None, "callee" in gates)
-    ruling = buyer_objections.standing_approval(order, price, objections, is_dry_run=True)
-    reasons = [] if ruling.rule else [*reasons, *filter(None, [ruling.reason])]
-    return OrderForecast(reasons, ruling.rule, "callee" in gates)
+        reasons.append(gates["caller"] or approvals.why_asked_first(capability) or approvals.ASKED_FIRST)
+    ruling = buyer_objections.standing_approval(order, price, objections, is_dry_run=True) if reasons else None
+    if ruling is None or ruling.rule:
+        return OrderForecast([], ruling.rule if ruling else None, "callee" in gates)
+    signers = tiers.signers(objections.tier.tier, requesters) if objections.tier else None
+    too_few = tiers.why_too_few(objections.tier.tier, signers) if objections.tier and signers else ""
+    reasons += filter(None, [ruling.reason, too_few])
+    return OrderForecast(reasons, None, "callee" in gates, signers, bool(too_few))
+
+
+def unsaved_order(caller: Principal, granted: policy.Grant, capability: Capability) -> Call:
+    """The call that the caller would make now, on its own organization's behalf and with no arguments."""
+    is_colleague = granted.target.organization_id == caller.organization.pk
+    return Call(
+        caller_org_id=caller.organization.pk,
+        caller_agent=caller.agent,
+        caller=caller.address,
+        outsider="" if is_colleague else caller.agent.address if caller.agent else caller.organization.slug,
+        target=granted.target,
+        target_address=granted.target.address,
+        capability=capability.name,
+        effect=capability.effect,
+        verified=is_colleague,
+        route=Route(is_at_another_site=capability.is_at_another_site),
+    )
 
 
 def new_agent(organization: Organization) -> Agent:
@@ -52,30 +85,23 @@ def new_agent(organization: Organization) -> Agent:
 
 def of(caller: Agent, granted: policy.Grant, names: Iterable[str]) -> dict[str, Forecast]:
     """The forecast for the caller's own call to each of these capabilities, at the lowest price that it could have."""
-    is_colleague = granted.target.organization_id == caller.organization_id
     own_budgets = list(Budget.objects.filter(organization=caller.organization_id))
-    forecasts = {}
+    own_tiers, forecasts = list(tiers.of(caller.organization_id)), {}
     for name in names:
         capability = granted.capabilities[name]
-        price = Price.of("0", capability.price["currency"]) if capability.price else None
-        call = Call(
-            caller_org_id=caller.organization_id,
-            caller_agent=caller,
-            caller=caller.address,
-            outsider="" if is_colleague else caller.address,
-            target=granted.target,
-            target_address=granted.target.address,
-            capability=name,
-            effect=capability.effect,
-            verified=is_colleague,
-            route=Route(is_at_another_site=capability.is_at_another_site),
-        )
+        terms, call = capability.price, unsaved_order(Principal.of_agent(caller), granted, capability)
+        price = Price.of(terms.get("fixed", _LEAST), terms["currency"]) if terms else None
         gates = policy.gates(call, granted, capability, price)
-        asks_buyer = "caller" in gates or bool(budgets.why_none_can_count(call, price, own_budgets))
+        has_objection = budgets.why_none_can_count(call, price, own_budgets) or tiers.requirement(
+            call, price, own_tiers
+        )
+        asks_buyer = "caller" in gates or bool(has_objection)
         call.outside_source = granted.target.address
         is_steerable = capability.effect == "irreversible" and "caller" in policy.gates(
             call, granted, capability, price
         )
-        is_budgeted = any(price and each.covers(caller.pk) and each.currency == price.currency for each in own_budgets)
-        forecasts[name] = Forecast(asks_buyer, asks_buyer or is_steerable, "callee" in gates, is_budgeted)
+        covering = (each for each in own_budgets if each.covers(caller.pk, call.target_address))
+        is_budgeted = any(each.currency == terms.get("currency") for each in covering)
+        takes_tier = bool(own_tiers and "quote" in terms and call.leaves_organization)
+        forecasts[name] = Forecast(asks_buyer, asks_buyer or is_steerable, "callee" in gates, is_budgeted, takes_tier)
     return forecasts

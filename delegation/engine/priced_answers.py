@@ -5,7 +5,7 @@ from delegation.engine.amounts import Agreement
 from delegation.engine.chain import Chain
 from delegation.engine.decision_records import APPROVE
 from delegation.models import Basis, Call, Question
-from delegation.money import budgets
+from delegation.money import budgets, tiers
 from drivethru.protocol.money import Price
 from drivethru.protocol.questions import answers_in_words, price_chosen
 
@@ -52,7 +52,7 @@ def _agreement_without_asking(order: Call, price: Price, question: Question) -> 
         return tolerance
     is_buyers = by["name"].partition("/")[0] == order.caller.partition("/")[0]
     may_agree = is_buyers and by["kind"] in ("person", "standing_answer") and not by.get("through_model")
-    has_gate = order.caller_agent_id and "caller" in order.gates_passed
+    has_gate = (order.caller_agent_id and "caller" in order.gates_passed) or tiers.requirement(order, price)
     return Agreement.of_answer(by) if may_agree and not (has_gate or budgets.objection(order, price)) else None
 
 
@@ -63,7 +63,7 @@ def _ask(chain: Chain, order: Call, price: Price, question: Question) -> bool:
         f"That changes the price from {order.price or 'none'}. "
         "If you reject it, only this answer is declined, and the order may still go ahead as it was."
     )
-    approval = approvals.ask_buyer(chain, order, price, reason, buyer_objections.find(order, price), text=text)
+    approval = approvals.ask_buyer(chain, order, price, [reason], buyer_objections.find(order, price), text=text)
     if approval.is_open:
         chain.set_question(approval, withholds=question.pk)
     else:

@@ -29,7 +29,8 @@ def of(members: list[Membership]) -> list[Device]:
 def deliveries(question: Question, hops: list[Hop], hops_before: int) -> Iterator[Delivery]:
     """A push for each device that the question has newly reached or, once it has closed, a withdrawal for each."""
     told = set()
-    for hop in (each for each in hops if each.kind != Hop.AGENT):
+    newest_first = sorted(hops, key=lambda each: each.number < hops_before) if question.signing else hops
+    for hop in (each for each in newest_first if each.kind != Hop.AGENT):
         if question.is_open and hops[-1].number < hops_before:
             return
         for device in (each for each in of(asking_people.recipients(hop)) if each not in told):

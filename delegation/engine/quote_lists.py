@@ -17,6 +17,7 @@ from marketplace.lib.database import async_db
 from marketplace.lib.errors import Refusal
 from marketplace.lib.ids import new_id
 
+CHANNEL = "quote"
 SECONDS = 25
 """A quote that takes longer is given up."""
 
@@ -44,7 +45,9 @@ def start(caller: Principal, orders: list[QuotedOrder], arrival: Arrival) -> lis
     for order in orders:
         request = CallRequest(**order.model_dump(), expires_in=SECONDS)
         try:
-            call, _ = calls.start(caller, request, replace(arrival, call_id=new_id(), is_quote=True, is_task=False))
+            call, _ = calls.start(
+                caller, request, replace(arrival, channel=CHANNEL, call_id=new_id(), is_quote=True, is_task=False)
+            )
             started.append({"call_id": str(call.pk)})
         except Refusal as refusal:
             if refusal.code == "unauthenticated":

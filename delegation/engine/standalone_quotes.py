@@ -5,7 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from delegation import policy
-from delegation.engine import approvals, duplicate_orders, earlier_prices, forecast, pricing, routes, transitions
+from delegation.engine import (
+    approvals,
+    duplicate_orders,
+    earlier_prices,
+    forecast,
+    pricing,
+    routes,
+    signatures,
+    transitions,
+)
 from delegation.engine.chain import Chain
 from delegation.models import Call
 from drivethru.models import Capability
@@ -47,7 +56,7 @@ def _complete(
         order.outside_source = call.outside_source or call.target_address  # The model is about to read this quote.
     if price:
         earlier_prices.keep_quote(order, _arguments_that_matter(granted, capability), price)
-    reasons = forecast.of_order(order, granted, capability, price).reasons
+    reasons = forecast.of_order(order, granted, capability, price, signatures.requester_ids(chain, call)).reasons
     needs_approval = _FOR_AN_OUTSIDER if reasons and call.acting_for else " ".join(reasons) or None
     quote = {"price": price and price.model_dump(), "data": data, "needs_approval": needs_approval}
     transitions.complete(chain, call, [{"data": quote}])

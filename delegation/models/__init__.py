@@ -19,7 +19,7 @@ from delegation.models.calls import (
 from delegation.models.deliveries import Delivery, Device, PushConfig, PushKey
 from delegation.models.erasable import ERASED, Erasable, erased_by
 from delegation.models.hosted import Audience, Document, Entry, FolderContents, Memory, Revision, ToolUse, Usage
-from delegation.models.money import Budget, Charge, DayTotal, LimitTotal, QuotaUse, Spend
+from delegation.models.money import ApprovalTier, Budget, Charge, LimitTotal, PeriodTotal, QuotaUse, Spend
 from delegation.models.orders import AmountChange, Basis, ClaimStatus, Order, OrderUpdate, ShownQuote, Side
 from delegation.models.processes import BackgroundFailure, Process
 from delegation.models.questions import Decision, Hop, Question, QuestionStatus

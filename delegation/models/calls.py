@@ -133,6 +133,8 @@ class Call(Erasable):
     expires_at = models.DateTimeField(null=True)
     # If a hosted model made it: the other organization whose words that model may have read by then.
     outside_source = Text(blank=True)
+    # If a person ran its schedule by hand: that user's id.
+    run_by_id = models.BigIntegerField(null=True)
     # If a model made it: an identical order of which nobody knew then whether it had gone through.
     unsettled_order_id = models.UUIDField(null=True)
 

@@ -1,13 +1,16 @@
-"""Budgets, quotas, and the ledgers of approved calls and of charges."""
+"""Budgets, approval tiers, quotas, and the ledgers of approved calls and of charges."""
 
+from decimal import Decimal
 from typing import Any
 
 from django.db import models
 from django.utils import timezone
+from django.utils.text import get_text_list
 
-from accounts.models import Agent, Organization
+from accounts.models import Agent, Membership, Organization
+from delegation.models.calls import Call
 from delegation.models.erasable import Erasable
-from delegation.models.wiring import StandingApproval
+from delegation.models.wiring import StandingApproval, names
 from drivethru.protocol import money
 from marketplace.lib.fields import JSONText, Text
 
@@ -47,7 +50,7 @@ class LimitTotal(models.Model):
 
 
 class Budget(models.Model):
-    """What some agents may spend at other organizations. The ledger has what is spent, so no edit resets that."""
+    """What some buyers may spend at other organizations. The ledger has what is spent, so no edit resets that."""
 
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
     name = Text()
@@ -55,8 +58,10 @@ class Budget(models.Model):
     currency = models.CharField(max_length=3)
     per = models.CharField(max_length=8)
     per_call = Text(blank=True)
-    # Their ids. None stands for every agent, also those that are added later.
+    # Their ids. None stands for every agent, also those that are added later, and for people's own orders.
     agents = JSONText(null=True)
+    # Organizations' slugs, or whole addresses. None stands for every supplier.
+    suppliers = JSONText(null=True)
     # When to see again whether it is nearly spent.
     look_at = models.DateTimeField(null=True, db_index=True)
 
@@ -68,20 +73,60 @@ class Budget(models.Model):
         return f"{self.name} ({money.in_words(self.amount, self.currency)} a {self.per}{each})"
 
     @classmethod
-    def counting(cls, organization_id: int, agent_id: int | None, currency: str) -> list["Budget"]:
-        """The budgets that count what this agent orders in that currency."""
-        return [
-            each
-            for each in cls.objects.filter(organization=organization_id, currency=currency)
-            if each.covers(agent_id)
-        ]
+    def counting(cls, call: Call, currency: str) -> list["Budget"]:
+        """The budgets that count this order, if it is in that currency."""
+        ours = cls.objects.filter(organization=call.caller_org_id, currency=currency)
+        return [each for each in ours if each.covers(call.caller_agent_id, call.target_address)]
 
-    def covers(self, agent_id: int | None) -> bool:
-        return bool(agent_id) and (self.agents is None or agent_id in self.agents)
+    def covers(self, agent_id: int | None, target: str = "") -> bool:
+        """Whether it covers that agent or, with none, a person. With a `target`, their orders at that address."""
+        is_for_supplier = not target or self.suppliers is None or any(names(each, target) for each in self.suppliers)
+        return is_for_supplier and (self.agents is None or agent_id in self.agents)
+
+
+class ApprovalTier(models.Model):
+    """Who must sign for an order whose price is over an amount."""
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
+    over = Text()
+    currency = models.CharField(max_length=3)
+    needs = models.PositiveSmallIntegerField(default=1)
+    approvers = models.ManyToManyField(Membership, related_name="approval_tiers")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["organization", "currency", "over"], name="one_tier_per_amount")]
+
+    def __str__(self) -> str:
+        return f"over {money.in_words(self.over, self.currency)}"
+
+    @property
+    def threshold(self) -> Decimal:
+        return Decimal(self.over)
+
+    @property
+    def emails(self) -> list[str]:
+        return sorted(each.user.email for each in self.approvers.all())
+
+    @property
+    def signatures(self) -> str:
+        return "one signature" if self.needs == 1 else f"{self.needs} signatures"
+
+    @property
+    def signed_by(self) -> str:
+        emails: list[Any] = self.emails
+        if len(emails) < self.needs:
+            return f"{self.signatures}, from {get_text_list([*emails, 'the owners'], 'and')}"
+        if len(emails) == self.needs:
+            return f"the signature{'s' * (self.needs > 1)} of {get_text_list(emails, 'and')}"
+        return f"{self.signatures}, from {get_text_list(emails, 'or')}"
+
+    @property
+    def in_words(self) -> str:
+        return f"An order {self} needs {self.signed_by}"
 
 
 class _Between(models.Model):
-    """Money that one organization owes another for calls that were made on one day, in UTC."""
+    """Money that one organization owes another for its calls. Days are in UTC."""
 
     buyer = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
     seller = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
@@ -119,9 +164,14 @@ class Charge(_Between, Erasable):
         return {}  # Its only words are its reference.
 
 
-class DayTotal(_Between):
+class PeriodTotal(_Between):
     """What the `Charge` lines add up to, so that no budget or statement has to read them."""
 
+    PERS = ("day", "month", "year")
+
+    # It is for the day, the month or the year that begins on `day`.
+    per = models.CharField(max_length=8, default="day")
+    target = Text(default="")
     reserved = Text(default="0")
     charged = Text(default="0")
     # How many were charged, and how many have a claim.
@@ -130,9 +180,11 @@ class DayTotal(_Between):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["buyer", "day", "currency", "agent_id", "seller"], name="one_day_total")
+            models.UniqueConstraint(
+                fields=["buyer", "per", "day", "currency", "agent_id", "seller", "target"], name="one_period_total"
+            )
         ]
-        indexes = [models.Index(fields=["seller", "day"], name="day_total_by_seller")]
+        indexes = [models.Index(fields=["seller", "per", "day"], name="period_total_by_seller")]
 
 
 class QuotaUse(models.Model):

@@ -30,6 +30,8 @@ class Question(Erasable):
     """An objection to a rewording is this, followed by the digest of the new terms."""
     UNSETTLED = "unsettled"
     """The objection that an identical order may have gone through."""
+    TIER = "tier:"
+    """The objections of an approval tier start with this."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
     call = models.ForeignKey(Call, models.CASCADE, related_name="questions")
@@ -51,6 +53,8 @@ class Question(Erasable):
     price = JSONText(null=True)
     # Each thing that only a person can approve here: a limit of a budget that it is past, or a rewording.
     objections = JSONText(default=list)
+    # Under an approval tier: what it `needs`, who has `signed` and who `can_sign`. See `engine.signatures`.
+    signing = JSONText(null=True)
     # For a rewording: each `term`, as it was `before` and as it is `after`.
     wording_changes = JSONText(default=list)
     # Its default would raise the order's price, so it has none.
@@ -99,7 +103,7 @@ class Question(Erasable):
 
     @property
     def is_over_budget(self) -> bool:
-        return any(not each.startswith((self.WORDING, self.UNSETTLED)) for each in self.objections)
+        return any(not each.startswith((self.WORDING, self.UNSETTLED, self.TIER)) for each in self.objections)
 
     @property
     def reworded_digest(self) -> str:
@@ -171,6 +175,8 @@ class Hop(models.Model):
     """A stop on a question's way."""
 
     AGENT, PERSON, CONTACTS, MANAGERS = "agent", "person", "contacts", "managers"
+    APPROVERS = "approvers"
+    """It holds an approval under a tier. Each person who can sign has a hop of their own beside it."""
 
     question = models.ForeignKey(Question, models.CASCADE, related_name="hops", db_index=False)
     number = models.IntegerField()
@@ -183,12 +189,12 @@ class Hop(models.Model):
     # The call that it arrived through, and the asker as this organization knows it.
     via = models.ForeignKey(Call, models.CASCADE, related_name="hops")
     asked_by = Text()
-    # Why a further person was brought in beside the holder: `deputy`, `forwarded`, `unanswered`, or
-    # `left` when the person who held it has left the organization.
+    # Why a further person was brought in beside the holder: `deputy`, `forwarded`, `unanswered`, `approver`,
+    # `too_few` when not enough people can sign, or `left` when the person who held it has left the organization.
     cause = models.CharField(max_length=16, blank=True)
     outcome = models.CharField(max_length=16, blank=True)
     note = Text(blank=True)
-    # The question is still open. Kept here so that an inbox reads one small index.
+    # The question still waits here. Kept here so that an inbox reads one small index.
     open = models.BooleanField(default=True)
     emailed = models.BooleanField(default=False)
     at = models.DateTimeField(default=timezone.now)

@@ -107,6 +107,8 @@ class StandingApproval(_Rule):
     target = Text(blank=True)
     # `per`, `calls` and `sum`.
     limit = JSONText(null=True)
+    # An owner has saved it as it stands. Only such a rule spares an order with no price the highest approval tier.
+    is_by_owner = models.BooleanField(default=False)
 
     class Meta:
         indexes = [models.Index(fields=["agent"], condition=Q(limit__isnull=False), name="approval_with_limit")]

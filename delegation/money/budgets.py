@@ -4,20 +4,26 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from typing import Any
 
-from delegation.models import Budget, Call, DayTotal
+from django.db.models import Q
+
+from delegation.models import Budget, Call, PeriodTotal
 from delegation.money import charges, periods
 from drivethru.protocol import money
 from drivethru.protocol.money import Price
 
+_TOTALS_FOR = {"day": "day", "week": "day", "month": "month", "quarter": "month", "year": "year"}
+"""The stored totals that each kind of budget adds up."""
+
 
 @dataclass(frozen=True)
 class Standing:
-    """A budget in one day or month."""
+    """A budget in one of its periods."""
 
     budget: Budget
     period: periods.Period
-    totals: list[DayTotal]
+    totals: list[PeriodTotal]
 
     @property
     def charged(self) -> Decimal:
@@ -35,30 +41,40 @@ class Standing:
     def left(self) -> Decimal:
         return max(Decimal(self.budget.amount) - self.spent, Decimal())
 
+    def left_after(self, cost: Decimal) -> Decimal:
+        """It is negative if that much more would take the budget over."""
+        return Decimal(self.budget.amount) - self.spent - cost
+
+    def counts(self, call: Call, currency: str) -> bool:
+        return self.budget.currency == currency and self.budget.covers(call.caller_agent_id, call.target_address)
+
 
 @dataclass(frozen=True)
 class Objection:
     """Why a call must pass its buyer's gate."""
 
     reason: str
+    """It has a line for each sentence."""
     limits: frozenset[str] = frozenset()
     """Names each limit of a budget that it is past. If there is any, no standing approval can answer."""
 
 
 def standings(organization_id: int, day: date) -> list[Standing]:
     budgets = list(Budget.objects.filter(organization=organization_id).order_by("id"))
-    month = periods.around(day, "month")
-    totals = (
-        list(DayTotal.objects.filter(buyer=organization_id, day__range=(month.first, month.last))) if budgets else []
-    )
-    found = []
-    for budget in budgets:
-        period = periods.around(day, budget.per)
-        within = (
-            each for each in totals if period.first <= each.day <= period.last and each.currency == budget.currency
-        )
-        found.append(Standing(budget, period, [each for each in within if budget.covers(each.agent_id)]))
-    return found
+    spans = {each.per: periods.around(day, each.per) for each in budgets}
+    wanted: list[Any] = [
+        Q(buyer=organization_id, per=_TOTALS_FOR[per], day__range=(span.first, span.last))
+        for per, span in spans.items()
+    ]
+    totals = list(PeriodTotal.objects.filter(Q.create(wanted, Q.OR))) if budgets else []
+    return [Standing(each, spans[each.per], _counted_in(each, spans[each.per], totals)) for each in budgets]
+
+
+def _counted_in(budget: Budget, period: periods.Period, totals: list[PeriodTotal]) -> list[PeriodTotal]:
+    alike = (each for each in totals if (each.per, each.currency) == (_TOTALS_FOR[budget.per], budget.currency))
+    return [
+        each for each in alike if period.first <= each.day <= period.last and budget.covers(each.agent_id, each.target)
+    ]
 
 
 def objection(call: Call, price: Price | None) -> Objection | None:
@@ -66,7 +82,7 @@ def objection(call: Call, price: Price | None) -> Objection | None:
 
     The answer holds until the transaction ends, so the price can then be reserved.
     """
-    if not (call.leaves_organization and call.caller_agent_id):
+    if not call.leaves_organization:
         return None
     if price is None:
         words = why_none_can_count(call, price, Budget.objects.filter(organization=call.caller_org_id))
@@ -77,19 +93,18 @@ def objection(call: Call, price: Price | None) -> Objection | None:
     if held is not None and amount <= held:
         return None
     everything = standings(call.caller_org_id, periods.day_of(call.created_at))
-    covering = [each for each in everything if each.budget.covers(call.caller_agent_id)]
-    counting = [each for each in covering if each.budget.currency == price.currency]
-    if words := why_none_can_count(call, price, [each.budget for each in covering]):
+    counting = [each for each in everything if each.counts(call, price.currency)]
+    if words := why_none_can_count(call, price, [each.budget for each in everything]):
         return Objection(words)
     reasons = dict(pair for each in counting for pair in _why_over(each, price, held or Decimal()))
-    return Objection(" ".join(reasons.values()), frozenset(reasons)) if reasons else None
+    return Objection("\n".join(reasons.values()), frozenset(reasons)) if reasons else None
 
 
 def why_none_can_count(call: Call, price: Price | None, budgets: Iterable[Budget]) -> str:
     """Why the call needs an approval although a budget covers its caller. It is empty if it needs none for that."""
     if not call.leaves_organization or (price is None and call.effect != "irreversible"):
         return ""
-    currencies = {each.currency for each in budgets if each.covers(call.caller_agent_id)}
+    currencies = {each.currency for each in budgets if each.covers(call.caller_agent_id, call.target_address)}
     if not currencies or (price and price.currency in currencies):
         return ""
     if price is None:

@@ -1,12 +1,15 @@
-"""The ledger of what calls to other organizations cost. A line and its day's total always change together."""
+"""The ledger of what calls to other organizations cost. A line and its totals always change together."""
 
+from copy import copy
 from decimal import Decimal
+from itertools import product
 
 from django.db import connection
+from django.db.models import Q
 from django.utils import timezone
 
 from accounts.models import Organization
-from delegation.models import Budget, Call, Charge, DayTotal, Order
+from delegation.models import Budget, Call, Charge, Order, PeriodTotal
 from delegation.money import periods
 
 
@@ -28,8 +31,7 @@ def update_line(call: Call, order: Order) -> None:
     line, amount = line_of(call), order.charged or (order.quoted if order.is_reserved else None)
     if line is None and amount is None:
         return
-    if line:
-        _count(line, -1)
+    counted = [(copy(line), -1)] if line else []
     line = line or Charge(
         call_id=call.pk,
         buyer_id=call.caller_org_id,
@@ -48,17 +50,24 @@ def update_line(call: Call, order: Order) -> None:
         line.amount, line.currency, line.is_charged = amount, order.currency, bool(order.charged)
         line.invoice, line.has_claim = order.invoice, bool(order.claim_status)
         line.save(force_insert=line._state.adding)
-        _count(line, +1)
+        counted.append((line, +1))
+    _add_to_totals(counted)
     Budget.objects.filter(organization=call.caller_org_id).update(look_at=timezone.now())
 
 
-def _count(line: Charge, sign: int) -> None:
-    named = {name: getattr(line, name) for name in ("buyer_id", "seller_id", "agent_id", "currency", "day")}
-    total, column = (
-        DayTotal.objects.filter(**named).first() or DayTotal(**named),
-        "charged" if line.is_charged else "reserved",
-    )
-    setattr(total, column, f"{Decimal(getattr(total, column)) + sign * Decimal(line.amount):f}")
-    total.calls += sign * line.is_charged
-    total.claims += sign * line.has_claim
-    total.save()
+def _add_to_totals(counted: list[tuple[Charge, int]]) -> None:
+    """Adds or takes away one call's line, as it was and as it is, in the totals of its day, its month and its year."""
+    first = counted[0][0]
+    named = {name: getattr(first, name) for name in ("buyer_id", "seller_id", "agent_id", "target")}
+    starts = {per: periods.around(first.day, per).first for per in PeriodTotal.PERS}
+    currencies = {line.currency for line, _ in counted}
+    wanted = (Q(**named, per=per, day=day, currency__in=currencies) for per, day in starts.items())
+    totals = {(each.per, each.currency): each for each in PeriodTotal.objects.filter(Q.create(list(wanted), Q.OR))}
+    for (line, sign), (per, day) in product(counted, starts.items()):
+        total = totals.setdefault((per, line.currency), PeriodTotal(**named, per=per, day=day, currency=line.currency))
+        column = "charged" if line.is_charged else "reserved"
+        setattr(total, column, f"{Decimal(getattr(total, column)) + sign * Decimal(line.amount):f}")
+        total.calls += sign * line.is_charged
+        total.claims += sign * line.has_claim
+    sums = ["reserved", "charged", "calls", "claims"]
+    PeriodTotal.objects.bulk_create(totals.values(), update_conflicts=True, update_fields=sums, unique_fields=["id"])

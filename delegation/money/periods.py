@@ -1,12 +1,16 @@
-"""Days and months in UTC, by which budgets, quotas and statements go."""
+"""Days, weeks, months, quarters and years in UTC, by which budgets, quotas and statements go."""
 
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
+from dateutil.relativedelta import relativedelta
+
 from marketplace.lib.errors import invalid
 
 PERS = ("day", "month")
+BUDGET_PERS = ("day", "week", "month", "quarter", "year")
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,11 @@ def day_of(moment: datetime) -> date:
 def around(day: date, per: str) -> Period:
     if per == "day":
         return Period(day, day)
-    following = (day.replace(day=28) + timedelta(days=4)).replace(day=1)
-    return Period(day.replace(day=1), following - timedelta(days=1))
+    if per == "week":
+        monday = day - timedelta(days=day.weekday())
+        return Period(monday, monday + timedelta(days=6))
+    first = date(day.year, day.month - (day.month - 1) % _MONTHS[per], 1)
+    return Period(first, first + relativedelta(months=_MONTHS[per], days=-1))
 
 
 def month(text: str) -> Period:

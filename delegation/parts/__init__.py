@@ -6,6 +6,7 @@ from accounts.models import Agent, Organization
 from accounts.parts.base import Part
 from delegation.models import SCHEDULE, TRIGGER
 from delegation.parts.agent_profile import AgentProfile
+from delegation.parts.approval_tiers import ApprovalTiers
 from delegation.parts.automations import Automations
 from delegation.parts.bindings import Bindings
 from delegation.parts.budgets import Budgets
@@ -48,5 +49,6 @@ PARTS: tuple[Part[Any], ...] = (
     Preferences(),
     Callers(),
     Budgets(),
+    ApprovalTiers(),
 )
 """Each is saved for every owner in a manifest before the next one is, so it may name whatever stands above it."""

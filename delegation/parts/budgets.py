@@ -16,7 +16,8 @@ from accounts.parts.stored import OwnedRows, Stored
 from accounts.principals import Principal
 from delegation.actions import budgets
 from delegation.models import Budget
-from delegation.parts.field_types import PERIODS_IN_A_MONTH, Per
+from delegation.models.wiring import names
+from delegation.parts.field_types import PERIODS_IN_A_MONTH, BudgetPer
 from drivethru.protocol import money
 from marketplace.lib.validation.specs import Amount, Currency, Spec, checked
 
@@ -25,9 +26,10 @@ class BudgetSpec(Spec):
     name: Annotated[str, checked(budgets.check_name)]
     amount: Amount | None = None
     currency: Currency | None = None
-    per: Per | None = None
+    per: BudgetPer | None = None
     per_call: Amount | None = None
     agents: list[str] | None = None
+    suppliers: list[str] | None = None
 
     @model_validator(mode="after")
     def _write_amounts_as_stored(self) -> Self:
@@ -44,12 +46,21 @@ def budget_entry(stored: Stored, row: Budget) -> dict[str, Any]:
     entry = filled(name=row.name, amount=row.amount, currency=row.currency, per=row.per, per_call=row.per_call)
     if row.agents is not None:
         slugs = stored.once(_slugs_by_id, row.organization_id)
-        entry["agents"] = [slugs[pk] for pk in row.agents if pk in slugs] or [budgets.NO_AGENT]
-    return entry
+        entry["agents"] = [slugs[pk] for pk in row.agents if pk in slugs]
+    return entry if row.suppliers is None else entry | {"suppliers": row.suppliers}
 
 
 def _still_exists(agent: Agent) -> bool:
     return Agent.objects.filter(pk=agent.pk, deleted=False).exists()
+
+
+def _suppliers_no_longer_counted(earlier: Budget, now: Budget) -> Iterator[str]:
+    if now.suppliers is None:
+        return
+    if earlier.suppliers is None:
+        yield f"The budget {now.name} no longer counts orders at every supplier."
+    elif lost := [each for each in earlier.suppliers if not any(names(one, each) for one in now.suppliers)]:
+        yield f"The budget {now.name} no longer counts orders at {', '.join(lost)}."
 
 
 class Budgets(ListPart[Organization, Budget, BudgetSpec]):
@@ -86,9 +97,17 @@ class Budgets(ListPart[Organization, Budget, BudgetSpec]):
             for agent in (each for each in stored.agents if each.organization_id == owner.pk and row.covers(each.pk)):
                 text = f"The budget {row.name} no longer covers {agent}."
                 yield Safeguard((*budget, agent.pk), text, within=budget, only_if=partial(_still_exists, agent))
+            if row.agents is None:
+                text = f"The budget {row.name} no longer covers people's own orders."
+                yield Safeguard((*budget, "people"), text, within=budget)
+            yield Permission(
+                (*budget, "suppliers"), state=row, loosened_since=partial(_suppliers_no_longer_counted, now=row)
+            )
 
     def warnings(self, owner: Organization) -> Iterator[str]:
         stored = Stored.of(owner)
         for row in self.rows(stored, owner):
-            if budget_entry(stored, row).get("agents") == [budgets.NO_AGENT]:
+            if budget_entry(stored, row).get("agents") == []:
                 yield f"The budget {row.name} of {owner} covers nobody. Give it agents, or remove it."
+            if row.suppliers == []:
+                yield f"The budget {row.name} of {owner} counts no supplier. Give it suppliers, or remove it."

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from accounts import names
-from delegation.money.periods import PERS
+from delegation.money.periods import BUDGET_PERS, PERS
 from delegation.rules.rule_actions import clean_party
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.lib.validation.specs import Spec, checked, one_of
@@ -17,7 +17,8 @@ Email = Annotated[str, checked(names.clean_email)]
 Party = Annotated[str, checked(lambda text: clean_party(text, ""))]
 Name = Annotated[str, Field(max_length=names.MAX_NAME)]
 Per = Annotated[str, one_of(PERS)]
-PERIODS_IN_A_MONTH = {"month": 1, "day": 31}
+BudgetPer = Annotated[str, one_of(BUDGET_PERS)]
+PERIODS_IN_A_MONTH = {"year": 1 / 12, "quarter": 1 / 3, "month": 1, "week": 31 / 7, "day": 31}
 """As a permission's bound: the same amount allows more for each day than for each month."""
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 from typing import Annotated, Any
 
 from django.utils import timezone
@@ -9,11 +10,12 @@ from django.utils import timezone
 from accounts.actions import members
 from accounts.models import Invitation, Membership, Organization, Role
 from accounts.parts.lists import ListPart
-from accounts.parts.permissions import Permission
+from accounts.parts.permissions import Permission, Safeguard
 from accounts.parts.plans import Plan
 from accounts.parts.stored import OwnedRows, Stored
 from accounts.principals import Principal
 from delegation.actions import absence
+from delegation.parts.approval_tiers import ApprovalTiers
 from delegation.parts.field_types import Email
 from marketplace.lib.errors import invalid
 from marketplace.lib.validation.specs import Day, Spec, one_of
@@ -42,6 +44,10 @@ def member_entry(membership: Membership) -> dict[str, Any]:
     deputy = membership.deputy if membership.is_away else None
     away = {"away_until": str(membership.away_until), "deputy": deputy.user.email} if deputy else {}
     return {"email": membership.user.email, "role": str(membership.role), **away}
+
+
+def _has_left(organization: Organization, email: str) -> bool:
+    return not organization.memberships.filter(user__email=email).exists()
 
 
 class Members(ListPart[Organization, Membership, MemberSpec]):
@@ -98,7 +104,7 @@ class Members(ListPart[Organization, Membership, MemberSpec]):
         return plan.spec.members is not None
 
     def remove(self, actor: Principal, owner: Organization, row: Membership) -> None:
-        members.remove_member(actor, row)
+        members.remove_member(actor, row, accepts_weaker_tiers=True)
 
     def delete(self, owner: Organization) -> None:
         owner.memberships.all().delete()
@@ -110,3 +116,8 @@ class Members(ListPart[Organization, Membership, MemberSpec]):
         for email, role in roles.items():
             text = f"{email} gets the role {role} in {owner}."
             yield Permission(("member", email), text, bounds={"rights": _RIGHTS[role]}, is_evident=True)
+        for tier in stored.rows(ApprovalTiers.owned_rows, owner):
+            for email in tier.emails:
+                text = f"The tier for orders {tier} loses {email}, who is no longer a member."
+                has_left = partial(_has_left, owner, email)
+                yield Safeguard(("approver", tier.pk, email), text, only_if=has_left)

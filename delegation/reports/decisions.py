@@ -16,7 +16,7 @@ from marketplace.lib.database import batches
 from marketplace.lib.text import csv_export
 
 _COLUMNS = ["call_id", "side", "caller", "target", "capability", "arguments", "outcome", "by", "note", "at"]
-_MORE_COLUMNS = ["rule", "customer", "message", "amount", "currency", "test", "claim"]
+_MORE_COLUMNS = ["rule", "customer", "message", "amount", "currency", "test", "claim", "in_place_of"]
 
 
 class DecisionJSON(Approval):
@@ -73,4 +73,5 @@ def _cells(each: Decision) -> list[str]:
             "yes" if each.test else "",
         ),
         "yes" if each.is_claim else "",
+        by.get("in_place_of", ""),
     ]

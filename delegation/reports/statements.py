@@ -10,7 +10,7 @@ from django.http import HttpResponse
 from typing_extensions import TypedDict
 
 from accounts.principals import Principal
-from delegation.models import Charge, DayTotal
+from delegation.models import Charge, PeriodTotal
 from delegation.money.periods import Period
 from drivethru.protocol import money
 from marketplace.lib.concurrency import fair_scheduler
@@ -48,10 +48,10 @@ def statement(actor: Principal, month: Period) -> list[StatementJSON]:
     actor.must_audit()
     found: list[StatementJSON] = []
     for direction, (ours, theirs) in _SIDES.items():
-        days = DayTotal.objects.filter(**{ours: actor.organization}, day__range=(month.first, month.last))
-        grouped: dict[tuple[str, str], list[DayTotal]] = defaultdict(list)
-        for day in days.filter(Q(calls__gt=0) | Q(claims__gt=0)).select_related(theirs):
-            grouped[getattr(day, theirs).slug, day.currency].append(day)
+        totals = PeriodTotal.objects.filter(**{ours: actor.organization}, per="month", day=month.first)
+        grouped: dict[tuple[str, str], list[PeriodTotal]] = defaultdict(list)
+        for total in totals.filter(Q(calls__gt=0) | Q(claims__gt=0)).select_related(theirs):
+            grouped[getattr(total, theirs).slug, total.currency].append(total)
         found += [
             {
                 "direction": direction,

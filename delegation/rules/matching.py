@@ -105,11 +105,18 @@ class Ruling:
 
 
 def standing_approval(
-    call: Call, gate: str, asked_by: str, facts: dict[str, Any], *, is_rise: bool = False, is_dry_run: bool = False
+    call: Call,
+    gate: str,
+    asked_by: str,
+    facts: dict[str, Any],
+    *,
+    is_rise: bool = False,
+    needs_owner: bool = False,
+    is_dry_run: bool = False,
 ) -> Ruling:
     """Approves the call if a rule covers it and the limits of all such rules have room. It then goes in the ledger.
 
-    Only a rule that bounds the price can approve a rise.
+    Only a rule that bounds the price can approve a rise. With `needs_owner`, only one that an owner saved counts.
     """
     if asked_by == UNKNOWN:
         return Ruling()
@@ -128,6 +135,8 @@ def standing_approval(
         return Ruling(reason=words if covering else "")
     if is_rise and not (approving := [rule for rule in approving if _has_price_ceiling(rule.when)]):
         return Ruling(reason="A standing approval covers this call, but it does not bound the price.")
+    if needs_owner and not (approving := [rule for rule in approving if rule.is_by_owner]):
+        return Ruling(reason="A standing approval covers this call, but no owner has saved it.")
     # A call that is back with a higher price counts only once.
     if approval_ledger.PRICE in facts and approval_ledger.has_counted(agent, target, call):
         sums_prices = any(approval_ledger.PRICE in (rule.limit or {}).get("sum", {}) for rule in covering)

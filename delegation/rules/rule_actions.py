@@ -9,12 +9,14 @@ from django.db.models import Q, QuerySet
 from pydantic import BaseModel, ConfigDict, Field, RootModel, model_validator
 
 from accounts import access, audit
-from accounts.models import Agent, Organization
+from accounts.models import Agent, Organization, Role
 from accounts.names import clean_slug
 from accounts.principals import Principal
 from delegation.models import Call, Hop, Question, StandingAnswer, StandingApproval
+from delegation.models.wiring import names
+from delegation.money import tiers
 from drivethru.actions import listings
-from drivethru.models import Capability
+from drivethru.models import Binding, Capability
 from drivethru.protocol.questions import Answers
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.lib.text import time_zones
@@ -126,6 +128,8 @@ def _save(
         blank = {key: getattr(rule, key) for key in ("until", "limit") if hasattr(rule, key)}
         for twin in type(rule).objects.filter(agent=rule.agent):
             if all(getattr(twin, key) == value for key, value in (blank | values).items()):
+                if isinstance(twin, StandingApproval):
+                    _note_whether_by_owner(actor, twin, has_changed=False)
                 return twin
     was = {"was": str(rule)} if rule.pk else {}
     changed: dict[str, Any] = {key: value for key, value in values.items() if getattr(rule, key) != value}
@@ -136,6 +140,8 @@ def _save(
         if isinstance(rule, StandingApproval) and (not was or changed.keys() & {"caller", "capability"}):
             _check_caller(rule)
         rule.save(update_fields=[*changed, "created_by"] if rule.pk else None)
+    if isinstance(rule, StandingApproval):
+        _note_whether_by_owner(actor, rule, has_changed=bool(changed))
     if customers and isinstance(rule, StandingAnswer):
         rule.customers.add(*customers)
     if changed:
@@ -249,6 +255,29 @@ def save_approval(
         "when": _when(when),
     }
     return _save(actor, rule or StandingApproval(agent=agent), identity, optional)
+
+
+def _note_whether_by_owner(actor: Principal, rule: StandingApproval, *, has_changed: bool) -> None:
+    """An owner vouches for a rule by saving it, and anybody else's change takes that back."""
+    is_owner = actor.role == Role.OWNER
+    if has_changed and not is_owner and _would_spare_a_tier(rule):
+        words = f"{rule.capability} has no price that your approval tiers could judge."
+        raise Refusal("forbidden", f"{words} Only an owner can save a standing approval for it.", field="capability")
+    if (has_changed or is_owner) and rule.is_by_owner != is_owner:
+        rule.is_by_owner = is_owner
+        rule.save(update_fields=["is_by_owner"])
+
+
+def _would_spare_a_tier(rule: StandingApproval) -> bool:
+    currencies = set(tiers.of(rule.agent.organization_id).values_list("currency", flat=True)) if rule.target else set()
+    if not currencies:
+        return False
+    bound = Binding.objects.filter(agent=rule.agent).exclude(target__organization=rule.agent.organization_id)
+    targets = [pk for pk, address in bound.values_list("target", "target__address") if names(rule.target, address)]
+    return any(
+        each.price["currency"] not in currencies if each.price else each.effect == "irreversible"
+        for each in Capability.objects.filter(agent__in=targets, name=rule.capability)
+    )
 
 
 @transaction.atomic

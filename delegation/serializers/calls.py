@@ -51,7 +51,8 @@ class Claim(TypedDict):
 
 class Approval(TypedDict):
     side: Literal["calling", "serving"]
-    outcome: Literal["approved", "rejected", "expired"]
+    outcome: Literal["approved", "rejected", "expired", "signed"]
+    """`signed` is one signature of an approval that needed a further one."""
     by: questions.Party | None
     note: str | None
     at: str

@@ -17,6 +17,8 @@ class Party(TypedDict):
     kind: str
     name: str
     rule: NotRequired[str]
+    in_place_of: NotRequired[str]
+    """For a deputy's signature: the approver's email."""
 
 
 class PathEntry(TypedDict):
@@ -58,6 +60,10 @@ class QuestionJSON(TypedDict):
     changes: NotRequired[list[dict[str, str]]]
     """For a reworded capability: each `term`, as it was `before` and as it is `after`."""
     caller_domain: NotRequired[str]
+    needs: NotRequired[int]
+    """Under an approval tier: how many people must approve it."""
+    approved_by: NotRequired[list[Party]]
+    can_approve: NotRequired[list[Party]]
 
 
 def moment(time: datetime) -> str:
@@ -121,7 +127,16 @@ def shape(reader: Principal, question: Question) -> QuestionJSON:
     if question.gate:
         files = [{"name": each["name"], "media_type": each["media_type"]} for each in call.files]
         shown |= {"message": call.message, "files": files, "reason": question.reason or None}
+    if (signing := question.signing) and question.organization_id == reader.organization.pk:
+        signed, able = ([_signer(reader, each) for each in signing[key]] for key in ("signed", "can_sign"))
+        shown |= {"needs": signing["needs"], "approved_by": signed, "can_approve": able if question.is_open else []}
+        shown["reason"] = "\n".join(filter(None, [signing["reason"], question.reason]))
     return shown
+
+
+def _signer(reader: Principal, signer: dict[str, Any]) -> Party:
+    party: Party = {"kind": "person", "name": f"{reader.organization.slug}/{signer['email']}"}
+    return party if signer["user"] == signer["seat"] else party | {"in_place_of": signer["seat_email"]}
 
 
 def _item(item: dict[str, Any]) -> dict[str, Any]:

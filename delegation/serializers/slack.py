@@ -39,7 +39,11 @@ def message(question: QuestionJSON) -> dict[str, Any]:
         for each in question["items"]
     ]
     facts = "\n".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in question["facts"].items())
-    blocks = [_section(text) for text in (heading, *items, facts) if text]
+    able = ", ".join(each["name"].partition("/")[2] for each in question.get("can_approve", []))
+    signers = (
+        f"Signatures needed: {question['needs']}. These can sign: {able or 'nobody'}" if "needs" in question else ""
+    )
+    blocks = [_section(text) for text in (heading, *items, signers, facts) if text]
     blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link, "verbatim": True}})
     # `text` is what notifications show. It is formatted, so none of the agent's words go there.
     return {"text": f"{_escaped(heading)}. {link}", "blocks": blocks, "unfurl_links": False}

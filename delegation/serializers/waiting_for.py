@@ -3,6 +3,8 @@
 from collections import defaultdict
 from uuid import UUID
 
+from django.utils.text import get_text_list
+
 from accounts.principals import Principal
 from delegation.models import Call, Question, QuestionStatus
 from delegation.models.questions import holding
@@ -46,7 +48,8 @@ def _sentence(reader: Principal, call: Call, question: Question) -> str:
     what = ("its dearer answer" if question.withholds else "it") if is_own else what
     if question.organization_id != reader.organization.pk or is_for_outsider:
         return f"{who} must approve {what}, because that organization's own rules ask for it."
-    why = " ".join(question.reason.split()) or "Your organization has chosen to be asked before such calls."
+    reasons = f"{question.signing['reason'] if question.signing else ''} {question.reason}"
+    why = " ".join(reasons.split()) or "Your organization has chosen to be asked before such calls."
     return f"{who} must approve {what}. {why}"
 
 
@@ -57,6 +60,10 @@ def _decider(reader: Principal, question: Question, *, is_for_outsider: bool) ->
         return "You" if holder["name"] == reader.address else holder["name"]
     if holder["kind"] == "organization" or is_for_outsider:
         return f"Someone at {holder['name'].partition('/')[0]}"
+    if signing := question.signing:
+        missing = max(signing["needs"] - len(signing["signed"]), 1)
+        able = get_text_list([each["email"] for each in signing["can_sign"]], "and")
+        return f"{missing} of {able}" if len(signing["can_sign"]) > missing else able or "A further approver"
     if holder["kind"] == "person":
         return "You" if holder["name"] == reader.address else holder["name"].partition("/")[2]
     return f"{'A contact' if '/' in holder['name'] else 'An owner or admin'} of {holder['name']}"

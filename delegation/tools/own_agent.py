@@ -51,10 +51,14 @@ def whoami(use: Use, given: Nothing) -> dict[str, Any]:
 
 def _budget(standing: budgets.Standing) -> dict[str, Any]:
     budget = standing.budget
-    shown = {"name": budget.name, "amount": budget.amount, "currency": budget.currency, "per": budget.per}
-    return (
-        shown | results.if_set({"per_call": budget.per_call}) | {"left": money.written(standing.left, budget.currency)}
-    )
+    shown: dict[str, Any] = {
+        "name": budget.name,
+        "amount": budget.amount,
+        "currency": budget.currency,
+        "per": budget.per,
+    }
+    shown |= results.if_set({"per_call": budget.per_call, "suppliers": budget.suppliers})
+    return shown | {"left": money.written(standing.left, budget.currency)}
 
 
 def _read(use: Use, found: list[Memory]) -> list[dict[str, str]]:

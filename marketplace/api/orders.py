@@ -11,10 +11,12 @@ from typing_extensions import TypedDict
 
 from accounts.parts.stored import Stored
 from delegation import access
+from delegation.actions import approval_tiers
 from delegation.actions import budgets as budget_actions
 from delegation.engine import orders
 from delegation.engine.requests import SettleRequest, UpdateRequest
 from delegation.money import budgets, periods
+from delegation.parts.approval_tiers import ApprovalTierSpec, tier_entry
 from delegation.parts.budgets import budget_entry
 from delegation.reports import order_list, statements
 from delegation.reports.statements import StatementJSON
@@ -77,6 +79,7 @@ class BudgetJSON(TypedDict):
     per: str
     per_call: NotRequired[str]
     agents: NotRequired[list[str]]
+    suppliers: NotRequired[list[str]]
     spent: str
     reserved: str
 
@@ -86,7 +89,7 @@ class Budgets(OrganizationView):
 
     @documented("list_budgets", list[BudgetJSON])
     def get(self, request: Request, org: str) -> object:
-        """`spent` is what is charged in this day or month, plus what is `reserved` for open orders."""
+        """`spent` is what is charged in the present period, plus what is `reserved` for open orders."""
         found = budgets.standings(self.actor.organization.pk, periods.day_of(timezone.now()))
         stored = Stored.of(self.actor.organization)
         return [
@@ -100,6 +103,23 @@ class Budget(OrganizationView):
     @documented("remove_budget")
     def delete(self, request: Request, org: str, name: str) -> None:
         budget_actions.remove_budget(self.actor, one(budget_actions.of(self.actor).filter(name=name), "budget"))
+
+
+class ApprovalTiers(OrganizationView):
+    members_may = ("GET",)
+
+    @documented("list_approval_tiers", list[ApprovalTierSpec])
+    def get(self, request: Request, org: str) -> object:
+        """Who signs for which orders. An owner sets them with `approval_tiers` in a PATCH of the organization."""
+        return [tier_entry(each) for each in approval_tiers.of(self.actor)]
+
+
+class ApprovalTier(OrganizationView):
+    @documented("remove_approval_tier")
+    def delete(self, request: Request, org: str, currency: str, over: str) -> None:
+        named = parsing.parse(ApprovalTierSpec, {"over": over, "currency": currency})
+        found = approval_tiers.find(self.actor, named.over, named.currency)
+        approval_tiers.remove_tier(self.actor, one(filter(None, [found]), "approval tier"))
 
 
 class Statement(OrganizationView):

@@ -101,17 +101,21 @@ class Member(OrganizationView):
                 absence.set_away(self.actor, membership, until=changes.away_until, deputy=changes.deputy)
         return member_entry(membership)
 
-    @documented("remove_member", query={"revoke_agent_keys": bool, "successor": str})
+    @documented("remove_member", query={"revoke_agent_keys": bool, "successor": str, "accept_changes": bool})
     def delete(self, request: Request, org: str, email: str) -> None:
         """An agent that only they operated passes to the `successor`, or else nobody operates it.
 
         If they made agent keys that still work, `revoke_agent_keys` must say whether to revoke those.
+        If an approval tier lists them, it takes `accept_changes`.
         """
         named = request.query_params.get("successor")
         successor = access.member(self.actor, named, "successor") if named else None
         leaving = access.member(self.actor, email)
         revoke = self.flag("revoke_agent_keys") if request.query_params.get("revoke_agent_keys") else None
-        members.remove_member(self.actor, leaving, revoke_agent_keys=revoke, successor=successor)
+        accepts = self.flag("accept_changes")
+        members.remove_member(
+            self.actor, leaving, revoke_agent_keys=revoke, successor=successor, accepts_weaker_tiers=accepts
+        )
 
 
 class MemberInvitation(Spec):

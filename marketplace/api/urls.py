@@ -54,6 +54,8 @@ _VIEWS = {
     f"{_ORG}/keys/<str:id>": organizations.Key,
     f"{_ORG}/budgets": orders.Budgets,
     f"{_ORG}/budgets/<str:name>": orders.Budget,
+    f"{_ORG}/approval-tiers": orders.ApprovalTiers,
+    f"{_ORG}/approval-tiers/<str:currency>/<str:over>": orders.ApprovalTier,
     f"{_ORG}/statements/<str:month>.csv": orders.StatementLines,
     f"{_ORG}/statements/<str:month>": orders.Statement,
     f"{_ORG}/audit": audit_exports.Audit,

@@ -42,6 +42,10 @@ organizations:
     name: Acme
     members:
       - {email: buyer@acme.example, role: owner}
+      - {email: finance@acme.example, role: member}
+      - {email: director@acme.example, role: member}
+    approval_tiers:
+      - {over: "2000", currency: EUR, approvers: [buyer@acme.example, finance@acme.example, director@acme.example], needs: 2}
     budgets:
       - {name: workwear, amount: "5000", currency: EUR, per: month, per_call: "500", agents: [purchasing]}
     agents:

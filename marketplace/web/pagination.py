@@ -6,9 +6,9 @@ from django.core.paginator import Page, Paginator
 from django.http import HttpRequest
 
 
-def page_of(request: HttpRequest, rows: Any, size: int = 25) -> Page[Any]:
-    """The page that `?page=` names, for `parts/paging.html`."""
-    return Paginator(rows, size).get_page(request.GET.get("page"))
+def page_of(request: HttpRequest, rows: Any, size: int = 25, name: str = "page") -> Page[Any]:
+    """The page that `?page=` names, for `parts/paging.html`. A second list on a page needs another `name`."""
+    return Paginator(rows, size).get_page(request.GET.get(name))
 
 
 class _Uncounted(Paginator[Any]):

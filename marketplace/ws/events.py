@@ -34,7 +34,18 @@ Frame = dict[str, Any]
 
 _SNAPSHOT_BYTES = 2**19
 _REMEMBERED = 500
-_NEWS_FIELDS = ("status", "waiting_on", "questions", "path", "holder", "price", "settlement", "claim", "order_canceled")
+_NEWS_FIELDS: tuple[str, ...] = (
+    "status",
+    "waiting_on",
+    "questions",
+    "path",
+    "holder",
+    "price",
+    "settlement",
+    "claim",
+    "order_canceled",
+)
+_NEWS_FIELDS += ("needs", "approved_by", "can_approve")
 _ORDER_COLUMNS = ("order__quoted", "order__charged", "order__settlement", "order__claim_status", "order__is_canceled")
 _ACTIONS: dict[str, tuple[Any, Any]] = {
     "question.answer": (answering.answer, AnswerRequest),
@@ -173,11 +184,13 @@ class EventSocket(Socket):
 
     def _question_frames(self, ids: list[UUID]) -> list[Frame]:
         frames = []
-        reached = access.hops_reaching(self.principal).filter(question__in=ids).values("question")
+        reached = access.hops_reaching(self.principal).filter(question__in=ids).values_list("question", flat=True)
+        waiting = set(reached.filter(open=True))  # An approval stops waiting for a person once they have signed.
         for question in shapes.loaded(Question.objects.filter(pk__in=reached).order_by("id")):
             id = str(question.pk)
-            kind = "closed" if not question.is_open else "updated" if id in self._open else "opened"
-            (self._open.add if question.is_open else self._open.discard)(id)
+            is_waiting = question.is_open and (question.pk in waiting or not question.signing)
+            kind = "closed" if not is_waiting else "updated" if id in self._open else "opened"
+            (self._open.add if is_waiting else self._open.discard)(id)
             frames.append({"type": f"question.{kind}", "question": shapes.shape(self.principal, question)})
         return frames
 

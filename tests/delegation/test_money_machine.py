@@ -1,8 +1,12 @@
-"""The engine's random runs with prices, budgets, corrections and settling, and the turn of a day and a month."""
+"""The engine's random runs with prices, budgets, tiers, corrections and settling, and the turn of a day and a month."""
 
 from collections import Counter
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
+from itertools import permutations
 from unittest.mock import patch
 
 import pytest
@@ -12,13 +16,14 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from accounts.actions import agents, organizations
-from accounts.models import Organization, User
+from accounts.actions import agents, members, organizations
+from accounts.models import Membership, Organization, User
 from accounts.principals import Principal
+from delegation.actions import absence, approval_tiers
 from delegation.actions import budgets as budget_actions
 from delegation.backends.base import Asked, Canceled, Done, Failed
 from delegation.engine import answering, calls, orders
-from delegation.engine.requests import AnswerRequest, CallRequest, SettleRequest, UpdateRequest
+from delegation.engine.requests import AnswerRequest, CallRequest, ForwardRequest, SettleRequest, UpdateRequest
 from delegation.models import OPEN, SENT, Budget, Call, Question, Spend, StandingApproval
 from delegation.money import budgets, periods
 from delegation.reports import statements
@@ -30,6 +35,7 @@ from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import Found
 from drivethru.protocol.questions import QuestionSpec
 from drivethru.protocol.verdicts import Ending, Trouble
+from marketplace.lib.errors import Refusal
 from tests.delegation.test_state_machine import BOTH, OFFERS, PICK, Engine, pick
 
 pytestmark = pytest.mark.django_db
@@ -161,7 +167,7 @@ class Money(RuleBasedStateMachine):
     @rule(
         amount=st.sampled_from(["100", "150", "500"]),
         per_call=st.sampled_from(["", "50"]),
-        per=st.sampled_from(periods.PERS),
+        per=st.sampled_from(periods.BUDGET_PERS),
     )
     def edit_the_budget(self, amount, per_call, per):
         budget_actions.save_budget(self.buyer, "work", amount=amount, per_call=per_call, per=per)
@@ -191,6 +197,133 @@ class Money(RuleBasedStateMachine):
             for side in (self.buyer, self.seller)
         )
         assert bought == sold == ([(len(charged), sum(charged.values()))] if charged else [])
+
+
+PEOPLE = ["ann", "bob", "cy", "dee", "o", "olga"]
+PERSON = st.sampled_from(PEOPLE)
+ROLES = {"ann": "admin", "olga": "owner"}
+
+
+class Signing(Money):
+    """The same runs under approval tiers. The test keeps its own account of the tiers and of who has signed."""
+
+    def __init__(self):
+        super().__init__()
+        self.tiers, self.deputies, self.gone = {}, {}, set()
+        self.asked_by, self.signed, self.approved, self.agreed = {}, {}, {}, {}
+        self.set_tier("50", {"ann", "bob", "cy"}, 2)
+
+    def person(self, name):
+        return Principal.person(self.member(name))
+
+    def member(self, name):
+        return Membership.objects.get(user__email=f"{name}@buyer.example")
+
+    def tier_for(self, amount):
+        return max((each for each in self.tiers if amount > Decimal(each)), key=Decimal, default=None)
+
+    @rule(over=st.sampled_from(["50", "100"]), names=st.sets(PERSON, min_size=1), needs=st.integers(1, 2))
+    def set_tier(self, over, names, needs):
+        emails = [f"{each}@buyer.example" for each in names]
+        if self.attempt(partial(approval_tiers.save_tier, approvers=emails, needs=needs), self.buyer, over, "EUR"):
+            self.tiers[over] = set(names), needs
+
+    @rule(name=st.sampled_from(["ann", "o"]), total=st.sampled_from(["70", "120", "40"]), operates=st.booleans())
+    def a_person_orders(self, name, total, operates):
+        if name in self.gone:
+            return
+        person, request = self.person(name), CallRequest(target="seller/desk", capability="order")
+        caller = replace(self.bot, user=person.user) if operates else person
+        if started := self.attempt(calls.start, caller, request, calls.Arrival("rest")):
+            self.asked_by[started[0].pk] = name
+            self.reply(0, total)
+
+    @rule(absent=PERSON, deputy=PERSON, by=st.sampled_from(["self", "o", "ann"]))
+    def go_away(self, absent, deputy, by):
+        by = absent if by == "self" else by
+        if {absent, deputy, by} & self.gone or self.deputies.get(absent, [None])[0] == deputy:
+            return
+        with suppress(Refusal):
+            away = {"until": date(2099, 1, 1), "deputy": f"{deputy}@buyer.example"}
+            absence.set_away(self.person(by), self.member(absent), **away)
+            self.deputies[absent] = deputy, by in (absent, "o")
+
+    @rule(name=st.sampled_from(["bob", "cy", "olga"]))
+    def remove_member(self, name):
+        if name not in self.gone:
+            members.remove_member(self.buyer, self.member(name), accepts_weaker_tiers=True)
+            self.gone.add(name)
+
+    @precondition(lambda self: Question.objects.filter(status="open", gate="caller").exists())
+    @rule(index=PICK, name=PERSON, to=PERSON)
+    def forward(self, index, name, to):
+        question = pick(Question.objects.filter(status="open", gate="caller").order_by("id"), index)
+        if name not in self.gone:
+            request = ForwardRequest(to=f"{to}@buyer.example")
+            self.seen["forwarded"] += bool(self.attempt(answering.forward, self.person(name), question.pk, request))
+
+    def decide(self, index, choice):
+        self.sign(index, PEOPLE, choice)
+
+    @precondition(lambda self: Question.objects.filter(status="open", gate="caller").exists())
+    @rule(index=PICK, names=st.permutations(PEOPLE).map(lambda every: every[:4] + every[:1]))
+    def sign(self, index, names, choice="approve"):
+        waiting = Question.objects.filter(status="open", gate="caller").order_by("id")
+        question = pick(waiting, index) if waiting else None
+        for name in (each for each in names if question and each not in self.gone):
+            request = AnswerRequest(answers={"decision": {"selected": [choice]}})
+            answered = self.attempt(answering.answer, self.person(name), question.pk, request)
+            if answered and choice == "approve":
+                stands_for = {each for each, deputy in self.deputies.items() if deputy == (name, True)}
+                self.signed.setdefault(question.pk, {}).setdefault(name, set()).update({name, *stands_for})
+            if answered and choice == "approve" and not answered.is_open:
+                self.check_signatures(answered)
+
+    def check_signatures(self, question):
+        amount, asker = Decimal(question.price["amount"]), self.asked_by.get(question.call_id)
+        self.approved[question.call_id] = max(amount, self.approved.get(question.call_id, 0))
+        if question.is_over_budget:
+            self.by_a_person[question.call_id] = amount
+        if over := self.tier_for(amount):
+            listed, needs = self.tiers[over]
+            seats = listed - self.gone - {asker}
+            seats |= {"o", "olga"} - self.gone - {asker} if len(seats) < needs else set()
+            signers = {name: may for name, may in self.signed[question.pk].items() if name not in {asker, *self.gone}}
+            ways = (
+                zip(people, places, strict=True)
+                for people in permutations(signers, needs)
+                for places in permutations(seats, needs)
+            )
+            assert any(all(place in signers[name] for name, place in way) for way in ways), (signers, seats, needs)
+            kind = "claim" if question.is_claim else "rise" if question.withholds else "order"
+            self.seen.update([f"signed {kind}", *(["signed by a deputy"] if signers.keys() - seats else [])])
+
+    @invariant()
+    def no_amount_over_a_tier_is_agreed_without_its_signatures(self):
+        for call in Call.objects.filter(order__quoted__isnull=False):
+            at_gate = call.questions.filter(status="open", gate="caller", withholds=None, is_claim=False).exists()
+            amount = Decimal(call.price.amount)
+            if (call.sent or call.order.is_reserved) and not at_gate and amount > self.agreed.get(call.pk, -1):
+                assert not self.tier_for(amount) or amount <= self.approved.get(call.pk, 0)
+                self.agreed[call.pk] = amount
+
+    @rule(total=st.sampled_from(["70", "120"]), names=st.permutations(PEOPLE))
+    def claim_more_after_a_small_order(self, total, names):
+        self.order("order", "0.10", is_quoted=True)
+        if self.jobs:
+            self.reply(0, total)
+            self.sign(-1, names)
+
+
+@pytest.mark.slow
+def test_no_order_over_a_tier_goes_out_without_enough_signatures_of_people_who_did_not_ask():
+    Money.buyer, Money.seller, Money.bot = set_up()
+    for name in (each for each in PEOPLE if each != "o"):
+        command_line = Principal.command_line(Money.buyer.organization)
+        members.add_member(command_line, email=f"{name}@buyer.example", role=ROLES.get(name, "member"))
+    run_state_machine_as_test(Signing, settings=settings(max_examples=30, stateful_step_count=30))
+    reached = {"signed order", "signed rise", "signed claim", "signed by a deputy", "forwarded", "approval_denied"}
+    assert reached <= (+Money.seen).keys()
 
 
 @pytest.mark.slow

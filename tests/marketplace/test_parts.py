@@ -305,7 +305,7 @@ def test_a_budget_whose_agents_were_deleted_covers_nobody(acme, client):
     pruned = apply_file(ACME | {"agents": [DESK | {"sandbox": "", "connections": []}]}, prune=True)
     assert "Pruning deletes acme/back for good" in str(pruned.warnings)
     exported, budget = export.organization(acme), Budget.objects.get()
-    assert exported["budgets"][0]["agents"] == ["(none)"]
+    assert exported["budgets"][0]["agents"] == []
     client.force_login(User.objects.get(email="owner@acme.example"))
     form = client.get(path := f"/spending/budgets/{budget.pk}/").context["form"]
     assert client.post(path, {name: form[name].value() for name in form.fields} | {"amount": "90"}).status_code == 302

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from accounts.actions import agents, organizations
 from accounts.models import Agent, Membership, Notice, Organization, User
-from benchmarks.growing_site import desk_of, organization
+from benchmarks.growing_site import desk_of
 from delegation.models import Call, Conversation
 from delegation.reports import reliability
 from drivethru import grants

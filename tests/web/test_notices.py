@@ -12,7 +12,7 @@ from accounts.actions import agents, domains, keys, members, webhooks
 from accounts.models import Domain, Notice, User
 from accounts.principals import Principal
 from benchmarks.growing_site import change, desk_of, organization, start
-from delegation.actions import absence, budgets, connections, deletion, moderation
+from delegation.actions import absence, approval_tiers, budgets, connections, deletion, moderation
 from delegation.automation import automations, firing
 from delegation.engine import answering, orders, pricing, questions, quoting, transitions
 from delegation.engine.requests import AnswerRequest, SettleRequest
@@ -166,6 +166,12 @@ class Causes:
         assert inbox_stats.announce_suggestion(bot.organization, question)
         yield t.buyer
         inbox_stats.dismiss(t.buyer, inbox_stats.suggestions(bot.organization)[0])
+
+    def tier_changed(t):
+        approver = t.colleague(t.buyer, "ann")
+        approval_tiers.save_tier(t.buyer, "100", "EUR", approvers=[approver.user.email])
+        yield Principal.person(approver)
+        Notice.objects.update(created_at=timezone.now() - timedelta(days=7))
 
     def synced(t):
         t.server(LOOK, PAY)

@@ -14,6 +14,7 @@ from drivethru.models import Capability
 from drivethru.protocol import schemas
 from marketplace.lib.validation import parsing
 from marketplace.web.arguments.form_tree import UNSET, Arguments
+from marketplace.web.calls.quote_panel import QuotePanel
 from marketplace.web.files import UploadsField
 from marketplace.web.forms import Form, posted
 
@@ -29,6 +30,8 @@ class Composer(Form):
     reference = forms.CharField(
         label="Your own order number (optional)", required=False, max_length=MAX_REFERENCE_LENGTH
     )
+    seen_quote = forms.CharField(widget=forms.HiddenInput, required=False)
+    """The id of the quote that was on the page when the order was placed."""
     uploads = UploadsField(label="Files", required=False)
 
     def __init__(
@@ -39,6 +42,7 @@ class Composer(Form):
         initial = {"message": again.message, "reference": again.reference} if again else {}
         super().__init__(data, request.FILES or None, initial=initial)
         self.target, self.capability, self.again, self.test = grant.target, capability, again, test
+        self.quote: QuotePanel | None = None
         self.action = request.POST.get("redraw", "").partition(" ")[0]
         self.next_key = request.POST.get("key", "")[:64] or uuid4().hex
         """It stays with the form until a call is made, so that sending it twice makes one."""

@@ -12,6 +12,7 @@ from django.db.models import OuterRef, Subquery
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import access
+from delegation.engine import quote_lists
 from delegation.hosted.visible_setup import consulted_in
 from delegation.models import Call, Conversation, Entry, ToolUse
 from marketplace.web.calls import tree
@@ -70,6 +71,7 @@ def _hosted_events(reader: Principal, calls: list[Call]) -> dict[UUID, list[Even
 def openings(reader: Principal, agent: Agent) -> Iterable[UUID]:
     """The id of the first call in each of the agent's conversations that the reader may see, newest first."""
     found = Conversation.objects.filter(target=agent).exclude(caller_key=Principal.of_agent(agent).key)
+    found = found.exclude(channel=quote_lists.CHANNEL)
     if agent.organization_id != reader.organization.pk:
         found = found.filter(caller_org_id=reader.organization.pk)
     seen = access.calls(reader).filter(conversation=OuterRef("pk")).order_by("id").values("pk")

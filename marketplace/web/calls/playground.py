@@ -19,7 +19,7 @@ from drivethru.models import Capability
 from marketplace.lib.errors import Refusal, not_found
 from marketplace.lib.ids import parse_id
 from marketplace.web import idempotency, session
-from marketplace.web.calls import conversation_view, sending
+from marketplace.web.calls import conversation_view, quote_panel, sending
 from marketplace.web.calls.composer import Composer
 from marketplace.web.pagination import page_of_history
 
@@ -156,6 +156,9 @@ def show(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
     context = _thread(request, actor, grant, conversation) | _conversations(request, actor, grant)
     context |= {
         "form": form,
+        "quote": form.quote or quote_panel.before_sending(actor, grant, capability, test=is_test)
+        if form and capability
+        else None,
         "sent": request.GET.get("sent") if conversation and not (capability and capability.is_chat) else None,
         "did_go": request.GET.get("first") == "went",
         "lost": None if capability else request.GET.get("capability"),

@@ -8,6 +8,7 @@ from accounts.principals import Principal
 from delegation.engine import answering, calls, duplicate_orders
 from delegation.models import OPEN, Call, Conversation, Question
 from marketplace.lib.errors import Refusal, invalid
+from marketplace.web.calls import quote_panel
 from marketplace.web.calls.composer import Composer
 
 _DIFFERS = "Your first call did go, and is shown above. This one differs from it. Send it again to make a second call."
@@ -30,12 +31,25 @@ def send(actor: Principal, form: Composer, conversation: Conversation | None, fi
         return first
     if form.is_ready():
         with form.refusals(files="uploads"):
+            if not first and _must_be_quoted_first(actor, form):
+                return None
             if call := _start(actor, form, conversation):
                 return call
     if first or form.status == 200:
         form.add_error(None, _DIFFERS)
         form.next_key = uuid4().hex
     return None
+
+
+def _must_be_quoted_first(actor: Principal, form: Composer) -> bool:
+    """Asks for a quote, unless the order needs none or the person has seen the quote for these very arguments."""
+    request = form.call_request(None)
+    if not quote_panel.is_quoted(actor, form.target, form.capability):
+        return False
+    if quote_panel.was_seen(actor, form.cleaned_data["seen_quote"], request):
+        return False
+    form.quote = quote_panel.ask(actor, request, is_again=bool(form.cleaned_data["seen_quote"]))
+    return True
 
 
 def _start(actor: Principal, form: Composer, conversation: Conversation | None) -> Call | None:

@@ -7,7 +7,12 @@ from drivethru.protocol import money
 from drivethru.protocol.questions import Item
 from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
 
-_PARTIES = {"contacts": "the contacts of {}", "organization": "someone at {}", "standing_answer": "a rule of {}"}
+_PARTIES = {
+    "contacts": "the contacts of {}",
+    "organization": "someone at {}",
+    "standing_answer": "a rule of {}",
+    "approvers": "the approvers of {}",
+}
 _FAILURES = {
     "approval_denied": "The call to {} was not approved.",
     "question_expired": "{} asked a question that nobody answered in time.",

@@ -86,7 +86,9 @@ def _amount_entries(reader: Principal, call: Call, changes: list[AmountChange]) 
 def _approval_entry(approval: Approval) -> Entry:
     by = approval["by"]
     title = f"{approval['outcome'].capitalize()} by {status_text.party(by)}" if by else "Nobody approved it in time"
-    at, icon = datetime.fromisoformat(approval["at"]), "shield-check" if approval["outcome"] == "approved" else "ban"
+    at = datetime.fromisoformat(approval["at"])
+    icon = {"approved": "shield-check", "signed": "signature"}.get(approval["outcome"], "ban")
+    title += f", in place of {by['in_place_of']}" if by and "in_place_of" in by else ""
     return Entry(at, icon, title, (by and by.get("rule")) or "", approval["note"] or "")
 
 

@@ -85,7 +85,7 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
             agent = _save(actor, form)
             waits = "" if offer.is_admitted else f" It can call once {target.organization.name} gives you access."
             messages.success(request, f"{agent.name} is bound to {target.name}.{waits}")
-            return redirect(agent)
+            return redirect(session.next_path(request, agent.get_absolute_url()))
     context = {
         "form": form,
         "offer": offer,

@@ -179,6 +179,9 @@ class BindingForm(EditForm):
         further = {
             "Calls to {} can't be undone.": [name for name in usable if self.shown[name].effect == "irreversible"],
             "You are asked about {} past a budget.": [name for name in free if forecasts[name].is_budgeted],
+            "Over an approval tier, {} needs its signatures.": [
+                name for name in free if forecasts[name].takes_tier_if_dear
+            ],
             "The publisher approves each call to {} first.": [name for name in usable if forecasts[name].asks_seller],
             "Paused until you accept the change: {}.": [name for name in on if name in paused],
         }

@@ -123,10 +123,12 @@ class Group(Form):
 def _decide(request: HttpRequest, actor: Principal, group: Group) -> None:
     given = {"decline": True} if group.do == "decline" else {"answers": group.answers}
     answer = AnswerRequest.model_validate(given | {"note": group.cleaned_data["note"]})
-    done, reasons, may_go_over = 0, [], group.do == "approve" and bool(group.overruns())
+    done, signed, reasons, may_go_over = 0, 0, [], group.do == "approve" and bool(group.overruns())
     for card in group.chosen():
         try:
-            answering.answer(actor, card.row.pk, answer)
+            if answering.answer(actor, card.row.pk, answer).is_open:
+                signed += 1
+                continue
             done += 1
             # The order that takes a budget over is asked about again, and the second press has answered that.
             for again in access.inbox(actor).filter(call=card.row.call_id, is_claim=False) if may_go_over else ():
@@ -139,7 +141,10 @@ def _decide(request: HttpRequest, actor: Principal, group: Group) -> None:
         messages.success(
             request, f"{_DONE[group.do]} {done} {'call' if group.first.is_approval else 'question'}{pluralize(done)}."
         )
-    if left := len(group.ticked) - done:
+    if signed:
+        waits = pluralize(signed, "It waits,They wait")
+        messages.success(request, f"Signed for {signed} call{pluralize(signed)}. {waits} for a further signature.")
+    if left := len(group.ticked) - done - signed:
         why = " ".join(dict.fromkeys(reasons)) or "They had closed in the meantime."
         messages.warning(request, f"Nothing was sent for {left} of those that you ticked. {why}")
 

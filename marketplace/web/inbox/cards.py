@@ -61,6 +61,28 @@ class Card:
         return self.row.is_open and bool(is_theirs) and not self.reader.only_reads
 
     @property
+    def may_approve(self) -> bool:
+        """Under an approval tier, others who may answer can only reject it."""
+        signing, user = self.row.signing, self.reader.user
+        return not signing or any(user and each["user"] == user.pk for each in signing["can_sign"])
+
+    @property
+    def reasons(self) -> list[str]:
+        return (self.question.get("reason") or "").splitlines()
+
+    def signatures(self) -> dict[str, Any]:
+        """Who has signed and who still can, as the reader would say it."""
+        question, signing = self.question, self.row.signing
+        people = {
+            key: [each | {"name": history_text.name(self.reader, each)} for each in parties]
+            for key, parties in (("signed", question["approved_by"]), ("able", question["can_approve"]))
+        }
+        asked = ["you" if each == str(self.reader.user) else each for each in signing["left_out"]]
+        return (
+            dict(signing) | people | {"left_out": asked, "missing": max(signing["needs"] - len(signing["signed"]), 0)}
+        )
+
+    @property
     def may_forward(self) -> bool:
         holder = holding(list(self.row.hops.all()))
         return bool(self.colleagues) and access.may_forward(self.reader, holder)
@@ -99,7 +121,7 @@ class Card:
         """How each budget stands now, and how it would stand once this is approved."""
         lines = []
         for each in self.budgets:
-            after = Decimal(each.budget.amount) - each.spent - self.cost
+            after = each.left_after(self.cost)
             lines.append({"budget": each.budget, "left": each.left, "after": abs(after), "is_over": after < 0})
         return lines
 
@@ -157,6 +179,10 @@ def _other_party(reader: Principal, row: Question, question: QuestionJSON) -> st
     return "" if slug in (reader.organization.slug, UNKNOWN) else slug
 
 
+def _could_decide(row: Question, email: str) -> bool:
+    return not row.signing or any(each["email"] == email for each in row.signing["can_sign"])
+
+
 def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> list[Card]:
     """The cards for these questions, which must be ones that `delegation.access` gave this reader."""
     rows = [row.seen_by(reader.organization.pk) for row in loaded(questions)]
@@ -189,14 +215,10 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
             question=shown[row.pk],
             call=calls.get(shown[row.pk]["call_id"]),
             reached_by=reached.get(row.pk),
-            budgets=[
-                each
-                for each in standings(row)
-                if each.budget.covers(row.call.caller_agent_id) and each.budget.currency == row.price["currency"]
-            ],
+            budgets=[each for each in standings(row) if each.counts(row.call, row.price["currency"])],
             rule_owner=None if row.asked.get("link") else rule_owners.get(row.pk),
             usual=usual.get(row.pk, {}),
-            colleagues=colleagues,
+            colleagues=[each for each in colleagues if _could_decide(row, each)],
             away=away,
             capability_title=titles.get(row.call_id, ""),
             supplier=suppliers.get(row.call_id, ""),

@@ -151,4 +151,5 @@ class CardForm(Form):
             field = part.other if takes_text(part.item) else part.choice
             self.add_error(field.name, refusal.detail.replace(f" to '{part.item.id}'", "", 1))
         else:
-            self.add_error(refusal.field if refusal.field in self.fields else None, refusal.detail)
+            is_beside_field = refusal.field in self.fields and (refusal.field != "to" or self.do == "forward")
+            self.add_error(refusal.field if is_beside_field else None, refusal.detail)

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from django.utils.text import get_text_list
+
 from accounts.principals import Principal
 from delegation.engine.decision_records import APPROVE
 from delegation.models import Hop
@@ -13,6 +15,7 @@ _OUTCOMES = {
     "escalated": "Passed on",
     "timed_out": "No answer in time",
     "skipped": "Leaves questions to others",
+    "not_needed": "No longer needed",
 }
 _BECAUSE = {
     "escalated": "{} passed it on",
@@ -23,6 +26,8 @@ _BECAUSE = {
 def name(reader: Principal, party: Party) -> str:
     if party["kind"] == "person":
         return "you" if party["name"] == reader.address else party["name"].partition("/")[2]
+    if party["kind"] == Hop.APPROVERS:
+        return "the approvers"
     if party["kind"] == "contacts":
         return f"the contacts of {party['name']}" if "/" in party["name"] else "the owners and admins"
     return f"a standing rule of {party['name']}" if party["kind"] == "standing_answer" else party["name"]
@@ -48,6 +53,8 @@ def stop(reader: Principal, question: QuestionJSON, entry: PathEntry, away: Coll
 
 def _was_the_one(question: QuestionJSON, entry: PathEntry) -> bool:
     by, holder = question["answered_by"], entry["holder"]
+    if holder["kind"] == Hop.APPROVERS:
+        return True
     if by is None or holder["kind"] != "contacts":
         return bool(by and by["name"] == holder["name"])
     return by["kind"] == "person" and all(each["holder"]["name"] != by["name"] for each in question["path"])
@@ -56,16 +63,16 @@ def _was_the_one(question: QuestionJSON, entry: PathEntry) -> bool:
 def notes(question: QuestionJSON) -> list[str]:
     """What agents and colleagues wrote as they passed it on. A forwarding note names its writer already."""
     return [
-        entry["note"] if "cause" in entry else f"{entry['holder']['name']}: {entry['note']}"
+        entry["note"] if entry.get("cause") == "forwarded" else f"{entry['holder']['name']}: {entry['note']}"
         for entry in question["path"]
-        if entry["note"] and entry.get("cause") not in ("deputy", "left")
+        if entry["note"] and entry.get("cause") != "left" and not entry["note"].startswith("Standing in for ")
     ]
 
 
 def why(reader: Principal, question: QuestionJSON, reached_by: Hop | None, away: Collection[str]) -> str:
     holder = question["holder"]
     assert holder is not None
-    if reached_by is None:
+    if reached_by is None or not reached_by.open:
         return f"It is waiting for {name(reader, holder)}."
     forwarded = [index for index, each in enumerate(question["path"]) if each.get("cause") == "forwarded"]
     since = question["path"][forwarded[-1] :] if forwarded else []
@@ -82,6 +89,8 @@ def _reason(question: QuestionJSON, hop: Hop, away: Collection[str]) -> str:
         return f"you are standing in for {absent}" if absent in away else f"it came while {absent} was away"
     if hop.cause == "left":
         return hop.note
+    if hop.cause in ("approver", "too_few"):
+        return "you may sign for such an order" if hop.cause == "approver" else "too few people can sign for it"
     if hop.cause:
         return "a colleague forwarded it" if hop.cause == "forwarded" else "it has had no answer for a day"
     telling = [entry for entry in question["path"] if entry["outcome"] in _BECAUSE]
@@ -109,6 +118,7 @@ def outcome(reader: Principal, question: QuestionJSON, call: CallJSON | None) ->
     who = name(reader, by)
     if question["answers"] is None or (is_approval and question["answers"] != APPROVE):
         return {"tone": "plain", "icon": "circle-x", "text": f"{'Rejected' if is_approval else 'Declined'} by {who}"}
+    who = get_text_list([name(reader, each) for each in question.get("approved_by", [by])], "and")
     said = f"{'Accepted' if is_claim else 'Approved' if is_approval else 'Answered'} by {who}"
     if question.get("withheld") == "waiting":
         return {

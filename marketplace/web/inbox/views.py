@@ -73,11 +73,13 @@ def decide(request: HttpRequest, actor: Principal, question_id: str) -> HttpResp
             if cover:
                 connections.add_cover(actor, *cover)
     except Refusal as refusal:
-        if refusal.status in (403, 404):
+        if refusal.status in (403, 404) and not refusal.field:
             raise
         form.refuse(refusal)
     card = cards.card(actor, question_id)
-    card.form, too_late = form, bool(form.errors) and not card.row.is_open
+    too_late, has_signed = bool(form.errors) and not card.row.is_open, form.do == "approve" and not form.errors
+    if not has_signed:
+        card.form = form
     if not form.errors and not session.is_htmx(request):
         return redirect(card.row)
     saved = before.rule_owner if form.saves_rule and not form.errors else None

@@ -138,11 +138,11 @@ def remove(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
     leaving, email, name = member.user == actor.user, member.user.email, actor.organization.name
     if form.is_valid():
         with form.refusals():
-            members.remove_member(actor, member, **form.cleaned_data)
+            members.remove_member(actor, member, **form.cleaned_data, accepts_weaker_tiers=True)
             messages.success(request, f"You have left {name}." if leaving else f"{email} is removed.")
             return redirect("/" if leaving else "/settings/")
     who, they = ("You", "You") if leaving else (email, "They")
-    stops = [f"{who} can no longer see its agents, calls or questions."]
+    stops = [f"{who} can no longer see its agents, calls or questions.", *members.weakened_tiers(member)]
     if keys := member.keys.filter(revoked=False).count():
         stops.append(f"{keys} personal key{pluralize(keys, ' stops,s stop')} working.")
     if agents := ", ".join(member.answers_for.filter(deleted=False).values_list("slug", flat=True)):

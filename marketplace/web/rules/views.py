@@ -72,7 +72,8 @@ def edit(
     request: HttpRequest, actor: Principal, org: str, slug: str, kind: str, rule_id: int | None = None
 ) -> HttpResponse:
     rule = _writable(actor, org, slug, kind, rule_id)
-    context = {"agent": rule.agent, "back": _tab(rule.agent), "now": rule.pk and str(rule), "rule": rule}
+    back = session.next_path(request, _tab(rule.agent))
+    context = {"agent": rule.agent, "back": back, "now": rule.pk and str(rule), "rule": rule}
     form: AnswerRuleForm | ApprovalRuleForm
     if isinstance(rule, StandingApproval):
         outgoing = bool(rule.target) if rule.pk else request.GET.get("calls") == "outgoing"
@@ -95,7 +96,7 @@ def edit(
     if form.is_valid() and form.save_once_accepted(rule.agent, save, limit="sums"):
         sleeps = " It sleeps until that organization has joined, and you confirm it." * saved[0].asleep
         messages.success(request, f"Saved. {saved[0]}.{sleeps}")
-        return redirect(_tab(rule.agent))
+        return redirect(back)
     return render(request, f"standing/{kind}.html", context | {"form": form}, status=form.status)
 
 
@@ -123,14 +124,15 @@ def wake(request: HttpRequest, actor: Principal, org: str, slug: str, kind: str,
 @session.member
 def delete(request: HttpRequest, actor: Principal, org: str, slug: str, kind: str, rule_id: int) -> HttpResponse:
     rule = _writable(actor, org, slug, kind, rule_id)
+    back = session.next_path(request, _tab(rule.agent))
     if request.method == "POST":
         rule_actions.delete_rule(actor, rule)
         messages.success(request, "The rule is deleted.")
-        return redirect(_tab(rule.agent))
+        return redirect(back)
     what = "Such calls will wait for approval again" if kind == "approvals" else "Such questions will be asked again"
     lost = change_impact.of(
         [rule.agent], lambda: rule_actions.delete_rule(actor, _writable(actor, org, slug, kind, rule_id))
     )
     stops = [*map(str, lost)] or [f"{what}, unless another rule covers them."]
     words = {"title": "Delete this rule?", "text": f"{rule}.", "stops": stops}
-    return confirm(request, _tab(rule.agent), None, **words, submit="Delete rule")
+    return confirm(request, back, None, **words, submit="Delete rule")

@@ -1,5 +1,6 @@
 """Adding, changing and removing a budget."""
 
+import re
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
@@ -18,17 +19,20 @@ from accounts import access
 from accounts.models import Agent, Organization
 from accounts.principals import Principal
 from delegation import policy
-from delegation.actions import budgets
+from delegation.actions import approval_tiers, budgets
 from delegation.engine import forecast
 from delegation.models import Budget
+from delegation.money import tiers
+from delegation.money.periods import BUDGET_PERS
 from drivethru.models import Binding
 from marketplace.lib.errors import Refusal, one
 from marketplace.web import idempotency, session
 from marketplace.web.confirmation import confirm
 from marketplace.web.forms import EditForm, posted
-from marketplace.web.typed_fields import PER_CHOICES, AmountField, CurrencyField, read_amounts
+from marketplace.web.typed_fields import AmountField, CurrencyField, read_amounts
 
-_BACK = "/spending/"
+_BACK = approval_tiers.PAGE
+_NOBODY = "(nobody)"
 _MOST_BINDINGS, _MOST_NAMED = 30, 8
 _COUNTS = "Within it, these go out without asking you: {}."
 _ASKS = "These need an approval on your side, whatever is left: {}."
@@ -39,13 +43,24 @@ class BudgetForm(EditForm):
     name = forms.CharField(label="Name", help_text="Such as workwear.")
     amount = AmountField(label="Amount")
     currency = CurrencyField()
-    per = forms.ChoiceField(label="For each", choices=PER_CHOICES, initial="month")
+    per = forms.ChoiceField(
+        label="For each",
+        choices=[(each, each.capitalize()) for each in BUDGET_PERS],
+        initial="month",
+        help_text="It goes by the calendar, in UTC. A week starts on Monday.",
+    )
     per_call = AmountField(label="Most for one call (optional)", required=False)
     agents = forms.MultipleChoiceField(
         label="Agents that it covers",
         required=False,
         widget=forms.CheckboxSelectMultiple,
-        help_text="With none ticked, it covers every agent, also those that you add later.",
+        help_text="With none ticked, it covers every agent, also those that you add later, and people's own orders.",
+    )
+    suppliers = forms.CharField(
+        label="Only at these suppliers (optional)",
+        required=False,
+        help_text="Organizations such as northwind, or addresses such as northwind/orders, with commas between them.",
+        widget=forms.TextInput({"autocapitalize": "none", "spellcheck": "false"}),
     )
 
     def __init__(self, data: QueryDict | None, actor: Principal, budget: Budget | None = None) -> None:
@@ -53,9 +68,11 @@ class BudgetForm(EditForm):
         initial = {key: getattr(budget, key) for key in ("amount", "currency", "per", "per_call") if budget}
         choices = [(each.slug, each.name) for each in self.watched]
         if budget and budget.agents is not None:
-            initial["agents"] = [each.slug for each in self.watched if each.pk in budget.agents] or [budgets.NO_AGENT]
-            if initial["agents"] == [budgets.NO_AGENT]:
-                choices.insert(0, (budgets.NO_AGENT, "Nobody, because the agents that it covered were deleted"))
+            initial["agents"] = [each.slug for each in self.watched if each.pk in budget.agents] or [_NOBODY]
+            if initial["agents"] == [_NOBODY]:
+                choices.insert(0, (_NOBODY, "Nobody"))
+        if budget and budget.suppliers is not None:
+            initial["suppliers"] = ", ".join(budget.suppliers) or _NOBODY
         super().__init__(data, initial=initial)
         self.fields["agents"].choices = choices  # type: ignore[attr-defined]
         if budget:
@@ -69,7 +86,10 @@ class BudgetForm(EditForm):
         return given
 
     def write(self, actor: Principal, name: str) -> None:
-        budgets.save_budget(actor, name, **{key: value for key, value in self.cleaned_data.items() if key != "name"})
+        given = {key: value for key, value in self.cleaned_data.items() if key != "name"}
+        named = {"agents": given.get("agents"), "suppliers": re.findall(r"[^\s,;]+", given["suppliers"])}
+        given |= {key: [each for each in names or [budgets.ALL] if each != _NOBODY] for key, names in named.items()}
+        budgets.save_budget(actor, name, **given)
 
     def save(self, actor: Principal, name: str) -> bool:
         owners: list[Agent | Organization] = [actor.organization, *self.watched]
@@ -77,9 +97,7 @@ class BudgetForm(EditForm):
 
 
 def _page(request: HttpRequest, form: BudgetForm, **words: Any) -> HttpResponse:
-    intro = (
-        "It counts what your agents order at other organizations. For an order that would pass it, a person decides."
-    )
+    intro = "It counts what you order at other organizations. For an order that would pass it, a person decides."
     return render(
         request, "spending/budget.html", {"form": form, "cancel": _BACK, "intro": intro, **words}, status=form.status
     )
@@ -98,10 +116,13 @@ def _what_it_would_do(actor: Principal, form: BudgetForm, name: str) -> list[str
                 offered = granted.capabilities[capability]
                 if each.asks_buyer or offered.price or offered.effect != "read":
                     is_counted = offered.price.get("currency") == budget.currency
+                    is_counted = is_counted and budget.covers(binding.agent_id, binding.target.address)
                     words = _ASKS if each.asks_buyer else _COUNTS if is_counted else _DOES_NOT_COUNT
                     found[words].append(f"{capability} at {binding.target}")
     transaction.set_rollback(True)
     sentences = [words.format(_listed(found[words])) for words in (_COUNTS, _ASKS, _DOES_NOT_COUNT) if found[words]]
+    if sentences and tiers.of(actor.organization.pk).exists():
+        sentences.append("An order over an approval tier needs its signatures, whatever is left.")
     return sentences or ["The agents that it covers are not bound to anything that costs money or makes changes yet."]
 
 
@@ -154,7 +175,7 @@ def remove(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
         messages.success(request, f"The budget {budget.name} is removed.")
         return redirect(_BACK)
     stops = [
-        "It no longer stops any order, so the agents that it covers may spend more unasked.",
+        "It no longer stops any order, so those whom it covers may spend more unasked.",
         "What they have spent stays on record.",
     ]
     return confirm(request, _BACK, title=f"Remove the budget {budget.name}?", stops=stops, submit="Remove")

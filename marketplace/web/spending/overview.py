@@ -15,7 +15,7 @@ from accounts import access as accounts
 from accounts.models import Organization
 from accounts.principals import Principal
 from delegation import access
-from delegation.models import DayTotal, Status
+from delegation.models import PeriodTotal, Status
 from delegation.money import budgets, periods
 from delegation.money.budgets import Standing
 from drivethru.protocol import money
@@ -32,12 +32,15 @@ def _share(part: Decimal, whole: Decimal) -> str:
     return f"{min(100 * part / whole, Decimal(100)) if whole else 100 * bool(part):.1f}"
 
 
-def _shown(standing: Standing, totals: list[DayTotal], names: dict[int, str], slugs: dict[int, str]) -> dict[str, Any]:
-    """The bar is for its own day or month. The chart and the suppliers are always for the month."""
+def _shown(
+    standing: Standing, totals: list[PeriodTotal], names: dict[int, str], slugs: dict[int, str]
+) -> dict[str, Any]:
+    """The bar is for its own period. The chart and the suppliers are always for the month."""
     budget, today = standing.budget, periods.day_of(timezone.now())
     by_day: dict[date, Decimal] = defaultdict(Decimal)
     by_supplier: dict[int, Decimal] = defaultdict(Decimal)
-    for each in (each for each in totals if each.currency == budget.currency and budget.covers(each.agent_id)):
+    in_its_currency = (each for each in totals if each.currency == budget.currency)
+    for each in (each for each in in_its_currency if budget.covers(each.agent_id, each.target)):
         if spent := Decimal(each.charged) + Decimal(each.reserved):
             by_day[each.day] += spent
             by_supplier[each.seller_id] += spent
@@ -65,7 +68,8 @@ def _shown(standing: Standing, totals: list[DayTotal], names: dict[int, str], sl
 @session.member
 def index(request: HttpRequest, actor: Principal) -> HttpResponse:
     today = periods.day_of(timezone.now())
-    totals = list(DayTotal.objects.filter(buyer=actor.organization, day__gte=periods.around(today, "month").first))
+    days = PeriodTotal.objects.filter(buyer=actor.organization, per="day")
+    totals = list(days.filter(day__gte=periods.around(today, "month").first))
     names = dict(Organization.objects.filter(pk__in={each.seller_id for each in totals}).values_list("pk", "name"))
     slugs, unsettled = (
         dict(accounts.agents(actor).values_list("pk", "slug")),

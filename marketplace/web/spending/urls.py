@@ -1,9 +1,14 @@
 from django.urls import path
 
-from marketplace.web.spending import budgets, order_forms, orders, overview, statements
+from marketplace.web.spending import budgets, order_forms, orders, overview, rules, statements, tiers, what_if
 
 urlpatterns = [
     path("spending/", overview.index, name="spending"),
+    path("spending/rules/", rules.index, name="spending-rules"),
+    path("spending/rules/what-if/", what_if.answer, name="spending-what-if"),
+    path("spending/tiers/new/", tiers.edit, name="spending-tiers-new"),
+    path("spending/tiers/<int:pk>/", tiers.edit, name="spending-tier"),
+    path("spending/tiers/<int:pk>/remove/", tiers.remove, name="spending-tier-remove"),
     path("spending/budgets/new/", budgets.add, name="spending-budgets-new"),
     path("spending/budgets/summary/", budgets.summary, name="spending-budgets-summary"),
     path("spending/budgets/<int:pk>/", budgets.edit, name="spending-budget"),
