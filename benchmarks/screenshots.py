@@ -67,6 +67,9 @@ def play(buyer: Page, seller: Page) -> None:
     buyer.goto(f"{site}spending/")
     save(buyer, "spending")
 
+    buyer.goto(f"{site}spending/rules/?who=acme/purchasing&supplier=northwind/orders&amount=2500")
+    save(buyer, "spending-rules")
+
 
 def main() -> None:
     IMAGES.mkdir(parents=True, exist_ok=True)

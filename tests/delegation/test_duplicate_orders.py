@@ -249,7 +249,8 @@ def test_an_agent_of_another_site_has_true_statuses_and_counts_for_budgets(world
     assert (home.buying.ended(asking)["status"], priced.orders[-1][1]) == ("completed", "same")
 
     home.change(home.purchasing, connections=[{"agent": "far"}])
-    home.site.apply({"slug": home.buyer, "budgets": [{"name": "b", "amount": "50", "currency": "EUR", "per": "day"}]})
+    budget = {"name": "b", "amount": "50", "currency": "EUR", "per": "day", "agents": ["purchasing"]}
+    home.site.apply({"slug": home.buyer, "budgets": [budget]})
     assert home.bot.call(far, "order", {"total": 5000}, wait=0)["waiting_on"] == "approval"
     assert "has no price" in home.buying.question()["reason"]
 

@@ -166,7 +166,9 @@ def test_what_no_budget_can_count_needs_the_gate(world, priced):
     priced.budget("yen", amount="1000", currency="JPY", per="day", agents=["purchasing"])
     assert world.bot.call(priced.address, "look")["price"] == {"currency": "JPY", "quoted": "120", "charged": "120"}
     world.change(priced.address, capabilities={"look": {"price": {"fixed": "1.25", "currency": "KWD"}}})
-    assert world.buying.call(priced.address, "look")["price"]["charged"] == "1.250"
+    own = world.buying.call(priced.address, "look", wait=0)
+    world.buying.answer(world.buying.question(2), "approve")
+    assert world.buying.ended(own)["price"]["charged"] == "1.250"
     totals = [(each["currency"], each["total"]) for each in priced.statement(world.seller).json()["results"]]
     assert totals == [("JPY", "120"), ("KWD", "1.250")]
 
@@ -331,7 +333,8 @@ def test_a_hosted_model_has_no_priced_tool_for_an_outsider(world, upstreams, pri
 
 
 def test_set_up_survives_an_export_and_a_budget_is_not_dropped_unasked(world, priced):
-    priced.budget(agents=["front", "purchasing"])
+    narrowed = {"name": "work", "agents": ["front", "purchasing"], "suppliers": [world.seller]}
+    world.site.apply({"slug": world.buyer, "budgets": [narrowed]}, accept=True)
     for organization in (world.buyer, world.seller):
         owner, route = world.person(organization), f"/organizations/{organization}"
         assert owner.ok("POST", f"{route}/preview?prune=true", owner.ok("GET", route))["results"] == []

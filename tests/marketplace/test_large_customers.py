@@ -100,7 +100,9 @@ def test_pages_that_end_at_a_size_leave_no_target_out(shop_and_buyer, client, mo
         assert len(pages) > 1 and [each[key] for page in pages for each in page["results"]] == wanted
     actor, found, offset = Principal.of_agent(bot), [], 0
     while offset is not None:
-        page = lists.platform(actor)[0].run(Use(actor, "mcp"), {"offset": offset})
+        page = next(each for each in lists.platform(actor) if each.name == "list_targets").run(
+            Use(actor, "mcp"), {"offset": offset}
+        )
         found, offset = [*found, [each["target"] for each in page["results"]]], page["next"]
     assert len(found) > 1 and [each for page in found for each in page] == expected
 

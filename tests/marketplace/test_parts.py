@@ -82,6 +82,7 @@ ACME = {
     "members": [{"email": f"{role}@acme.example", "role": role} for role in ("owner", "admin")],
     "webhook": {"url": "http://127.0.0.1:1/organization"},
     "budgets": [{"name": "bolts", "amount": "100", "currency": "EUR", "per": "month", "agents": ["back"]}],
+    "approval_tiers": [{"over": "1000", "currency": "EUR", "approvers": ["owner@acme.example"]}],
     "agents": [DESK, BACK],
 }
 MILL = {
@@ -308,7 +309,10 @@ def test_a_budget_whose_agents_were_deleted_covers_nobody(acme, client):
     assert exported["budgets"][0]["agents"] == []
     client.force_login(User.objects.get(email="owner@acme.example"))
     form = client.get(path := f"/spending/budgets/{budget.pk}/").context["form"]
-    assert client.post(path, {name: form[name].value() for name in form.fields} | {"amount": "90"}).status_code == 302
+    assert (
+        client.post(path, {name: form[name].value() or "" for name in form.fields} | {"amount": "90"}).status_code
+        == 302
+    )
     assert (Budget.objects.get().amount, Budget.objects.get().covers(desk().pk)) == ("90.00", False)
     budget.delete()
     assert "covers nobody" in str(apply_file(exported, accept_changes=True).warnings)

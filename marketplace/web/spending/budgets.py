@@ -119,9 +119,10 @@ def _what_it_would_do(actor: Principal, form: BudgetForm, name: str) -> list[str
                     is_counted = is_counted and budget.covers(binding.agent_id, binding.target.address)
                     words = _ASKS if each.asks_buyer else _COUNTS if is_counted else _DOES_NOT_COUNT
                     found[words].append(f"{capability} at {binding.target}")
+    has_tiers = tiers.of(actor.organization.pk).exists()
     transaction.set_rollback(True)
     sentences = [words.format(_listed(found[words])) for words in (_COUNTS, _ASKS, _DOES_NOT_COUNT) if found[words]]
-    if sentences and tiers.of(actor.organization.pk).exists():
+    if sentences and has_tiers:
         sentences.append("An order over an approval tier needs its signatures, whatever is left.")
     return sentences or ["The agents that it covers are not bound to anything that costs money or makes changes yet."]
 
