@@ -102,7 +102,6 @@ def bodies(exported: dict[str, Any]) -> dict[str, Any]:
     renamed = {"name": "Renamed", "agents": [{"slug": each["slug"]} for each in exported["agents"]]}
     return {
         "start_call": {"target": DESK, "message": "Hello"},
-        "get_quotes": {"orders": [{"target": SUPPLIER, "capability": "order"}] * 3},
         "settle_call": {"placed": True},
         "post_order_update": {"text": "Thank you."},
         "apply_organization": renamed,

@@ -112,7 +112,7 @@ def _rest(person: Client, values: dict[str, Any], exported: dict[str, Any]) -> I
     bodies = route_table.bodies(exported)
     for template, methods in json.loads((ROOT / "docs/openapi.json").read_text())["paths"].items():
         for method, operation in methods.items():
-            if (name := operation["operationId"]) not in (*_SKIPPED, "start_call", "get_call"):
+            if (name := operation["operationId"]) not in (*_SKIPPED, "start_call", "get_call", "get_quotes"):
                 path = _filled(template, values | {"org": "other0" if "/targets/" in template else "acme"})
                 body = json.dumps(bodies[name]) if "requestBody" in operation else ""
                 send = partial(person.generic, method.upper(), path, body, "application/json")

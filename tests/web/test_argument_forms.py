@@ -14,6 +14,7 @@ from drivethru.protocol import schemas
 from marketplace.lib.text import human_input
 from marketplace.web.arguments import schema_description
 from marketplace.web.arguments.form_tree import Arguments
+from tests.support.apis import Api, body
 from tests.support.old_mcp import OldServer, tool
 from tests.support.services import until
 
@@ -263,6 +264,37 @@ def test_what_was_typed_under_another_shape_is_not_sent_and_comes_back(desk):
     for name, title in (("note", "Null"), ("to", "Not set"), ("to", "Fields")):
         form.choose(f"arg-{name}:as", title)
     assert form.sheet.values["arg-note"] == ["Keep me"] and form.send() == {"note": None, "to": {"city": "Oslo"}}
+
+
+def test_a_default_is_sent_only_as_it_is_shown(desk):
+    tags = {"type": "array", "items": {"type": "string"}, "default": ["new"]}
+    schema = {"properties": {"note": {"type": "string", "default": ""}, "tags": tags, "more": tags | {"default": []}}}
+    assert Filler(desk, schema | {"type": "object"}).send() == {"tags": ["new"]}
+    form = Filler(desk, schema | {"type": "object"})
+    form.press("remove arg-tags:0")
+    assert form.send() == {"tags": []}
+
+
+def test_a_union_that_is_changed_sends_the_one_kind_that_its_new_shape_has(desk):
+    def way(kind):
+        return {"type": "object", "title": kind.title(), "properties": {"kind": {"const": kind}}, "required": ["kind"]}
+
+    schema = {"type": "object", "properties": {"by": {"oneOf": [way("post"), way("van")]}}, "required": ["by"]}
+    form = Filler(desk, schema)
+    for title in ("Post", "Van"):
+        form.choose("arg-by:as", title)
+    assert form.send() == {"by": {"kind": "van"}}
+
+
+def test_a_file_that_is_needed_is_asked_for_before_anything_is_sent(desk, upstreams):
+    scan = body({"scan": {"type": "string", "format": "binary"}}, ["scan"], "multipart/form-data")
+    api = Api(upstreams, {"/scans": {"post": {"operationId": "send", "requestBody": scan}}})
+    desk.world.change(desk.address, apis=[{"name": "post", "url": api.url}])
+    path = f"/agents/{desk.address}/playground?conversation=new&capability=post_send"
+    page = desk.pages.get(path)
+    assert "It needs a file for scan." in page.text
+    reply = desk.pages.post(path, data=Sheet(page.text).values)
+    assert (reply.status_code, "Attach a file." in reply.text, desk.world.buying.all("/calls")) == (400, True, [])
 
 
 def test_a_call_can_be_edited_and_sent_again(desk):

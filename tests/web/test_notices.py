@@ -11,7 +11,7 @@ from accounts import notices
 from accounts.actions import agents, domains, keys, members, webhooks
 from accounts.models import Domain, Notice, User
 from accounts.principals import Principal
-from benchmarks.growing_site import change, desk_of, organization, start
+from benchmarks.growing_site import FOUND, change, desk_of, organization, start
 from delegation.actions import absence, approval_tiers, budgets, connections, deletion, moderation
 from delegation.automation import automations, firing
 from delegation.engine import answering, orders, pricing, questions, quoting, transitions
@@ -23,7 +23,7 @@ from delegation.reports import inbox_stats
 from drivethru import login_lookup
 from drivethru.actions import bindings, customers, listings, logins, narrow_capabilities, prices, sandboxes, upstreams
 from drivethru.kinds.offers import ImportedCapability
-from drivethru.models import Binding
+from drivethru.models import Binding, Upstream
 from drivethru.protocol.questions import QuestionSpec
 from tests.support.trading import Trading, browser, words_on
 from tests.support.upstreams import SHORTAGE
@@ -369,6 +369,15 @@ def test_the_bell_counts_what_stands_and_a_page_shows_only_its_own(t):
     t.update(t.seller, first)
     assert "Notices 1" in words_on(t.selling.get("/inbox/"))
     assert [each.subject for each in Notice.objects.filter(kind="order_update")] == [str(second.pk)]
+
+
+def test_a_buyer_is_told_once_a_suppliers_process_has_stayed_offline_and_again_when_it_is_back(t):
+    for minutes, kinds in ((1, []), (30, ["supplier_down"])):
+        Upstream.objects.filter(agent=t.desk).update(online_until=timezone.now() - timedelta(minutes=minutes))
+        upstreams.record_offline_processes()
+        assert list(shown(t.buyer)) == kinds
+    upstreams.record_sync(Upstream.objects.get(agent=t.desk), FOUND)
+    assert shown(t.buyer) == {"recovered": "seller/desk is working again."}
 
 
 def test_a_deputy_is_told_of_an_unknown_outcome(t):
