@@ -31,13 +31,13 @@ def demo() -> Iterator[list[str]]:
                 server.terminate()
 
 
-def save(page: Page, name: str) -> None:
+def save(page: Page, name: str, *, full_page: bool = True) -> None:
     page.mouse.move(0, 0)
     page.evaluate("document.querySelector('.demo').hidden = true; scrollTo(0, 0)")
     # Left sticky, the message box would cover the middle of a picture that is taller than the window.
     page.locator("#composer").evaluate_all("all => all.forEach(each => each.style.position = 'static')")
     path = IMAGES / f"{name}.png"
-    size = len(page.screenshot(path=path, full_page=True, animations="disabled"))
+    size = len(page.screenshot(path=path, full_page=full_page, animations="disabled"))
     if size > MOST_BYTES:
         sys.exit(f"{path} is {size:,} bytes. Keep it under {MOST_BYTES:,}.")
     print(f"{path}: {size:,} bytes")
@@ -68,7 +68,8 @@ def play(buyer: Page, seller: Page) -> None:
     save(buyer, "spending")
 
     buyer.goto(f"{site}spending/rules/?who=acme/purchasing&supplier=northwind/orders&amount=2500")
-    save(buyer, "spending-rules")
+    buyer.set_viewport_size({"width": 1200, "height": 1000})
+    save(buyer, "spending-rules", full_page=False)
 
 
 def main() -> None:

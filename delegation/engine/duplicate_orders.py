@@ -10,6 +10,7 @@ A request is a repeat, and gets the earlier call, in three cases:
 Nor does a model place an identical order while nobody knows whether the first one went through.
 """
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -35,10 +36,18 @@ _SLOW_REPLY = timedelta(seconds=5)
 """Some clients give up on a request without hanging up or canceling it, so a slower reply may have reached nobody."""
 
 
-def request_digest(call: Call) -> str:
-    """A digest that is the same for identical requests. A test and a live call never have the same one."""
+def request_digest(call: Call, reference: str | None = None) -> str:
+    """A digest that is the same for identical requests. A test and a live call never have the same one.
+
+    `reference` stands in for the call's own.
+    """
     asked = [call.target_address, call.capability, call.message, call.arguments or {}, call.files]
-    return jsonio.digest([*asked, *filter(None, [call.reference, call.test])])
+    return jsonio.digest([*asked, *filter(None, [reference or call.reference, call.test])])
+
+
+def spellings(reference: str) -> list[str]:
+    """The ways in which one order number is commonly typed."""
+    return sorted({reference, reference.upper(), reference.lower()})
 
 
 def scoped_key(caller: Principal, key: str | None, *, test: bool) -> str | None:
@@ -69,18 +78,30 @@ def with_same_key(call: Call, conversation_id: str | None, max_price: Price | No
 
 def with_same_reference(caller: Principal, call: Call) -> Call | None:
     """The organization's earlier, identical order with this order number, unless nothing came of it."""
+    digests = [request_digest(call, each) for each in spellings(call.reference or "")]
+    for earlier in _standing_with_reference(call, Q(request_digest__in=digests)):
+        if not access.sees(caller, earlier):
+            raise already_placed()
+        return earlier
+    return None
+
+
+def other_order_with_reference(caller: Principal, call: Call) -> Call | None:
+    """The caller's earlier order under this number at the same supplier. One number may cover several orders."""
+    mine = Q(caller_key=caller.key, target_address=call.target_address, test=call.test, acting_for=call.acting_for)
+    return next(_standing_with_reference(call, mine & ~Q(effect="read") & ~Q(pk=call.pk)), None)
+
+
+def _standing_with_reference(call: Call, among: Q) -> Iterator[Call]:
     same = Call.objects.filter(
-        reference=call.reference,
+        among,
+        reference__in=spellings(call.reference or ""),
         caller_org=call.caller_org_id,
-        request_digest=call.request_digest,
         created_at__gt=timezone.now() - _ORDER_NUMBER_HOLDS_FOR,
     )
-    for earlier in same.select_related("order").order_by("-id"):
+    for earlier in same.select_related("order").order_by("-id").iterator(chunk_size=20):
         if gone_through.may_have(earlier) and not (earlier.order and earlier.order.is_canceled):
-            if not access.sees(caller, earlier):
-                raise already_placed()
-            return earlier
-    return None
+            yield earlier
 
 
 def already_placed() -> Refusal:

@@ -77,7 +77,8 @@ def _update_from(actor: Principal, call: Call, side: Side, request: UpdateReques
     if side == Side.CALLING and request.invoice:
         raise invalid("Only the supplier states its invoice's number.", "invoice")
     if side == Side.CALLING and not call.sent:
-        raise invalid("This call has not been sent, so its supplier has nothing that you could write about.")
+        words = "This call has not been sent, so its supplier has nothing that you could write about."
+        raise invalid(f"{words} To withdraw it, cancel the call." if call.is_open else words)
     return order_updates.new(
         call,
         side,

@@ -34,6 +34,10 @@ _EARLIER_ORDER = (
     "This is your earlier, identical order or message. No new order was placed, and nothing was sent again. "
     "To send a second one as well, give it a new reference, or a new idempotency_key."
 )
+_SECOND_ORDER = (
+    "This is a further order under that reference: it differs from your earlier one, {}, which still stands. "
+    "If you meant only one, cancel this one now."
+)
 _SUGGESTED = "Your answer is sent, and suggested to your people as a rule. It applies once one of them saves it."
 _NOT_SUGGESTED = (
     "Your answer is sent, and no rule is suggested. None comes from a test, a refusal or work for an outside caller, "
@@ -115,8 +119,11 @@ def start(use: Use, given: _Starting, wait: float, **request: Any) -> Followed:
         mcp_request=use.mcp_request,
     )
     call, is_new = calls.start(use.actor, parsing.parse(CallRequest, request, "invalid_arguments"), arrival)
-    is_repeat = not is_new and not given.idempotency_key
-    return Followed(call.pk, wait, call, notice=_EARLIER_ORDER if is_repeat else "")
+    notice = "" if is_new or given.idempotency_key else _EARLIER_ORDER
+    if is_new and call.reference and call.effect != "read":
+        other = duplicate_orders.other_order_with_reference(use.actor, call)
+        notice = _SECOND_ORDER.format(other.pk) if other else ""
+    return Followed(call.pk, wait, call, notice=notice)
 
 
 def _latest(reader: Principal, session: str | None, target: str | None, call_id: str | None = None) -> Call:

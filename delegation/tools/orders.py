@@ -1,16 +1,18 @@
 """The tools for quotes, and for orders that were placed. A function's docstring is what a model reads about it."""
 
 import json
+from datetime import timedelta
 from typing import Any
 
 from django.db.models import Q
+from django.utils import timezone
 from pydantic import Field
 
 from delegation import access, outside_words
 from delegation.engine import orders, quote_lists
 from delegation.engine.calls import Arrival
 from delegation.engine.requests import MAX_QUOTES, QuotedOrder, Request, UpdateRequest, Words
-from delegation.models import Call
+from delegation.models import Call, Side
 from delegation.reports import order_list
 from delegation.tools import results
 from delegation.tools.base import Followed, Quoting, Use
@@ -21,6 +23,9 @@ from marketplace.lib.validation.specs import Amount
 
 _PAGE = 20
 _LONGEST_TEXT = 500
+_RETRY_WITHIN = timedelta(minutes=10)
+_NO_MATCH = "No order has exactly these words. That does not mean that none was placed: try again with no filter."
+_SENT_ALREADY = "This is already the latest update to the order, so it was not sent again."
 _IS_CLAIM = "Your update is sent. Its change is a claim, which counts once the supplier accepts it. Use check later."
 
 
@@ -80,7 +85,9 @@ def list_orders(use: Use, given: ListOrders) -> dict[str, Any]:
     ids = order_list.newest(use.reader, given, before, _PAGE + 1, _within_reach(use))
     calls = order_list.load(ids[:_PAGE])
     shown = [_brief(use, *pair) for pair in zip(calls, order_list.orders_json(use.reader, calls), strict=True)]
-    return {"results": shown, "next": str(ids[_PAGE - 1]) if ids[_PAGE:] else None}
+    is_filtered = given.query or given.target or given.reference
+    notice = {"notice": _NO_MATCH} if is_filtered and not shown else {}
+    return {"results": shown, "next": str(ids[_PAGE - 1]) if ids[_PAGE:] else None, **notice}
 
 
 def _brief(use: Use, call: Call, order: order_list.OrderJSON) -> dict[str, Any]:
@@ -108,6 +115,9 @@ def update_order(use: Use, given: UpdateOrder) -> Followed:
     mine = access.own_calls(use.reader).filter(_within_reach(use), pk=parse_id(given.call_id, "call"))
     call = one(mine.filter(target_address=given.target) if given.target else mine, "call")
     request = parsing.parse(UpdateRequest, given.model_dump(exclude={"call_id", "target"}), "invalid_arguments")
+    latest = call.updates.filter(at__gt=timezone.now() - _RETRY_WITHIN).order_by("id").last()
+    if latest and (latest.side, latest.request_digest) == (Side.CALLING, request.digest()):
+        return use.follow(call, 0, notice=_SENT_ALREADY)
     update, _ = orders.post_update(use.reader, call.pk, request, None)
     return use.follow(
         access.call(use.reader, call.pk), 0, notice=_IS_CLAIM if update.is_claim else "Your update is sent."

@@ -29,7 +29,7 @@ class Remember(Request):
 
 
 class Recall(Request):
-    query: Words = Field(default="", description="Words to look for. Left out, you get the newest.")
+    query: Words = Field(default="", description="Memories with these words come first, and then the newest others.")
 
 
 def whoami(use: Use, given: Nothing) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from marketplace.lib.errors import Refusal
 _UPDATES_SHOWN = 50
 _IF_SET = ("waiting_for", "test", "claim", "order_canceled", "settlement", "invoice", "stopped_because", "gone_through")
 _OF_A_QUESTION = ("id", "asked_by", "topic", "facts", "items", "default", "link", "parts", "reason")
+_NO_PRICE = "This capability states no price. Name the one that would place the order, and not one that only quotes."
 _TELL = "Tell the person you work for."
 _NEXT_STEPS = {
     "running": "Do not send it again. Use check with this id, now or in a later conversation.",
@@ -26,7 +27,8 @@ _NEXT_STEPS = {
     "invalid_arguments": "Nothing was done. Correct the arguments, and try again.",
     "invalid_answer": "Nothing was answered. Use the ids of the question's items and options.",
     "invalid_request": "Nothing was done. Change what this names, and try again.",
-    "not_found": "Use only an address or an id that a tool has given you.",
+    "not_found": "Use only an address or an id that a tool has given you. A call_id is a result's `id`, and a "
+    "question_id stands in its `questions`. list_orders gives both.",
     "capability_disabled": f"Use another capability, or do without. {_TELL}",
     "account_required": f"A person must connect your organization's login first. {_TELL}",
     "conversation_busy": "Use check on the open call, or leave sessionId out.",
@@ -127,6 +129,7 @@ def of_quotes(started: list[quote_lists.Started], calls: list[Call | None]) -> d
     for each, call in zip(started, calls, strict=True):
         quote = quote_lists.quote_json(each, call)
         advice = {"next_step": next_step(quote["error"]["code"])} if "error" in quote else {}
+        advice |= {"notice": _NO_PRICE} if "error" not in quote and not quote["price"] else {}
         results.append({**outside_words.mark(source_of(call) if call else ""), **quote, **advice})
     return {"results": results, "next": None}
 

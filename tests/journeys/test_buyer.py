@@ -173,6 +173,7 @@ def correct_preference(page, site, shop, bot):
 def unbind(page, site, bot):
     for arguments in ({}, {}, {}, {"fail": "Out of paper."}):
         bot.call(DESK, "echo", arguments)
+    until(lambda: bot.ok("GET", "/directory?q=Order+desk")["results"][0]["record"])  # It is measured in the background.
     page.goto(f"{site.url}/agents/{DESK}/")
     expect(page.locator(".figures")).to_contain_text("90%")
     audit(page)

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from tests.delegation.test_approval_tiers import Company
 from tests.journeys.test_publisher import checked, fill, follow, press, says
+from tests.support.services import until
 
 
 def test_from_a_tier_to_two_signatures(world, upstreams, new_page):
@@ -54,5 +55,6 @@ def test_from_a_tier_to_two_signatures(world, upstreams, new_page):
         says(page, f"Signed by {acme.email('finance')}")
     press(chief, "Approve")
     says(finance, f"Approved by you and {acme.email('chief')}")
-    says(lead, "Done")
+    says(lead, f"Approved by {acme.email('finance')} and {acme.email('chief')}")
+    until(lambda: acme.priced.orders)
     assert len(acme.priced.orders) == 1

@@ -67,6 +67,24 @@ async def test_three_quotes_and_the_order_take_three_calls_and_little_reading(wo
         assert (await use(mcp, "check", call_id=done["id"]))["price"]["charged"] == "216.00"
 
 
+async def test_a_models_slips_are_named_and_order_nothing_twice_unsaid(world, gloves):
+    async with connected(gloves.key, "/mcp") as mcp:
+        first = await use(mcp, "call_tool", **gloves.boxes_order(2, reference="PO-7"))
+        again = await use(mcp, "call_tool", **gloves.boxes_order(2, reference="po-7"))
+        assert (again["id"], len(gloves.placed), "notice" in first) == (first["id"], 1, False)
+        further = await use(mcp, "call_tool", **gloves.boxes_order(1, reference="PO-7"))
+        assert (first["id"] in further["notice"], len(gloves.placed)) == (True, 2)
+        assert "no filter" in (await use(mcp, "list_orders", query="umbrellas"))["notice"]
+        for _ in range(2):
+            told = await use(mcp, "update_order", call_id=first["id"], text="One is missing.")
+        assert ("not sent again" in told["notice"], len(told["updates"])) == (True, 1)
+        wrong = await use(mcp, "get_quotes", orders=[gloves.boxes_order(1) | {"name": "quote"}])
+        assert "would place the order" in wrong["results"][0]["notice"]
+        waiting = await use(mcp, "call_tool", **gloves.boxes_order(100), wait=0)
+        refused = await use(mcp, "update_order", call_id=waiting["id"], text="No.", cancel=True)
+        assert "To withdraw it, cancel the call." in str(refused)
+
+
 async def test_a_question_waits_for_a_later_conversation_and_only_a_person_saves_its_answer(world, gloves):
     async with connected(gloves.key, "/mcp") as mcp:
         asked = await use(mcp, "call_tool", **gloves.boxes_order(11))

@@ -52,7 +52,8 @@ class Composer(Form):
         source = capability.upstream.source
         self.takes_text = source.kind.takes_text
         self.takes_files = bool(source.kind.media_types(source, capability.operation))
-        if needed := [each["name"] for each in (capability.operation or {}).get("files", ()) if each["required"]]:
+        file_fields = (capability.operation or {}).get("body", {}).get("files", ())
+        if needed := [each["name"] for each in file_fields if each["required"]]:
             self.fields["uploads"].help_text = f"It needs a file for {get_text_list(needed, 'and')}."
             self.fields["uploads"].required = True
         else:
