@@ -13,7 +13,7 @@ from typing import Any
 
 from django.core.mail import send_mail
 from django.db import transaction
-from django.db.models import Exists, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
@@ -55,6 +55,8 @@ class Kind:
     """Its row stays until `recover` or `clear`, so that the recovery can be told."""
     accumulates: bool = False
     """A further event is added to the earlier ones, and does not replace them."""
+    is_personal: bool = False
+    """Its subject is the id of the one user who sees it, so that nobody can dismiss it for another."""
 
 
 _kinds: dict[str, Kind] = {}
@@ -188,6 +190,13 @@ def tell_person(actor: Principal, user: User, subject: str, text: str, path: str
         send_mail(subject, f"{text}\n\n{links.absolute(path)}", None, [user.email])
 
 
+def tell_each(actor: Principal, users: Iterable[User], kind: str, subject: str, text: str, path: str) -> None:
+    """Gives each of these people a personal notice and an email, except the one who made the change."""
+    for user in sorted(set(users) - {actor.user}, key=lambda each: each.pk):
+        raise_notice(actor.organization, kind, user.pk, text, path, by_email=False)
+        tell_person(actor, user, subject, text, path)
+
+
 def send_emails(notice: Notice, words: Words, contacts_of: Iterable[Agent] = ()) -> None:
     """Writes to the owners and admins, to the agent's contacts, and to the deputies of those who are away."""
     contacts = Membership.objects.filter(answers_for__in=[notice.agent] if notice.agent else contacts_of)
@@ -209,10 +218,11 @@ def _announce(organization_id: int) -> None:
 def visible(actor: Principal) -> QuerySet[Notice]:
     """The rows that this person may see, oldest first. `worded` leaves out those whose cause is gone."""
     found = actor.organization.notices.filter(dismissed=False).select_related("agent").order_by("id")
+    is_personal = Q(kind__in=[name for name, kind in kinds().items() if kind.is_personal])
+    own = is_personal & Q(subject=str(actor.user.pk if actor.user else ""))
     if actor.manages:
-        return found
-    signs = Membership.objects.filter(organization=actor.organization, user=actor.user, approval_tiers__isnull=False)
-    mine = Q(agent__in=access.answered_for(actor)) | Q(Exists(signs), kind="tier_changed")
+        return found.filter(~is_personal | own)
+    mine = Q(agent__in=access.answered_for(actor)) | own
     for absent in access.stood_in_for(actor):
         person = Principal.person(absent)
         mine |= (

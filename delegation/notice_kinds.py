@@ -79,7 +79,9 @@ def _budget_low(found: list[Notice]) -> Iterator[Worded]:
     return ((each, low[int(each.subject)]) for each in found if int(each.subject) in low)
 
 
-@notices.of_event("tier_changed", "Who signs for orders has changed", accumulates=True, is_stated_by_its_page=True)
+@notices.of_event(
+    "tier_changed", "Who signs for orders has changed", accumulates=True, is_stated_by_its_page=True, is_personal=True
+)
 def _changed_lately(found: list[Notice]) -> Iterable[Notice]:
     return (each for each in found if timezone.now() - each.created_at < timedelta(days=7))
 

@@ -1,5 +1,7 @@
 """Inviting, adding and removing an organization's members, and changing their roles."""
 
+from collections.abc import Iterable
+
 from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
@@ -30,7 +32,7 @@ def _may_give(actor: Principal, *roles: str) -> None:
 
 def _keep_an_owner(leaving: Membership) -> None:
     Organization.objects.select_for_update(no_key=True).get(pk=leaving.organization_id)
-    owners = set(Membership.objects.filter(organization=leaving.organization_id, role=Role.OWNER))
+    owners = set(_owners(leaving.organization_id))
     if owners == {leaving}:
         raise invalid(f"{leaving.user.email} is the last owner. Make someone else an owner first.", "role")
 
@@ -91,9 +93,20 @@ def weakened_tiers(membership: Membership) -> list[str]:
     for tier in membership.approval_tiers.order_by("id"):
         remaining = tier.approvers.count() - 1
         then = "so the owners stand in" if remaining < tier.needs else "which is still enough"
-        text = f"The tier for orders {tier} loses {membership.user.email}."
+        if remaining == tier.needs:
+            then = "so an order that one of them asks for is refused, unless another owner can stand in"
+        text = f"The tier for orders {tier} loses {membership.user.email}, and their signatures on open approvals."
         sentences.append(f"{text} It needs {tier.signatures} and has {counted(remaining, 'approver')} left, {then}.")
     return sentences
+
+
+def _owners(organization_id: int) -> QuerySet[Membership]:
+    return Membership.objects.filter(organization=organization_id, role=Role.OWNER)
+
+
+def tell_of_tier_change(actor: Principal, people: Iterable[Membership], text: str) -> None:
+    subject = f"Who signs for orders at {actor.organization.name} has changed"
+    notices.tell_each(actor, [each.user for each in people], "tier_changed", subject, text, "/spending/rules/")
 
 
 def operated_only_by(membership: Membership) -> list[Agent]:
@@ -139,7 +152,8 @@ def remove_member(
     if weakened := " ".join(weakened_tiers(membership)):
         if not accepts_weaker_tiers:
             raise invalid(f"{weakened} To remove them all the same, send accept_changes=true.")
-        notices.raise_notice(actor.organization, "tier_changed", "", weakened, "/spending/rules/")
+        others = Membership.objects.filter(approval_tiers__approvers=membership) | _owners(membership.organization_id)
+        tell_of_tier_change(actor, others.exclude(pk=membership.pk).select_related("user"), weakened)
     for agent in operated_only_by(membership):
         if successor:
             agents.update_agent(actor, agent, operators=[successor.user.email])

@@ -6,7 +6,8 @@ from decimal import Decimal
 from django.db import transaction
 from django.db.models import QuerySet
 
-from accounts import access, audit, notices
+from accounts import access, audit
+from accounts.actions import members as member_actions
 from accounts.models import Membership, Organization
 from accounts.principals import Principal
 from delegation.engine import signatures
@@ -96,9 +97,7 @@ def _approvers(tier: ApprovalTier | None) -> list[Membership]:
 
 
 def _tell(actor: Principal, text: str, approvers: list[Membership]) -> None:
-    notices.raise_notice(actor.organization, "tier_changed", "", text, PAGE, by_email=False)
-    for user in {each.user for each in approvers}:
-        notices.tell_person(actor, user, f"Who signs for orders at {actor.organization.name} has changed", text, PAGE)
+    member_actions.tell_of_tier_change(actor, approvers, text)
     update_open_approvals(actor.organization, of_every_kind=True)
 
 

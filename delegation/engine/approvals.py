@@ -29,6 +29,7 @@ from drivethru.protocol.money import Price
 from marketplace.lib.errors import Refusal
 
 ASKED_FIRST = "Your organization has chosen to be asked before such calls."
+_ASKED_AGAIN = "It was approved already, but that approval did not name every reason that holds now."
 _MAY_DO_MORE = (
     "This agent could use any of its skills in answer to this call, so it needs the approvals that they need."
 )
@@ -96,13 +97,14 @@ def _passes_calling_side(
         return True
     if "caller" in call.gates_passed and not is_rise and set(objections.all_names) <= _approved_objections(call):
         return True
+    is_again = "caller" in call.gates_passed
     _reopen(chain, call, "caller")
     if why := buyer_objections.why_nobody_could_approve(call, price, objections, signatures.requester_ids(chain, call)):
         is_private = call.target_org_id is None and not call.acting_for  # Otherwise another organization may read it.
         words = f"The order was not sent, because too few people at {call.caller_org.slug} can approve it."
         transitions.fail(chain, call, "approval_denied", f"{words} {why}" if is_private else words)
         return False
-    reasons = [f"The price has risen from {call.price}."] if is_rise else []
+    reasons = [f"The price has risen from {call.price}."] if is_rise else [_ASKED_AGAIN] if is_again else []
     if why_gated is not None:
         is_only_reason = not (reasons or objections.reasons or objections.tier)
         reasons.append(why_gated or why_asked_first(capability) or ("" if is_only_reason else ASKED_FIRST))

@@ -57,7 +57,7 @@ def of_order(
         return OrderForecast([], ruling.rule if ruling else None, "callee" in gates)
     signers = tiers.signers(objections.tier.tier, requesters) if objections.tier else None
     too_few = tiers.why_too_few(objections.tier.tier, signers) if objections.tier and signers else ""
-    reasons += filter(None, [ruling.reason, too_few])
+    reasons = list(filter(None, [too_few, *reasons, ruling.reason]))
     return OrderForecast(reasons, None, "callee" in gates, signers, bool(too_few))
 
 

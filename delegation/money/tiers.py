@@ -96,10 +96,10 @@ def loosenings(before: Sequence[ApprovalTier], after: Sequence[ApprovalTier]) ->
     said = set()
     for price in _prices_that_differ([*before, *after]):
         old, new = applying(before, price), applying(after, price)
-        if old and _is_looser(new, old) and (pair := (old.in_words, new and new.in_words)) not in said:
-            said.add(pair)
+        where = f"in {price.currency}" if price else "in any other currency, or with no price,"
+        if old and _is_looser(new, old) and (change := (where, old.in_words, new and new.in_words)) not in said:
+            said.add(change)
             now = f"need {new.signed_by}" if new else "need no signature"
-            where = f"in {price.currency}" if price else "that have no price"
             yield f"Some orders {where} {now}. Until now, the tier {old} asked for {old.signed_by}."
 
 

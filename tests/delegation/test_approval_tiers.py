@@ -152,6 +152,11 @@ def test_every_rise_asks_again_and_no_tolerance_or_rule_leads_into_a_tier(world,
     assert world.bot.read(call)["price"]["charged"] == "1001.00"
     acme.sign("lead", claim)
     assert world.bot.read(call)["price"]["charged"] == "12000.00"
+    timelines = [
+        words_on(world.site.signed_in(each).get(f"/calls/{call['id']}/"))
+        for each in (acme.email("owner"), f"owner@{world.seller}.example")
+    ]
+    assert [each.count("The claim was signed by") for each in timelines] == [3, 0]
 
     asking = acme.owner.call(acme.priced.address, "order", {"total": "10", "then": "offer 11000 EUR"})
     acme.owner.answer(asking["questions"][0], "dearer")
@@ -187,6 +192,7 @@ def test_only_an_owner_changes_tiers_loosening_must_be_accepted_and_open_approva
         ([acme.tier("12000", "owner")], "Some orders in EUR need the signature of"),
         ([acme.tier("10000", "lead", "finance", "chief", needs=1)], "Until now, the tier over 10,000.00 EUR"),
         ([acme.tier("9", "owner") | {"currency": "USD"}], "Some orders in USD"),
+        ([acme.tier("12000", "owner")], "Some orders in any other currency, or with no price, need the signature of"),
     ):
         assert named in acme.change(approval_tiers=tiers)["detail"]
     assert "Only an owner" in acme.change("lead", approval_tiers=[acme.tier("5", "lead")])["detail"]
@@ -273,5 +279,8 @@ def test_the_rules_page_reads_as_policy_and_its_box_agrees_with_the_engine(world
     assert f"These could sign: {acme.email('chief')}, {acme.email('finance')}." in what_if(
         acme.email("lead"), "14 000,50"
     )
-    assert "cannot call" in what_if(acme.email("intern"), "1") and "Do you mean" in what_if("purchasing", "1.250")
+    assert acme.email("intern") not in said.partition("Who orders")[2]
+    assert "Do you mean" in what_if("purchasing", "1.250")
+    only_its_name = {"who": world.purchasing, "supplier": world.seller, "amount": "1"}
+    assert f"Do you mean {acme.priced.address}" in words_on(pages.get("/spending/rules/what-if/", params=only_its_name))
     assert (acme.owner.all("/calls"), acme.priced.quoted) == ([], [])

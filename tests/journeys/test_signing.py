@@ -38,8 +38,9 @@ def test_from_a_tier_to_two_signatures(world, upstreams, new_page):
     press(lead, "Get a quote")
     checked(lead, "This order would leave 999,300.00 EUR")
     arguments.fill('{"total": "7000"}')
-    press(lead, "Place order for 700.00 EUR")
-    says(lead, "It will wait for an approval on your side")
+    expect(lead.locator("#quote")).not_to_contain_text("700.00 EUR")
+    press(lead, "Get a quote")
+    says(lead, "It needs an approval on your side")
     assert acme.owner.all("/orders") == acme["lead"].all("/orders") == []
     press(lead, "Place order for 7,000.00 EUR")
     says(lead, "0 of 2 signatures")
@@ -55,6 +56,7 @@ def test_from_a_tier_to_two_signatures(world, upstreams, new_page):
         says(page, f"Signed by {acme.email('finance')}")
     press(chief, "Approve")
     says(finance, f"Approved by you and {acme.email('chief')}")
+    expect(finance.locator("main")).not_to_contain_text("1 of 2 signatures")
     says(lead, f"Approved by {acme.email('finance')} and {acme.email('chief')}")
     until(lambda: acme.priced.orders)
     assert len(acme.priced.orders) == 1

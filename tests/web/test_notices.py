@@ -380,6 +380,16 @@ def test_a_buyer_is_told_once_a_suppliers_process_has_stayed_offline_and_again_w
     assert shown(t.buyer) == {"recovered": "seller/desk is working again."}
 
 
+def test_nobody_can_dismiss_for_an_approver_the_news_that_a_tier_has_changed(t):
+    ann, bob = (Principal.person(t.colleague(t.buyer, name, "admin")) for name in ("ann", "bob"))
+    tier = approval_tiers.save_tier(t.buyer, "100", "EUR", approvers=[ann.user.email, bob.user.email])
+    approval_tiers.remove_tier(t.buyer, tier)
+    anns = notices.visible(ann).get()
+    assert [browser(each.user).post(f"/notices/{anns.pk}/dismiss/").status_code for each in (t.buyer, bob)] == [404] * 2
+    notices.dismiss(ann, anns.pk)
+    assert (shown(ann), "has removed a tier" in shown(bob)["tier_changed"]) == ({}, True)
+
+
 def test_a_deputy_is_told_of_an_unknown_outcome(t):
     deputy = t.colleague(t.buyer, "ann")
     absence.set_away(t.buyer, t.buyer.user.memberships.get(), until=date(2099, 1, 1), deputy=deputy.user.email)

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from accounts.principals import Principal
-from delegation.models import AmountChange, Basis, Call, OrderUpdate, Side
+from delegation.models import AmountChange, Basis, Call, OrderUpdate, Question, Side
 from delegation.serializers.calls import Approval, CallJSON
 from drivethru.protocol import money
 from marketplace.web import files
@@ -42,13 +42,21 @@ class Entry:
 
 
 def entries(
-    reader: Principal, call: Call, shown: CallJSON, changes: list[AmountChange], updates: list[OrderUpdate]
+    reader: Principal,
+    call: Call,
+    shown: CallJSON,
+    changes: list[AmountChange],
+    updates: list[OrderUpdate],
+    claims_under_tiers: list[Question],
 ) -> list[Entry]:
-    """Oldest first. `call` and `updates` are as the reader's organization has them."""
+    """Oldest first. `call`, `updates` and the claims are as the reader's organization has them."""
     found = [Entry(call.created_at, "shopping-cart", f"Ordered by {_name(reader, call.caller)}")]
     found += _amount_entries(reader, call, changes)
     found += map(_approval_entry, shown["approvals"])
     found += (_update_entry(reader, call, *each) for each in _with_effect_on_claims(updates))
+    for signature in (each for claim in claims_under_tiers for each in claim.signing["signed"]):
+        at = datetime.fromisoformat(signature["at"])
+        found.append(Entry(at, "signature", f"The claim was signed by {signature['email']}"))
     if settlement := shown["settlement"]:
         title = f"It was settled as {'placed' if settlement['placed'] else 'not placed'}"
         found.append(Entry(datetime.fromisoformat(settlement["at"]), "scale", title, text=settlement["note"] or ""))

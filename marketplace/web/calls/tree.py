@@ -230,11 +230,16 @@ def chains(reader: Principal, root_ids: list[UUID]) -> dict[str, Node]:
 
 
 def add_histories(reader: Principal, nodes: list[Node]) -> None:
-    """Gives each of these orders its timeline, in two queries however many there are."""
+    """Gives each of these orders its timeline, in at most three queries however many there are."""
     ids, changes, updates = [each.row.pk for each in nodes], defaultdict(list), defaultdict(list)
     for change in AmountChange.objects.filter(call__in=ids).order_by("at", "id"):
         changes[change.call_id].append(change)
     for update in OrderUpdate.objects.filter(call__in=ids).order_by("id"):
         updates[update.call_id].append(update.seen_by(reader.organization.pk))
+    claimed, claims = [pk for pk, found in updates.items() if any(each.is_claim for each in found)], defaultdict(list)
+    ours = Question.objects.filter(call__in=claimed, organization=reader.organization, is_claim=True)
+    for claim in ours.exclude(signing=None):
+        claims[claim.call_id].append(claim)
     for node in nodes:
-        node.history = timeline.entries(reader, node.row, node.call, changes[node.row.pk], updates[node.row.pk])
+        pk = node.row.pk
+        node.history = timeline.entries(reader, node.row, node.call, changes[pk], updates[pk], claims[pk])

@@ -86,9 +86,11 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
             waits = "" if offer.is_admitted else f" It can call once {target.organization.name} gives you access."
             messages.success(request, f"{agent.name} is bound to {target.name}.{waits}")
             return redirect(session.next_path(request, agent.get_absolute_url()))
+    came_from = form.binding.agent.get_absolute_url() if form.binding else listing_path(request, target)
     context = {
         "form": form,
         "offer": offer,
+        "cancel_path": session.next_path(request, came_from),
         "target": target,
         "back": listing_path(request, target),
         "existing": existing,

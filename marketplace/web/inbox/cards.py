@@ -68,7 +68,9 @@ class Card:
 
     @property
     def reasons(self) -> list[str]:
-        return (self.question.get("reason") or "").splitlines()
+        has_lost_tier = not self.row.signing and any(each.cause == "approver" for each in self.row.hops.all())
+        note = ["The tiers have changed since this was asked, so one approval is enough."] if has_lost_tier else []
+        return [*(self.question.get("reason") or "").splitlines(), *note]
 
     def signatures(self) -> dict[str, Any]:
         """Who has signed and who still can, as the reader would say it."""

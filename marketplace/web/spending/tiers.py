@@ -83,5 +83,6 @@ def remove(request: HttpRequest, actor: Principal, pk: int) -> HttpResponse:
         approval_tiers.remove_tier(actor, tier)
         messages.success(request, f"The tier {tier} is removed.")
         return redirect(PAGE)
-    stops = [*tiers.loosenings(every, [each for each in every if each != tier]), "Its approvers are told."]
+    stops = [*tiers.loosenings(every, [each for each in every if each != tier])]
+    stops.append("The same holds at once for approvals that are open. Its approvers are told.")
     return confirm(request, PAGE, title=f"Remove the tier {tier}?", stops=stops, submit="Remove")

@@ -5,12 +5,14 @@ from typing import Any
 
 from django import forms
 from django.db import transaction
+from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
+from django.utils.text import get_text_list
 from django.views.decorators.http import require_safe
 
 from accounts import access
-from accounts.models import Role
+from accounts.models import MANAGERS
 from accounts.principals import Principal
 from delegation import policy
 from delegation.engine import forecast
@@ -44,14 +46,14 @@ class WhatIf(Form):
     amount = AmountField(label="For how much", help_text="In that supplier's currency.")
 
     def __init__(self, data: QueryDict | None, actor: Principal) -> None:
-        members = actor.organization.memberships.exclude(role=Role.AUDITOR).select_related("user", "organization")
+        members = actor.organization.memberships.filter(role__in=MANAGERS).select_related("user", "organization")
         agents = [Principal.of_agent(each) for each in access.agents(actor)]
         people = [Principal.person(each) for each in members.order_by("user__email")]
         self.buyers = {each.address: each for each in (*agents, *people)}
         bindings = Binding.objects.filter(agent__organization=actor.organization, target__deleted=False)
-        bound = list(
-            bindings.order_by("target__address").values_list("agent__address", "target__address")[:_MOST_SUPPLIERS]
-        )
+        has_prices = Exists(Capability.objects.filter(agent=OuterRef("target"), published=True).exclude(price={}))
+        priced_first = bindings.order_by(has_prices.desc(), "target__address")
+        bound = list(priced_first.values_list("agent__address", "target__address")[:_MOST_SUPPLIERS])
         self.suppliers = list(dict.fromkeys(target for _, target in bound))
         super().__init__(data, initial=dict(zip(("who", "supplier"), bound[0], strict=True)) if bound else {})
         self.fields["who"].choices = [  # type: ignore[attr-defined]
@@ -72,7 +74,9 @@ class WhatIf(Form):
         try:
             granted = policy.grant(buyer, supplier)
         except Refusal:
-            how = "It needs a binding to it." if buyer.agent else "Only an owner or admin orders as a person."
+            how = "It needs a binding to it." if buyer.agent else "It may serve only customers that it has accepted."
+            if meant := [each for each in self.suppliers if each.startswith(f"{supplier}/")]:
+                how = f"Do you mean {get_text_list(meant[:5], 'or')}?"
             self.refusal = f"{buyer.address} cannot call {supplier[:200]}, or there is no such supplier. {how}"
             return
         offered = sorted(granted.capabilities.values(), key=lambda each: (each.effect == "read", not each.price))

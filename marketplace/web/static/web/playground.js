@@ -149,6 +149,13 @@
     if (control && place.selectionStart != null && !control.closest(".message-box")) control.setSelectionRange(place.selectionStart, place.selectionEnd);
   }
 
+  // A quote is for the arguments as they were. The server quotes again if they have changed.
+  body.addEventListener("input", ({ target }) => {
+    if (!target.name?.startsWith("arg") || !one("[data-quoted]")) return;
+    one("[data-quoted]").remove();
+    one("#send").textContent = "Get a quote";
+  });
+
   // The second click of a double click finds the call already on its way.
   body.addEventListener("click", (event) => event.detail > 1 && event.target.matches("#send") && event.preventDefault());
 
