@@ -52,8 +52,18 @@ def _with_same_amount(found: list[Notice]) -> Iterable[Notice]:
 
 @notices.of_event("order_update", "A buyer has written about an order")
 def _without_reply(found: list[Notice]) -> Iterable[Notice]:
+    return _last_written_by(Side.CALLING, found)
+
+
+@notices.of_event("supplier_update", "A supplier has written about an order")
+def _recent_and_without_reply(found: list[Notice]) -> Iterable[Notice]:
+    unanswered = _last_written_by(Side.SERVING, found)
+    return (each for each in unanswered if timezone.now() - each.created_at < timedelta(days=7))
+
+
+def _last_written_by(side: Side, found: list[Notice]) -> Iterable[Notice]:
     newest = Subquery(OrderUpdate.objects.filter(call=OuterRef("pk")).order_by("-id").values("side")[:1])
-    return _about_calls(found, _calls(found).alias(newest=newest).filter(newest=Side.CALLING))
+    return _about_calls(found, _calls(found).alias(newest=newest).filter(newest=side))
 
 
 @notices.of_event("quote_failed", "An order was lost because its quote had no amount")

@@ -39,7 +39,7 @@ def party(call: Call, side: Side) -> Agent | Organization:
     return call.caller_org if side == Side.CALLING else call.target.organization
 
 
-def tell_people(call: Call, side: Side, kind: str, words: str) -> None:
+def tell_people(call: Call, side: Side, kind: str, words: str, *, by_email: bool = True) -> None:
     """Raises a notice on that side, in which `words` follow the order's name. A test raises none."""
     if call.verified or call.test:
         return
@@ -48,7 +48,7 @@ def tell_people(call: Call, side: Side, kind: str, words: str) -> None:
     told = party(call, side)
     organization_id = told.organization_id if isinstance(told, Agent) else told.pk
     text = f"The {order_name(call.seen_by(organization_id))} {words}."
-    notices.raise_notice(told, kind, call.pk, text, call.get_absolute_url())
+    notices.raise_notice(told, kind, call.pk, text, call.get_absolute_url(), by_email=by_email)
 
 
 def clear_notices(call: Call, side: Side, *kinds: str) -> None:

@@ -66,6 +66,11 @@ def post_update(
         order_updates.add(chain, call, update)
         if side == Side.CALLING and not update.is_claim:
             order_updates.tell_people(call, Side.SERVING, "order_update", "has a new message from its buyer")
+        elif side == Side.SERVING and actor.agent is None and not (update.charged or update.cancel):
+            # What a supplier's program posts, such as each step of a shipment, is no matter for the buyer's people.
+            order_updates.clear_notices(call, Side.CALLING, "supplier_update")
+            words = "has a new message from its supplier"
+            order_updates.tell_people(call, Side.CALLING, "supplier_update", words, by_email=False)
     return update, True
 
 

@@ -162,8 +162,9 @@ def _after_changes(call: Call) -> str:
 def _note_outage(job: Job, outcome: Outcome, *, has_ended: bool) -> None:
     """Tells the publisher of a failure that other calls will meet too, and of the first call that works after it."""
     if job.was_down and isinstance(outcome, Done | Asked):
-        for upstream in Upstream.objects.filter(pk=job.source.id, version=job.source.version, failed_in_call=True):
-            upstreams.record_recovery(upstream)
+        for upstream in Upstream.objects.filter(pk=job.source.id, version=job.source.version).exclude(down_since=None):
+            if upstream.failed_in_call or job.source.import_proves_it_can_be_reached:
+                upstreams.record_recovery(upstream)
     if isinstance(outcome, Failed) and outcome.outage:
         reason = outcome.private or outcome.message
     elif isinstance(outcome, Trouble) and (
@@ -175,7 +176,9 @@ def _note_outage(job: Job, outcome: Outcome, *, has_ended: bool) -> None:
         return
     working = Upstream.objects.filter(pk=job.source.id, version=job.source.version, down_since=None)
     for upstream in working.exclude(kind__in=kinds.names("dials_in")):
-        upstreams.record_outage(upstream, _redacted(job, reason), in_call=True)
+        is_unreached = isinstance(outcome, Trouble) and outcome.ending is Ending.UNSENT
+        import_can_tell = is_unreached and job.source.import_proves_it_can_be_reached and job.account_of is None
+        upstreams.record_outage(upstream, _redacted(job, reason), in_call=not import_can_tell)
 
 
 def _redacted(job: Job, text: str) -> str:

@@ -109,7 +109,7 @@ def why_none_can_count(call: Call, price: Price | None, budgets: Iterable[Budget
         return ""
     if price is None:
         return "This cannot be undone and has no price, so no budget can count it."
-    return f"No budget of {call.caller} is in {price.currency}, so none can count this."
+    return f"No budget of {call.caller} was in {price.currency}, so none could count this."
 
 
 def has_new_objection(call: Call, price: Price, known: Collection[str]) -> bool:

@@ -129,12 +129,19 @@ class UpstreamSettings:
         return dict(stated if stated.get("token_url") or not stated else self.facts.get("account", {}) | stated)
 
     @property
+    def _called_url(self) -> str:
+        return str(self.facts.get("endpoint") or self.config.get("server") or self.config.get("url") or "")
+
+    @property
+    def import_proves_it_can_be_reached(self) -> bool:
+        """Whether an import dials the one server that a call needs."""
+        imported = self.facts.get("card_url") or self.config.get("url")
+        return bool(imported) and "oauth" not in self.config and origin(str(imported)) == origin(self._called_url)
+
+    @property
     def account_scope(self) -> str:
         """What a customer's credential is given for. It is never sent once this has changed."""
-        called, account = (
-            self.facts.get("endpoint") or self.config.get("server") or self.config.get("url"),
-            self.account,
-        )
+        called, account = self._called_url, self.account
         places = [origin(url or "") for url in (called, account.get("authorize_url"), account.get("token_url"))]
         return " ".join([*places, account.get("kind", ""), account.get("client_id", "")])
 

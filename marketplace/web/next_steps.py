@@ -47,7 +47,7 @@ def of(request: HttpRequest, actor: Principal) -> Steps | None:
     if not actor.manages or chosen == "hidden" or timezone.now() - organization.created_at > _NEW_FOR:
         return None
     agents = access.agents(actor)
-    binding = Binding.objects.filter(agent__in=agents, target__deleted=False).select_related("target").first()
+    binding = Binding.objects.filter(agent__in=agents, target__deleted=False).select_related("agent", "target").first()
     source = Upstream.objects.filter(agent__in=agents).select_related("agent").only("agent").first()
     goal = chosen or ("buy" if binding else "sell" if source else "")
     if not goal:
@@ -82,7 +82,7 @@ def _buying(actor: Principal, binding: Binding | None) -> list[Step]:
         Step(
             "Make a key for your agent",
             "With it, your own program calls as that agent.",
-            reverse("settings-keys-new") if binding else "",
+            reverse("settings-keys-new", query={"agent": binding.agent.slug}) if binding else "",
             ApiKey.objects.filter(organization=organization, agent__isnull=False).exists(),
         ),
     ]

@@ -1,5 +1,6 @@
 """REST APIs as capabilities, on a running site."""
 
+import asyncio
 import base64
 import json
 from typing import Annotated
@@ -11,7 +12,8 @@ from pydantic import BaseModel, Field
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
 
 from tests.support.apis import TEXT, Api, body, parameter
-from tests.support.services import until
+from tests.support.proxies import Cutter
+from tests.support.services import listens, until
 
 
 def publish(world, entry, names, **listing):
@@ -298,6 +300,26 @@ def test_a_pin_must_fit_and_goes_in_the_type_that_the_schema_wants(world, upstre
         assert world.bot.call(erp, "erp_order")["status"] == "completed"
         assert sorted(json.loads(api.seen[-1].body).items()) == [("account", 10742), ("code", "77"), ("flag", flag)]
         assert f'"flag":{json.dumps(flag)}'.encode() in api.seen[-1].body
+
+
+def test_a_server_that_took_no_connection_is_back_once_it_gives_its_document_again(world, upstreams):
+    api, own_url = Api(upstreams), upstreams.url
+    proxy = Cutter(upstreams)
+    front, upstreams.url = upstreams.url, own_url
+    erp = publish(world, {"url": api.url.replace(own_url, front)}, ["erp_get_stock"])
+
+    def buyers_notices():
+        return [each["kind"] for each in world.buying.all(f"/organizations/{world.buyer}/notices")]
+
+    upstreams.loop.call_soon_threadsafe(proxy.server.close)
+    proxy.cut()
+    port = int(front.rpartition(":")[2])
+    until(lambda: not listens(port))
+    assert world.bot.call(erp, "erp_get_stock", {"sku": "a"})["error"]["code"] == "upstream_unreachable"
+    assert until(buyers_notices) == ["supplier_down"]
+    upstreams.run(asyncio.start_server(proxy.join, "127.0.0.1", port))
+    world.selling.ok("POST", f"/organizations/{world.seller}/agents/erp/sync")
+    assert (buyers_notices(), api.seen) == (["recovered"], [])
 
 
 def test_a_server_that_failed_a_call_recovers_by_a_call_and_not_by_its_document(world, upstreams):

@@ -162,7 +162,7 @@ def test_what_no_budget_can_count_needs_the_gate(world, priced):
     assert "from none to 120 JPY a call" in priced.notices()["paused"]
     world.accept_changes(priced.address)
     call = world.bot.call(priced.address, "look", wait=0)
-    assert "is in JPY" in priced.approval()["reason"]
+    assert "was in JPY" in priced.approval()["reason"]
     priced.budget("yen", amount="1000", currency="JPY", per="day", agents=["purchasing"])
     assert world.bot.call(priced.address, "look")["price"] == {"currency": "JPY", "quoted": "120", "charged": "120"}
     world.change(priced.address, capabilities={"look": {"price": {"fixed": "1.25", "currency": "KWD"}}})

@@ -287,6 +287,11 @@ class Causes:
         yield t.buyer
         t.update(t.seller, call, charged="100")
 
+    def supplier_update(t):
+        t.update(t.seller, call := t.order())
+        yield t.buyer
+        t.update(t.buyer, call)
+
     def order_changed(t):
         t.update(t.seller, call := t.order(), charged="90")
         yield t.buyer

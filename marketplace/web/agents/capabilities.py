@@ -192,7 +192,12 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
 def sync(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     for upstream in upstreams.upstreams(agent).exclude(kind__in=kinds.names("dials_in")):
         try:
-            messages.success(request, f"Synced the {upstream.source.label}. {syncs.sync_now(actor, upstream)}")
+            report = f"Synced the {upstream.source.label}. {syncs.sync_now(actor, upstream)}"
+            if upstream.down_since:
+                still = "It failed a call, so it counts as down until a call works or its settings change."
+                messages.warning(request, f"{report} {still}")
+            else:
+                messages.success(request, report)
             notices.clear(agent, "synced", upstream.pk)
         except Refusal as refusal:
             if refusal.code == "rate_limited":

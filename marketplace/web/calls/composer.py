@@ -10,7 +10,7 @@ from django.utils.text import get_text_list
 from delegation.engine.requests import MAX_REFERENCE_LENGTH, CallRequest
 from delegation.models import Call
 from delegation.policy import Grant
-from drivethru.models import Capability
+from drivethru.models import Capability, Upstream
 from drivethru.protocol import schemas
 from marketplace.lib.validation import parsing
 from marketplace.web.arguments.form_tree import UNSET, Arguments
@@ -62,6 +62,9 @@ class Composer(Form):
             self.fields["message"].widget.attrs.update(rows=1, placeholder=f"Message {grant.target.name}")
         elif capability.examples:
             self.fields["message"].help_text = f"For example: {capability.examples[0]}"
+
+    def is_down(self) -> bool:
+        return Upstream.objects.filter(pk=self.capability.upstream_id, down_since__isnull=False).exists()
 
     def _arguments(self, data: QueryDict | None) -> Arguments:
         earlier = self.again.arguments or {} if self.again else UNSET

@@ -50,6 +50,8 @@ class OrderForm(Form):
 
     title = submit = ""
     cancels = False
+    awaits_return = True
+    """Its draft is kept while the writer goes to look at the order."""
     standing = forms.CharField(widget=forms.HiddenInput, required=False)
 
     def __init__(self, request: HttpRequest, call: Call, side: Side) -> None:
@@ -63,7 +65,7 @@ class OrderForm(Form):
         return ""
 
     def explanation(self) -> str:
-        return "They see it at once."
+        return "The buyer is told at once."
 
     def is_confirmed(self) -> bool:
         return True

@@ -51,7 +51,7 @@ class WhatIf(Form):
         people = [Principal.person(each) for each in members.order_by("user__email")]
         self.buyers = {each.address: each for each in (*agents, *people)}
         bindings = Binding.objects.filter(agent__organization=actor.organization, target__deleted=False)
-        has_prices = Exists(Capability.objects.filter(agent=OuterRef("target"), published=True).exclude(price={}))
+        has_prices = Exists(Capability.objects.filter(agent=OuterRef("target"), overrides__contains='"price"'))
         priced_first = bindings.order_by(has_prices.desc(), "target__address")
         bound = list(priced_first.values_list("agent__address", "target__address")[:_MOST_SUPPLIERS])
         self.suppliers = list(dict.fromkeys(target for _, target in bound))
