@@ -108,9 +108,8 @@ def list_targets(use: Use, given: ListTargets) -> dict[str, Any]:
         found.append(target)
         short.append(_shortened(target, _CAPABILITIES_OF_A_TARGET, wanted))
         size += _size(short[-1])
-    if size < _BYTES_IN_FULL and _size(whole := {"results": list(map(_whole, found)), "next": None}) <= _BYTES_IN_FULL:
-        return whole
-    return {"results": short, "next": following}
+    fits_whole = size < _BYTES_IN_FULL and _size(whole := list(map(_whole, found))) <= _BYTES_IN_FULL
+    return {"results": whole if fits_whole else short, "next": following}
 
 
 def describe(use: Use, given: Describe) -> dict[str, Any]:

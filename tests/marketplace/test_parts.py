@@ -287,7 +287,8 @@ def test_what_was_granted_outside_a_manifest_is_on_record_once_exported_and_a_ne
 def test_a_file_that_replaces_a_rule_must_say_what_becomes_of_the_old_one(acme, key):
     entries = deepcopy(DESK[key])
     entries[-1] |= {"name": "renamed"} if "name" in entries[-1] else {"when": {"quantity": {"max": 50}}}
-    file = {"slug": "acme", "agents": [DESK | {key: entries}, BACK]} | {"budgets": ACME["budgets"]}
+    file = {"slug": "acme", "agents": [DESK | {key: entries}, BACK]}
+    file |= {name: ACME[name] for name in ("budgets", "approval_tiers")}
 
     def count():
         return len(export.agent(acme, desk())[key])

@@ -81,7 +81,8 @@ def test_every_creating_form_makes_one_thing_through_a_double_click_a_reload_and
     server, site = OldServer(upstreams, [tool("look")]), world.site
 
     def rows(table):
-        return site.execute(f"SELECT count(*), (SELECT count(*) FROM accounts_auditentry) FROM {table}")[0]
+        by_people = "SELECT count(*) FROM accounts_auditentry WHERE action NOT LIKE 'notice.%'"  # Syncs raise notices.
+        return site.execute(f"SELECT count(*), ({by_people}) FROM {table}")[0]
 
     for mishap in ("double click", "cut reply"):
         pages = site.signed_in(f"owner@{world.buyer}.example")
