@@ -121,6 +121,7 @@ def grow(acme: Principal, desk: Agent, root: Call, thread: UUID, n: int) -> None
         accepting_terms.accept_changes(acme, binding, offer.digests(binding.toggles))
         order = start(Principal.of_agent(Agent.objects.get(pk=desk.pk)), theirs, reference=f"PO-{n}-{price}")
         if price == "1":
+            Call.objects.filter(pk=order.pk).update(send_state="sent")
             change(order, transitions.complete, [])
             orders.post_update(other, order.pk, UpdateRequest(text="Sent.", charged="9"), None)
     prices.set_price(acme, desk, "order", {"fixed": str(n + 1), "currency": "EUR"})

@@ -110,7 +110,7 @@ class Run:
 
         def ended(reply):
             call = reply.json().get("result", {}).get("structuredContent", {})
-            return call.get("finished_at") and call["id"]
+            return call.get("status") in ("completed", "failed", "canceled") and call["id"]
 
         def outcome():
             with suppress(httpx.TransportError):

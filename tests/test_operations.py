@@ -130,7 +130,7 @@ def test_a_lost_key_costs_only_the_stored_secrets(new_site, shop, upstreams):
         "listing/",
     ):
         assert pages.get(f"/agents/{world.desk}/{path}").status_code == 200, path
-    assert "lost with the site" in pages.get("/agents/").text and site.command("export", world.seller)
+    assert "lost with the site" in pages.get("/notices/").text and site.command("export", world.seller)
     world.change(world.desk, a2a=world.runtime["a2a"])
     assert world.bot.call(world.desk, "echo")["status"] == "completed"
 

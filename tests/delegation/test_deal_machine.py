@@ -471,7 +471,7 @@ class Run:
         self.check_words([each.run(Use(bot, "mcp"), {}) for each in lists.platform(bot) if each.name == "list_targets"])
         with suppress(Refusal, policy.Unreachable):
             grant = policy.grant(bot, DESK)
-            tools = [(each.name, each.description, each.schema) for each in lists.of_agent(grant)]
+            tools = [(each.name, each.description, each.schema) for each in lists.of_agent(grant, bot)]
             self.check_words(tools, grant.description, cards._for(DESK, Headers({"authorization": f"Bearer {key}"})))
 
     def check_words(self, *read):

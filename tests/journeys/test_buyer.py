@@ -173,8 +173,8 @@ def correct_preference(page, site, shop, bot):
 def unbind(page, site, bot):
     for arguments in ({}, {}, {}, {"fail": "Out of paper."}):
         bot.call(DESK, "echo", arguments)
-    until(lambda: bot.ok("GET", "/directory?q=Order+desk")["results"][0]["record"])  # It is measured in the background.
-    page.goto(f"{site.url}/agents/{DESK}/")
+    # The record is measured in the background.
+    until(lambda: page.goto(f"{site.url}/agents/{DESK}/") and page.locator(".figures").count(), every=1)
     expect(page.locator(".figures")).to_contain_text("90%")
     audit(page)
     follow(page, "Edit the binding of Purchasing")

@@ -15,7 +15,7 @@ def owner_of(slug):
 def test_counts_are_live_and_catch_up_after_a_restart(new_site, new_page, shop):
     site = new_site(DEMO="on").start()
     world = World(site, shop)
-    for slug, email in zip((world.buyer, world.seller), PEOPLE, strict=True):
+    for slug, email in zip((world.buyer, world.seller), list(PEOPLE)[:2], strict=True):
         site.apply({"slug": slug, "members": [{"email": email, "role": "owner"}]})
     page = new_page(site.url)
     page.get_by_role("button", name="Seller at Northwind").click()

@@ -18,8 +18,8 @@ def demo(new_site):
 
 
 def printed_links(demo):
-    """The buyer's sign-in link, then the seller's."""
-    return until(lambda: len(links := re.findall(r"http\S+/login/\S+", demo.log())) == 2 and links)
+    """The buyer's sign-in link, then the seller's. Those of the two approvers follow them."""
+    return until(lambda: len(links := re.findall(r"http\S+/login/\S+", demo.log())) == 4 and links[:2])
 
 
 def stay(page):
