@@ -67,7 +67,7 @@ def play(buyer: Page, seller: Page) -> None:
     buyer.goto(f"{site}spending/")
     save(buyer, "spending")
 
-    buyer.goto(f"{site}spending/rules/?who=acme/purchasing&supplier=northwind/orders&amount=2500")
+    buyer.goto(f"{site}spending/rules/?who=acme/purchasing&supplier=northwind/orders&amount=3500")
     buyer.set_viewport_size({"width": 1200, "height": 1000})
     save(buyer, "spending-rules", full_page=False)
 

@@ -45,7 +45,7 @@ organizations:
       - {email: finance@acme.example, role: member}
       - {email: director@acme.example, role: member}
     approval_tiers:
-      - {over: "2000", currency: EUR, approvers: [buyer@acme.example, finance@acme.example, director@acme.example], needs: 2}
+      - {over: "3000", currency: EUR, approvers: [buyer@acme.example, finance@acme.example, director@acme.example], needs: 2}
     budgets:
       - {name: workwear, amount: "5000", currency: EUR, per: month, per_call: "500", agents: [purchasing]}
     agents:
