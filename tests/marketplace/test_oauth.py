@@ -57,7 +57,7 @@ def test_the_whole_flow_then_audience_refresh_and_revoking(world, upstreams, new
         expect(page.get_by_role("radio")).to_have_count(1)
         audit(page)
         page.get_by_role("button", name="Allow").click()
-        call = running.result(60)
+        call = world.buying.read(running.result(60))
     assert (call["caller"], call["operator"]) == (world.purchasing, member)
     assert "operator" not in world.selling.read(call)
     assert world.person(world.buyer, "member").question()["id"] == world.buying.question()["id"]
