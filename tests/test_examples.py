@@ -38,7 +38,7 @@ async def open_meteo(request):
 
 def hotel(seen):
     if seen.result:
-        return seen.result["result"]["text"]
+        return seen.result["result"]["text"] or str(seen.result["result"]["data"])
     if "meteo_forecast" in seen.tools:
         return use("meteo_forecast", place="Lisbon", days=2)
     return use("ask", target="example/weather", message=seen.last) if "pack" in seen.last else "Oslo."

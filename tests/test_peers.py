@@ -102,7 +102,7 @@ def test_a_framework_orders_once_although_the_order_outlasts_its_time_out(world,
         told.append(last := str(seen.last).replace("\\", ""))
         if re.search(r'"status": ?"completed"', last):
             return "Ordered."
-        if question := re.search(r'"questions": ?\[\{"id": ?"([^"]+)"', last):
+        if question := re.search(r'"questions": ?\[\{[^{]*?"id": ?"([^"]+)"', last):
             return use("answer_question", question_id=question[1], answers=PARTIAL)
         return use("order", **order)  # At first, and again after a time-out.
 
