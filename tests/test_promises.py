@@ -92,6 +92,8 @@ def test_a_released_database_opens_whole(new_site, folder):
                 listing["capabilities"] = [
                     each | {"effect": "irreversible", "approval": "outsiders"} for each in listing["capabilities"]
                 ]
+            if route == "/organizations/buyer-second/budgets":
+                reply["results"][0]["spent"] = "1016.25"  # It covers people too, and one of them had ordered for 11.00.
             assert holds(reader.ok("GET", route.format(month=f"{datetime.now(UTC):%Y-%m}")), reply), (key, route)
 
 
@@ -159,10 +161,10 @@ def test_the_orders_of_release_0_2_go_on_under_the_rules_for_both_sides(new_site
         return client.read(orders[reference])
 
     assert post(seller, "PO-1", charged="150")["claim"]["side"] == "serving"
-    assert (post(buyer, "PO-2", charged="56")["price"]["charged"], spent()) == ("440.00", "1005.25")
-    assert (post(seller, "PO-2", charged="56")["claim"], spent()) == (None, "621.25")
+    assert (post(buyer, "PO-2", charged="56")["price"]["charged"], spent()) == ("440.00", "1016.25")
+    assert (post(seller, "PO-2", charged="56")["claim"], spent()) == (None, "632.25")
     seller.ok("POST", f"/calls/{orders['PO-4']['id']}/settle", {"placed": False})
-    assert spent() == "421.25"
+    assert spent() == "432.25"
     again = {"target": "seller-second/priced", "capability": "order", "reference": "PO-1"}
     assert bot.ok("POST", "/calls", again | {"arguments": orders["PO-1"]["arguments"]})["id"] == orders["PO-1"]["id"]
     assert bot.refused("POST", "/calls", again | {"capability": "look"}) == "capability_disabled"
