@@ -91,6 +91,11 @@ def kinds() -> dict[str, Kind]:
     return _kinds
 
 
+def _kind(name: str) -> Kind:
+    """A stored notice may be of a kind that only an earlier release raised. It keeps the words that it had."""
+    return kinds().get(name) or kinds()["upgrade"]
+
+
 @of_event("recovered", "Something that needed a look is in order again")
 def _recent(found: list[Notice]) -> Iterable[Notice]:
     return (each for each in found if timezone.now() - each.created_at < timedelta(days=1))
@@ -139,7 +144,7 @@ def raise_notice(
     earlier = Notice.objects.filter(**named).first()
     if earlier and earlier.path == words.path and f"\n{earlier.text}".endswith(f"\n{words.text}"):
         return
-    events = earlier.text.split("\n") if earlier and kinds()[kind].accumulates and not earlier.dismissed else []
+    events = earlier.text.split("\n") if earlier and _kind(kind).accumulates and not earlier.dismissed else []
     fresh = {
         "text": "\n".join([*events[1 - _MOST_EVENTS :], words.text]),
         "path": words.path,
@@ -203,7 +208,7 @@ def send_emails(notice: Notice, words: Words, contacts_of: Iterable[Agent] = ())
     readers = {*access.managers(notice.organization_id), *contacts.select_related("user")}
     if notice.agent or notice.kind == "outcome_unknown":
         readers |= {deputy for each in readers for deputy in access.deputies(each)}
-    subject = words.email_subject or kinds()[notice.kind].email_subject
+    subject = words.email_subject or _kind(notice.kind).email_subject
     send_mail(subject, f"{words.text}\n\n{links.absolute(words.path)}", None, [each.user.email for each in readers])
 
 
@@ -238,7 +243,7 @@ def worded(rows: Iterable[Notice]) -> list[Worded]:
     rows, by_kind = list(rows), defaultdict(list)
     for each in rows:
         by_kind[each.kind].append(each)
-    now = {each.pk: words for kind, found in by_kind.items() for each, words in kinds()[kind].describe(found)}
+    now = {each.pk: words for kind, found in by_kind.items() for each, words in _kind(kind).describe(found)}
     return [(each, now[each.pk]) for each in rows if each.pk in now]
 
 
@@ -248,7 +253,7 @@ def count(actor: Principal, most: int) -> int:
     older = newest
     while standing < most and (rows := list(older[: 2 * most])):
         current = {each.pk for each, _ in worded(rows)}
-        if ended := [each.pk for each in rows if each.pk not in current and not kinds()[each.kind].is_alert]:
+        if ended := [each.pk for each in rows if each.pk not in current and not _kind(each.kind).is_alert]:
             Notice.objects.filter(pk__in=ended, created_at__lt=began).delete()
         standing += len(current)
         older = newest.filter(pk__lt=rows[-1].pk) if len(rows) == 2 * most else newest.none()

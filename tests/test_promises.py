@@ -179,6 +179,8 @@ def test_the_orders_of_release_0_2_go_on_under_the_rules_for_both_sides(new_site
     about_approvals = site.execute("SELECT detail FROM accounts_auditentry WHERE action = 'standing_approval.saved'")
     assert [json.loads(each).get("customers") for (each,) in about_approvals].count(["buyer-second"]) == 2
     pages = site.signed_in("owner@buyer-second.example")
+    assert site.execute("SELECT 1 FROM accounts_notice WHERE kind = 'price_changed'")  # Nothing raises this kind now.
+    assert pages.get("/notices/").status_code == 200
     assert {pages.get(f"/calls/{each['id']}/").status_code for each in orders.values()} == {200}
 
 
