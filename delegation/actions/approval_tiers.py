@@ -1,7 +1,6 @@
 """Setting and removing the tiers that say who signs for an organization's orders."""
 
 from collections.abc import Collection
-from decimal import Decimal
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -15,7 +14,6 @@ from delegation.engine.locking import locked
 from delegation.models import ApprovalTier, Hop, Question
 from delegation.money import tiers
 from drivethru.protocol import money
-from drivethru.protocol.money import Price
 from marketplace.lib.errors import invalid
 
 MAX_TIERS = 50
@@ -68,8 +66,7 @@ def save_tier(
     check_needs(str(saved), saved.needs, len(emails))
     if not earlier and of(actor).count() >= MAX_TIERS:
         raise invalid(f"An organization has at most {MAX_TIERS} tiers.", "over")
-    just_over = Price.model_construct(amount=f"{saved.threshold + Decimal('0.000001'):f}", currency=currency)
-    replaced = earlier or tiers.applying(list(of(actor)), just_over)
+    replaced = earlier or tiers.applying(list(of(actor)), tiers.just_over(saved.threshold, currency))
     saved.save()
     saved.approvers.set(members)
     audit.record(actor, "tier.saved", saved.in_words, **({"was": earlier.in_words} if earlier else {}))

@@ -10,9 +10,7 @@ from delegation.engine import approvals, buyer_objections
 from delegation.models import Budget, Call, Route, StandingApproval
 from delegation.money import budgets, tiers
 from drivethru.models import Capability
-from drivethru.protocol.money import Price
-
-_LEAST = "0.000001"
+from drivethru.protocol.money import SMALLEST_AMOUNT, Price
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ def of(caller: Agent, granted: policy.Grant, names: Iterable[str]) -> dict[str, 
     for name in names:
         capability = granted.capabilities[name]
         terms, call = capability.price, unsaved_order(Principal.of_agent(caller), granted, capability)
-        price = Price.of(terms.get("fixed", _LEAST), terms["currency"]) if terms else None
+        price = Price.of(terms.get("fixed", f"{SMALLEST_AMOUNT:f}"), terms["currency"]) if terms else None
         gates = policy.gates(call, granted, capability, price)
         has_objection = budgets.why_none_can_count(call, price, own_budgets) or tiers.requirement(
             call, price, own_tiers

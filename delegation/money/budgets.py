@@ -41,6 +41,11 @@ class Standing:
     def left(self) -> Decimal:
         return max(Decimal(self.budget.amount) - self.spent, Decimal())
 
+    def before_and_after(self, cost: Decimal) -> dict[str, Any]:
+        """What is `left` now, and what would be left `after` this cost or, if it `is_over`, missing."""
+        after = self.left_after(cost)
+        return {"budget": self.budget, "left": self.left, "after": abs(after), "is_over": after < 0}
+
     def left_after(self, cost: Decimal) -> Decimal:
         """It is negative if that much more would take the budget over."""
         return Decimal(self.budget.amount) - self.spent - cost

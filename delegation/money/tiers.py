@@ -9,9 +9,7 @@ from django.utils.text import get_text_list
 
 from accounts.models import Membership, Role
 from delegation.models import ApprovalTier, Call, Question
-from drivethru.protocol.money import Price
-
-_FINEST = Decimal("0.000001")
+from drivethru.protocol.money import SMALLEST_AMOUNT, Price
 
 
 @dataclass(frozen=True)
@@ -103,11 +101,15 @@ def loosenings(before: Sequence[ApprovalTier], after: Sequence[ApprovalTier]) ->
             yield f"Some orders {where} {now}. Until now, the tier {old} asked for {old.signed_by}."
 
 
+def just_over(amount: Decimal, currency: str) -> Price:
+    return Price.model_construct(amount=f"{amount + SMALLEST_AMOUNT:f}", currency=currency)
+
+
 def _prices_that_differ(tiers: Sequence[ApprovalTier]) -> Iterator[Price | None]:
     """A price from each range between two thresholds, and then none."""
     for currency in sorted({each.currency for each in tiers}):
         for start in sorted({Decimal(), *(each.threshold for each in tiers if each.currency == currency)}):
-            yield Price.model_construct(amount=f"{start + _FINEST:f}", currency=currency)
+            yield just_over(start, currency)
     yield None
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, model_validator
 
 MOST = Decimal(10**12)
-_FINEST = Decimal("0.000001")
+SMALLEST_AMOUNT = Decimal("0.000001")
 """A price may be finer than its currency's coins. Anything finer than this is a float's noise, and is rounded."""
 _NUMBER = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?([eE][-+]?[0-9]{1,3})?")
 
@@ -41,13 +41,15 @@ def amount(value: Any) -> Decimal:
         raise ValueError(f"An amount cannot be negative, and {text[:40]} is")
     if found > MOST:
         raise ValueError(f"An amount is at most {MOST:,}, and {text[:40]} is more")
-    return abs(found).quantize(_FINEST)
+    return abs(found).quantize(SMALLEST_AMOUNT)
 
 
 def stated_amount(value: Any) -> Decimal:
     """Like `amount`, for one that somebody sets. Rounding must not turn it into nothing."""
     if not (found := amount(value)) and Decimal(str(value).strip()):
-        raise ValueError(f"The smallest amount above 0 is {_FINEST}, and {Decimal(str(value).strip()):f} is less")
+        raise ValueError(
+            f"The smallest amount above 0 is {SMALLEST_AMOUNT}, and {Decimal(str(value).strip()):f} is less"
+        )
     return found
 
 

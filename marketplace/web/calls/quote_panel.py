@@ -47,11 +47,7 @@ def budget_lines(order: Call, price: Price) -> list[dict[str, Any]]:
     """How each budget that would count this order stands, and how it would stand afterwards."""
     standings = budgets.standings(order.caller_org_id, periods.day_of(timezone.now()))
     counting = [] if order.test else [each for each in standings if each.counts(order, price.currency)]
-    afterwards = ((each, each.left_after(Decimal(price.amount))) for each in counting)
-    return [
-        {"budget": each.budget, "left": each.left, "after": abs(after), "is_over": after < 0}
-        for each, after in afterwards
-    ]
+    return [each.before_and_after(Decimal(price.amount)) for each in counting]
 
 
 def before_sending(actor: Principal, granted: policy.Grant, capability: Capability, *, test: bool) -> QuotePanel | None:

@@ -121,11 +121,7 @@ class Card:
 
     def budget_lines(self) -> list[dict[str, Any]]:
         """How each budget stands now, and how it would stand once this is approved."""
-        lines = []
-        for each in self.budgets:
-            after = each.left_after(self.cost)
-            lines.append({"budget": each.budget, "left": each.left, "after": abs(after), "is_over": after < 0})
-        return lines
+        return [each.before_and_after(self.cost) for each in self.budgets]
 
     def suggestions(self) -> list[conditions.Row]:
         """A first try at a condition on each fact and, if an option has a price, on that."""
