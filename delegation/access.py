@@ -20,6 +20,7 @@ from delegation.models import (
     Side,
     Status,
     erased_by,
+    reference_key,
 )
 from drivethru import grants
 from drivethru.models import Preference
@@ -60,8 +61,13 @@ def with_status(*statuses: str) -> Q:
     return among if statuses[0] == Status.COMPLETED else among & ENDED_BADLY
 
 
-def with_reference(reader: Principal, reference: str, lookup: str = "exact") -> Q:
-    return Q(**{f"reference__{lookup}": reference}) & ~erased_by(reader.organization.pk)
+def with_reference(reader: Principal, reference: str) -> Q:
+    """Matches calls by their whole order number, in any letter case."""
+    return Q(reference_key=reference_key(reference) or "") & ~erased_by(reader.organization.pk)
+
+
+def with_part_of_reference(reader: Principal, part: str) -> Q:
+    return Q(reference__icontains=part) & ~erased_by(reader.organization.pk)
 
 
 def naming(column: str, who: str) -> Q:

@@ -29,7 +29,7 @@ from delegation.engine.argument_check import ArgumentCheck, NeedsLonger
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
 from delegation.engine.requests import CallRequest
-from delegation.models import Call, Conversation
+from delegation.models import Call, Conversation, reference_key
 from delegation.money import quotas
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
@@ -76,7 +76,7 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
     caller.must_not_only_read()
     name = (request.capability or CHAT).strip()
     files = [each.model_dump(exclude_none=True) for each in request.files]
-    address = request.target.strip().lower()
+    address, reference = request.target.strip().lower(), (request.reference or "").strip() or None
     call = fast_queries.new(
         Call,
         id=arrival.call_id,
@@ -92,7 +92,8 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
         message=request.message or None,
         arguments=request.arguments,
         files=files,
-        reference=(request.reference or "").strip() or None,
+        reference=reference,
+        reference_key=reference_key(reference),
         is_task=not request.wait if arrival.is_task is None else arrival.is_task,
         trace=arrival.trace,
         run_by_id=arrival.run_by,
@@ -126,7 +127,7 @@ def _accept(
     root_id = caller.call_id and Call.objects.values_list("root_id", flat=True).get(pk=caller.call_id)
     with locked(root_id or call) as chain:
         parent = _open_parent(chain, caller)
-        _lock_out_similar_requests(caller, call.reference)
+        _lock_out_similar_requests(caller, call.reference_key)
         if earlier := _with_same_key(call, request):  # A retry gets its call even if the grant has gone since.
             return earlier, False
         granted = _grant(caller, call.target_address, parent)

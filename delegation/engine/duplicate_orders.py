@@ -45,11 +45,6 @@ def request_digest(call: Call, reference: str | None = None) -> str:
     return jsonio.digest([*asked, *filter(None, [reference or call.reference, call.test])])
 
 
-def spellings(reference: str) -> list[str]:
-    """The ways in which one order number is commonly typed."""
-    return sorted({reference, reference.upper(), reference.lower()})
-
-
 def scoped_key(caller: Principal, key: str | None, *, test: bool) -> str | None:
     """An idempotency key as it is stored. Each caller has its own keys, and so have its tests."""
     return jsonio.digest([caller.key, caller.scope, key, *(["test"] if test else [])]) if key else None
@@ -78,7 +73,8 @@ def with_same_key(call: Call, conversation_id: str | None, max_price: Price | No
 
 def with_same_reference(caller: Principal, call: Call) -> Call | None:
     """The organization's earlier, identical order with this order number, unless nothing came of it."""
-    digests = [request_digest(call, each) for each in spellings(call.reference or "")]
+    spellings = _with_reference(call).values_list("reference", flat=True).distinct()
+    digests = [request_digest(call, each) for each in spellings]
     for earlier in _standing_with_reference(call, Q(request_digest__in=digests)):
         if not access.sees(caller, earlier):
             raise already_placed()
@@ -92,14 +88,13 @@ def other_order_with_reference(caller: Principal, call: Call) -> Call | None:
     return next(_standing_with_reference(call, mine & ~Q(effect="read") & ~Q(pk=call.pk)), None)
 
 
+def _with_reference(call: Call) -> QuerySet[Call]:
+    since = timezone.now() - _ORDER_NUMBER_HOLDS_FOR
+    return Call.objects.filter(reference_key=call.reference_key, caller_org=call.caller_org_id, created_at__gt=since)
+
+
 def _standing_with_reference(call: Call, among: Q) -> Iterator[Call]:
-    same = Call.objects.filter(
-        among,
-        reference__in=spellings(call.reference or ""),
-        caller_org=call.caller_org_id,
-        created_at__gt=timezone.now() - _ORDER_NUMBER_HOLDS_FOR,
-    )
-    for earlier in same.select_related("order").order_by("-id").iterator(chunk_size=20):
+    for earlier in _with_reference(call).filter(among).select_related("order").order_by("-id").iterator(chunk_size=20):
         if gone_through.may_have(earlier) and not (earlier.order and earlier.order.is_canceled):
             yield earlier
 

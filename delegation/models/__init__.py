@@ -15,6 +15,7 @@ from delegation.models.calls import (
     SendState,
     Status,
     Tally,
+    reference_key,
 )
 from delegation.models.deliveries import Delivery, Device, PushConfig, PushKey
 from delegation.models.erasable import ERASED, Erasable, erased_by

@@ -1,5 +1,6 @@
 """Conversations and calls, and the small tables that index and count them."""
 
+import hashlib
 from typing import Any
 from uuid import UUID
 
@@ -83,6 +84,11 @@ SUBAGENTS = Q(hosted=True, caller_agent=F("target"), parent_id__isnull=False)
 UNKNOWN = "unknown"
 
 
+def reference_key(reference: str | None) -> str | None:
+    """A digest that is the same for an order number in any letter case."""
+    return hashlib.sha256(reference.casefold().encode()).hexdigest() if reference else None
+
+
 class Call(Erasable):
     """A request, and the job of carrying it out. Only `delegation.engine` writes these rows."""
 
@@ -120,6 +126,8 @@ class Call(Erasable):
     files = JSONText(default=list)
     # The buyer's own number for the order.
     reference = Text(null=True)
+    # What `reference_key` makes of it, so that a number is found in any letter case on either database.
+    reference_key = models.CharField(max_length=64, null=True)
     is_task = models.BooleanField(default=False)
     idempotency_key = models.CharField(max_length=64, null=True)
     request_digest = models.CharField(max_length=64)
@@ -223,7 +231,7 @@ class Call(Erasable):
             models.Index(fields=["target_org", "status", "id"], condition=ENDED_BADLY, name="ended_badly_by_target"),
             models.Index(fields=["caller_org", "id"], condition=Q(is_order=True), name="order_by_buyer"),
             models.Index(fields=["target_org", "id"], condition=Q(is_order=True), name="order_by_seller"),
-            models.Index(fields=["reference"], condition=Q(reference__isnull=False), name="call_by_reference"),
+            models.Index(fields=["reference_key"], condition=Q(reference_key__isnull=False), name="call_by_reference"),
             models.Index(fields=["request_digest"], condition=Q(error_code="outcome_unknown"), name="call_unknown"),
             models.Index(fields=["scope"], condition=Q(scope__isnull=False), name="call_by_scope"),
             models.Index(fields=["caller_key", "open_questions"], condition=OPEN, name="open_by_caller"),

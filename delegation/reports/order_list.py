@@ -9,7 +9,6 @@ from typing_extensions import TypedDict
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import duplicate_orders
 from delegation.engine.requests import Request, Words
 from delegation.models import OPEN, Call, ClaimStatus, OrderUpdate
 from delegation.reports import call_search
@@ -72,8 +71,7 @@ def _first_ids(calls: QuerySet[Call], count: int) -> list[UUID]:
 def _matching(reader: Principal, filters: Filters) -> Q:
     matching = access.naming("target_address", filters.target) if filters.target.strip() else Q()
     if reference := filters.reference.strip():
-        spellings = duplicate_orders.spellings(reference)
-        matching &= Q.create([access.with_reference(reader, each) for each in spellings], connector=Q.OR)
+        matching &= access.with_reference(reader, reference)
     if filters.open is not None:
         is_open = OPEN | Q(order__claim_status=ClaimStatus.OPEN)
         matching &= is_open if filters.open else ~is_open

@@ -257,3 +257,12 @@ def test_an_agent_of_another_site_has_true_statuses_and_counts_for_budgets(world
     world.change(priced.address, sandbox="self", honours_tests=True)
     add(Client(world.site, world.site.command("key", "create", "--test", world.purchasing).strip()).key)
     assert "took this as a test" in home.buying.ended(order())["error"]["message"]
+
+
+def test_an_order_number_is_the_same_in_any_letter_case(world):
+    placed = [
+        world.bot.call(world.desk, "order", ONE, wait=0, reference=each) for each in ("Büro-Ä1", "BÜRO-Ä1", " büRo-ä1")
+    ]
+    assert len({each["id"] for each in placed}) == 1
+    assert [each["id"] for each in world.buying.all("/calls?reference=büro-ä1")] == [placed[0]["id"]]
+    assert world.bot.call(world.desk, "order", ONE, wait=0, reference="Buro-A1")["id"] != placed[0]["id"]

@@ -55,7 +55,7 @@ class CallEraser:
         values: dict[str, Any] = {name: blank for name, blank in row.blanks().items() if getattr(row, name) != blank}
         kept = (row.kept or {}) | {name: row.to_kept(getattr(row, name)) for name in values}
         if not other_readers and getattr(row, "reference", None):
-            values["reference"] = None if isinstance(row, Call) else ""
+            values |= {"reference": None, "reference_key": None} if isinstance(row, Call) else {"reference": ""}
         with transaction.atomic(savepoint=False):
             housekeeping.write_erasure(row, values | {"was_erased": True, "kept": kept if other_readers else None})
             row.erasers.add(mine)

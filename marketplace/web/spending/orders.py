@@ -36,21 +36,21 @@ class Filters(Form):
         ours, orders = Q(caller_org=actor.organization), Q(is_order=True, test=False)
         found = {"": orders, "bought": orders & ours, "sold": orders & ~ours, "unsettled": UNSETTLED}
         found["claims"] = orders & Q(order__claim_status__gt="")
-        reference = self.cleaned_data["reference"]
-        return found[self.cleaned_data["show"]] & (
-            access.with_reference(actor, reference, "icontains") if reference else Q()
-        )
+        return found[self.cleaned_data["show"]] & self._numbered(actor)
+
+    def _numbered(self, actor: Principal) -> Q:
+        """A whole number is found through its index, and only a part of one by reading the orders."""
+        if not (reference := self.cleaned_data["reference"]):
+            return Q()
+        whole = access.with_reference(actor, reference)
+        return whole if access.newest(actor, whole, None, 1) else access.with_part_of_reference(actor, reference)
 
 
 @require_safe
 @session.member
 def index(request: HttpRequest, actor: Principal) -> HttpResponse:
     form, before = Filters(request.GET), parse_id(request.GET["before"], "page") if request.GET.get("before") else None
-    ids = []
-    if form.is_valid():  # A whole number is found through its index, and only a part of one by reading the orders.
-        whole = form.cleaned_data["reference"]
-        is_whole = whole and access.newest(actor, access.with_reference(actor, whole), None, 1)
-        ids = access.newest(actor, form.chosen(actor) & (Q(reference=whole) if is_whole else Q()), before, _PAGE + 1)
+    ids = access.newest(actor, form.chosen(actor), before, _PAGE + 1) if form.is_valid() else []
     context = {"tab": "orders", "form": form, "nodes": tree.listed(actor, ids[:_PAGE])}
     context |= {"older": ids[_PAGE - 1] if ids[_PAGE:] else None}
     return render(request, "spending/orders.html", context, status=form.status)
