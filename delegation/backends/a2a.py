@@ -2,10 +2,12 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from delegation.backends import auth
 from delegation.backends.base import (
@@ -63,24 +65,34 @@ async def inspect(source: UpstreamSettings) -> Found:
         "keeps_to_skills": cards.EXTENSION in card.extensions and source.facts.get("keeps_to_skills", True),
         "input_modes": sorted(set(card.input_modes)),
     }
+    if source.tries_credential and not source.account:
+        await _try_credential(replace(source, facts=facts))
     lacking = ", ".join(card.unknown_required_extensions)[:500]
     problem = f"Its card requires an extension that this site does not speak, so it will refuse calls: {lacking}"
     return Found(tuple(offers.values()), card.name, card.description, facts, problem=problem if lacking else "")
 
 
+def client_for(source: UpstreamSettings, headers: Callable[[], Awaitable[dict[str, str]]]) -> A2AClient:
+    endpoint, binding, version, streaming = (
+        source.facts[key] for key in ("endpoint", "binding", "version", "streaming")
+    )
+    return A2AClient(outbound.client(), endpoint, binding, version, streaming, headers, source.facts["tenant"])
+
+
+async def _try_credential(source: UpstreamSettings) -> None:
+    """Asks for a task that does not exist, which changes nothing. Only HTTP 401 is sure to be about the credential."""
+    try:
+        await client_for(source, partial(auth.headers, source)).get(TaskView(str(uuid4())))
+    except Trouble as trouble:
+        if trouble.code == "http_401":
+            raise
+
+
 class _Exchange:
     def __init__(self, job: Job, link: Link) -> None:
         self.job, self.link, self.sent_headers = job, link, dict[str, str]()
-        facts, remote = job.source.facts, link.remote
-        self.peer = A2AClient(
-            outbound.client(),
-            facts["endpoint"],
-            facts["binding"],
-            facts["version"],
-            facts["streaming"],
-            self._headers,
-            facts["tenant"],
-        )
+        remote = link.remote
+        self.peer = client_for(job.source, self._headers)
         self.task = TaskView.from_notes(remote)
         self.task.cookies = fields.unseal(remote["cookies"]) if "cookies" in remote else {}
         self.saw_work = False
@@ -201,8 +213,9 @@ async def run(job: Job, link: Link, *, retried: bool = False) -> Outcome:
         is_stale = trouble.ending is Ending.UNAUTHENTICATED and auth.refused(job.source, exchange.sent_headers)
         if is_stale and not retried:
             return await run(replace(job, recovering=job.recovering or "task_id" in link.remote), link, retried=True)
-        ending = Ending.GONE if trouble.code == "task_not_found" and "task_id" in link.remote else trouble.ending
-        ours = Trouble(ending, trouble.message, retry_after=trouble.retry_after)  # A token's trouble is shared.
+        ours = Trouble(trouble.ending, trouble.message, retry_after=trouble.retry_after)  # A token's trouble is shared.
+        if trouble.code == "task_not_found" and "task_id" in link.remote:
+            ours = Trouble(Ending.GONE, "The agent no longer has this call, as can happen when it restarts.")
         ours.after_progress = exchange.saw_work
         return ours
 

@@ -106,6 +106,8 @@ def _finish_otherwise(chain: Chain, call: Call, job: Job, outcome: Outcome) -> N
         transitions.make_ready(chain, call)  # The next step tells the upstream to stop.
     elif call.is_open and isinstance(outcome, Trouble):
         outcome.message = _redacted(job, outcome.message)
+        if outcome.ending is Ending.UNAUTHENTICATED and job.account_of is None:
+            outcome.message += f" Your own key is not at fault. Whoever set up {call.target_address} is told."
         retries.retry_or_end(chain, call, outcome, sent, send_by=job.send_by)
     elif call.is_open:
         _finish(chain, call, job, outcome)

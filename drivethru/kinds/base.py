@@ -114,6 +114,8 @@ class UpstreamSettings:
     """It is a draft that changes nothing about a stored source."""
     is_proven: bool = False
     """It is unchanged, and that source works."""
+    tries_credential: bool = False
+    """Somebody is waiting to hear whether its credential works, even if its card can be read without one."""
     document: bytes | None = field(default=None, repr=False)
     """The content of its `file`. Only an import has it, since calls have no need of it."""
 

@@ -215,7 +215,8 @@ class A2AClient:
             return body["result"] if self.binding == "JSONRPC" else body
         ending, wait = ending_of(status), retry_after(response.headers.get("retry-after"))
         if ending is Ending.UNAUTHENTICATED:
-            raise Trouble(ending, f"The agent wants a credential, or refused ours (HTTP {status}).")
+            words = f"The agent wants a credential, or refused ours (HTTP {status})."
+            raise Trouble(ending, words, code=f"http_{status}")
         if error and (response.is_success or ending is Ending.TURNED_AWAY):
             raise _refusal(error, status, is_poll=operation in ("get", "subscribe"))
         what = "a page of HTML" if content.lstrip().startswith(b"<") else "something that is not A2A"

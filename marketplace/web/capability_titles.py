@@ -23,7 +23,7 @@ def in_words(name: str, title: str = "") -> str:
     return words[:1].upper() + words[1:]
 
 
-def _bindings(calls: list[Call]) -> dict[tuple[int | None, int], Binding]:
+def bindings_of(calls: list[Call]) -> dict[tuple[int | None, int], Binding]:
     outgoing = [each for each in calls if each.caller_agent_id and not each.verified]
     pairs = Q(agent__in={each.caller_agent_id for each in outgoing}, target__in={each.target_id for each in outgoing})
     return {(each.agent_id, each.target_id): each for each in Binding.objects.filter(pairs)}
@@ -34,7 +34,7 @@ def of_calls(reader: Principal, calls: list[Call]) -> dict[UUID, str]:
     named = {"agent__in": {each.target_id for each in calls}, "name__in": {each.capability for each in calls}}
     rows = Capability.objects.filter(**named).values_list("agent", "name", "title", "terms_digest")
     present = {(agent_id, name): (title, digest) for agent_id, name, title, digest in rows}
-    bindings = _bindings([each for each in calls if each.caller_org_id == reader.organization.pk])
+    bindings = bindings_of([each for each in calls if each.caller_org_id == reader.organization.pk])
     accepted: dict[str, str] = {}
     titles = {}
     for call in calls:
@@ -51,7 +51,7 @@ def of_calls(reader: Principal, calls: list[Call]) -> dict[UUID, str]:
 def suppliers_of(calls: list[Call]) -> dict[UUID, str]:
     """The name of each call's supplier, as its buyer accepted that. For a call to a colleague it is the agent's."""
     targets = Agent.objects.select_related("organization").in_bulk({each.target_id for each in calls})
-    bindings, names = _bindings(calls), {}
+    bindings, names = bindings_of(calls), {}
     for call in calls:
         target, binding = targets[call.target_id], bindings.get((call.caller_agent_id, call.target_id))
         present = target.name if call.verified else target.organization.name

@@ -1,4 +1,4 @@
-"""Files in calls and questions. Their names, types and contents are a stranger's, so they are only ever downloaded."""
+"""Files in calls and questions. Their names, types and contents are a stranger's, so none is opened as a page."""
 
 import base64
 import re
@@ -15,6 +15,8 @@ from drivethru.protocol.parts import file_name, standard_base64
 from marketplace.lib.errors import Refusal, not_found
 from marketplace.lib.text import links
 
+_PHOTOS = ("image/png", "image/jpeg", "image/webp", "image/gif")
+
 
 @dataclass(frozen=True)
 class Attachment:
@@ -24,6 +26,8 @@ class Attachment:
     size: int | None
     """None if it is kept elsewhere."""
     url: str = ""
+    is_photo: bool = False
+    """A page may show it in an `img` element, where it can run no script whatever it really holds."""
 
     @property
     def place(self) -> str:
@@ -37,7 +41,8 @@ def attachments(files: list[dict[str, Any]], path: str) -> list[Attachment]:
     for index, file in enumerate(files):
         name = file_name(file["name"])
         if "base64" in file:
-            found.append(Attachment(name, f"{path}{index}/", len(file["base64"].rstrip("=")) * 3 // 4))
+            size, is_photo = len(file["base64"].rstrip("=")) * 3 // 4, file.get("media_type") in _PHOTOS
+            found.append(Attachment(name, f"{path}{index}/", size, is_photo=is_photo))
             continue
         try:
             found.append(Attachment(name, links.clean_url(file["url"]), None, file["url"]))

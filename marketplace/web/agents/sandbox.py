@@ -36,8 +36,6 @@ class SandboxForm(EditForm):
         given = super().clean()
         if given.get("way") == _COLLEAGUE and given.get("sandbox") == "":
             self.add_error("sandbox", "Choose the agent. If it is not here yet, add it under Agents first.")
-        elif given.get("way") == "" and given.get("sandbox") and "sandbox" in self.changed_data:
-            self.add_error("way", "You chose an agent below. Choose “Another of your agents” too.")
         return given
 
 

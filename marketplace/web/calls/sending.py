@@ -75,7 +75,8 @@ def _start(actor: Principal, form: Composer, conversation: Conversation | None) 
             raise
     waiting = conversation.calls.filter(OPEN).first()
     if not (waiting and form.capability.is_chat and answering.held_on(waiting)):
-        raise invalid("Your last call is still open. Wait for it, cancel it, or start a new conversation.")
+        words = "Your last call is still open. Wait for it, cancel it, or start a new conversation."
+        raise invalid(format_html("<span data-while-open>{}</span>", words))
     try:
         files = [{"file": each} for each in form.cleaned_data["uploads"]]
         answering.answer_in_words(actor, waiting, form.text, message_id=form.next_key, parts=files)

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST, require_safe
 from accounts.principals import Principal
 from delegation import access
 from delegation.engine import calls
-from marketplace.web import session
+from marketplace.web import capability_titles, session
 from marketplace.web.calls import tree
 
 
@@ -21,7 +21,9 @@ def show(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
     orders = [each for each in focus.walk() if each.row.is_order or each.row.awaits_settling]
     tree.add_histories(actor, orders)
     context = {"focus": focus, "nodes": tops, "orders": orders}
-    return render(request, "calls/chain.html" if session.is_htmx(request) else "calls/trace.html", context)
+    if session.is_htmx(request):
+        return render(request, "calls/chain.html", context)
+    return render(request, "calls/trace.html", context | {"supplier": capability_titles.suppliers_of([call])[call.pk]})
 
 
 @require_POST

@@ -27,7 +27,7 @@ from drivethru.protocol.questions import Answers, answers_in_words
 from marketplace.web import capability_titles, files
 from marketplace.web.inbox import conditions, history_text
 from marketplace.web.inbox.forms import CardForm
-from marketplace.web.templatetags.ui import sentence
+from marketplace.web.templatetags.ui import agent_url, sentence
 
 
 @dataclass
@@ -48,6 +48,8 @@ class Card:
     capability_title: str
     supplier: str
     """The name of the organization that is called or, for a colleague, the agent's."""
+    is_bound: bool
+    """The calling agent has a binding to the supplier."""
     posted: QueryDict | None = None
 
     @property
@@ -110,6 +112,15 @@ class Card:
             return None
         binding = Binding.objects.filter(agent=call.caller_agent_id or 0, target=call.target_id).first()
         return binding if binding and binding.toggles.get(call.capability) not in (None, row.reworded_digest) else None
+
+    @property
+    def bind_path(self) -> str:
+        """Where the reader can bind the agent that found this supplier by itself."""
+        row, call = self.row, self.row.call
+        is_ours = row.is_open and row.gate == "caller" and not row.is_claim and self.reader.manages
+        if not is_ours or self.is_bound or call.verified or not call.caller_agent_id:
+            return ""
+        return f"{agent_url('agent-bind', call.target_address)}?agent={call.caller.partition('/')[2]}"
 
     @property
     def cost(self) -> Decimal:
@@ -199,7 +210,7 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
     away = {each.user.email for each in members if each.is_away}
     visible_calls = [row.call for row in rows if str(row.call_id) in calls]
     titles = capability_titles.of_calls(reader, visible_calls)
-    suppliers = capability_titles.suppliers_of(visible_calls)
+    suppliers, bindings = capability_titles.suppliers_of(visible_calls), capability_titles.bindings_of(visible_calls)
     on_day = cache(partial(budgets.standings, reader.organization.pk))
 
     def standings(row: Question) -> list[Standing]:
@@ -220,6 +231,7 @@ def cards(reader: Principal, questions: QuerySet[Question] | list[Question]) -> 
             away=away,
             capability_title=titles.get(row.call_id, ""),
             supplier=suppliers.get(row.call_id, ""),
+            is_bound=(row.call.caller_agent_id, row.call.target_id) in bindings,
             domain=domains.get(others.get(row.pk, ""), ""),
         )
         for row in rows

@@ -1,6 +1,6 @@
 """From a filled-in source form to what is there, or to an account of why nothing was."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from accounts.models import Agent
 from accounts.principals import Principal
@@ -45,7 +45,7 @@ def look_up(actor: Principal, agent: Agent | None, form: SourceForm, name: str =
         result.cleared = f"The origin changed, which clears the saved {' and '.join(words)}."
     try:
         with syncs.importing(actor):
-            result.found = syncs.inspect(source)
+            result.found = syncs.inspect(replace(source, tries_credential=not source.is_unchanged))
         form.review(result.found)
     except Refusal as refusal:
         if refusal.code == "rate_limited":

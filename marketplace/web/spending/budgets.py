@@ -36,6 +36,9 @@ _NOBODY = "(nobody)"
 _MOST_BINDINGS, _MOST_NAMED = 30, 8
 _COUNTS = "Within it, these go out without asking you: {}."
 _ASKS = "These need an approval on your side, whatever is left: {}."
+_OTHER_CURRENCY = (
+    "Its agents' suppliers charge in {}, and a budget converts nothing. So one in {} would count no order."
+)
 _DOES_NOT_COUNT = "It does not count or stop these: {}."
 
 
@@ -108,12 +111,14 @@ def _what_it_would_do(actor: Principal, form: BudgetForm, name: str) -> list[str
     """Saves the budget, asks the engine about each bound capability that it covers, and takes the budget back."""
     form.write(actor, name)
     budget, found = budgets.of(actor).get(name=name), defaultdict[str, list[str]](list)
+    currencies = set[str]()
     bindings = Binding.objects.filter(agent__in=[each for each in form.watched if budget.covers(each.pk)])
     for binding in bindings.select_related("agent__organization", "target").order_by("id")[:_MOST_BINDINGS]:
         with suppress(Refusal):
             granted = policy.grant(Principal.of_agent(binding.agent), binding.target.address)
             for capability, each in forecast.of(binding.agent, granted, granted.capabilities).items():
                 offered = granted.capabilities[capability]
+                currencies |= {offered.price["currency"]} if offered.price else set()
                 if each.asks_buyer or offered.price or offered.effect != "read":
                     is_counted = offered.price.get("currency") == budget.currency
                     is_counted = is_counted and budget.covers(binding.agent_id, binding.target.address)
@@ -122,6 +127,8 @@ def _what_it_would_do(actor: Principal, form: BudgetForm, name: str) -> list[str
     has_tiers = tiers.of(actor.organization.pk).exists()
     transaction.set_rollback(True)
     sentences = [words.format(_listed(found[words])) for words in (_COUNTS, _ASKS, _DOES_NOT_COUNT) if found[words]]
+    if currencies and budget.currency not in currencies:
+        sentences.insert(0, _OTHER_CURRENCY.format(" and ".join(sorted(currencies)), budget.currency))
     if sentences and has_tiers:
         sentences.append("An order over an approval tier needs its signatures, whatever is left.")
     return sentences or ["The agents that it covers are not bound to anything that costs money or makes changes yet."]

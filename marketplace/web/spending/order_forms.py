@@ -224,7 +224,7 @@ def _outcome(side: Side, is_claim: bool, cancels: bool, charged: str | None, cal
         withdrawn = "Your claim is withdrawn. " if call.order and call.order.claim_side == side else ""
         amount = money.in_words(charged, call.price.currency)
         return f"{withdrawn}The order {'stays' if is_same else 'is now'} charged {amount}."
-    return "The update is posted."
+    return "Your report is sent to the supplier." if side == Side.CALLING else "The update is posted."
 
 
 @session.manager

@@ -177,4 +177,5 @@ def in_a_line(value: object, depth: int = 0) -> str:
         if isinstance(value, dict)
         else (("", each) for each in value)
     )
-    return ", ".join(name + in_a_line(each, depth + 1) for name, each in islice(entries, 6)) if depth < 3 else "…"
+    line = ", ".join(name + in_a_line(each, depth + 1) for name, each in islice(entries, 6)) if depth < 3 else "…"
+    return f"({line})" if depth and isinstance(value, dict) else line
