@@ -5,7 +5,7 @@ from django.db.models import Q, QuerySet
 
 from accounts.models import MANAGERS, Agent, Membership, Organization, Role, User
 from accounts.principals import Principal
-from marketplace.lib.errors import invalid, not_found
+from marketplace.lib.errors import invalid, not_found, one
 
 
 def normal(text: str) -> str:
@@ -47,8 +47,18 @@ def agent(actor: Principal, slug: str) -> Agent:
     return found
 
 
+def suppliers_of(organization: Organization) -> QuerySet[Agent]:
+    """The outside suppliers that the organization has added."""
+    return live_agents().filter(organization__supplies=organization).order_by("slug")
+
+
+def supplier(actor: Principal, slug: str) -> Agent:
+    """One of the outside suppliers of the actor's organization, by slug or by address."""
+    return one(suppliers_of(actor.organization).filter(Q(slug=normal(slug)) | Q(address=normal(slug))), "supplier")
+
+
 def organization(slug: str, field: str = "organization") -> Organization:
-    found = Organization.objects.filter(slug=normal(slug), deleted=False).first()
+    found = Organization.objects.filter(slug=normal(slug), deleted=False, supplies=None).first()
     if found is None:
         raise invalid(f"There is no organization '{slug.strip()}'.", field)
     return found

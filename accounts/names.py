@@ -10,6 +10,8 @@ from slugify import slugify
 from marketplace.lib.errors import invalid
 
 MAX_NAME = 200
+SUPPLIERS = ".suppliers"
+"""The address of an outside supplier is `ORG.suppliers/SLUG`. No organization's own slug can have a dot."""
 _SLUG = re.compile(r"[a-z0-9]([a-z0-9_-]{0,61}[a-z0-9])?")
 
 
@@ -20,6 +22,25 @@ def clean_slug(text: str, field: str = "slug") -> str:
     if slug == "unknown":
         raise invalid("'unknown' is reserved: it stands for an outsider who cannot be named.", field)
     return slug
+
+
+def clean_first_part(text: str, field: str = "slug") -> str:
+    """What stands before the slash in an address: an organization's slug, which `.suppliers` may follow."""
+    slug = text.strip().lower()
+    return clean_slug(slug.removesuffix(SUPPLIERS), field) + (SUPPLIERS if slug.endswith(SUPPLIERS) else "")
+
+
+def supplier_address(buyer_slug: str, slug: str) -> str:
+    return f"{buyer_slug}{SUPPLIERS}/{slug}"
+
+
+def is_outside_supplier(address: str) -> bool:
+    return address.partition("/")[0].endswith(SUPPLIERS)
+
+
+def managing_slug(address: str) -> str:
+    """The slug of the organization that sets up whatever has this address."""
+    return address.partition("/")[0].removesuffix(SUPPLIERS)
 
 
 def slug_for(name: str) -> str:

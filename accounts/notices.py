@@ -117,7 +117,7 @@ def about(found: list[Notice], matters: Iterable[object]) -> Iterator[Notice]:
 
 def _owner(about: Agent | Organization) -> dict[str, Any]:
     if isinstance(about, Agent):
-        return {"organization_id": about.organization_id, "agent": about}
+        return {"organization_id": about.managing_organization_id, "agent": about}
     return {"organization_id": about.pk, "agent": None}
 
 

@@ -29,6 +29,8 @@ class Principal:
     api_key: ApiKey | None = field(default=None, compare=False)
     acts_for: str | None = None
     """For a schedule or a trigger, which may also call its own agent: the call's outsider, or empty for none."""
+    is_another_site: bool = False
+    """It is the agent through which the organization's own Drive-Thru site orders, with a key made for that."""
 
     @classmethod
     def person(cls, membership: Membership) -> "Principal":
@@ -73,7 +75,9 @@ class Principal:
         )
 
     def must_manage(self, organization_id: int | None = None) -> None:
-        if not self.manages or organization_id not in (None, self.organization.pk):
+        """Owners and admins manage their own organization, and its outside suppliers."""
+        is_own = organization_id in (None, self.organization.pk)
+        if not (self.manages and (is_own or self.organization.outside_suppliers.filter(pk=organization_id or 0))):
             raise Refusal("forbidden", "Only an owner or admin of the organization can do that.")
 
     def must_audit(self) -> None:
@@ -114,7 +118,7 @@ def from_key(text: str) -> Principal:
     if key.agent_id:
         agent = fast_queries.one(Agent, pk=key.agent_id)
         fast_queries.relate(agent, "organization", organization)
-        return Principal(organization, agent, test=key.test, api_key=key)
+        return Principal(organization, agent, test=key.test, api_key=key, is_another_site=key.for_another_site)
     membership = Membership.objects.select_related("user").get(pk=key.membership_id or 0)
     if not membership.user.is_active:
         raise unauthenticated()

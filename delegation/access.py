@@ -120,15 +120,17 @@ def serves(reader: Principal, call: Call) -> bool:
     if not _is_within_reach(reader, call):
         return False
     if reader.agent is None:
-        return reader.manages and call.target_org_id == reader.organization.pk
+        records_it = call.sent and call.caller_org_id == reader.organization.pk and call.is_recorded_by_buyer
+        return reader.manages and (call.target_org_id == reader.organization.pk or records_it)
     return call.sent and reader.agent.pk == call.target_id and reader.scope in (None, call.conversation_id)
 
 
 def may_settle(reader: Principal, call: Call) -> bool:
-    """Whether the reader may say if an order was placed. That is the seller or, for an order that no seller can see,
-    the buyer.
+    """Whether the reader may say if an order was placed. That is the seller or, for an order that no seller on this
+    site can see, the buyer.
     """
-    return serves(reader, call) or (call.target_org_id is None and reader.manages and sees(reader, call))
+    is_unseen = call.target_org_id is None or call.is_to_outside_supplier
+    return serves(reader, call) or (is_unseen and reader.manages and sees(reader, call))
 
 
 def side_of(reader: Principal, call: Call) -> Side | None:
@@ -138,7 +140,7 @@ def side_of(reader: Principal, call: Call) -> Side | None:
     if reader.agent:
         return Side.CALLING if made(reader, call) else None
     buys = reader.manages and call.caller_org_id == reader.organization.pk and _is_within_reach(reader, call)
-    return Side.CALLING if buys else None
+    return Side.CALLING if buys and not call.is_on_another_site(Side.CALLING) else None
 
 
 def updates_from_other_side(reader: Principal) -> QuerySet[OrderUpdate]:

@@ -25,7 +25,7 @@ from marketplace.lib.database.lookup_cache import postgres_cache
 from marketplace.lib.errors import Refusal
 from marketplace.lib.text import links
 
-PAST = "past"
+PAST, ANOTHER_SITE = "past", "another_site"
 
 
 @dataclass(frozen=True)
@@ -159,6 +159,8 @@ def _decide(
         return granting("connection", everything, guidance=connection.guidance, confirm=confirm)
     if offer is None or not offer.is_admitted or target.pk == caller.agent.pk:
         return None
+    if binding and binding.is_for_another_site and caller.is_another_site:
+        return granting(ANOTHER_SITE, offer.offered, offer=offer, pins=offer.pins)
     if binding:
         wiring: dict[str, Any] = {
             "guidance": binding.guidance,
@@ -315,9 +317,8 @@ def caller_of(call: Call) -> Principal:
     """The call's caller, with the rights that they have now."""
     if call.caller_agent_id:
         if agent := access.live_agents().filter(pk=call.caller_agent_id).first():
-            return Principal(
-                agent.organization, agent, acts_for=call.acting_for if agent.pk == call.target_id else None
-            )
+            acts_for = call.acting_for if agent.pk == call.target_id else None
+            return Principal(agent.organization, agent, acts_for=acts_for, is_another_site=call.from_another_site)
     else:
         members = Membership.objects.filter(organization=call.caller_org_id, organization__suspended=False)
         if membership := members.filter(user=call.caller_user_id or 0, user__is_active=True).first():
@@ -386,15 +387,13 @@ def _why_caller_is_not_trusted(call: Call, granted: Grant, capability: Capabilit
 
 
 def check_chain(call: Call, ancestors: list[Call]) -> None:
-    if not ancestors:
-        return
     if not call.uses_own_tool:
         visible = [each for each in ancestors if each.is_seen_by(call.caller_org_id)]
         if any(call.target_id in (each.target_id, each.caller_agent_id) for each in visible):
             raise Refusal("cycle", f"{call.target_address} is already above you in this chain. Do not call it back.")
     if call.depth > settings.MAX_DEPTH:
         raise Refusal("depth_exceeded", f"A chain is at most {settings.MAX_DEPTH} calls deep. Do this work yourself.")
-    if Call.objects.filter(root_id=call.root_id).count() >= settings.MAX_CHAIN_CALLS:
+    if ancestors and Call.objects.filter(root_id=call.root_id).count() >= settings.MAX_CHAIN_CALLS:
         detail = f"This chain has made its {settings.MAX_CHAIN_CALLS} calls. Finish with what you have."
         raise Refusal("chain_budget_exceeded", detail)
 

@@ -151,7 +151,7 @@ class CustomerOffer:
     def pending_changes(self, binding: Binding) -> PendingChanges:
         """The changes that a person could see, and has yet to accept."""
         offered = self.listing_terms
-        of_listing = terms.listing_differences(binding.listing_terms, offered)
+        of_listing = [] if binding.is_for_another_site else terms.listing_differences(binding.listing_terms, offered)
         changed = {name: each for name, each in self.changes(binding).items() if each.differences}
         digests = {name: each for name, each in self.digests(changed).items() if name != LISTING or of_listing}
         return PendingChanges(of_listing, changed, digests, binding.listing_terms["mode"], offered["mode"])

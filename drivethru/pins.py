@@ -84,9 +84,11 @@ class Pins:
         names = {
             name: re.sub(r"[\W_]", "", name).upper() or "X" for name in schemas.properties(capability.input_schema)
         }
-        return templates.filled(capability.template["arguments"], names | pins)
+        return templates.filled(capability.template["arguments"], {templates.ORDER_REFERENCE: "PO-1"} | names | pins)
 
-    def to_send(self, capability: Capability, arguments: dict[str, Any] | None) -> dict[str, Any] | None:
+    def to_send(
+        self, capability: Capability, arguments: dict[str, Any] | None, order_reference: str | None = None
+    ) -> dict[str, Any] | None:
         """What its upstream gets: the arguments with their pins and, for a narrow capability, put into its template."""
         pins = self.of(capability)
         if not capability.template:
@@ -102,10 +104,13 @@ class Pins:
         if strays := sorted(given.keys() - own.keys()):
             raise _misfit(f"{capability} has no argument '{strays[0][:100]}'")
         usual = {name: each["default"] for name, each in own.items() if isinstance(each, dict) and "default" in each}
+        if order_reference and templates.ORDER_REFERENCE not in own:
+            usual[templates.ORDER_REFERENCE] = order_reference
         try:
             whole = templates.filled(capability.template["arguments"], usual | given | pins)
         except templates.BadSlot as slot:
             what = f"the publisher's value for your {slot.name}" if slot.name in pins else f"'{slot.name}'"
+            what = what if slot.name in pins or slot.name in own else "it needs a reference, which"
             raise _misfit(f"{what} must be letters and digits, joined by single hyphens, underscores or dots") from None
         held = {name: value for name, value in pins.items() if name in self.reserved}
         return _filled(capability.template["schema"], whole, held) if held else dict(whole)

@@ -72,10 +72,12 @@ def _why_not_by_itself(agent: Agent, capability: Capability) -> str:
     is_hosted = capability.is_chat and kinds.of(agent.runtime).is_hosted  # Its tool uses are tests too.
     if capability.effect == "read" or is_hosted:
         return ""
+    if capability.is_at_another_site and capability.upstream.source.shares_orders:
+        return ""  # That site sends a test to its own sandbox, or refuses it.
     if not agent.is_own_sandbox:
         return "It has no sandbox"
-    if capability.operation or capability.upstream.facts.get("serves_api"):
-        return "A REST API cannot be told that a call is a test"
+    if capability.upstream.facts.get("serves_api"):
+        return "A REST API behind drivethru connect cannot serve its own tests"
     return (
         "" if agent.honours_tests else "Its publisher has not said that it tells tests from live calls (honours_tests)"
     )

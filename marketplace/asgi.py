@@ -20,6 +20,7 @@ from marketplace import health
 from marketplace.a2a import cards
 from marketplace.a2a import endpoint as a2a
 from marketplace.api import (
+    order_hints,
     trigger_deliveries,
     waiting_routes,
 )
@@ -59,6 +60,7 @@ ROUTES = [
     Route(f"{_AGENT}/a2a", _Edge(a2a.serve)),
     Route(f"{_AGENT}/mcp", _Edge(mcp.serve)),
     Route(f"{_AGENT}/triggers/{{name}}", _Edge(trigger_deliveries.receive), methods=["POST"]),
+    Route("/order-hints/{token}", _Edge(order_hints.receive), methods=["POST"]),
     Route("/mcp", _Edge(partial(mcp.serve, address=None))),
     Route(f"{_AGENT}/a2a/v1/card", _Edge(cards.serve_extended), methods=["GET"]),
     *(Route(_AGENT + each, _Edge(cards.serve)) for each in _CARDS),

@@ -2,6 +2,7 @@ from django.urls import include, path
 
 urlpatterns = [
     path("api/v1/", include("marketplace.api.urls")),
+    path("v0.1/", include("marketplace.api.mcp_registry")),
     path("", include("marketplace.web.oauth.urls")),
     path("", include("marketplace.web.urls")),
 ]

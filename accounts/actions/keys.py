@@ -41,6 +41,7 @@ def create_key(
     test: bool = False,
     read_only: bool = False,
     expires_in: float | None = None,
+    for_another_site: bool = False,
 ) -> tuple[ApiKey, str]:
     """Returns the row and the key itself, which is not stored. A person makes only their own personal keys."""
     if isinstance(holder, Agent) or actor.is_command_line:
@@ -51,9 +52,11 @@ def create_key(
     name = clean_name(name.replace("\0", ""), most=MAX_KEY_NAME) or "Key"
     key = ApiKey(organization=actor.organization, name=name, made_by=actor.user, test=test, **{field: holder})
     key.read_only, key.expiry_date = read_only or actor.only_reads, _expiry(actor, expires_in)
+    key.for_another_site = for_another_site
     text = ApiKey.objects.assign_key(key)
     key.save()
     limits = {"test": test, "read_only": key.read_only, "expires_at": key.expiry_date and key.expiry_date.isoformat()}
+    limits["for_another_site"] = for_another_site
     audit.record(actor, "key.created", subject, prefix=key.prefix, **{name: to for name, to in limits.items() if to})
     return key, text
 

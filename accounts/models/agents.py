@@ -3,6 +3,7 @@
 from django.db import models
 from django.utils import timezone
 
+from accounts import names
 from accounts.models.people import Membership, Organization
 from marketplace.lib.fields import Text
 
@@ -42,6 +43,15 @@ class Agent(models.Model):
 
     def __str__(self) -> str:
         return self.address
+
+    @property
+    def is_outside_supplier(self) -> bool:
+        return names.is_outside_supplier(self.address)
+
+    @property
+    def managing_organization_id(self) -> int:
+        """The organization whose people set it up and are told about it. For an outside supplier, that is its buyer."""
+        return (self.is_outside_supplier and self.organization.supplies_id) or self.organization_id
 
     @property
     def is_own_sandbox(self) -> bool:

@@ -23,6 +23,8 @@ class ApiKey(AbstractAPIKey):
     # Every call that it makes is a test, and it sees and changes nothing that is live.
     test = models.BooleanField(default=False)
     read_only = models.BooleanField(default=False)
+    # The organization's own Drive-Thru site holds it. See `Binding.is_for_another_site`.
+    for_another_site = models.BooleanField(default=False)
     made_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
 
     class Meta(AbstractAPIKey.Meta):

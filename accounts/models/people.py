@@ -68,6 +68,9 @@ class Organization(models.Model):
     domain = Text(blank=True)
     require_two_factor = models.BooleanField(default=False)
     made_by = models.ForeignKey(User, models.SET_NULL, null=True, blank=True, related_name="+")
+    # If it stands for a supplier that is not on this site: its only customer, whose owners and admins set it up.
+    # It then has no members and one agent, whose address is also its slug.
+    supplies = models.ForeignKey("self", models.CASCADE, null=True, blank=True, related_name="outside_suppliers")
     # It is deleted, and what only it could read has been erased.
     is_emptied = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)

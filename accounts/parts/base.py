@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic
 
 from django.db.models import QuerySet
 
+from accounts import names
 from accounts.models import Organization
 from accounts.parts.capability_references import FollowRename
 from accounts.parts.permissions import Permission
@@ -142,7 +143,7 @@ class Part(ABC, Generic[Owner]):
         def moved(value: Any) -> Any:
             if isinstance(value, list):
                 return [moved(each) for each in value]
-            is_own = isinstance(value, str) and value.partition("/")[0] == old_slug
+            is_own = isinstance(value, str) and names.managing_slug(value) == old_slug
             return new_slug + value.removeprefix(old_slug) if is_own else value
 
         entry.update({key: moved(entry[key]) for key in self.address_keys if key in entry})

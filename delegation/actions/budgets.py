@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from accounts import access, audit, notices
 from accounts.models import Organization
+from accounts.names import SUPPLIERS
 from accounts.principals import Principal
 from delegation.models import Budget
 from delegation.money import charges
@@ -96,7 +97,8 @@ def _is_supplier(actor: Principal, name: str) -> bool:
     if not name.isprintable() or name.partition("/")[0] == actor.organization.slug:
         return False
     if "/" not in name:
-        return Organization.objects.filter(slug=name, deleted=False).exists()
+        is_for_outside_suppliers = name == actor.organization.slug + SUPPLIERS
+        return is_for_outside_suppliers or Organization.objects.filter(slug=name, deleted=False).exists()
     listed = grants.live_listings().filter(agent__address=name)
     return any(each.is_visible for each in grants.offers_to(listed, actor.organization.pk))
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from accounts import access, audit, notices
 from accounts.actions import webhooks
 from accounts.models import Agent
-from accounts.names import clean_slug
+from accounts.names import clean_first_part, clean_slug
 from accounts.principals import Principal
 from delegation import policy
 from delegation.automation import cron
@@ -33,7 +33,8 @@ SCHEMES = ("standard", "github")
 
 
 def _clean_target(text: str) -> str:
-    return "/".join(clean_slug(each, "target") for each in text.split("/", 1))
+    first, slash, slug = text.partition("/")
+    return f"{clean_first_part(first, 'target')}/{clean_slug(slug, 'target')}" if slash else clean_slug(text, "target")
 
 
 class _AutomationSpec(Spec):

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from delegation.backends import auth
+from delegation.backends import a2a_sites, auth
 from delegation.backends.base import (
     GRACE_SECONDS,
     Asked,
@@ -19,32 +19,41 @@ from delegation.backends.base import (
     Job,
     Link,
     Outcome,
+    Waiting,
     failure,
     taken_as_test,
     unconfirmed,
 )
 from drivethru.effects import EFFECTS
 from drivethru.kinds.base import UpstreamSettings
-from drivethru.kinds.offers import CHAT, IMPORTED_CHAT, Found, ImportedCapability
+from drivethru.kinds.offers import CHAT, IMPORTED_CHAT, QUOTE_FOR, Found, ImportedCapability
 from drivethru.protocol import cards, verdicts
 from drivethru.protocol.a2a_client import A2AClient, Outgoing
 from drivethru.protocol.a2a_tasks import ENDED, PAUSED, SETTLED, TaskView, Update
 from drivethru.protocol.parts import CONTEXT, ERROR, TEST, Part, in_words, tagged, text_of
+from drivethru.protocol.shared_orders import LIST_CHANGED_ORDERS
 from drivethru.protocol.verdicts import Ending, Trouble
 from marketplace.lib import fields
 from marketplace.lib.http import outbound
 
 HAS_TASKS = True
+_WHY_KEY_FAILS = {
+    "http_401": "Its site wants a key, or refused this one.",
+    "not_found": "This key may not use that listing, or its publisher has yet to give you access.",
+}
+_MAKE_A_KEY = "Open the listing there, choose “Use from another site”, and give the key that it shows."
 
 
 async def inspect(source: UpstreamSettings) -> Found:
     known = {"only_at": source.facts.get("card_url", ""), "endpoint": source.facts.get("endpoint", "")}
     known["endpoint"] = "" if source.config.get("endpoint") else known["endpoint"]
     card = await cards.fetch_card(outbound.client(), source.config["url"], await auth.headers(source), **known)
-    offers = {CHAT: IMPORTED_CHAT}
+    # Only an address that a person has just given is believed, so no later card can lift a safeguard.
+    is_site = card.shares_orders and source.is_of_outside_supplier and source.facts.get("shares_orders", True)
+    offers = {} if is_site else {CHAT: IMPORTED_CHAT}
     for skill in card.skills:
         effect = skill.effect if skill.effect in EFFECTS else "write" if skill.id == CHAT else None
-        offers[skill.id] = ImportedCapability(
+        imported = ImportedCapability(
             skill.id,
             skill.description,
             effect,
@@ -53,6 +62,7 @@ async def inspect(source: UpstreamSettings) -> Found:
             examples=skill.examples[:5],
             output_schema=skill.output_schema,
         )
+        offers |= {each.name: each for each in (a2a_sites.offers(skill, imported) if is_site else [imported])}
     facts = {
         "card_url": card.url,
         "endpoint": source.config.get("endpoint") or cards.trusted_endpoint(card),
@@ -61,11 +71,12 @@ async def inspect(source: UpstreamSettings) -> Found:
         "tenant": card.tenant,
         "streaming": card.streaming,
         "knows_us": cards.EXTENSION in card.extensions,
-        # Only an address that a person has just given is believed, so no later card can lift an approval.
         "keeps_to_skills": cards.EXTENSION in card.extensions and source.facts.get("keeps_to_skills", True),
         "input_modes": sorted(set(card.input_modes)),
     }
-    if source.tries_credential and not source.account:
+    if source.is_of_outside_supplier:
+        facts |= {"shares_orders": is_site, "has_site_key": card.has_site_key}
+    if is_site or (source.tries_credential and not source.account):
         await _try_credential(replace(source, facts=facts))
     lacking = ", ".join(card.unknown_required_extensions)[:500]
     problem = f"Its card requires an extension that this site does not speak, so it will refuse calls: {lacking}"
@@ -73,17 +84,18 @@ async def inspect(source: UpstreamSettings) -> Found:
 
 
 def client_for(source: UpstreamSettings, headers: Callable[[], Awaitable[dict[str, str]]]) -> A2AClient:
-    endpoint, binding, version, streaming = (
-        source.facts[key] for key in ("endpoint", "binding", "version", "streaming")
-    )
-    return A2AClient(outbound.client(), endpoint, binding, version, streaming, headers, source.facts["tenant"])
+    known = {key: source.facts[key] for key in ("endpoint", "binding", "version", "streaming", "tenant")}
+    return A2AClient(outbound.client(), headers=headers, **known)
 
 
 async def _try_credential(source: UpstreamSettings) -> None:
-    """Asks for a task that does not exist, which changes nothing. Only HTTP 401 is sure to be about the credential."""
+    """Asks for something that changes nothing. From a stock agent, only HTTP 401 is sure to be about the credential."""
+    client = client_for(source, partial(auth.headers, source))
     try:
-        await client_for(source, partial(auth.headers, source)).get(TaskView(str(uuid4())))
+        await (client.call(LIST_CHANGED_ORDERS, {}) if source.shares_orders else client.get(TaskView(str(uuid4()))))
     except Trouble as trouble:
+        if source.shares_orders and trouble.code in _WHY_KEY_FAILS:
+            raise Trouble(Ending.UNAUTHENTICATED, f"{_WHY_KEY_FAILS[trouble.code]} {_MAKE_A_KEY}") from None
         if trouble.code == "http_401":
             raise
 
@@ -128,9 +140,13 @@ class _Exchange:
                     raise
                 if not await self._has_moved(asked_at):
                     return trouble.message
-        if task.state not in SETTLED:
+        if task.state not in SETTLED and not self._waits_elsewhere:
             await self._relay(self.peer.follow(task))
         return ""
+
+    @property
+    def _waits_elsewhere(self) -> bool:
+        return bool(self.task.waiting_on) and self.job.source.shares_orders and not self.job.quote_id
 
     async def _has_moved(self, mark: str) -> bool:
         await self.peer.get(self.task)
@@ -174,6 +190,8 @@ class _Exchange:
                 self.saw_work |= task.state in ("submitted", "working")
                 if task.id and "task_id" not in link.remote:
                     link.learned(task_id=task.id, context_id=task.context_id, **self._cookies())
+                if self._waits_elsewhere:
+                    break
                 if update.artifact and self.peer.streaming:
                     link.chunk(update.artifact, update.parts, append=update.append)
                 elif update.kind == "status-update" and task.state == "working" and (words := text_of(update.parts)):
@@ -187,6 +205,10 @@ class _Exchange:
         task = self.task
         said = in_words(task.status)
         match task.state:
+            case "working" if self._waits_elsewhere:
+                return Waiting(task.waiting_on)
+            case "completed" if self.job.source.shares_orders and self.job.tool.startswith(QUOTE_FOR):
+                return a2a_sites.as_quote(Done(task.reply()))
             case "completed":
                 return taken_as_test(self.job, is_test=task.is_test) or Done(task.reply())
             case "canceled":
@@ -202,6 +224,8 @@ class _Exchange:
                 return Failed(f"The agent rejected the call. {said}".strip())
         error = tagged(task.status, ERROR)
         words = said or in_words(task.reply()) or "The agent failed, and gave no reason."
+        if self.job.source.shares_orders and isinstance(error, dict) and error.get("code") in a2a_sites.KEPT_CODES:
+            return Failed(words, error["code"])
         return failure(words, *(error.get(key) for key in ("code", "cause") if isinstance(error, dict)))
 
 
@@ -213,6 +237,9 @@ async def run(job: Job, link: Link, *, retried: bool = False) -> Outcome:
         is_stale = trouble.ending is Ending.UNAUTHENTICATED and auth.refused(job.source, exchange.sent_headers)
         if is_stale and not retried:
             return await run(replace(job, recovering=job.recovering or "task_id" in link.remote), link, retried=True)
+        is_refused = trouble.ending is Ending.REFUSED and not (job.recovering or "task_id" in link.remote)
+        if is_refused and job.source.shares_orders and trouble.code in a2a_sites.KEPT_CODES:
+            return Failed(trouble.message, trouble.code)
         ours = Trouble(trouble.ending, trouble.message, retry_after=trouble.retry_after)  # A token's trouble is shared.
         if trouble.code == "task_not_found" and "task_id" in link.remote:
             ours = Trouble(Ending.GONE, "The agent no longer has this call, as can happen when it restarts.")
@@ -261,6 +288,8 @@ def _request(job: Job) -> Outgoing:
     if job.arguments is not None or not (parts or job.files):
         parts.append({"data": job.arguments or {}})
     parts += [{"file": file} for file in job.files]
+    if job.source.shares_orders:
+        return Outgoing(job.request_id, parts, *a2a_sites.skill_and_metadata(job))
     needs_words = job.source.config.get("caller_note", True) and not job.source.facts["knows_us"]
     if needs_words and (note := _caller_note(job.context)):
         parts.append({"text": note})

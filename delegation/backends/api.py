@@ -1,18 +1,21 @@
 """REST APIs' operations."""
 
 import asyncio
+from typing import Any
 
 import httpx
 from django.conf import settings
 
 from delegation.backends import auth
 from delegation.backends.api_import import inspect
-from delegation.backends.base import Done, Failed, Job, Link, Outcome
+from delegation.backends.base import Asked, Done, Failed, Job, Link, Outcome
 from drivethru.kinds.api import server_url
 from drivethru.protocol.cards import origin
-from drivethru.protocol.openapi import replies, requests
+from drivethru.protocol.jsontext import whole_characters
+from drivethru.protocol.openapi import call_headers, replies, requests
 from drivethru.protocol.openapi.styles import BadValue, escaped
-from drivethru.protocol.parts import Part
+from drivethru.protocol.parts import QUESTION, Part, tagged
+from drivethru.protocol.questions import read_question
 from drivethru.protocol.verdicts import Ending, Trouble, ending_of, retry_after
 from marketplace.lib.concurrency import fair_scheduler
 from marketplace.lib.http import outbound
@@ -46,6 +49,8 @@ async def run(job: Job, link: Link, *, retried: bool = False) -> Outcome:
     status = response.status_code
     if response.is_success or (status == 303 and outbound.ONCE in request.extensions):
         return await _done(job, response, unread)
+    if unread is None and (asked := _question(job, link, response)):
+        return asked
     if status == 401 and auth.refused(job.source, headers) and not retried:
         return await run(job, link, retried=True)
     # A REST API says 403 about one record, and not about our credential.
@@ -67,12 +72,14 @@ def _request(job: Job, credentials: dict[str, str]) -> httpx.Request:
     written = requests.write(plan, job.arguments or {}, job.files, keys)
     query = "&".join([*written.query, *(f"{escaped(name)}={escaped(value)}" for name, value in keys.items())])
     headers = httpx.Headers({"Accept": "application/json, */*;q=0.8", "User-Agent": "drivethru"} | job.trace)
-    for given in (written.headers, credentials):
-        headers.update(given)
+    headers.update(written.headers)
+    for name in call_headers.NAMES:  # No argument may say who is ordering.
+        headers.pop(name, None)
+    headers.update(call_headers.of(job.context, _answer(job)) | credentials)
     if "Cookie" in written.headers and headers["cookie"] != written.headers["Cookie"]:
         headers["Cookie"] = f"{headers['cookie']}; {written.headers['Cookie']}"
     if changes := plan["method"] not in ("GET", "HEAD"):
-        headers["Idempotency-Key"] = job.request_id
+        headers["Idempotency-Key"] = job.answer["question_id"] if job.answer else job.request_id
     return httpx.Request(
         plan["method"],
         server_url(source, plan) + written.path + (query and f"?{query}"),
@@ -80,6 +87,27 @@ def _request(job: Job, credentials: dict[str, str]) -> httpx.Request:
         content=written.content,
         extensions={outbound.ONCE: True} if changes or job.must_confirm else {},
     )
+
+
+def _answer(job: Job) -> dict[str, Any] | None:
+    """The answer to the API's last question, with those to its `earlier` ones, so that it need remember nothing."""
+    if job.answer is None:
+        return None
+    given = {key: value for key, value in job.answer.items() if key != "words"}
+    return given | ({"earlier": job.remote["answers"]} if job.remote.get("answers") else {})
+
+
+def _question(job: Job, link: Link, response: httpx.Response) -> Outcome | None:
+    """An API asks a question with a 4xx status, which says that nothing was done."""
+    if not response.is_client_error or (asked := tagged(replies.parts(response), QUESTION)) is None:
+        return None
+    try:
+        question = read_question(whole_characters(asked))
+    except ValueError as error:
+        return Failed(f"The API asked a malformed question, and did nothing. {error}")
+    if given := _answer(job):
+        link.remote["answers"] = [*given.pop("earlier", []), given]
+    return Asked(question)
 
 
 async def _read(response: httpx.Response, seconds: float | None) -> Trouble | None:

@@ -99,7 +99,14 @@ class Canceled:
     """The upstream has confirmed that the call was canceled."""
 
 
-Outcome = Done | Failed | Asked | Canceled | Trouble
+@dataclass(frozen=True)
+class Waiting:
+    """Another Drive-Thru site has the call, and waits for one of its own people."""
+
+    waiting_on: str
+
+
+Outcome = Done | Failed | Asked | Canceled | Waiting | Trouble
 
 
 class Link(Protocol):

@@ -11,7 +11,7 @@ from drivethru.models import Binding
 from drivethru.protocol.money import Price, is_dearer
 
 _BEFORE_ANY_PRICE = (Basis.FIRST_QUOTE, Basis.EARLIER_QUOTE, Basis.LAST_PAID)
-_FOR_A_RISE = (Basis.PERSON, Basis.RULE, Basis.TOLERANCE)
+_FOR_A_RISE = (Basis.PERSON, Basis.RULE, Basis.TOLERANCE, Basis.BUYERS_SITE)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from delegation.engine.amounts import Agreement
 from delegation.engine.buyer_objections import Objections
 from delegation.engine.chain import Chain
 from delegation.engine.decision_records import APPROVE
-from delegation.models import Call, Hop, Question, SendState
+from delegation.models import Call, Hop, Question, SendState, Side
 from delegation.money import approval_ledger
 from delegation.rules import matching
 from drivethru.models import Capability
@@ -78,9 +78,7 @@ def advance(
 def _fail_as_too_high(chain: Chain, call: Call, price: Price | None, why: str) -> None:
     if price:
         amounts.note_offer(call, price)
-    transitions.fail(
-        chain, call, "price_too_high", f"The call was not sent, because it came with a max_price and {why}."
-    )
+    transitions.fail(chain, call, "price_too_high", f"The call was not sent, because {why}.")
 
 
 def _passes_calling_side(
@@ -91,6 +89,8 @@ def _passes_calling_side(
 
     An approval covers only the price, the limits of a budget and the wording that its question named.
     """
+    if call.is_on_another_site(Side.CALLING):
+        return True
     is_rise = bool(price and amounts.is_rise(call, price))
     objections = buyer_objections.find(call, price, buyer_objections.rewording_of(granted, capability))
     if not (why_gated is not None or is_rise or objections.reasons or objections.tier):

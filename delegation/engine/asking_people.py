@@ -59,10 +59,11 @@ def to_approvers(chain: Chain, question: Question, call: Call) -> None:
 def ask_side(chain: Chain, question: Question, agent: Agent | None, call: Call) -> None:
     """Brings an approval or a claim to the contacts of that side's agent, or to the person who made the call.
 
-    If that agent was deleted, or that person is no longer an owner or admin, it goes to those who are.
+    If that agent was deleted or is an outside supplier, or that person is no longer an owner or admin, it goes to those
+    who are.
     """
     organization_id, asked_by = question.organization_id, question.asked_by
-    if agent and not agent.deleted:
+    if agent and not agent.deleted and agent.organization_id == organization_id:
         to_contacts(chain, question, agent, call, asked_by)
     elif agent is None and call.caller_user_id in {each.user_id for each in access.managers(organization_id)}:
         to_person(chain, question, call, asked_by)

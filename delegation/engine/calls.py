@@ -69,6 +69,8 @@ class Arrival:
     """The id of the user who ran its schedule by hand."""
     is_quote: bool = False
     """It only asks what that order would cost."""
+    depth_at_other_site: int = 0
+    """If the buyer's own Drive-Thru site sent it: how deep it is in its chain there."""
 
 
 def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Call, bool]:
@@ -139,6 +141,7 @@ def _accept(
             if earlier := _find_repeat(caller, call, request, arrival):
                 return earlier, False
             _check_change_is_meant(call, caller, request, arrival, parent)
+        _note_other_site(call, caller, arrival, granted)
         _place_in_chain(chain, call, caller, granted, parent)
         _add(chain, call, caller, request, arrival, granted)
     return call, True
@@ -296,6 +299,15 @@ def _problem_in_accepted_words(schema: dict[str, Any] | None, arguments: dict[st
     )
 
 
+def _note_other_site(call: Call, caller: Principal, arrival: Arrival, granted: policy.Grant) -> None:
+    if arrival.depth_at_other_site:
+        call.depth, call.from_another_site = arrival.depth_at_other_site, granted.via == policy.ANOTHER_SITE
+        call.order_changed_at = None if arrival.is_quote else timezone.now()
+    elif caller.is_another_site:
+        words = "This key is for your organization's own Drive-Thru site. Paste it there, when you add this supplier."
+        raise Refusal("forbidden", words)
+
+
 def _place_in_chain(chain: Chain, call: Call, caller: Principal, granted: policy.Grant, parent: Call | None) -> None:
     """Sets its trust and its place in the chain, and refuses it if the chain has no room."""
     fast_queries.relate(call, "target", granted.target)
@@ -305,10 +317,11 @@ def _place_in_chain(chain: Chain, call: Call, caller: Principal, granted: policy
     if not call.verified:
         call.outsider, call.outsider_org_id = call.public_caller, caller.organization.pk
     if parent is None:
+        policy.check_chain(call, [])
         return
     call.root_id, call.parent_id, call.parent_org_id = parent.root_id, parent.pk, parent.caller_org_id
     call.lineage = [*parent.lineage, str(parent.pk)]
-    call.depth = parent.depth + (not call.uses_own_tool)
+    call.depth = max(call.depth, parent.depth + (not call.uses_own_tool))
     call.trace = parent.trace or call.trace
     if parent.hosted:
         call.outside_source = outside_words.read_by(parent)

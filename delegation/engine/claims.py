@@ -104,14 +104,21 @@ def _open(chain: Chain, call: Call, update: OrderUpdate) -> None:
     claim = {"claim_side": update.side, "claim_amount": amount, "claim_cancels": update.cancel}
     chain.set_order(call, **claim, claim_status=ClaimStatus.OPEN)
     parts: list[Part] = [{"text": update.text}, *({"file": each} for each in update.files)]
-    _ask(chain, call, parts, timezone.now() + _TIME_TO_ANSWER)
+    if call.is_on_another_site(_other(Side(update.side))):
+        chain.set_order(call, claim_question_id=None)  # It is asked there.
+    else:
+        _ask(chain, call, parts, timezone.now() + _TIME_TO_ANSWER)
+
+
+def _other(side: Side) -> Side:
+    return Side.SERVING if side == Side.CALLING else Side.CALLING
 
 
 def _ask(chain: Chain, call: Call, parts: list[Part], expires_at: datetime) -> None:
     """Puts the order's claim in the other side's inbox."""
     order, price = chain.order(call), _claimed_price(chain, call)
     is_rise = order.claim_side == Side.SERVING
-    organization_id = call.caller_org_id if is_rise else call.target.organization_id
+    organization_id = call.caller_org_id if is_rise else call.target.managing_organization_id
     seen, objection = call.seen_by(organization_id), budgets.objection(call, price) if is_rise else None
     name = order_updates.order_name(seen)
     if is_rise:
@@ -120,6 +127,9 @@ def _ask(chain: Chain, call: Call, parts: list[Part], expires_at: datetime) -> N
         text = (
             f"Cancel the {name}, and charge nothing?" if order.claim_cancels else f"Charge only {price} for the {name}?"
         )
+    reason = objection.reason if objection and objection.limits else ""
+    if call.is_recorded_by_buyer and not is_rise:
+        reason = f"{call.target.name} is not on this site. Ask them, and record their answer here."
     spec = decision_records.approval_spec(seen, text, seen.arguments or {})
     question = Question(
         call=call,
@@ -129,7 +139,7 @@ def _ask(chain: Chain, call: Call, parts: list[Part], expires_at: datetime) -> N
         gate="caller" if is_rise else "callee",
         is_claim=True,
         asked=spec.model_dump() | {"parts": parts, "expires_in": _TIME_TO_ANSWER.total_seconds()},
-        reason=objection.reason if objection and objection.limits else "",
+        reason=reason,
         objections=sorted(objection.limits) if objection else [],
         price=price.model_dump(),
         expires_at=expires_at,
@@ -178,18 +188,30 @@ def decide(chain: Chain, call: Call, question: Question) -> None:
         _ask(chain, call, question.asked["parts"], question.expires_at)
         return
     decision_records.add_to_record(call, question)
-    side, by = Side.SERVING if claimant == Side.CALLING else Side.CALLING, (question.answered_by or {}).get("name", "")
+    by = (question.answered_by or {}).get("name", "")
     if is_accepted:
-        cancels = order.claim_cancels
-        update = order_updates.new(call, side, by, "The claim is accepted.", charged=price.amount, cancel=cancels)
-        agreement = Agreement(Basis.SELLER, by) if side == Side.SERVING else Agreement.of_answer(question.answered_by)
-        _apply(chain, call, price, agreement, cancels=cancels)
-        _withdraw(chain, call)
-        _tell_of_acceptance(call, claimant)
+        is_by_seller = claimant == Side.CALLING
+        agreement = Agreement(Basis.SELLER, by) if is_by_seller else Agreement.of_answer(question.answered_by)
+        accept(chain, call, agreement, f"The claim is accepted. {question.note}")
     else:
         how = "was not answered in time" if question.status == "expired" else "is rejected"
-        update = order_updates.new(call, side, by, f"The claim {how}.")
-        chain.set_order(call, claim_status=ClaimStatus.REJECTED, claim_question_id=None)
-        order_updates.tell_people(call, claimant, "claim_decided", f"is disputed, since your claim {how}")
-    update.text = f"{update.text} {question.note}".strip()
+        reject(chain, call, by, f"The claim {how}. {question.note}", how)
+
+
+def accept(chain: Chain, call: Call, agreement: Agreement, text: str) -> None:
+    """Applies the order's claim, which the other side has accepted. `text` is that side's update about it."""
+    order, price = chain.order(call), _claimed_price(chain, call)
+    claimant, changes = Side(order.claim_side), {"charged": price.amount, "cancel": order.claim_cancels}
+    update = order_updates.new(call, _other(claimant), agreement.by, text.strip(), **changes)
+    _apply(chain, call, price, agreement, cancels=order.claim_cancels)
+    _withdraw(chain, call)
+    _tell_of_acceptance(call, claimant)
+    order_updates.add(chain, call, update)
+
+
+def reject(chain: Chain, call: Call, by: str, text: str, how: str = "is rejected") -> None:
+    claimant = Side(chain.order(call).claim_side)
+    update = order_updates.new(call, _other(claimant), by, text.strip())
+    chain.set_order(call, claim_status=ClaimStatus.REJECTED, claim_question_id=None)
+    order_updates.tell_people(call, claimant, "claim_decided", f"is disputed, since your claim {how}")
     order_updates.add(chain, call, update)

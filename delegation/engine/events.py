@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 
+from django.utils import timezone
+
 from accounts import access
 from accounts.models import Webhook
 from accounts.principals import Principal, caller_key
 from delegation import bus_topics
 from delegation.engine import asking_people, push_notifications
 from delegation.engine.chain import Chain
-from delegation.models import Call, Delivery, Hop, OrderUpdate, PushConfig, Question, Side
+from delegation.models import Call, Delivery, Hop, OrderFeed, OrderUpdate, PushConfig, Question, SharedOrder, Side
 from delegation.serializers import a2a
 from delegation.serializers.calls import call_json
 from delegation.serializers.orders import update_frame
 from delegation.serializers.questions import question_json
+from drivethru.models import Upstream
 from marketplace.lib.concurrency import bus
 from marketplace.lib.database import fast_queries
+from marketplace.lib.ids import new_id
 
 
 def tell(chain: Chain) -> None:
@@ -39,11 +43,29 @@ def tell(chain: Chain) -> None:
         for key in keys:
             bus.publish_on_commit(bus_topics.principal(key), {"type": "update", "update": str(update.pk)})
         deliveries += [Delivery(webhook=each, body=update_frame(update)) for each in webhooks]
+    for call_id in {*chain.changed_calls, *(update.call_id for update in chain.updates)}:
+        deliveries += _tell_other_site(chain, chain.call(call_id))
     if chain.changed_calls or chain.changed_questions or chain.updates:
         bus.publish_on_commit(bus_topics.chain(chain.root_id), {"type": "chain", "root": str(chain.root_id)})
     if deliveries:
         Delivery.objects.bulk_create(deliveries)
         bus.publish_on_commit(bus_topics.DELIVERIES, {"type": "deliveries"})
+
+
+def _tell_other_site(chain: Chain, call: Call) -> list[Delivery]:
+    """Marks a call of which another site has a copy, so that the two are compared."""
+    could_differ = call.effect != "read" or call.is_order or call.waiting_on
+    if call.route.shares_order and call.sent and could_differ and fast_queries.exists(Upstream, pk=call.route.upstream):
+        OrderFeed.objects.bulk_create([OrderFeed(upstream_id=call.route.upstream)], ignore_conflicts=True)
+        shared = SharedOrder(call_id=call.pk, feed_id=call.route.upstream, change_id=new_id())
+        SharedOrder.objects.bulk_create(
+            [shared], update_conflicts=True, update_fields=["change_id"], unique_fields=["call"]
+        )
+    if call.order_changed_at is None or call.pk in chain.added:
+        return []
+    fast_queries.update(Call, call.pk, order_changed_at=timezone.now())
+    is_pushed_already = call.pk in chain.changed_calls or not call.pushes
+    return [] if is_pushed_already else [push(config, call) for config in PushConfig.objects.filter(call=call)]
 
 
 def _keys(hop: Hop) -> list[str]:

@@ -108,7 +108,7 @@ def _tell(chain: Chain, call: Call, changes: list[Call]) -> None:
     how = "failed" if has_failed else "was canceled"
     for side in sides:
         party = order_updates.party(call, side)
-        if call.gone_through and matters and not call.test:
+        if call.gone_through and matters and not call.test and not call.is_on_another_site(side):
             what = " ".join(_naming_each(call, changes)) if side == Side.SERVING else call.gone_through
             text = f"The call from {call.public_caller} to {call.target_address} {how}. {what}"
             notices.raise_notice(party, "gone_through", call.pk, text, call.get_absolute_url())

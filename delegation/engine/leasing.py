@@ -62,7 +62,7 @@ def lease(chain: Chain, call: Call) -> Job | None:
         arguments=_arguments_to_send(call),
         files=call.files,
         context=context(call),
-        trace=call.trace,
+        trace={} if call.is_to_outside_supplier else call.trace,
         customer=_customer(call),
         remote=remote,
         answer=call.answer,
@@ -126,7 +126,7 @@ def _lease_for_quote(chain: Chain, call: Call) -> Job | None:
         account_of=_account_of(call, source),
         arguments=quote.arguments,
         context={key: value for key, value in (context(call) | told).items() if key != "reference"},
-        trace=call.trace,
+        trace={} if call.is_to_outside_supplier else call.trace,
         customer=_customer(call),
         shares=shares(call),
         organization_id=call.caller_org_id,
@@ -173,11 +173,13 @@ def context(call: Call) -> dict[str, Any]:
     optional: dict[str, Any] = {key: value for key, value in references.items() if value}
     if price := call.price:
         optional["price"] = {"currency": price.currency, "quoted": price.amount}
+    if not call.is_to_outside_supplier:  # It cannot call back, and learns nothing of the chain.
+        optional["root_conversation_id"] = str(call.root_conversation_id)
+        optional |= {"api_url": links.absolute("/api/v1"), "token": credentials.call_token(call.pk)}
     return {
         "call_id": str(call.pk),
         "conversation_id": str(call.conversation_id),
         "test": call.test,
-        "root_conversation_id": str(call.root_conversation_id),
         "depth": call.depth,
         "caller": call.public_caller,
         "caller_domain": call.route.caller_domain or None,
@@ -187,6 +189,4 @@ def context(call: Call) -> dict[str, Any]:
         "granted": call.route.granted,
         "preferences": preferences.read(call.target_id, call.customer_id) if call.customer_id else {},
         **optional,
-        "api_url": links.absolute("/api/v1"),
-        "token": credentials.call_token(call.pk),
     }

@@ -9,6 +9,8 @@ from delegation.models import Call, OrderUpdate, Side
 
 _REPLACE_EACH_OTHER = ("price_rose", "order_changed", "order_update", "claim_decided")
 """Of these kinds of notice, a side has only the newest for each order, so that none states an outdated amount."""
+_FOR_WHOEVER_RECORDS = ("order_update", "amount_needed")
+"""Only these ask something of an outside supplier, so only these go to the buyer's people who speak for it."""
 
 
 def new(call: Call, side: Side, by: str, text: str, **values: Any) -> OrderUpdate:
@@ -24,6 +26,14 @@ def add(chain: Chain, call: Call, update: OrderUpdate) -> None:
     chain.updates.append(update)
 
 
+def as_request(update: OrderUpdate) -> dict[str, Any]:
+    """The update as the body that would post it, for the other site that has this order."""
+    given = {
+        name: getattr(update, name) for name in ("text", "status", "data", "files", "charged", "cancel", "invoice")
+    }
+    return {name: each for name, each in given.items() if each or (name == "data" and each is not None)}
+
+
 def order_name(call: Call) -> str:
     """Such as "order PO-1 at northwind/orders (place_order)"."""
     name = "test order" if call.test else "order"
@@ -36,17 +46,19 @@ def party(call: Call, side: Side) -> Agent | Organization:
     agent = call.caller_agent if side == Side.CALLING else call.target
     if agent and not agent.deleted:
         return agent
-    return call.caller_org if side == Side.CALLING else call.target.organization
+    return call.caller_org if side == Side.CALLING or call.is_to_outside_supplier else call.target.organization
 
 
 def tell_people(call: Call, side: Side, kind: str, words: str, *, by_email: bool = True) -> None:
     """Raises a notice on that side, in which `words` follow the order's name. A test raises none."""
-    if call.verified or call.test:
+    if call.verified or call.test or call.is_on_another_site(side):
+        return
+    if side == Side.SERVING and call.is_recorded_by_buyer and kind not in _FOR_WHOEVER_RECORDS:
         return
     if kind in _REPLACE_EACH_OTHER:
         clear_notices(call, side, *_REPLACE_EACH_OTHER)
     told = party(call, side)
-    organization_id = told.organization_id if isinstance(told, Agent) else told.pk
+    organization_id = told.managing_organization_id if isinstance(told, Agent) else told.pk
     text = f"The {order_name(call.seen_by(organization_id))} {words}."
     notices.raise_notice(told, kind, call.pk, text, call.get_absolute_url(), by_email=by_email)
 

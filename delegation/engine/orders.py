@@ -23,6 +23,7 @@ MAX_UPDATES = 1000
 MAX_UPDATES_WITH_FILES = 10
 """Both limits hold for each side by itself, so that neither can use up the other's room."""
 MAX_DATA_BYTES = 64_000
+_PASS_IT_ON = "has a message for its supplier, who is not on this site. Pass it on, and record the reply"
 
 
 def to_settle(actor: Principal, call_id: str | UUID) -> Call:
@@ -46,9 +47,12 @@ def call_and_side(actor: Principal, call_id: str | UUID) -> tuple[Call, Side]:
 
 
 def post_update(
-    actor: Principal, call_id: str | UUID, request: UpdateRequest, key: str | None
+    actor: Principal, call_id: str | UUID, request: UpdateRequest, key: str | None, *, in_person: bool = False
 ) -> tuple[OrderUpdate, bool]:
-    """Returns the update, and whether it is new. `key` is an idempotency key."""
+    """Returns the update, and whether it is new. `key` is an idempotency key.
+
+    With `in_person`, the supplier's agent passes on something that the buyer's people should read.
+    """
     (found, side), scoped = call_and_side(actor, call_id), key and jsonio.digest([actor.key, key])
     with locked(found.root_id) as chain:
         call = chain.call(found.pk)
@@ -64,9 +68,11 @@ def post_update(
         if update.invoice:
             chain.set_order(call, invoice=update.invoice)
         order_updates.add(chain, call, update)
+        is_news = in_person or (actor.agent is None and actor.organization.pk != call.caller_org_id)
         if side == Side.CALLING and not update.is_claim:
-            order_updates.tell_people(call, Side.SERVING, "order_update", "has a new message from its buyer")
-        elif side == Side.SERVING and actor.agent is None and not (update.charged or update.cancel):
+            news = _PASS_IT_ON if call.is_recorded_by_buyer else "has a new message from its buyer"
+            order_updates.tell_people(call, Side.SERVING, "order_update", news)
+        elif side == Side.SERVING and is_news and not (update.charged or update.cancel):
             # What a supplier's program posts, such as each step of a shipment, is no matter for the buyer's people.
             order_updates.clear_notices(call, Side.CALLING, "supplier_update")
             words = "has a new message from its supplier"
@@ -157,7 +163,7 @@ def settle(actor: Principal, call_id: str | UUID, request: SettleRequest, key: s
         if not call.awaits_settling:
             raise invalid("Only a call that ended as outcome_unknown can be settled.")
         settlement = {"placed": request.placed, "note": note or None, "at": moment(timezone.now()), "key": scoped}
-        is_by_seller = call.target_org_id is not None
+        is_by_seller = actor.organization.pk == call.target_org_id
         chain.set_order(call, settlement=settlement, is_reserved=False)
         housekeeping.set_indexed([call.pk], False)
         if request.placed:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import partial
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import F
 
-from delegation.backends.base import Asked, Canceled, Done, Failed, Job, Outcome, unconfirmed
+from delegation.backends.base import Asked, Canceled, Done, Failed, Job, Outcome, Waiting, unconfirmed
 from delegation.engine import dispatch, questions, quoting, retries, subagents, transitions
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
@@ -116,7 +118,7 @@ def _finish_otherwise(chain: Chain, call: Call, job: Job, outcome: Outcome) -> N
 def _leaves_task_open(outcome: Outcome) -> bool:
     if isinstance(outcome, Trouble):
         return not outcome.final
-    return isinstance(outcome, Asked) or (isinstance(outcome, Failed) and outcome.abandoned)
+    return isinstance(outcome, Asked | Waiting) or (isinstance(outcome, Failed) and outcome.abandoned)
 
 
 def _finish(chain: Chain, call: Call, job: Job, outcome: Outcome) -> None:
@@ -132,6 +134,8 @@ def _finish(chain: Chain, call: Call, job: Job, outcome: Outcome) -> None:
             transitions.confirm_stop(chain, call, call.stop)
         case Failed():
             transitions.abandon(chain, call, _redacted(job, outcome.message))
+        case Waiting(waiting_on):
+            transitions.wait_for_other_site(chain, call, waiting_on)
         case Asked() if call.questions.count() >= questions.MAX_PER_CALL:
             transitions.abandon(
                 chain, call, f"The agent asked more than {questions.MAX_PER_CALL} questions in one call."
@@ -163,7 +167,9 @@ def _after_changes(call: Call) -> str:
 
 def _note_outage(job: Job, outcome: Outcome, *, has_ended: bool) -> None:
     """Tells the publisher of a failure that other calls will meet too, and of the first call that works after it."""
-    if job.was_down and isinstance(outcome, Done | Asked):
+    if isinstance(outcome, Failed) and outcome.code == "price_too_high":  # Its prices are imported again at once.
+        Upstream.objects.filter(pk=job.source.id).update(synced_at=F("synced_at") - timedelta(days=365))
+    if job.was_down and isinstance(outcome, Done | Asked | Waiting):
         for upstream in Upstream.objects.filter(pk=job.source.id, version=job.source.version).exclude(down_since=None):
             if upstream.failed_in_call or job.source.import_proves_it_can_be_reached:
                 upstreams.record_recovery(upstream)
@@ -184,4 +190,5 @@ def _note_outage(job: Job, outcome: Outcome, *, has_ended: bool) -> None:
 
 
 def _redacted(job: Job, text: str) -> str:
-    return job.source.redact(text).replace(job.context["token"], "[secret]")
+    text = job.source.redact(text)
+    return text.replace(job.context["token"], "[secret]") if "token" in job.context else text

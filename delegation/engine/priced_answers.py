@@ -4,7 +4,7 @@ from delegation.engine import amounts, approvals, buyer_objections
 from delegation.engine.amounts import Agreement
 from delegation.engine.chain import Chain
 from delegation.engine.decision_records import APPROVE
-from delegation.models import Basis, Call, Question
+from delegation.models import Basis, Call, Question, Side
 from delegation.money import budgets, tiers
 from drivethru.protocol.money import Price
 from drivethru.protocol.questions import answers_in_words, price_chosen
@@ -48,6 +48,8 @@ def _agreement_without_asking(order: Call, price: Price, question: Question) -> 
     by = question.answered_by
     if not amounts.is_rise(order, price):
         return Agreement(Basis.OPTION, by["name"] if "hop" in by else "")
+    if order.is_on_another_site(Side.CALLING) and by["name"] == order.caller:
+        return Agreement(Basis.BUYERS_SITE, order.caller)
     if tolerance := amounts.tolerance_for(order, price):
         return tolerance
     is_buyers = by["name"].partition("/")[0] == order.caller.partition("/")[0]

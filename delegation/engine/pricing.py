@@ -26,13 +26,14 @@ def terms(call: Call, capability: Capability) -> dict[str, Any]:
 def why_too_high(call: Call, price: Price | None) -> str:
     """Why the call's `max_price` rules this price out, or empty. The seller may read it, so it omits the limit."""
     if not (call.order and call.order.max_price):
-        return ""
-    most = Price(**call.order.max_price)
+        is_unexpected = call.order_changed_at and price and money.is_dearer(price, None)
+        return f"the buyer's site had not heard of its price, {price}" if is_unexpected else ""
+    most, opening = Price(**call.order.max_price), "it came with a max_price and"
     if price is None:
-        return "it has no price"
+        return f"{opening} it has no price"
     if price.currency != most.currency:
-        return f"its price, {price}, is in another currency"
-    return f"its price, {price}, is higher" if money.is_dearer(price, most) else ""
+        return f"{opening} its price, {price}, is in another currency"
+    return f"{opening} its price, {price}, is higher" if money.is_dearer(price, most) else ""
 
 
 def hold_shown_quote(chain: Chain, call: Call, granted: policy.Grant) -> None:

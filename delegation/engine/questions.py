@@ -31,7 +31,7 @@ def ask(chain: Chain, call: Call, spec: QuestionSpec, schemas: dict[str, Any] | 
     transitions.open_question(chain, call, question)
     agent_holds.pause(chain, call)
     via = chain.main_turn(call)
-    if spec.audience == "caller":
+    if spec.audience == "caller" or call.is_to_outside_supplier:  # Such a supplier has no contacts here.
         _climb(chain, question, via, question.asked_by)
     elif not _try_standing(chain, question, call.target, via, question.asked_by, own=True):
         asking_people.to_contacts(chain, question, call.target, via, question.asked_by)

@@ -22,7 +22,8 @@ def what_was_sent(call: Call, *, in_doubt: bool) -> Sent:
 def _is_patient(call: Call, trouble: Trouble, sent: Sent) -> bool:
     if call.stop or trouble.final:
         return False
-    may_be_at_work = sent.in_doubt and sent.effect != "read" and trouble.ending is Ending.BUSY
+    is_worth_asking = trouble.ending is Ending.BUSY or call.route.shares_order  # Another site knows a repeat.
+    may_be_at_work = sent.in_doubt and sent.effect != "read" and is_worth_asking
     if trouble.ending is not Ending.GONE and (sent.task_known or sent.is_answer or may_be_at_work):
         return bool(verdicts.waited(call.attempts) < settings.FOLLOW_SECONDS)
     most = _REDIALS if trouble.ending is Ending.UNSENT else _RESENDS

@@ -6,7 +6,7 @@ from delegation.engine.chain import Chain
 from delegation.models import Call, QuoteRequest, Route
 from drivethru import kinds, login_lookup, quotes, sandboxes
 from drivethru.models import Capability
-from marketplace.lib.errors import invalid
+from marketplace.lib.errors import Refusal, invalid
 
 
 def _serving(call: Call, granted: policy.Grant, capability: Capability) -> Capability:
@@ -29,6 +29,7 @@ def of(call: Call, granted: policy.Grant, capability: Capability) -> Route:
         operation=serving.operation or None,
         sandbox=serving.agent.address if serving.agent_id != capability.agent_id else "",
         is_at_another_site=serving.is_at_another_site,
+        shares_order=serving.is_at_another_site and serving.upstream.source.shares_orders,
         # The agent behind a narrow capability may check that the broad one is granted.
         granted=[*granted.capabilities, serving.source_name] if is_narrow else list(granted.capabilities),
         caller_domain=call.caller_org.domain,
@@ -50,7 +51,7 @@ def of_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> Quot
     _check_login(chain, call, serving)
     ordering, arguments = granted.everything[call.granted_capability], call.arguments
     if ordering.inherits_price:  # The quote was written for the broad capability, so it gets what that is sent.
-        arguments = granted.pins.to_send(ordering, arguments)
+        arguments = granted.pins.to_send(ordering, arguments, call.reference)
     if missed := ", ".join(quotes.missed_arguments(ordering, quoting, arguments)[:10]):
         raise invalid(f"The capability that quotes it does not take {missed}, so its quote could be wrong.")
     return QuoteRequest(
@@ -69,7 +70,10 @@ def check_sendable(chain: Chain, call: Call, granted: policy.Grant, capability: 
     for file in call.files:
         if not serving.upstream.source.takes(file, serving.operation):
             raise invalid(f"{call.target_address} cannot take {file['name']} ({file['media_type']}) here.", "files")
-    arguments = granted.pins.to_send(capability, call.arguments)
+    arguments = granted.pins.to_send(capability, call.arguments, call.reference)
+    if serving.operation and (call.message or "").strip():
+        words = f"{capability} goes to a REST API, which cannot receive a message. Put it into the arguments."
+        raise Refusal("invalid_arguments", words, field="message")
     if serving.operation:
         kinds.of(serving.operation["kind"]).check_request(serving.operation, arguments or {}, call.files)
     _check_login(chain, call, serving)

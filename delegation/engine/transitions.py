@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
 from django.utils import timezone
 
 from accounts import notices
@@ -16,6 +17,8 @@ from drivethru.protocol.verdicts import MAY_HAVE_GONE_THROUGH
 from marketplace.lib.concurrency import bus
 from marketplace.lib.database import clock, fast_queries
 
+_ASKS_OTHER_SITE_AGAIN = 600
+_LONGEST_WAIT_ELSEWHERE = timedelta(days=30)
 _FEW_NAMES = 10
 """An ended call keeps a list of granted names that is no longer than this, since dropping it would cost a query."""
 
@@ -36,6 +39,18 @@ def wake(chain: Chain, call: Call) -> None:
         make_ready(chain, call)
 
 
+def wait_for_other_site(chain: Chain, call: Call, waiting_on: str) -> None:
+    """The supplier's own site waits for one of its people. The call asks again now and then, and sooner if it is told
+    of a change. As on this site, that time does not count against any deadline.
+    """
+    now = timezone.now()
+    chain.set(call, waiting_on=waiting_on, answer=None, attempts=0)
+    until = now + timedelta(seconds=_ASKS_OTHER_SITE_AGAIN + settings.CALL_TIMEOUT_SECONDS)
+    for each in (*chain.ancestors(call), call) if now - call.created_at < _LONGEST_WAIT_ELSEWHERE else ():
+        chain.set(each, deadline=each.deadline and max(each.deadline, until))
+    make_ready(chain, call, after=_ASKS_OTHER_SITE_AGAIN)
+
+
 def complete(chain: Chain, call: Call, parts: list[Part], **also: Any) -> None:
     _end(chain, call, Status.COMPLETED, result=parts, **also)
 
@@ -53,8 +68,9 @@ def fail(chain: Chain, call: Call, code: str, message: str, *, private: str = ""
 def _tell_of_unknown_outcome(call: Call) -> None:
     """Tells both sides, and asks the seller to settle the order, or the buyer if the seller cannot see the call."""
     text = f"The call from {call.public_caller} to {call.target_address} ({call.capability}) was cut off. "
-    settling = Side.SERVING if call.target_org_id else Side.CALLING
-    told = {order_updates.party(call, side): side for side in dict.fromkeys([Side.CALLING, settling])}
+    settling = Side.SERVING if call.target_org_id and not call.is_to_outside_supplier else Side.CALLING
+    here = (side for side in dict.fromkeys([Side.CALLING, settling]) if not call.is_on_another_site(side))
+    told = {order_updates.party(call, side): side for side in here}
     for party, side in () if call.test else told.items():
         advice = _please_settle(call, side) if side == settling and not call.verified else MAY_HAVE_GONE_THROUGH
         notices.raise_notice(party, "outcome_unknown", call.pk, text + advice, call.get_absolute_url())

@@ -26,4 +26,5 @@ from delegation.models.processes import BackgroundFailure, Process
 from delegation.models.questions import Decision, Hop, Question, QuestionStatus
 from delegation.models.records import ListingRecord
 from delegation.models.routes import QuoteRequest, Route
+from delegation.models.shared_orders import OrderFeed, SharedOrder
 from delegation.models.wiring import Connection, DismissedSuggestion, StandingAnswer, StandingApproval

@@ -8,9 +8,10 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
+from accounts import names
 from accounts.models import Agent, Organization, User
 from delegation.models.erasable import ERASED, Erasable, without_rule_words
-from delegation.models.orders import Order
+from delegation.models.orders import Order, Side
 from delegation.models.routes import Route, RouteField
 from drivethru.protocol.money import Price
 from marketplace.lib.fields import JSONText, Text
@@ -145,6 +146,10 @@ class Call(Erasable):
     run_by_id = models.BigIntegerField(null=True)
     # If a model made it: an identical order of which nobody knew then whether it had gone through.
     unsettled_order_id = models.UUIDField(null=True)
+    # If the buyer's own Drive-Thru site keeps a copy of it: when it last changed.
+    order_changed_at = models.DateTimeField(null=True)
+    # It came with a key that was made for that site, so the buyer's rules and decisions are there and not here.
+    from_another_site = models.BooleanField(default=False)
 
     # What the grant said when it was last checked.
     effect = models.CharField(max_length=16)
@@ -237,6 +242,11 @@ class Call(Erasable):
             models.Index(fields=["caller_key", "open_questions"], condition=OPEN, name="open_by_caller"),
             models.Index(fields=["target", "outsider"], condition=OPEN, name="open_by_target"),
             models.Index(fields=["id"], condition=Q(indexed=False), name="call_unindexed"),
+            models.Index(
+                fields=["caller_key", "order_changed_at"],
+                condition=Q(order_changed_at__isnull=False),
+                name="call_shared",
+            ),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="call_due"),
             models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="call_deadline"),
             models.Index(fields=["send_by"], condition=Q(send_by__isnull=False), name="call_send_by"),
@@ -313,6 +323,19 @@ class Call(Erasable):
     def leaves_organization(self) -> bool:
         """Whether it goes to another organization, on this site or on another one."""
         return not self.verified or self.route.is_at_another_site
+
+    @property
+    def is_to_outside_supplier(self) -> bool:
+        return names.is_outside_supplier(self.target_address)
+
+    def is_on_another_site(self, side: str) -> bool:
+        """Whether that side has its own copy of the order, where its people are told and decide."""
+        return self.from_another_site if side == Side.CALLING else self.route.shares_order and not self.target.deleted
+
+    @property
+    def is_recorded_by_buyer(self) -> bool:
+        """Whether its seller can write nothing here, so that the buyer's owners and admins record what it says."""
+        return self.is_to_outside_supplier and not self.is_on_another_site(Side.SERVING)
 
     @property
     def customer_id(self) -> int | None:

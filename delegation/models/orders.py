@@ -119,6 +119,7 @@ class Basis(models.TextChoices):
     OPTION = "option"
     AS_AGREED = "as_agreed"
     OVERDUE = "overdue"
+    BUYERS_SITE = "buyers_site"
 
 
 class AmountChange(models.Model):
@@ -159,7 +160,10 @@ class OrderUpdate(Erasable):
     is_claim = models.BooleanField(default=False)
     invoice = Text(null=True)
     idempotency_key = models.CharField(max_length=64, null=True)
+    # It is empty if the site wrote the update, as it does when a claim is decided.
     request_digest = models.CharField(max_length=64)
+    # For a buyer's update to a `SharedOrder`: the supplier's own site has had it.
+    was_shared = models.BooleanField(default=False)
     at = models.DateTimeField(default=timezone.now, db_index=True)
 
     def blanks(self) -> dict[str, Any]:

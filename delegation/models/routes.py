@@ -29,6 +29,8 @@ class Route:
     sandbox: str = ""
     """The address of the colleague that serves it, if it is a test."""
     is_at_another_site: bool = False
+    shares_order: bool = False
+    """Its supplier's own Drive-Thru site has the same order, and the two are kept alike."""
 
     granted: list[str] = field(default_factory=list)
     """The names of all the capabilities that the caller may use."""

@@ -22,6 +22,7 @@ from delegation.parts.organization_profile import OrganizationProfile
 from delegation.parts.preferences import Preferences
 from delegation.parts.sandbox import Sandbox
 from delegation.parts.standing_rules import StandingAnswers, StandingApprovals
+from delegation.parts.suppliers import Suppliers
 from delegation.parts.upstreams import Upstreams
 from delegation.parts.webhooks import WebhookPart
 
@@ -38,6 +39,7 @@ PARTS: tuple[Part[Any], ...] = (
     ListingPart(),
     Customers(),
     Sandbox(),
+    Suppliers(),
     Connections(),
     Bindings(),
     Subagents(),

@@ -31,7 +31,7 @@ def _clean_address(text: str) -> str:
     organization, slash, agent = text.partition("/")
     if not slash:
         raise ValueError("Write the address as organization/agent")
-    return f"{names.clean_slug(organization)}/{names.clean_slug(agent)}"
+    return f"{names.clean_first_part(organization)}/{names.clean_slug(agent)}"
 
 
 _Percent = Annotated[float, as_typed(human_input.percent), Field(ge=0, le=bindings.MAX_TOLERANCE_PERCENT)]

@@ -57,7 +57,7 @@ def listing_of(stored: Stored, agent: Agent) -> Listing:
 
 def pins_in(spec: Any) -> list[str]:
     """Every argument name that an agent's entry pins, for all outsiders or for one customer."""
-    listing: DriveThruSpec = spec.drive_thru or DriveThruSpec()
+    listing: DriveThruSpec = getattr(spec, "drive_thru", None) or DriveThruSpec()
     return [*(listing.pinned or []), *(name for each in listing.customers or [] for name in each.arguments or {})]
 
 

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import GenericAlias
 from typing import Any
 
 from django.db.models import F
 
-from accounts import access
+from accounts import access, names
 from accounts.models import Agent
 from accounts.parts.base import HiddenValue, Item, Part, filled
 from accounts.parts.permissions import NAMES, Permission
@@ -23,7 +23,7 @@ from drivethru import kinds
 from drivethru.actions import listings, logins, upstream_drafts, upstreams
 from drivethru.kinds.base import HIDDEN, Kind, UpstreamSettings, addresses, with_addresses
 from drivethru.kinds.offers import Found
-from drivethru.models import Account, SourceFile, Upstream
+from drivethru.models import Account, Capability, SourceFile, Upstream
 from marketplace.lib import masking
 from marketplace.lib.errors import Refusal
 from marketplace.lib.http import outbound
@@ -55,10 +55,10 @@ def settings_of(reader: Principal, source: UpstreamSettings) -> dict[str, Any]:
 def _entries(spec: Any) -> Iterator[tuple[Location, Kind, str, dict[str, Any]]]:
     """Each upstream that is listed: its place, its kind, its name if it is a server, and its other keys."""
     for kind in kinds.runtimes():
-        if entry := getattr(spec, kind.key):
+        if entry := getattr(spec, kind.key, None):
             yield (kind.key,), kind, "", entry.given() if kind.spec else {}
     for kind in kinds.servers():
-        for index, entry in enumerate(getattr(spec, kind.key) or []):
+        for index, entry in enumerate(getattr(spec, kind.key, None) or []):
             values = entry.given()
             yield (kind.key, index), kind, values.pop("name"), values
 
@@ -103,7 +103,7 @@ class Upstreams(Part[Agent]):
             with plan.problems_at(*at):
                 source = upstream_drafts.draft(plan.run.person, plan.existing, kind, name, options.hidden, **values)
             if source and (options.syncs or not source.is_unchanged):
-                yield _Draft(at, source)
+                yield _Draft(at, replace(source, is_of_outside_supplier=names.is_outside_supplier(plan.address)))
 
     async def _import_all(self, plans: list[Plan[Agent]]) -> None:
         room = asyncio.Semaphore(_IMPORTS_AT_ONCE)
@@ -128,7 +128,7 @@ class Upstreams(Part[Agent]):
         return [(each, each.found) for each in plan.prepared[self.key] if each.found]
 
     def is_unchanged(self, plan: Plan[Agent], exported: dict[str, Any]) -> bool:
-        if any(getattr(plan.spec, kind.key) is False and kind.key in exported for kind in kinds.runtimes()):
+        if any(getattr(plan.spec, kind.key, None) is False and kind.key in exported for kind in kinds.runtimes()):
             return False
         return all(upstreams.is_current(draft.source, found) for draft, found in self._imported(plan))
 
@@ -136,7 +136,7 @@ class Upstreams(Part[Agent]):
         for draft, found in self._imported(plan):
             with plan.problems_at(*draft.at):
                 upstreams.save_upstream(plan.actor, plan.owner, draft.source, found)
-        for kind in (each for each in kinds.runtimes() if getattr(plan.spec, each.key) is False):
+        for kind in (each for each in kinds.runtimes() if getattr(plan.spec, each.key, None) is False):
             for runtime in UPSTREAMS.of(plan.owner).filter(kind=kind.name):
                 upstreams.remove_upstream(plan.actor, runtime)
 
@@ -190,5 +190,7 @@ class Upstreams(Part[Agent]):
 
     def warnings(self, owner: Agent) -> Iterator[str]:
         yield from listings.warnings(owner)
+        if not owner.is_outside_supplier and Capability.objects.filter(agent=owner, is_at_another_site=True).exists():
+            yield f"{owner} stands for a listing on another site. List that under suppliers, and its prices will count."
         for down in UPSTREAMS.of(owner).exclude(down_since=None).order_by("id"):
             yield f"The {down.source.label} of {owner} is not working. {down.last_error}"

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel, model_validator
 
 from accounts import access, audit
 from accounts.models import Agent, Organization, Role
-from accounts.names import clean_slug
+from accounts.names import clean_first_part, clean_slug, managing_slug
 from accounts.principals import Principal
 from delegation.models import Call, Hop, Question, StandingAnswer, StandingApproval
 from delegation.models.wiring import names
@@ -64,7 +64,7 @@ def must_write(actor: Principal, rule: StandingAnswer | StandingApproval) -> Non
 def clean_party(text: str, field: str) -> str:
     """An address or an organization's slug. It need not exist yet."""
     organization, slash, rest = access.normal(text).partition("/")
-    clean_slug(organization, field)
+    clean_first_part(organization, field)
     if slash and "@" not in rest:
         clean_slug(rest, field)
     return access.normal(text)
@@ -121,7 +121,7 @@ def _save(
 ) -> Rule:
     """Writes over `rule` if it is stored. Otherwise it is added, unless the agent has exactly that rule."""
     must_write(actor, rule)
-    parties = {str(identity.get(key, "")).partition("/")[0] for key in ("asked_by", "caller", "target")} - {""}
+    parties = {managing_slug(str(identity.get(key, ""))) for key in ("asked_by", "caller", "target")} - {""}
     is_missing = Organization.objects.filter(slug__in=parties).count() < len(parties)
     values = identity | values | {"asleep": bool(values.get("asleep")) or is_missing}
     if rule.pk is None:

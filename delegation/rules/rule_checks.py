@@ -26,7 +26,7 @@ def flaws(rule: StandingAnswer | StandingApproval) -> Iterator[Flaw]:
 def _offers(agent: Agent, target: str) -> list[dict[str, Capability]]:
     """The capabilities, as the agent's organization may see them, of each agent that the target names."""
     slug, slash, _ = target.partition("/")
-    named = access.live_agents().filter(**{"address": target} if slash else {"organization__slug": slug})
+    named = access.live_agents().filter(**{"address": target} if slash else {"address__startswith": f"{slug}/"})
     if slug == agent.organization.slug:
         return list(grants.capabilities_of(each.pk for each in named).values())
     offers = grants.offers_to(grants.live_listings().filter(agent__in=named), agent.organization_id)

@@ -15,7 +15,7 @@ from delegation.engine import earlier_prices, orders, refusal_log
 from delegation.money import approval_ledger, budget_alerts, quotas
 from delegation.outbox import mail
 from delegation.reports import call_search, reliability
-from delegation.runner import retention, syncs
+from delegation.runner import order_sharing, retention, syncs
 from delegation.supervision import supervised
 from drivethru.actions import buyer_notices, upstreams
 from marketplace.lib.database import async_db
@@ -86,6 +86,7 @@ JOBS = {
     "unattended": BackgroundJob(_unattended, every=2, most_seconds=90),
     "index": BackgroundJob(_index, every=4),
     "syncs": BackgroundJob(syncs.sync_due, every=4, most_seconds=150),
+    "other_sites": BackgroundJob(order_sharing.catch_up_with_other_sites, every=2),
     "domains": BackgroundJob(domains.check_due, every=14),
     "tidy": BackgroundJob(_tidy, every=6),
     "statistics": BackgroundJob(_statistics, every=300),

@@ -4,7 +4,7 @@ from typing import Any
 
 from delegation.models import Call
 from delegation.serializers.calls import CallJSON
-from drivethru.protocol.parts import ERROR, QUESTIONS, TEST, Part, to_a2a
+from drivethru.protocol.parts import ERROR, QUESTIONS, TEST, WAITING_ON, Part, to_a2a
 from drivethru.protocol.questions import Question, question_in_words
 
 REPLY = "reply"
@@ -56,6 +56,8 @@ def status(call: CallJSON, context: str, version: str) -> dict[str, Any]:
     if "gone_through" in call and call["status"] != "completed":
         parts.insert(0, {"text": call["gone_through"]})
     said = {"message": message(id, "agent", parts, call["id"], context, version)} if parts else {}
+    if said and call["waiting_on"]:
+        said["message"]["metadata"] = {WAITING_ON: call["waiting_on"]}
     return {"state": state(STATES[call["status"]], version), **said, "timestamp": at}
 
 

@@ -106,7 +106,8 @@ def capabilities_that_are_down(target_ids: list[int]) -> dict[int, set[str]]:
 def about_outage(state: State, down: set[str]) -> notices.Words | None:
     """What the binding's buyer is told while these capabilities are down. The cause is the publisher's own business."""
     agent, target = state.binding.agent, state.binding.target
-    if agent.organization_id == target.organization_id or not (hit := [each for each in state.usable if each in down]):
+    is_told_as_publisher = agent.organization_id == target.organization_id or target.is_outside_supplier
+    if is_told_as_publisher or not (hit := [each for each in state.usable if each in down]):
         return None
     text = f"{target} is not working, so calls from {agent} to {', '.join(hit[:20])} may wait or fail."
     return notices.Words(f"{text} You will be told when it is back.", agent.get_absolute_url())

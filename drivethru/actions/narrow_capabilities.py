@@ -86,10 +86,11 @@ def _check_schema(schema: dict[str, Any], template: dict[str, Any], pins: set[st
     own, used = list(schemas.properties(schema)), templates.slots(template)
     if templates.REFERENCE in own:
         raise invalid(f"We fill in {templates.REFERENCE}, so it cannot be an argument.", "input_schema")
-    for slot in sorted(used - {*own, *pins, templates.REFERENCE}):
-        hint = suggestion(slot, [*own, *pins, templates.REFERENCE]) or f" To keep it as text, write {{{{{slot}}}}}."
-        raise invalid(f"{{{slot}}} is not one of its arguments, {templates.REFERENCE} or a pin.{hint}", "arguments")
-    for name in (each for each in sorted({*pins, templates.REFERENCE}) if templates.has_broken_slot(template, each)):
+    ours = [templates.REFERENCE, templates.ORDER_REFERENCE]
+    for slot in sorted(used - {*own, *pins, *ours}):
+        hint = suggestion(slot, [*own, *pins, *ours]) or f" To keep it as text, write {{{{{slot}}}}}."
+        raise invalid(f"{{{slot}}} is not one of its arguments, {', '.join(ours)} or a pin.{hint}", "arguments")
+    for name in (each for each in sorted({*pins, *ours}) if templates.has_broken_slot(template, each)):
         raise invalid(
             f"As it is written, {name} would be sent as that very text. Write exactly {{{name}}}.", "arguments"
         )

@@ -37,6 +37,8 @@ def set_price(actor: Principal, agent: Agent, name: str, price: dict[str, Any]) 
     """Sets a capability's price from the manifest's keys. Each bound buyer may have to accept the change."""
     actor.must_manage(agent.organization_id)
     capability = Capability.objects.get(agent=agent, name=listings.own_names(agent, [name], "")[0])
+    if capability.upstream.source.shares_orders:
+        raise invalid(f"The price of {capability} is set on its supplier's own site, so it cannot be changed here.")
     check(price := {key: value for key, value in price.items() if value})
     if "fixed" in price:
         price["fixed"] = money.written(Decimal(price["fixed"]), price["currency"])

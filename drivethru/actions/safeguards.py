@@ -9,7 +9,7 @@ from accounts.models import Agent
 from accounts.parts import registry
 from accounts.principals import Principal
 from drivethru import effects, quotes, signals, terms
-from drivethru.kinds.offers import ImportedCapability
+from drivethru.kinds.offers import QUOTE_FOR, ImportedCapability
 from drivethru.models import Capability, Customer, Listing, Standing, Upstream
 from drivethru.pins import Pins
 from drivethru.protocol import templates
@@ -47,6 +47,9 @@ def recompute(agent: Agent) -> None:
         outdated.update(has_upstreams=agent.has_upstreams)
     pins, by_id = reserved(agent), {each.pk: each for each in rows}
     for row in rows:
+        if agent.is_outside_supplier:  # Its buyer's bindings choose what is used.
+            is_quote = sources[row.upstream_id].shares_orders and row.source_name.startswith(QUOTE_FOR)
+            _set(row, is_of_outside_supplier=True, published=not is_quote)
         if row.broad_id:
             _follow_broad(row, by_id[row.broad_id])
     least = {pk: _strictest([each for each in rows if each.upstream_id == pk]) for pk in sources}
@@ -91,6 +94,7 @@ def _set(row: Capability, **values: object) -> None:
 
 def _follow_broad(row: Capability, broad: Capability) -> None:
     """Copies a broad capability's state to its narrow one. The narrow one's effect can grow, and never shrinks."""
+    stated = broad.inherited | broad.overrides
     unknown_before, unknown_now = (
         templates.unknown_paths(row.template["arguments"], each)
         for each in (row.template["schema"], broad.input_schema)
@@ -101,7 +105,7 @@ def _follow_broad(row: Capability, broad: Capability) -> None:
         source_effect=effects.strongest(row.source_effect, broad.own_effect) if broad.source_effect else "",
         source_idempotent=broad.source_idempotent,
         template=row.template | {"schema": broad.input_schema},
-        inherited={key: broad.overrides[key] for key in ("approval", "price") if broad.overrides.get(key)},
+        inherited={key: stated[key] for key in ("approval", "price") if stated.get(key)},
         lost_arguments=sorted(unknown_now.intersection(row.lost_arguments) | (unknown_now - unknown_before)),
     )
 

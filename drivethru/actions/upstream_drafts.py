@@ -118,6 +118,7 @@ def to_import(upstream: Upstream) -> UpstreamSettings:
     """Its source, with the document that is stored for it, if any."""
     source = upstream.source
     stored = SourceFile.objects.filter(upstream=upstream).first() if "file" in source.config else None
+    source = replace(source, is_of_outside_supplier=upstream.agent.is_outside_supplier)
     return replace(source, document=stored.content) if stored else source
 
 

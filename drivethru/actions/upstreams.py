@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
@@ -65,6 +65,10 @@ def save_upstream(actor: Principal, agent: Agent, source: UpstreamSettings, foun
     upstream = upstreams(agent).filter(name=source.name).first() or Upstream(agent=agent, name=source.name)
     switched = upstream.kind != source.kind.name
     has_moved = bool(upstream.pk) and upstream.source.address != source.address
+    if agent.is_outside_supplier:
+        _check_fits_supplier(source)
+    elif found and (has_moved or not upstream.pk):
+        check_is_no_other_site(source, found)
     if has_moved:
         _keep_former(upstream)
     if has_moved or not upstream.pk:  # What its publisher said about tests was said of other code.
@@ -97,6 +101,23 @@ def save_upstream(actor: Principal, agent: Agent, source: UpstreamSettings, foun
     if source.kind.is_runtime:
         signals.setup_changed.send(None, actor=actor, agent=agent)
     return upstream
+
+
+def _check_fits_supplier(source: UpstreamSettings) -> None:
+    """An outside supplier is a stranger, so it runs nothing here and calls nothing back. It has only one customer."""
+    if not source.kind.syncs:
+        raise invalid("An outside supplier is a REST API, an MCP server or an A2A agent.")
+    for key in (each for each in ("command", "callbacks", "account") if source.config.get(each)):
+        raise invalid(f"An outside supplier cannot have {key}. Give its url, and your own credential there.", key)
+
+
+def check_is_no_other_site(source: UpstreamSettings, found: Found) -> None:
+    if source.kind.is_another_site(replace(source, facts=found.facts), {each.name for each in found.offers}):
+        words = (
+            "That is a listing on another Drive-Thru site. As one of your own agents it would have no price, and your "
+            "budgets could not count it. Add it as a supplier instead: under Directory, or as suppliers in a manifest."
+        )
+        raise invalid(words, "url")
 
 
 def _keep_former(upstream: Upstream) -> None:
@@ -132,6 +153,7 @@ def _imported(row: Capability, imported: ImportedCapability) -> dict[str, Any]:
         "operation": imported.operation,
         **safeguards.imported_effect(row, imported),
         "source_idempotent": imported.idempotent,
+        "inherited": {"price": imported.price} if imported.price else {},
         "gone": False,
     }
 
@@ -204,7 +226,8 @@ def record_sync(upstream: Upstream, found: Found, *, is_seen: bool = False) -> S
     paused, touched = buyer_notices.held_up(agent), {*news.changed, *news.gone}
     touched |= set(upstream.capabilities.filter(broad__name__in=touched).values_list("name", flat=True))
     news.paused = sorted(buyer for buyer, names in paused.items() if touched.intersection(names) or news.new)
-    if not (is_first or is_seen or is_awaited) and (
+    # An outside supplier's buyer is told about each of its bindings, which says more.
+    if not (is_first or is_seen or is_awaited or agent.is_outside_supplier) and (
         news.paused or any(each.published and each.name in touched for each in everything)
     ):
         text = f"The {upstream.source.label} behind {agent} has changed. {news}"

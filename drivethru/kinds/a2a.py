@@ -35,11 +35,13 @@ class A2A(Kind):
         check_account(config, config.get("endpoint"))
 
     def is_another_site(self, source: UpstreamSettings, names: Collection[str]) -> bool:
-        return bool(source.facts.get("knows_us") and _ENDPOINT_ON_A_SITE.search(source.facts["endpoint"]))
+        has_our_path = source.facts.get("knows_us") and _ENDPOINT_ON_A_SITE.search(source.facts["endpoint"])
+        return bool(has_our_path or source.shares_orders)
 
     def called_urls(self, source: UpstreamSettings, operation: Plan | None) -> list[str]:
         return [url] if (url := source.facts.get("endpoint") or source.config.get("url")) else []
 
     def may_do_anything(self, source: UpstreamSettings, name: str) -> bool:
         """A stock agent ignores `skillId`. One with our extension keeps to the named skill, except in chat."""
-        return not source.config.get("enforces_grants") and (name == CHAT or not source.facts.get("keeps_to_skills"))
+        enforces_grants = source.config.get("enforces_grants") or source.shares_orders
+        return not enforces_grants and (name == CHAT or not source.facts.get("keeps_to_skills"))

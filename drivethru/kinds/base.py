@@ -114,6 +114,8 @@ class UpstreamSettings:
     """It is a draft that changes nothing about a stored source."""
     is_proven: bool = False
     """It is unchanged, and that source works."""
+    is_of_outside_supplier: bool = False
+    """Only an import knows this, since it then reads prices too."""
     tries_credential: bool = False
     """Somebody is waiting to hear whether its credential works, even if its card can be read without one."""
     document: bytes | None = field(default=None, repr=False)
@@ -157,6 +159,11 @@ class UpstreamSettings:
         header = self.account.get("header")
         secrets = {HIDDEN: self.hidden} | ({"headers": {header: secret}} if header else {"token": secret})
         return replace(self, config={k: v for k, v in self.config.items() if k != "oauth"}, secrets=secrets)
+
+    @property
+    def shares_orders(self) -> bool:
+        """Whether it is an outside supplier's listing on another Drive-Thru site, with which whole orders cross."""
+        return bool(self.facts.get("shares_orders"))
 
     @property
     def is_lost(self) -> bool:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 CHAT = "chat"
+QUOTE_FOR = "quote for "
+"""Another site quotes an order by the order's own name. Here that is an unpublished capability, with this prefix."""
 MAX_CAPABILITIES = 1000
 
 
@@ -20,6 +22,8 @@ class ImportedCapability:
     operation: dict[str, Any] | None = None
     """How its request is made, for a kind whose upstream takes no tool's name."""
     output_schema: dict[str, Any] | None = None
+    price: dict[str, Any] | None = None
+    """Only another Drive-Thru site states one."""
 
 
 @dataclass(frozen=True)

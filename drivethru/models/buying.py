@@ -24,6 +24,9 @@ class Binding(models.Model):
     chat_tools = JSONText(default=list)
     # The buyer agrees in advance to rises of up to this share of an order's first quote.
     tolerance_percent = models.FloatField(default=0)
+    # The buyer orders from its own Drive-Thru site, where it keeps its rules and accepts terms. With a key that was
+    # made for that site, the agent may use all that is offered here, and passes no gate on the buyer's side.
+    is_for_another_site = models.BooleanField(default=False)
 
     class Meta:
         constraints = [

@@ -116,12 +116,15 @@ class Capability(models.Model):
     # and a copy of the broad one's `schema`.
     broad = models.ForeignKey("self", models.CASCADE, null=True, related_name="narrow")
     template = JSONText(null=True)
-    # The broad one's `approval` and `price`, which hold for the narrow one until its publisher states others.
+    # The `approval` and `price` that hold until its publisher states others. A narrow one has those of its broad one,
+    # and one that is imported from another Drive-Thru site has the price that it has there.
     inherited = JSONText(default=dict)
     # The dotted paths of the template's arguments that the broad one has stopped taking.
     lost_arguments = JSONText(default=list)
     # Its upstream is an agent on another Drive-Thru site, so a call to it leaves the organization.
     is_at_another_site = models.BooleanField(default=False)
+    # Its agent is an outside supplier, which has nobody on this site to approve a call.
+    is_of_outside_supplier = models.BooleanField(default=False)
     # An outsider's call is sent with that organization's own login.
     needs_account = models.BooleanField(default=False)
     # The effect that was imported, which is blank until then. A sync can only make it stronger:
@@ -175,6 +178,8 @@ class Capability(models.Model):
 
     @property
     def own_approval(self) -> str:
+        if self.is_of_outside_supplier:
+            return "never"
         return effects.approval_for(self.own_effect, (self.inherited | self.overrides).get("approval", "never"))
 
     @property
@@ -195,7 +200,7 @@ class Capability(models.Model):
         """The names of its arguments, at any depth. For a narrow capability, that includes those that only its
         publisher sees.
         """
-        behind = {*self.pinned_slots, *pinning.names_in(self.template["schema"])} if self.template else set()
+        behind = {*self._open_slots, *pinning.names_in(self.template["schema"])} if self.template else set()
         return pinning.names_in(self.input_schema) | behind
 
     @cached_property
@@ -203,9 +208,13 @@ class Capability(models.Model):
         return templates.slots(self.template["arguments"]) if self.template else set()
 
     @property
+    def _open_slots(self) -> set[str]:
+        return self.slots - {*schemas.properties(self.input_schema), templates.REFERENCE}
+
+    @property
     def pinned_slots(self) -> set[str]:
         """The slots that only a pin can fill."""
-        return self.slots - {*schemas.properties(self.input_schema), templates.REFERENCE}
+        return self._open_slots - {templates.ORDER_REFERENCE}
 
     @property
     def operation_label(self) -> str | None:

@@ -131,6 +131,11 @@ class A2AClient:
     async def cancel(self, task: TaskView) -> Update:
         return await self._about("cancel", task)
 
+    async def call(self, method: str, params: dict[str, Any]) -> Any:
+        """Calls any JSON-RPC method, such as one of an extension, and returns its result."""
+        async with aclosing(self._events(method, TaskView(), params, seconds=20)) as events:
+            return await anext(events, None)
+
     async def _about(self, operation: str, task: TaskView, params: dict[str, Any] | None = None) -> Update:
         async with aclosing(self._events(operation, task, params or {"id": task.id}, seconds=20)) as events:
             return await self._take(task, await anext(events, None))
@@ -149,7 +154,7 @@ class A2AClient:
     async def _request(
         self, operation: str, task: TaskView, params: dict[str, Any], seconds: float | None
     ) -> httpx.Request:
-        new, old, verb, path = _METHODS[operation]
+        new, old, verb, path = _METHODS.get(operation, (operation, operation, "POST", ""))
         streams = operation in ("stream", "subscribe")
         headers = {"Accept": "text/event-stream, application/json" if streams else "application/json"}
         if self.version == "1.0":
@@ -218,7 +223,7 @@ class A2AClient:
             words = f"The agent wants a credential, or refused ours (HTTP {status})."
             raise Trouble(ending, words, code=f"http_{status}")
         if error and (response.is_success or ending is Ending.TURNED_AWAY):
-            raise _refusal(error, status, is_poll=operation in ("get", "subscribe"))
+            raise _refusal(error, status, is_poll=operation not in ("send", "stream", "cancel"))
         what = "a page of HTML" if content.lstrip().startswith(b"<") else "something that is not A2A"
         what = f"the error “{str(error['message'])[:500]}”" if error and error.get("message") else what
         words = "The agent is too busy" if ending is Ending.BUSY else f"The agent replied with {what}"

@@ -10,8 +10,20 @@ from pydantic import ValidationError
 
 from drivethru.protocol import adk
 from drivethru.protocol.jsontext import whole_characters
-from drivethru.protocol.parts import ANSWER, QUESTION, TEST, Part, append_chunk, from_a2a, in_words, tagged, text_of
-from drivethru.protocol.questions import Item, QuestionSpec, visit_item
+from drivethru.protocol.parts import (
+    ANSWER,
+    QUESTION,
+    QUESTIONS,
+    TEST,
+    WAITING_ON,
+    Part,
+    append_chunk,
+    from_a2a,
+    in_words,
+    tagged,
+    text_of,
+)
+from drivethru.protocol.questions import Item, QuestionSpec, first_problem, visit_item
 from drivethru.protocol.verdicts import Ending, Trouble
 
 ENDED = ("completed", "failed", "canceled", "rejected")
@@ -20,7 +32,7 @@ SETTLED = (*ENDED, *PAUSED)
 _LINK = re.compile(r"https?://[^\s\x00-\x1f\x7f<>\"\\]*[^\s\x00-\x1f\x7f<>\"\\.,;:!?')\]]")
 _SIGN_IN_KEY = re.compile(r'"auth(?:ori[sz]ation|orize)?_?ur[il]": "([^"]+)"', re.IGNORECASE)
 _NO_WORDS = "The agent needs more input."
-_PAUSE_NOTES = ("mark", "structured", "calls", "asked_in", "artifacts")
+_PAUSE_NOTES = ("mark", "structured", "calls", "asked_in", "artifacts", "question_id")
 _STATES = {*SETTLED, "submitted", "working", "unknown", "unspecified"}
 _KINDS = {
     "task": "task",
@@ -59,6 +71,10 @@ class TaskView:
     """The function calls that its last question stands for."""
     asked_in: list[str] = field(default_factory=list)
     """The artifacts that held a question's words, and so are no part of the reply."""
+    question_id: str = ""
+    """If a Drive-Thru site asked its last question: that site's id for it."""
+    waiting_on: str = ""
+    """If a Drive-Thru site waits for one of its own people: `approval` or `question`."""
     is_test: bool = False
     may_have_halves: bool = False
     """Its JSON had escapes that could be half of a character."""
@@ -102,6 +118,8 @@ class TaskView:
             raise ValueError(f"'{state[:40]}' is not a task state")
         message = status.get("message") or {}
         self.status = parts(message)
+        waiting_on = message["metadata"].get(WAITING_ON) if isinstance(message.get("metadata"), dict) else None
+        self.waiting_on = waiting_on if self.state == "working" and waiting_on in ("approval", "question") else ""
         identity = message.get("messageId") or status
         self.mark = hashlib.sha256(json.dumps([identity, self.status], sort_keys=True).encode()).hexdigest()[:16]
         if self.state == "input-required":
@@ -148,15 +166,16 @@ class TaskView:
         """What a paused task asks, with every further part that came with it."""
         status = whole_characters(self.status)
         asked = tagged(status, QUESTION)
-        self.structured = asked is not None
+        of_a_site = tagged(status, QUESTIONS)
+        self.structured = asked is not None or bool(of_a_site)
         try:
+            if asked is None and of_a_site:
+                return self._question_of_a_site(of_a_site[0])
             if asked is None:
                 return self._plain_question(status)
             spec = QuestionSpec.model_validate(asked)
         except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"])) or "question"
-            words = f"The agent asked a malformed question. {where}: {first['msg']}."
+            words = f"The agent asked a malformed question. {first_problem(error)}"
             raise Trouble(Ending.UNREADABLE, words) from None
         except (KeyError, TypeError, AttributeError, ValueError):
             raise Trouble(Ending.UNREADABLE, "The agent paused on a function call that cannot be read.") from None
@@ -164,6 +183,11 @@ class TaskView:
         others = [each for each in status if tagged([each], QUESTION) is None and each != {"text": ""}]
         spec.parts += [each for each in others if spec.items[0].text not in each.get("text", "")]
         return spec
+
+    def _question_of_a_site(self, shown: dict[str, Any]) -> QuestionSpec:
+        """A site lists its open questions. Each further one is read once the first has been answered."""
+        self.question_id = str(shown["id"])[:200]
+        return QuestionSpec.model_validate({key: each for key, each in shown.items() if key != "audience"})
 
     def _plain_question(self, status: list[Part]) -> QuestionSpec:
         others = [each for each in status if "text" not in each]
@@ -191,6 +215,8 @@ class TaskView:
         if self.calls and not self.structured:
             return [*adk.responses(self.calls, answer), *further]
         data = {key: value for key, value in answer.items() if key not in ("words", "parts")}
+        if self.question_id:  # A site would keep the words as a note.
+            return [{"data": {ANSWER: data | {"question_id": self.question_id}}}, *further]
         return [{"text": answer["words"]}, *([{"data": {ANSWER: data}}] if self.structured else []), *further]
 
 

@@ -17,6 +17,7 @@ def card(
     version: str,
     bearer: bool,
     platform: dict[str, str] | None = None,
+    for_site_key: bool = False,
 ) -> dict[str, Any]:
     """An agent card. With `version` 1.0 it is pure 1.0, and otherwise both versions can read it.
 
@@ -29,7 +30,10 @@ def card(
     extras = {each.id: {"effect": each.effect, "inputSchema": each.input_schema} for each in skills}
     for each in (each for each in skills if each.output_schema):
         extras[each.id]["outputSchema"] = each.output_schema
-    extension["params"] = dict.fromkeys(("deduplicates", "tests", "maxPrice"), bool(platform)) | {"skills": extras}
+    for each in (each for each in skills if each.price):
+        extras[each.id]["price"] = each.price
+    promises = dict.fromkeys(("deduplicates", "tests", "maxPrice", "orders"), bool(platform))
+    extension["params"] = promises | ({"siteKey": True} if for_site_key else {}) | {"skills": extras}
     written: dict[str, Any] = {
         "name": name,
         "description": description or name,

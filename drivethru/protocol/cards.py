@@ -1,5 +1,6 @@
 """Finding and reading A2A agent cards, as people really publish them."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -14,6 +15,7 @@ from drivethru.protocol.verdicts import Ending, ending_of
 EXTENSION = "urn:drivethru:v1"
 _WELL_KNOWN = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 _BINDINGS = {"jsonrpc": "JSONRPC", "jsonrpc20": "JSONRPC", "httpjson": "HTTP+JSON", "rest": "HTTP+JSON"}
+_UNDER_A_LISTING = re.compile(r"(https?://[^/?#]+/agents/[\w.-]+/[\w-]+)(?:[/?#]|$)")
 _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
 
 
@@ -27,6 +29,8 @@ class Skill:
     input_schema: dict[str, Any] | None = None
     effect: str | None = None
     output_schema: dict[str, Any] | None = None
+    price: dict[str, Any] | None = None
+    """On a Drive-Thru site: its `currency`, with a `fixed` amount or with `quote` true."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ class Card:
     """It sends a call that is marked as a test to no live system."""
     takes_max_price: bool = False
     """It fails a call whose price is above its `max_price`, and keeps that limit from the seller."""
+    shares_orders: bool = False
+    """It has the methods with which another Drive-Thru site follows its orders."""
+    has_site_key: bool = False
+    """The card was read with a key that was made for another site."""
     raw: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
@@ -71,6 +79,12 @@ def origin(url: str) -> str:
     return f"{parts.scheme}://{parts.hostname}{port}"
 
 
+def listing_url(url: str) -> str | None:
+    """If the URL could be that of any page or endpoint of a listing on a Drive-Thru site: the listing's own URL."""
+    found = _UNDER_A_LISTING.match(url.strip())
+    return f"{found[1]}/" if found else None
+
+
 def _places(url: str) -> tuple[list[str], list[str]]:
     """Where the agent's own card may be, and then the places at its origin, whose card may be another agent's."""
     if not origin(url).startswith(("http://", "https://")):
@@ -79,6 +93,8 @@ def _places(url: str) -> tuple[list[str], list[str]]:
     if parts.path.endswith(".json"):
         return [url], []
     own = [*(parts._replace(path=parts.path.rstrip("/") + name).geturl() for name in _WELL_KNOWN), url]
+    if listing := listing_url(url):
+        own += [each for each in [listing.rstrip("/") + _WELL_KNOWN[0]] if each not in own]
     at_origin = [parts._replace(path=name).geturl() for name in _WELL_KNOWN]
     return own, [each for each in at_origin if each not in own]
 
@@ -162,6 +178,8 @@ def read_card(content: bytes, url: str) -> Card:
         deduplicates=ours.get("deduplicates") is True,
         takes_tests=ours.get("tests") is True,
         takes_max_price=ours.get("maxPrice") is True,
+        shares_orders=ours.get("orders") is True and (binding, version) == ("JSONRPC", "1.0"),
+        has_site_key=ours.get("siteKey") is True,
         input_modes=_texts(either(card, "defaultInputModes", "default_input_modes"))
         + tuple(mode for each in _list(card.get("skills")) for mode in _texts(_map(each).get("inputModes"))),
         raw=raw,
@@ -213,6 +231,7 @@ def _skills(listed: Any, extras: dict[str, Any]) -> tuple[Skill, ...]:
             input_schema=next((each for each in schemas if _is_schema(each)), None),
             effect=_text(extra.get("effect")) or None,
             output_schema=_map(either(extra | skill, "outputSchema", "output_schema")) or None,
+            price=_map(extra.get("price")) or None,
         )
     return tuple(skills.values())
 

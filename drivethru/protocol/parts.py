@@ -16,6 +16,8 @@ ERROR = "drivethru/error"
 REFERENCE = "drivethru/reference"
 TEST = "drivethru/test"
 MAX_PRICE = "drivethru/max_price"
+ORDER = "drivethru/order"
+WAITING_ON = "drivethru/waiting_on"
 
 
 def whole_numbers(value: Any) -> Any:

@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from typing_extensions import TypedDict
 
 from drivethru.protocol.money import Price
@@ -99,6 +99,19 @@ class Question(Asked):
     call_id: str = ""
     test: bool = False
     expires_at: datetime | None = None
+
+
+def read_question(asked: Any) -> QuestionSpec:
+    """A question as a stranger wrote it. Raises `ValueError`, which says what is wrong with it and where."""
+    try:
+        return QuestionSpec.model_validate(asked)
+    except ValidationError as error:
+        raise ValueError(first_problem(error)) from None
+
+
+def first_problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'question'}: {first['msg']}."
 
 
 def visit_item(id: str, text: str) -> Item:

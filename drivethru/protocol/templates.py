@@ -8,6 +8,8 @@ import regex
 from drivethru.protocol import schemas
 
 REFERENCE = "customer_reference"
+ORDER_REFERENCE = "order_reference"
+"""The buyer's number for the order, unless an argument or a pin has this name."""
 _SLOT = regex.compile(r"\{(\{[\p{L}_][\w.-]*\})\}|\{([\p{L}_][\w.-]*)\}")
 """`{name}` is a slot, and `{{name}}` is the text `{name}`. Any other brace is just text."""
 _WORD = regex.compile(r"[\p{Lu}\p{Ll}\p{Lo}0-9]++(?:[-_.][\p{Lu}\p{Ll}\p{Lo}0-9]++)*+")

@@ -25,6 +25,8 @@ def _card(
     offered: Iterable[Capability],
     schema: Callable[[Capability], Any],
     headers: Headers,
+    *,
+    for_site_key: bool = False,
 ) -> dict[str, Any]:
     """`words` are the `name`, `publisher`, `description` and `tags` to show."""
     base = links.base(headers.get("host", ""))
@@ -38,6 +40,7 @@ def _card(
             schema(c),
             c.effect,
             c.output_schema,
+            c.public_price,
         )
         for c in offered
     ]
@@ -49,11 +52,13 @@ def _card(
         version="1.0" if headers.get("a2a-version", "").startswith("1") else "",
         bearer=True,
         platform={"organization": words["publisher"], "url": base + agent.get_absolute_url()},
+        for_site_key=for_site_key,
     )
 
 
 def _granted(grant: policy.Grant, headers: Headers) -> dict[str, Any]:
-    return _card(grant.target, grant.listing_terms, grant.capabilities.values(), grant.schema, headers)
+    offered, is_site = grant.capabilities.values(), grant.via == policy.ANOTHER_SITE
+    return _card(grant.target, grant.listing_terms, offered, grant.schema, headers, for_site_key=is_site)
 
 
 def extended(session: Session, given: dict[str, Any]) -> Any:
@@ -72,7 +77,8 @@ def _for(address: str, headers: Headers) -> dict[str, Any]:
         return _granted(policy.grant(credentials.authenticate(headers["authorization"]), address), headers)
     if "authorization" in headers:
         with suppress(Refusal):
-            if (grant := policy.grant(credentials.authenticate(headers["authorization"]), address)).binding:
+            grant = policy.grant(credentials.authenticate(headers["authorization"]), address)
+            if grant.binding or grant.via == policy.ANOTHER_SITE:
                 return _granted(grant, headers)
     return _card(offer.listing.agent, offer.listing_terms, offer.shown.values(), offer.schema, headers)
 

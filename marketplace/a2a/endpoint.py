@@ -13,8 +13,9 @@ from delegation import bus_topics, credentials
 from delegation.backends.base import GRACE_SECONDS
 from delegation.engine import admission, calls, waiting
 from delegation.revocation_watch import RevocationWatch
+from drivethru.protocol import shared_orders as wire
 from drivethru.protocol.cards import EXTENSION
-from marketplace.a2a import cards, errors, messages, params, push, streams, tasks
+from marketplace.a2a import cards, errors, messages, params, push, shared_orders, streams, tasks
 from marketplace.a2a.errors import ProtocolError
 from marketplace.a2a.session import Session, Shown
 from marketplace.lib.concurrency import bus
@@ -104,6 +105,12 @@ _OPERATIONS: list[tuple[str, str, Callable[..., AsyncGenerator[Any]]]] = [
     ("GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard", _plain(cards.extended)),
 ]
 _METHODS = {"1.0": {new: run for new, _, run in _OPERATIONS}, "0.3": {old: run for _, old, run in _OPERATIONS}}
+_METHODS["1.0"] |= {
+    wire.LIST_CHANGED_ORDERS: _plain(shared_orders.list_changed),
+    wire.GET_ORDER: _plain(shared_orders.get),
+    wire.POST_ORDER_UPDATE: _plain(shared_orders.post_update),
+    wire.DECIDE_CLAIM: _plain(shared_orders.decide_claim),
+}
 
 
 def _admit(exchange: Exchange, address: str, version: str) -> Session:

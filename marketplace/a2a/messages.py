@@ -1,13 +1,14 @@
 """What a message does: it starts a call, or it answers or escalates a question of one."""
 
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
 
 from delegation import access
-from delegation.engine import answering, calls, duplicate_orders, refusal_log
+from delegation.engine import answering, calls, duplicate_orders, quote_lists, refusal_log
 from delegation.engine.calls import Arrival
 from delegation.engine.requests import AnswerRequest, CallRequest, EscalateRequest
 from delegation.models import Call, Hop, Question
@@ -16,6 +17,7 @@ from drivethru.protocol.parts import (
     ANSWER,
     ESCALATE,
     MAX_PRICE,
+    ORDER,
     REFERENCE,
     TEST,
     Part,
@@ -26,6 +28,7 @@ from drivethru.protocol.parts import (
     text_of,
 )
 from drivethru.protocol.questions import DECLINED, answers_in_words, check_answers, read_answer
+from drivethru.protocol.shared_orders import OrderMark
 from marketplace.a2a import params, push
 from marketplace.a2a.errors import UNSUPPORTED, ProtocolError
 from marketplace.a2a.session import Session, Shown
@@ -54,6 +57,10 @@ def deliver(session: Session, sent: params.Send, new_id: UUID, *, waits: bool) -
     return session.show(call)
 
 
+def idempotency_key(message_id: str) -> str:
+    return f"a2a:{message_id}"
+
+
 def _start(session: Session, sent: params.Send, parts: list[Part], new_id: UUID, waits: bool) -> Call:
     data = [part["data"] for part in parts if "data" in part]
     if not all(isinstance(each, dict) for each in data):
@@ -76,13 +83,17 @@ def _start(session: Session, sent: params.Send, parts: list[Part], new_id: UUID,
     }
     arrival = Arrival(
         "a2a",
-        f"a2a:{sent.message.message_id}",
+        idempotency_key(sent.message.message_id),
         tracing.context(session.headers, sent.metadata),
         client_context=sent.message.context_id or None,
         is_task=not waits,
         call_id=new_id,
         has_chosen_key=False,
     )
+    if (marked := (sent.metadata or {}).get(ORDER)) is not None:
+        mark = parsing.parse(OrderMark, marked)
+        arrival = replace(arrival, depth_at_other_site=mark.depth, has_chosen_key=True)
+        arrival = replace(arrival, is_quote=True, channel=quote_lists.CHANNEL) if mark.quote else arrival
     call, _ = calls.start(session.actor, parsing.parse(CallRequest, request), arrival)
     if not access.made(session.actor, call):  # A colleague's order is none of this caller's tasks.
         raise duplicate_orders.already_placed()

@@ -160,6 +160,7 @@ class KeyJSON(TypedDict):
     holder: str
     test: bool
     read_only: bool
+    for_another_site: bool
     made_by: str | None
     created_at: str
     expires_at: str | None
@@ -176,6 +177,7 @@ def _key(key: ApiKey, text: str | None = None) -> KeyJSON:
         "holder": holder,
         "test": key.test,
         "read_only": key.read_only,
+        "for_another_site": key.for_another_site,
         "made_by": key.made_by.email if key.made_by else None,
         "created_at": moment(key.created),
         "expires_at": moment(key.expiry_date) if key.expiry_date else None,

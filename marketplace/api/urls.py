@@ -12,6 +12,7 @@ from marketplace.api import (
     push,
     questions,
     schema,
+    suppliers,
     targets,
 )
 from marketplace.api.agents import automation, customers, hosted, rules, setup, sources, wiring
@@ -67,6 +68,9 @@ _VIEWS = {
     f"{_ORG}/domain/check": domains.Check,
     f"{_ORG}/notices": organizations.Notices,
     f"{_ORG}/notices/<int:id>": organizations.Notice,
+    f"{_ORG}/suppliers": suppliers.Suppliers,
+    f"{_ORG}/suppliers/<str:supplier>": suppliers.Supplier,
+    f"{_ORG}/site-keys": suppliers.SiteKeys,
     f"{_ORG}/agents": setup.Agents,
     _AGENT: setup.Agent,
     f"{_AGENT}/capabilities": sources.Capabilities,

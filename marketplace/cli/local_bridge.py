@@ -10,9 +10,10 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from ipaddress import ip_network
+from itertools import count
 from pathlib import Path
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID, uuid4, uuid5
 
 import click
 from django.conf import settings
@@ -113,13 +114,14 @@ class _Bridge:
         return outcome
 
     async def _serve(self, job: Job, link: _Link) -> Reply:
-        sent, tries = Sent(job.effect), 0
+        sent, tries, numbers = Sent(job.effect), 0, count()
         while True:
             match outcome := await self._attempt(job, link):
                 case Done(parts):
                     return Reply("completed", parts)
                 case Asked():
-                    job, sent = replace(job, answer=await link.ask(outcome)), replace(sent, is_answer=True)
+                    answer = await link.ask(outcome) | {"question_id": str(uuid5(job.call_id, str(next(numbers))))}
+                    job, sent = replace(job, answer=answer, remote=dict(link.remote)), replace(sent, is_answer=True)
                 case Failed(message, code):
                     raise CallFailed(self.source.redact(message), code=code)
                 case Trouble():

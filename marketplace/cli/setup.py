@@ -151,7 +151,7 @@ def _record_permissions() -> None:
     from accounts.models import Organization
     from accounts.parts import change_impact
 
-    for organization in Organization.objects.filter(deleted=False):
+    for organization in Organization.objects.filter(deleted=False, supplies=None):
         change_impact.record([organization, *organization.agents.filter(deleted=False)])
 
 

@@ -63,7 +63,7 @@ def _buying(actor: Principal, binding: Binding | None) -> list[Step]:
     return [
         Step(
             "Find a supplier, and bind an agent to it",
-            "Binding says what your agent may do there. You can add the agent as you go.",
+            "Binding says what your agent may do there. If your supplier is not listed, you can add it there too.",
             reverse("directory"),
             bool(binding),
         ),

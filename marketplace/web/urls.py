@@ -1,7 +1,10 @@
-from django.urls import include, path
+from django.urls import include, path, register_converter
 from django.views.generic import RedirectView
 
-from marketplace.web import next_steps, page_frame
+from marketplace.web import converters, next_steps, page_frame
+
+register_converter(converters.OutsideSuppliers, "suppliers")
+register_converter(converters.AnySeller, "seller")
 
 urlpatterns = [
     path("favicon.ico", RedirectView.as_view(url="/static/web/favicon.svg"), name="favicon-ico"),
@@ -21,5 +24,6 @@ urlpatterns = [
     path("", include("marketplace.web.editor.urls")),
     path("", include("marketplace.web.automation.urls")),
     path("", include("marketplace.web.agents.urls")),
+    path("", include("marketplace.web.suppliers.urls")),
     path("", include("marketplace.web.directory.urls")),
 ]

@@ -211,9 +211,16 @@ def test_an_agent_of_another_site_has_true_statuses_and_counts_for_budgets(world
     world.buying.ok("DELETE", f"/organizations/{world.buyer}/budgets/work")
     far, url = f"{home.buyer}/far", f"{world.site.url}/agents/{priced.address}/"
 
-    def add(key):
+    def source(key):
         server = {"mcp_servers": [{"name": "s", "prefix": "", "url": f"{url}mcp", "token": key}]}
-        home.change(far, **(server if way == "mcp" else {"a2a": {"url": url, "token": key}}))
+        return server if way == "mcp" else {"a2a": {"url": url, "token": key}}
+
+    def add(key):
+        home.change(far, **source(key))
+
+    refused = home.buying.post(f"/organizations/{home.buyer}/agents", json={"slug": "far", **source(world.bot.key)})
+    assert "Add it as a supplier" in refused.json()["detail"]
+    home.site.command("cast", "as_in_an_earlier_release", json.dumps([far, source(world.bot.key)]))
 
     def order(**arguments):
         return home.buying.call(far, "order", {"total": 5} | arguments, wait=0)
@@ -244,7 +251,7 @@ def test_an_agent_of_another_site_has_true_statuses_and_counts_for_budgets(world
     assert home.buying.ended(order(then="fail"))["error"]["code"] == "upstream_error"
     asking = order(then="offer 9 EUR")
     question = home.buying.question()
-    answers = {question["items"][0]["id"]: {"selected": ["same"]} if way == "mcp" else {"other": "same"}}
+    answers = {question["items"][0]["id"]: {"selected": ["same"]}}
     home.buying.ok("POST", f"/questions/{question['id']}/answer", {"answers": answers})
     assert (home.buying.ended(asking)["status"], priced.orders[-1][1]) == ("completed", "same")
 
@@ -257,6 +264,12 @@ def test_an_agent_of_another_site_has_true_statuses_and_counts_for_budgets(world
     world.change(priced.address, sandbox="self", honours_tests=True)
     add(Client(world.site, world.site.command("key", "create", "--test", world.purchasing).strip()).key)
     assert "took this as a test" in home.buying.ended(order())["error"]["message"]
+
+    pages = home.site.signed_in(f"owner@{home.buyer}.example")
+    assert "Add it as a supplier" in pages.get(f"/agents/{far}/").text
+    moved = pages.submit(f"/agents/{far}/move-to-supplier/")
+    assert moved.headers["location"] == f"/agents/{home.buyer}.suppliers/far/bind/"
+    assert "Quoted in EUR" in pages.get(moved.headers["location"]).text
 
 
 def test_an_order_number_is_the_same_in_any_letter_case(world):

@@ -77,6 +77,12 @@ TABLE = [
     ("DELETE", f"{ORG}/domain", None, managers(204)),
     ("GET", f"{ORG}/notices", None, MEMBERS),
     ("DELETE", f"{ORG}/notices/{{notice}}", None, "204 404 403 404 404 404 401"),
+    ("GET", f"{ORG}/suppliers", None, MEMBERS),
+    ("POST", f"{ORG}/suppliers", {"slug": "nowhere"}, managers(400)),
+    ("GET", f"{ORG}/suppliers/{{supplier}}", None, MEMBERS),
+    ("PATCH", f"{ORG}/suppliers/{{supplier}}", {"name": "Renamed"}, managers(200)),
+    ("DELETE", f"{ORG}/suppliers/{{supplier}}", None, managers(204)),
+    ("POST", f"{ORG}/site-keys", {"drive_thru": "DESK"}, managers(400)),
     ("GET", f"{ORG}/agents", None, MEMBERS),
     ("POST", f"{ORG}/agents", {"slug": "new"}, managers(201)),
     ("GET", AGENT, None, MEMBERS),
@@ -140,6 +146,7 @@ def test_every_route_against_the_whole_cast(world: World, cast):
     world.change(f"{world.seller}/closed", drive_thru={"access": "on_request"})
     world.buying.ok("POST", f"/organizations/{world.buyer}/access-requests", {"drive_thru": f"{world.seller}/closed"})
     world.site.apply({"slug": world.seller, "members": [{"email": "third@fictional.example"}]})
+    world.site.apply({"slug": world.seller, "suppliers": [{"slug": "bolts", "a2a": {"url": world.shop.url}}]})
     call, own = world.bot.call(world.desk, message="ask"), f"/organizations/{world.seller}"
     values = {
         "org": world.seller,
@@ -147,6 +154,7 @@ def test_every_route_against_the_whole_cast(world: World, cast):
         "customer": world.buyer,
         "stranger": world.stranger().partition("/")[0],
         "target": "front",
+        "supplier": "bolts",
         "colleague": "colleague",
         "call": call["id"],
         "conversation": call["conversation_id"],

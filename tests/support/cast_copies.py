@@ -5,6 +5,7 @@ This runs in the process that runs a site's commands. `test_a_copied_cast_is_the
 
 from datetime import datetime
 from graphlib import TopologicalSorter
+from unittest.mock import patch
 
 from django.apps import apps
 from django.db import transaction
@@ -12,8 +13,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from accounts.models import Organization, RecordedPermission, User
+from accounts.parts.plans import Options
+from accounts.principals import Principal
 from drivethru.models import Listing, Searchable
 from drivethru.search.listings import reindex
+from marketplace.manifest.apply import apply_changes
 
 _remembered = {}
 
@@ -66,3 +70,11 @@ def copy(name, replacements):
         model._base_manager.bulk_create(made)
     for row in rows[Listing]:
         reindex(copies[Listing, row.pk].agent)
+
+
+def as_in_an_earlier_release(address, keys):
+    """Adds another site's listing as a plain agent, which is refused today."""
+    organization, slug = address.split("/")
+    with patch("drivethru.actions.upstreams.check_is_no_other_site"):
+        owner = Principal.command_line(Organization.objects.get(slug=organization))
+        apply_changes(owner, {"agents": [{"slug": slug, **keys}]}, Options())

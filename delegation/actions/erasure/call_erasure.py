@@ -39,8 +39,11 @@ class CallEraser:
     organization: Organization
 
     @cached_property
-    def _deleted(self) -> set[int]:
-        return set(Organization.objects.filter(deleted=True).values_list("pk", flat=True))
+    def _without_readers(self) -> set[int]:
+        """The organizations that have nobody to read anything: those that are deleted, and outside suppliers."""
+        return set(
+            Organization.objects.filter(Q(deleted=True) | Q(supplies__isnull=False)).values_list("pk", flat=True)
+        )
 
     def _row(self, row: Erasable, readers: Iterable[int | None]) -> bool:
         """Blanks one row. Returns whether no organization can read its contents any more."""
@@ -48,7 +51,7 @@ class CallEraser:
         other_readers = [
             each
             for each in readers
-            if each and each != mine and each not in self._deleted and not row.is_erased_by(each)
+            if each and each != mine and each not in self._without_readers and not row.is_erased_by(each)
         ]
         if other_readers and self.organization.deleted:
             return False
@@ -91,7 +94,7 @@ class CallEraser:
         for question in questions:
             self._row(question, {question.organization_id, *(hop.organization_id for hop in question.hops.all())})
         Hop.objects.filter(question__in=questions, organization=mine).update(note="")
-        readers = [mine, *self._deleted & {side for pair in sides.values() for side in pair}]
+        readers = [mine, *self._without_readers & {side for pair in sides.values() for side in pair}]
         housekeeping.forget_words(IndexedWords.objects.filter(call__in=ids, organization_id__in=readers))
         if not self.organization.deleted:
             housekeeping.set_indexed(ids, False)  # So that it is still found by who called whom.

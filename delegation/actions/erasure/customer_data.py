@@ -31,7 +31,7 @@ class CustomerRecords:
     @classmethod
     def of(cls, actor: Principal, slug: str) -> "CustomerRecords":
         """Finds the customer by its slug, even if it has deleted itself."""
-        customer = one(Organization.objects.filter(slug=accounts.normal(slug)), "organization")
+        customer = one(Organization.objects.filter(slug=accounts.normal(slug), supplies=None), "organization")
         if customer == actor.organization:
             raise invalid("That is your own organization. Name one of its customers.", "customer")
         return cls(actor.organization, customer)

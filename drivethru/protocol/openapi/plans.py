@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from drivethru.protocol.openapi import call_headers
 from drivethru.protocol.openapi.documents import BadDocument, Document, Unusable, listed, mapping
 from drivethru.protocol.openapi.operations import VARIABLE, Operation
 from drivethru.protocol.openapi.translating import Translator, Weight
@@ -25,6 +26,7 @@ Plan = dict[str, Any]
 FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
 _OUR_HEADERS = (
     *("accept", "accept-encoding", "authorization", "connection", "content-encoding", "content-length", "content-type"),
+    *map(str.lower, call_headers.NAMES),
     *("cookie", "expect", "host", "idempotency-key", "proxy-authorization", "te", "traceparent", "tracestate"),
     *("transfer-encoding", "upgrade"),
 )

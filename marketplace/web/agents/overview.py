@@ -11,7 +11,7 @@ from accounts.models import Agent
 from delegation.models import Connection
 from drivethru import binding_status, grants
 from drivethru.actions import listings, upstreams
-from drivethru.models import Binding, Customer, Listing, Standing
+from drivethru.models import Binding, Capability, Customer, Listing, Standing
 from marketplace.web.pagination import page_of
 
 MANY_TARGETS = 10
@@ -45,6 +45,7 @@ def overview(request: HttpRequest, agent: Agent) -> HttpResponse:
         "down": [each for each in upstreams.upstreams(agent) if not each.is_up],
         "requests": Customer.objects.filter(listing=agent.pk, standing=Standing.REQUESTED).count(),
         "warnings": listings.warnings(agent),
+        "is_at_another_site": Capability.objects.filter(agent=agent, is_at_another_site=True).exists(),
         "connections": connections,
         "bound": bound,
         "target_count": len(connections) + len(bound),

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils.html import format_html
 
-from accounts import access
+from accounts import access, names
 from accounts.models import Agent
 from accounts.principals import Principal
 from marketplace.web import confirmation, session
@@ -16,12 +16,16 @@ from marketplace.web.forms import Form
 
 
 def agent_view(view: session.View) -> session.View:
-    """Decorates `view(request, actor, agent, ...)`, where the agent must be of the reader's own organization."""
+    """Decorates `view(request, actor, agent, ...)`, where the agent must be of the reader's own organization.
+
+    It can be one of that organization's outside suppliers only on the routes in `marketplace.web.suppliers.urls`.
+    """
 
     @session.member
     @wraps(view)
     def found(request: HttpRequest, actor: Principal, org: str, slug: str, **kwargs: Any) -> HttpResponseBase:
-        return view(request, actor, access.agent(actor, f"{org}/{slug}"), **kwargs)
+        find = access.supplier if names.is_outside_supplier(org) else access.agent
+        return view(request, actor, find(actor, f"{org}/{slug}"), **kwargs)
 
     return found
 

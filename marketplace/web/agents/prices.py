@@ -1,6 +1,6 @@
 """Setting a capability's price."""
 
-from functools import partial
+from contextlib import nullcontext
 from typing import Any
 
 from django import forms
@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 
 from accounts.models import Agent
 from accounts.principals import Principal
+from delegation.actions import suppliers
 from drivethru import grants
 from drivethru.actions import prices
 from drivethru.models import Capability
@@ -62,6 +63,18 @@ class PriceForm(EditForm):
         first = "Choose…" if reads else "This agent has no capability that only reads"
         self.fields["quote"].choices = [("", first), *((each, each) for each in reads)]  # type: ignore[attr-defined]
 
+    def word_for_buyer(self) -> None:
+        """For an outside supplier, it is the buyer who states the price."""
+        ways = _WAYS | {
+            "none": ("No price", "Your budgets cannot count it."),
+            "quote": (
+                "Quoted for each order",
+                "We ask another of its capabilities for the price, before any approval.",
+            ),
+        }
+        self.fields["way"].choices = pages.described(ways)  # type: ignore[attr-defined]
+        self.fields["quote"].help_text = "It must only read, and gets those of the order's arguments that it takes."
+
     def clean(self) -> dict[str, Any]:
         given = super().clean()
         read_amounts(self, given.get("currency", ""))
@@ -79,12 +92,19 @@ class PriceForm(EditForm):
 def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     capability = one(Capability.objects.filter(agent=agent, name=request.GET.get("of", "")), "capability")
     form = PriceForm(posted(request), agent, capability)
-    if form.is_valid() and form.save_once_accepted(
-        agent, partial(prices.set_price, actor, agent, capability.name, form.cleaned_data)
-    ):
+    is_supplier = agent.is_outside_supplier
+
+    def save() -> None:
+        with suppliers.changed_by_buyer(actor, agent) if is_supplier else nullcontext():
+            prices.set_price(actor, agent, capability.name, form.cleaned_data)
+
+    if is_supplier:
+        form.word_for_buyer()
+    if form.is_valid() and form.save_once_accepted([actor.organization if is_supplier else agent], save):
         return pages.done(request, agent, "capabilities/", f"The price of {capability} is saved.")
-    intro = (
-        "We record what each call costs, for budgets and statements, and move no money. "
-        "A lower price applies at once. Any other change waits until each bound buyer accepts it."
+    intro = "We record what each call costs, for budgets and statements, and move no money. " + (
+        f"{agent.name} does not see what you state here. It applies to your next order."
+        if is_supplier
+        else "A lower price applies at once. Any other change waits until each bound buyer accepts it."
     )
     return pages.form_page(request, agent, "capabilities/", form, title=f"The price of {capability}", intro=intro)

@@ -20,6 +20,7 @@ _WHY: dict[str, str] = {
     Basis.PERSON: "Agreed by {}.",
     Basis.RULE: "Agreed by a rule of {}.",
     Basis.TOLERANCE: "It is within the tolerance of {}.",
+    Basis.BUYERS_SITE: "Agreed on the buyer's own site.",
     Basis.SELLER: "Set by {}.",
     Basis.OPTION: "That is the price of the option that was chosen.",
     Basis.OVERDUE: "The supplier never stated the amount, so the quote was charged.",

@@ -12,7 +12,7 @@ urlpatterns = [
         files.download,
         name="call-file",
     ),
-    path("agents/<slug:org>/<slug:slug>/playground", playground.show, name="agent-playground"),
-    path("agents/<slug:org>/<slug:slug>/playground/", playground.show, name="agent-playground-with-slash"),
-    path("agents/<slug:org>/<slug:slug>/playground/thread", playground.turns, name="agent-playground-thread"),
+    path("agents/<seller:org>/<slug:slug>/playground", playground.show, name="agent-playground"),
+    path("agents/<seller:org>/<slug:slug>/playground/", playground.show, name="agent-playground-with-slash"),
+    path("agents/<seller:org>/<slug:slug>/playground/thread", playground.turns, name="agent-playground-thread"),
 ]

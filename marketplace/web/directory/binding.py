@@ -14,6 +14,7 @@ from accounts.models import Agent
 from accounts.names import slug_for
 from accounts.principals import Principal
 from delegation import policy
+from delegation.runner import supplier_sources
 from drivethru import grants, listing_details
 from drivethru.actions import bindings
 from drivethru.models import Binding
@@ -94,6 +95,7 @@ def bind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpRes
         "target": target,
         "back": listing_path(request, target),
         "existing": existing,
+        "unpriced": supplier_sources.unpriced_orders(target) if target.is_outside_supplier else [],
         "changes": pending_for(offer, [form.binding] if form.binding else []),
         "crowd": _number_of_targets_if_many(form),
     }
@@ -118,6 +120,7 @@ def unbind(request: HttpRequest, actor: Principal, org: str, slug: str) -> HttpR
         return redirect(agent)
     stops = {
         f"{agent.name} loses what this binding grants: {', '.join(binding.toggles)}.": binding.toggles,
+        "Your own site can no longer order there.": binding.is_for_another_site,
         "Its calls that still wait for approval there end now, unsent.": binding.toggles,
         "The toggles and the guidance are forgotten.": True,
         "It has open discovery, so it may still find and call a public drive-thru, on any terms.": (

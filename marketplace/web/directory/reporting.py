@@ -9,6 +9,7 @@ from accounts.models import User
 from delegation.actions import moderation
 from drivethru import grants
 from drivethru.models import Report
+from marketplace.lib.errors import not_found
 from marketplace.web import session
 from marketplace.web.directory.paths import listing_path
 from marketplace.web.forms import Form, posted
@@ -34,6 +35,8 @@ class ReportForm(Form):
 def report(request: HttpRequest, user: User, org: str, slug: str) -> HttpResponse:
     actor, form = session.acting(request), ReportForm(posted(request))
     listing = grants.visible_offer(f"{org}/{slug}", actor.organization if actor else None).listing
+    if listing.agent.is_outside_supplier:  # Only its buyer can see it, so it is no matter for the site's staff.
+        raise not_found("page")
     back = listing_path(request, listing.agent)
     if form.is_valid():
         with form.refusals():

@@ -1,6 +1,16 @@
 from django.urls import include, path
 
-from marketplace.web.directory import binding, changes, front_page, invitation, listing, logins, preferences, reporting
+from marketplace.web.directory import (
+    binding,
+    changes,
+    front_page,
+    invitation,
+    listing,
+    logins,
+    preferences,
+    reporting,
+    site_key,
+)
 
 _AGENT = [
     path("", listing.agent_page, name="agent"),
@@ -9,6 +19,7 @@ _AGENT = [
     path("report/", reporting.report, name="agent-report"),
     path("bind/", binding.bind, name="agent-bind"),
     path("bind/summary/", binding.summary, name="agent-bind-summary"),
+    path("use-from-another-site/", site_key.create, name="agent-site-key"),
     path("unbind/", binding.unbind, name="agent-unbind"),
     path("changes/", changes.show, name="agent-changes"),
     path("accounts/<str:source>/callback/", logins.callback, name="agent-account-callback"),
@@ -24,5 +35,5 @@ urlpatterns = [
     path("connect/<str:token>/", logins.page, name="login-connect"),
     path("connect/<str:token>/remove/", logins.disconnect, name="login-disconnect"),
     path("customer-invitations/<str:token>/", invitation.accept, name="customer-invitation"),
-    path("agents/<slug:org>/<slug:slug>/", include(_AGENT)),
+    path("agents/<seller:org>/<slug:slug>/", include(_AGENT)),
 ]

@@ -30,6 +30,9 @@ def _upstream(agent: Agent, name: str) -> Upstream:
 def _edit(
     request: HttpRequest, actor: Principal, agent: Agent, form: SourceForm, name: str, **context: Any
 ) -> HttpResponse:
+    if agent.is_outside_supplier:
+        form.leave_out_what_a_supplier_lacks()
+        context |= {"title": "Where the supplier is", "intro": "", "submit": "", "remove": ""}
     lookup = look_up(actor, agent, form, name) if form.is_valid() else Lookup()
     if lookup.source and lookup.is_down and "choose" in request.POST:
         form.add_error(None, f"Its operations cannot be listed at present. {lookup.is_down}")
@@ -54,7 +57,7 @@ def _edit(
             if name
             else "The runtime is saved."
         )
-        return pages.done(request, agent, "settings/", saved)
+        return pages.done(request, agent, "settings/", "The supplier is saved." if agent.is_outside_supplier else saved)
     return idempotency.unfinished(
         pages.form_page(request, agent, "settings/", form, "source", lookup=lookup, **context)
     )

@@ -85,6 +85,12 @@ class SourceForm(EditForm):
     def review(self, found: Found) -> None:
         """Is told what was found at the source, and may still refuse to save it."""
 
+    def leave_out_what_a_supplier_lacks(self) -> None:
+        """An outside supplier has one customer, and calls nothing back."""
+        self.fields = {
+            name: each for name, each in self.fields.items() if not name.startswith(("account_", "callbacks"))
+        }
+
     def ask_for_name(self) -> None:
         self.fields = {"name": text_field("Name", "A short name for it, such as stock.", required=True)} | self.fields
 

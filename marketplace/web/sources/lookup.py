@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.runner import syncs
-from drivethru.actions import upstream_drafts
+from drivethru.actions import upstream_drafts, upstreams
 from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import Found
 from marketplace.lib.errors import Refusal
@@ -32,13 +32,16 @@ class Lookup:
     """Says which saved secrets stay behind because the origin changed."""
 
 
-def look_up(actor: Principal, agent: Agent | None, form: SourceForm, name: str = "") -> Lookup:
+def look_up(
+    actor: Principal, agent: Agent | None, form: SourceForm, name: str = "", *, as_supplier: bool = False
+) -> Lookup:
     """Waits on the network, and stores nothing. What went wrong becomes an error of the form."""
     result, kind = Lookup(), form.kind
     with form.refusals(**form.renamed):
         result.source = upstream_drafts.draft(actor, agent, kind, name, **form.values())
     if (source := result.source) is None:
         return result
+    result.source = source = replace(source, is_of_outside_supplier=as_supplier or source.is_of_outside_supplier)
     is_moved = form.stored and source.origins != form.stored.origins
     lost = (form.stored.secrets.keys() if form.stored else set()) - source.secrets.keys()
     if words := [word for key, word in kind.secrets.items() if key in lost and form.secret(key) is None and is_moved]:
@@ -46,7 +49,12 @@ def look_up(actor: Principal, agent: Agent | None, form: SourceForm, name: str =
     try:
         with syncs.importing(actor):
             result.found = syncs.inspect(replace(source, tries_credential=not source.is_unchanged))
-        form.review(result.found)
+        if not source.is_of_outside_supplier and (form.stored is None or form.stored.address != source.address):
+            with form.refusals():
+                upstreams.check_is_no_other_site(source, result.found)
+            result.found = None if form.errors else result.found
+        if result.found:
+            form.review(result.found)
     except Refusal as refusal:
         if refusal.code == "rate_limited":
             form.add_error(None, refusal.detail)

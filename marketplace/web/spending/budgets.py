@@ -36,9 +36,7 @@ _NOBODY = "(nobody)"
 _MOST_BINDINGS, _MOST_NAMED = 30, 8
 _COUNTS = "Within it, these go out without asking you: {}."
 _ASKS = "These need an approval on your side, whatever is left: {}."
-_OTHER_CURRENCY = (
-    "Its agents' suppliers charge in {}, and a budget converts nothing. So one in {} would count no order."
-)
+_OTHER_CURRENCY = "Your suppliers charge in {}, and a budget converts nothing. So one in {} would count no order."
 _DOES_NOT_COUNT = "It does not count or stop these: {}."
 
 

@@ -49,6 +49,8 @@ class OrderForm(Form):
     """Posts an update. One that changes the amount is refused once if the amount or the claim has moved meanwhile."""
 
     title = submit = ""
+    when_recorded: tuple[str, str] = ("", "")
+    """Its title and explanation when the buyer records what an outside supplier has said."""
     cancels = False
     awaits_return = True
     """Its draft is kept while the writer goes to look at the order."""
@@ -86,16 +88,18 @@ class OrderForm(Form):
 
 class UpdateForm(OrderForm):
     title, submit = "Post an update", "Post update"
+    when_recorded = "Record an update", "Write down what the supplier has told you. Nothing is sent to them."
     word = forms.CharField(
         label="Status (optional)", required=False, max_length=MAX_STATUS_LENGTH, help_text="A word, such as shipped."
     )
     text = _text_field("What has happened")
-    invoice = forms.CharField(label="Your invoice's number (optional)", required=False, max_length=MAX_REFERENCE_LENGTH)
+    invoice = forms.CharField(label="Invoice number (optional)", required=False, max_length=MAX_REFERENCE_LENGTH)
     uploads = _uploads_field("Such as the invoice or a delivery note.")
 
 
 class AmountForm(OrderForm):
     title, submit = "Change the amount", "Change the amount"
+    when_recorded = "Record a new amount", "A lower total applies at once. A higher one goes to your inbox as a claim."
     charged = AmountField()
     text = _text_field("Why")
 
@@ -142,6 +146,7 @@ class ProblemForm(OrderForm):
 
 class CancelForm(OrderForm):
     cancels = True
+    when_recorded = "Record a cancellation", "Nothing is sent to the supplier. Do this only once they have canceled it."
     text = _text_field("Why")
 
     def __init__(self, request: HttpRequest, call: Call, side: Side) -> None:
@@ -207,13 +212,16 @@ def _post(request: HttpRequest, actor: Principal, call_id: str, kind: type[Order
             update, _ = orders.post_update(actor, call.pk, form.update_request(), None)
             messages.success(request, _outcome(side, update.is_claim, update.cancel, update.charged, call))
             return redirect(call)
-    title = f"{form.title}: a test order" if call.test else form.title
-    return _page(
-        request, call, form, title=title, intro=f"{_standing(call, side)} {form.explanation()}", submit=form.submit
-    )
+    title, explanation, submit = form.title, form.explanation(), form.submit
+    if side == Side.SERVING and call.is_recorded_by_buyer:
+        (title, explanation), submit = form.when_recorded, "Record it"
+    title = f"{title}: a test order" if call.test else title
+    return _page(request, call, form, title=title, intro=f"{_standing(call, side)} {explanation}", submit=submit)
 
 
 def _outcome(side: Side, is_claim: bool, cancels: bool, charged: str | None, call: Call) -> str:
+    if is_claim and call.is_recorded_by_buyer:
+        return "It is recorded as the supplier's claim. Nothing changes until that is accepted in your inbox."
     if is_claim:
         other = "supplier" if side == Side.CALLING else "buyer"
         return f"Your claim is sent. Nothing changes until the {other} accepts it."
@@ -224,7 +232,9 @@ def _outcome(side: Side, is_claim: bool, cancels: bool, charged: str | None, cal
         withdrawn = "Your claim is withdrawn. " if call.order and call.order.claim_side == side else ""
         amount = money.in_words(charged, call.price.currency)
         return f"{withdrawn}The order {'stays' if is_same else 'is now'} charged {amount}."
-    return "Your report is sent to the supplier." if side == Side.CALLING else "The update is posted."
+    if side == Side.CALLING:
+        return "Your report is on its way to the supplier."
+    return "The update is recorded." if call.is_recorded_by_buyer else "The update is posted."
 
 
 @session.manager
@@ -270,9 +280,8 @@ def settle(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse
         with form.refusals():
             given = form.cleaned_data
             orders.settle(actor, call.pk, SettleRequest(placed=given["placed"] == "yes", note=given["note"]))
-            messages.success(
-                request, "It is settled, and the buyer is told." if call.target_org_id else "It is settled."
-            )
+            is_seller = actor.organization.pk == call.target_org_id
+            messages.success(request, "It is settled, and the buyer is told." if is_seller else "It is settled.")
             return redirect(call)
     cost = f" It was quoted at {call.price}." if call.price else ""
     name = order_updates.order_name(call)

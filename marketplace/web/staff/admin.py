@@ -60,7 +60,7 @@ class Organizations(Moderated):
     actions = ("suspend", "reinstate")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Organization]:
-        return Organization.objects.filter(deleted=False).order_by("slug")
+        return Organization.objects.filter(deleted=False, supplies=None).order_by("slug")
 
     @admin.action(description="Suspend, and cancel their open calls")
     def suspend(self, request: HttpRequest, rows: QuerySet[Organization]) -> None:

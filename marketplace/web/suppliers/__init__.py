@@ -1,0 +1,1 @@
+"""The pages for suppliers that are not on this site."""
