@@ -14,6 +14,11 @@ def _serving(call: Call, granted: policy.Grant, capability: Capability) -> Capab
     return sandboxes.stand_in(granted.target, capability, customer_id) if call.test else capability
 
 
+def _order_reference(call: Call) -> str | None:
+    """A quote by itself has no order number yet, so a word stands in for one."""
+    return "quote" if call.route.quoted_capability else call.reference
+
+
 def is_hosted(route: Route, granted: policy.Grant, capability: Capability) -> bool:
     agent = granted.target.sandbox if route.sandbox else granted.target
     return bool(capability.is_chat and agent and kinds.of(agent.runtime).is_hosted)
@@ -22,7 +27,7 @@ def is_hosted(route: Route, granted: policy.Grant, capability: Capability) -> bo
 def of(call: Call, granted: policy.Grant, capability: Capability) -> Route:
     customer = granted.offer.customer if granted.offer else None
     pins, serving = granted.pins.of(capability), _serving(call, granted, capability)
-    is_narrow = bool(capability.template)
+    is_narrow, reference = bool(capability.template), _order_reference(call)
     return Route(
         upstream=serving.upstream_id,
         tool=serving.source_name,
@@ -36,7 +41,7 @@ def of(call: Call, granted: policy.Grant, capability: Capability) -> Route:
         customer_reference=customer.reference if customer else "",
         pins=pins or None,
         pinned_arguments=granted.pins.fill(capability, call.arguments) if pins else None,
-        template_arguments=granted.pins.to_send(capability, call.arguments) if is_narrow else None,
+        template_arguments=granted.pins.to_send(capability, call.arguments, reference) if is_narrow else None,
         amount_path=pricing.terms(call, capability).get("amount", ""),
         quotes_for=[] if call.verified else capability.quotes_for,
     )
@@ -51,7 +56,7 @@ def of_quote(chain: Chain, call: Call, granted: policy.Grant, name: str) -> Quot
     _check_login(chain, call, serving)
     ordering, arguments = granted.everything[call.granted_capability], call.arguments
     if ordering.inherits_price:  # The quote was written for the broad capability, so it gets what that is sent.
-        arguments = granted.pins.to_send(ordering, arguments, call.reference)
+        arguments = granted.pins.to_send(ordering, arguments, _order_reference(call))
     if missed := ", ".join(quotes.missed_arguments(ordering, quoting, arguments)[:10]):
         raise invalid(f"The capability that quotes it does not take {missed}, so its quote could be wrong.")
     return QuoteRequest(

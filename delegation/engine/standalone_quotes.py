@@ -27,6 +27,7 @@ _FOR_AN_OUTSIDER = "A person of your organization must approve it."
 def begin(chain: Chain, call: Call, granted: policy.Grant, capability: Capability) -> None:
     """Takes a new call that still names the order's capability, and renames it so that it never reads as that order."""
     terms = pricing.terms(call, capability)
+    chain.set(call, route=replace(call.route, quoted_capability=capability.name))
     route = replace(routes.of(call, granted, capability), quoted_capability=capability.name, quotes_for=[])
     chain.set(call, route=route, capability=f"quote for {capability.name}", effect="read", repeatable=True)
     chain.set(call, request_digest=duplicate_orders.request_digest(call))

@@ -41,7 +41,8 @@ def _public(view: Callable[..., Any]) -> Callable[..., HttpResponse]:
         try:
             if request.method not in ("GET", "HEAD"):
                 raise Refusal("method_not_allowed", "This registry can only be read.")
-            if "\0" in "".join([*given.values(), *request.GET.dict().values()]):                raise invalid("Text cannot hold a NUL character.")
+            if "\0" in "".join([*given.values(), *request.GET.dict().values()]):
+                raise invalid("Text cannot hold a NUL character.")
             return JsonResponse(view(request, **given), headers=_CORS)
         except Refusal as refusal:
             return JsonResponse({"error": refusal.detail}, status=refusal.status, headers=_CORS)

@@ -198,7 +198,8 @@ def test_an_a2a_supplier_gets_no_token_and_nothing_of_the_chain(world):
     traced = {"traceparent": f"00-{'a' * 32}-{'b' * 16}-01"}
     asked = {"target": address, "capability": "echo", "wait": 30, "reference": "PO-1"}
     assert world.bot.ok("POST", "/calls", asked, headers=traced)["status"] == "completed"
-    told = world.shop.calls[-1]._context
+    told = world.shop.received[-1].context
+    assert "a" * 32 not in str(world.shop.received[-1].headers)
     assert (told["caller"], told["reference"], told["depth"]) == (world.purchasing, "PO-1", 1)
     assert not {"token", "api_url", "root_conversation_id"} & told.keys()
 
@@ -247,6 +248,8 @@ def test_a_narrow_capability_sends_the_order_number(world, bolts):
     world.change(world.purchasing, bindings=[{"drive_thru": bolts.address, "capabilities": ["m8"]}])
     assert world.bot.call(bolts.address, "m8", {"quantity": 2}, reference="A-1")["price"]["charged"] == "2.00"
     assert json.loads(bolts.orders[0].body)["po"] == "PO/A-1"
+    quote = {"orders": [{"target": bolts.address, "capability": "m8", "arguments": {"quantity": 3}}]}
+    assert world.bot.ok("POST", "/quotes", quote)["results"][0]["price"]["amount"] == "3.00"
     unnumbered = world.bot.post(
         "/calls", json={"target": bolts.address, "capability": "m8", "arguments": {"quantity": 1}}
     )

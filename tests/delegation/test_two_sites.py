@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse
 
 from drivethru.protocol import card_writer
 from drivethru.protocol.cards import Skill
-from drivethru.sdk import Agent, CallContext, CallFailed
+from drivethru.sdk import Agent, CallContext, Refused
 from tests.support.priced import Priced
 from tests.support.services import until
 from tests.support.site import Client
@@ -87,10 +87,10 @@ def trade(world, upstreams):
 def test_prices_questions_and_a_dearer_option_cross_and_the_buyer_decides_at_home_alone(trade):
     quote = {"target": trade.address, "capability": "order", "arguments": {"total": 40}}
     assert trade.bot.ok("POST", "/quotes", {"orders": [quote]})["results"][0]["price"]["amount"] == "40.00"
-    assert trade.order(40, "PO-1", final=40)["price"]["charged"] == "40.00"
+    assert trade.order(40, "PO-1", final="40")["price"]["charged"] == "40.00"
     assert trade.priced.orders[0][0].reference == "PO-1"
 
-    asking = trade.order(50, "PO-2", then="offer 150 EUR", final=150)
+    asking = trade.order(50, "PO-2", then="offer 150 EUR", final="150")
     [question] = asking["questions"]
     assert [each.get("price") for each in question["items"][0]["options"]] == [
         None,
@@ -141,7 +141,7 @@ def test_a_rise_within_the_tolerance_and_claims_that_cross_end_alike(trade):
     trade.home.change(
         trade.home.purchasing, accept=True, bindings=[{"drive_thru": trade.address, "tolerance_percent": 10}]
     )
-    trade.order(40, "PO-1", final=43)
+    trade.order(40, "PO-1", final="43")
     trade.agree("PO-1", "43.00")
 
     ours, theirs = trade.order(20, "PO-2"), trade.theirs("PO-2")
@@ -185,7 +185,7 @@ def test_a_test_stays_a_test_and_a_new_price_is_never_paid_unseen(trade):
 
     trade.there.change(trade.priced.address, capabilities={"look": {"price": {"fixed": "3", "currency": "EUR"}}})
     assert trade.bot.call(trade.address, "look")["error"]["code"] == "price_too_high"
-    until(lambda: trade.home.changes(trade.address)["capabilities"])
+    until(lambda: trade.home.changes(trade.address)["differences"])
     assert trade.bot.refused("POST", "/calls", {"target": trade.address, "capability": "look"}) == "capability_disabled"
     trade.home.accept_changes(trade.address)
     assert trade.bot.call(trade.address, "look")["price"]["charged"] == "3.00"
@@ -267,9 +267,7 @@ def passing_on(upstreams, world, depths):
         depths.append(call._context["depth"])
         try:
             return (await call.delegate(f"{world.seller}.suppliers/next", capability="look")).text
-        except CallFailed as failure:
-            return failure.message
-        except Exception as refusal:
+        except Refused as refusal:
             return refusal.code
 
     source = {"url": upstreams.mount(agent.asgi(token="hush-hush")) + "/", "token": "hush-hush"}
@@ -292,10 +290,9 @@ def check_that_a_loop_ends(upstreams, one, other):
 def test_two_real_sites_trade_while_either_is_killed(new_site, shop, upstreams):
     quick = {"ORDER_POLL_SECONDS": 1, "LEASE_SECONDS": 2}
     there, home = (World(new_site(**quick).start(), shop) for _ in range(2))
-    there.site.apply({"slug": there.seller})
     trade = Trade(there, home, upstreams)
 
-    asking = trade.order(50, "PO-1", then="offer 150 EUR", final=150)
+    asking = trade.order(50, "PO-1", then="offer 150 EUR", final="150")
     there.site.kill()
     trade.bot.answer(asking["questions"][0], "dearer")
     trade.decide(trade.owner, "approve", "approval")
@@ -310,13 +307,13 @@ def test_two_real_sites_trade_while_either_is_killed(new_site, shop, upstreams):
     trade.post(trade.seller, trade.theirs("PO-1"), charged="160")
     home.site.start()
     assert [trade.bot.ended(each, 90)["status"] for each in rush] == ["completed"] * 12
+    trade.agree("PO-1", "150.00", ("serving", "open"))
     there.site.kill()
-    trade.decide(trade.owner, "approve") if trade.owner.all("/questions") else None
+    trade.decide(trade.owner, "approve")
     trade.post(trade.owner, rush[0], charged="8")
     there.site.start()
     trade.decide(trade.seller, "approve")
     trade.agree("RUSH-0", "8.00")
-    until(lambda: trade.bot.read(asking)["price"]["charged"] == "160.00" or trade.decide(trade.owner, "approve"))
     trade.agree("PO-1", "160.00")
 
     canceled = trade.order(5, "PO-2", then="offer 9 EUR")
