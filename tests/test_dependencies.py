@@ -31,6 +31,14 @@ def test_every_library_that_the_product_imports_is_declared():
     assert {name for name in outside if not declared & set(map(canonicalize_name, owners.get(name, [])))} == set()
 
 
+def test_the_light_client_has_the_version_and_the_requirements_of_the_site():
+    """The two share their files, so they can be installed together only while they ask for the same."""
+    client = tomllib.loads((ROOT / "packaging/client/pyproject.toml").read_text())["project"]
+    extras = [each for listed in client["optional-dependencies"].values() for each in listed]
+    assert {*client["dependencies"], *extras} <= {*PROJECT["dependencies"]}
+    assert (client["version"], client["requires-python"]) == (PROJECT["version"], PROJECT["requires-python"])
+
+
 @pytest.mark.parametrize(
     ("system", "machine", "kernel", "python", "has_wheel"),
     [

@@ -151,6 +151,42 @@ async def test_the_official_a2a_client_orders(world, url):
     assert len(world.shop.orders) == 1
 
 
+def node_example(name, folder):
+    """A copy beside the packages that it imports, where Node.js looks for them."""
+    (folder / "node_modules").symlink_to(installed("node/node_modules"))
+    return shutil.copy(ROOT / "examples/node" / name, folder)
+
+
+def test_the_node_examples_ask_for_the_versions_that_are_tested():
+    asked, tested = (json.loads((each / "package.json").read_text()) for each in (ROOT / "examples/node", SCRIPTS))
+    assert asked["dependencies"].items() <= tested["dependencies"].items()
+
+
+def test_the_node_buyer_answers_a_question_and_orders_once(world, url, start, tmp_path):
+    command = (node(), node_example("buyer.mjs", tmp_path), url.removesuffix("mcp"), "order", json.dumps(ORDER), "PO-1")
+    for _ in range(2):
+        said = start(*command, DRIVETHRU_KEY=world.bot.key).communicate("partial\n", 60)[0]
+        assert "TASK_STATE_COMPLETED" in said and '"selected":["partial"]' in said
+    assert len(world.shop.orders) == 1
+
+
+def test_the_node_supplier_asks_a_question_and_learns_who_orders(world, start, tmp_path):
+    port, address = free_port(), f"{world.buyer}.suppliers/bolts"
+    start(node(), node_example("supplier.mjs", tmp_path), port, SHOP_TOKEN="hush")
+    until(lambda: listens(port), 60)
+    api = {"name": "shop", "url": f"http://127.0.0.1:{port}/openapi.json", "token": "hush"}
+    world.buying.ok("POST", f"/organizations/{world.buyer}/suppliers", {"slug": "bolts", "apis": [api]})
+    world.change(world.purchasing, bindings=[{"drive_thru": address, "capabilities": ["shop_order"]}])
+    call = world.bot.call(address, "shop_order", {"quantity": 100}, reference="Büro 7")
+    world.bot.answer(call["questions"][0], "backorder")
+    assert world.bot.ended(call)["result"]["data"] == {
+        "customer": world.purchasing,
+        "orderNumber": "Büro 7",
+        "shipped": 60,
+        "shippedLater": 40,
+    }
+
+
 def test_a_google_adk_agent_asks_has_its_order_confirmed_and_keeps_its_thoughts(world, start, tmp_path):
     port, ledger, address = free_port(), tmp_path / "ledger", f"{world.seller}/adk"
     agent = start(installed("adk/bin/python"), "-W", "ignore", SCRIPTS / "adk_supplier.py", port, ledger)

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import httpx
@@ -28,6 +29,12 @@ log = logging.getLogger("drivethru.sdk")
 
 F = TypeVar("F", bound=Callable[..., Any])
 Effect = Literal["read", "write", "irreversible"]
+
+
+def _require_extra(extra: str, *packages: str) -> None:
+    """The distribution `drivethru-client` leaves out what only some agents need."""
+    if not all(map(find_spec, packages)):
+        raise ImportError(f"This needs more packages. Install drivethru-client with its extra [{extra}].")
 
 
 class Agent:
@@ -138,6 +145,7 @@ class Agent:
         tool_prefix: str | None = None,
     ) -> list[str]:
         """Starts an MCP server and makes each tool a capability named `{prefix}_{tool}`. Returns those names."""
+        _require_extra("mcp", "mcp")
         from mcp import Client, MCPError
 
         from drivethru.protocol import mcp_client
@@ -200,6 +208,7 @@ class Agent:
 
         Without one, anybody could be calling, so it believes no context and refuses irreversible functions.
         """
+        _require_extra("asgi", "a2a", "starlette")
         from drivethru.sdk._server import application
 
         return application(self, token, public_url)

@@ -20,6 +20,7 @@ from uuid import uuid4
 
 import pytest
 from django.db import transaction
+from django.db.models import Q
 from django.test import Client
 from django.utils import timezone
 from starlette.datastructures import Headers
@@ -69,6 +70,7 @@ REACHED = [
 ]
 """The run goes on until it has met each of these."""
 STEPS_IN_AN_EPISODE = 100
+UNSETTLED = Q(error_code="outcome_unknown", order__settlement=None)
 
 
 @dataclass
@@ -182,7 +184,7 @@ class Run:
 
         def call():
             sent = Call.objects.filter(SENT).order_by("-id").values_list("pk", flat=True)
-            return str(self.pick([*sent[:3], *sent.filter(error_code="outcome_unknown", order__settlement=None)]))
+            return str(self.pick([*sent[:3], *3 * [*sent.filter(UNSETTLED)]]))
 
         def question():
             waiting = Question.objects.filter(status="open").order_by("id")
@@ -229,7 +231,8 @@ class Run:
 
     def seller_changes_an_order(self):
         is_asked = Question.objects.filter(status="open", organization__slug="seller").exists()
-        self.make(self.pick(ABOUT_ORDERS + ["answer_question"] * 4 * is_asked))
+        is_unsettled = Call.objects.filter(UNSETTLED).exists()
+        self.make(self.pick(ABOUT_ORDERS + ["answer_question"] * 4 * is_asked + ["settle_call"] * 4 * is_unsettled))
 
     def seller_changes_its_terms(self):
         self.make(self.pick(ABOUT_TERMS))
@@ -278,6 +281,8 @@ class Run:
         asked = Asked(QuestionSpec(topic="substitute", items=items, default=default))
         bad = self.pick([Failed("No."), Canceled(), Trouble(Ending.UNREADABLE, "?"), Trouble(Ending.LOST, "Cut.")])
         is_quote = job.quote_id or job.tool == "quote"
+        if not (is_quote or self.reached["did settle_call"] or Call.objects.filter(UNSETTLED).exists()):
+            stated = self.pick([stated, Trouble(Ending.LOST, "Cut.")])  # Else few runs would have one to settle.
         silent = [Done([])] * (6 if job.answer else 1)
         outcome = self.pick([stated] * 15 + [bad] if is_quote else [stated, stated, *silent, *[asked] * 3, bad])
         self.log.append(f"  {job.call_id} quote={bool(job.quote_id)} {outcome}")
@@ -556,7 +561,9 @@ def test_whatever_the_seller_does_the_buyer_owes_and_reads_only_what_it_accepted
         except Exception:
             print("\n".join(run.log))
             raise
-        if done >= least and wanted <= (+run.reached).keys():
+        missing = wanted - (+run.reached).keys()
+        print(f"After {done} steps, {len(missing)} are missing, such as {sorted(missing)[:12]}.", flush=True)
+        if done >= least and not missing:
             break
     print(f"{done} steps tried each of {len(run.moves)} moves.")
     assert wanted - (+run.reached).keys() == set()

@@ -1,0 +1,39 @@
+// Places one order with the official A2A client, and asks you at the terminal whenever the supplier has a question.
+// Usage: DRIVETHRU_KEY=… node buyer.mjs AGENT_URL CAPABILITY ARGUMENTS_AS_JSON ORDER_NUMBER
+import { randomUUID } from "node:crypto";
+import { createInterface } from "node:readline";
+import { SendMessageRequest, Task } from "@a2a-js/sdk";
+import { ClientFactory } from "@a2a-js/sdk/client";
+
+const [url, skillId, argumentsAsJson, orderNumber] = process.argv.slice(2);
+const client = await new ClientFactory().createFromUrl(url);
+const terminal = createInterface({ input: process.stdin });
+const typedLines = terminal[Symbol.asyncIterator]();
+
+async function send(fields, metadata) {
+  const message = { messageId: randomUUID(), role: "ROLE_USER", ...fields };
+  const options = { serviceParameters: { Authorization: `Bearer ${process.env.DRIVETHRU_KEY}` } };
+  return Task.toJSON(await client.sendMessage(SendMessageRequest.fromJSON({ message, metadata }), options));
+}
+
+async function choose(item) {
+  console.log(item.text);
+  for (const option of item.options) console.log(`  ${option.id}: ${option.label}`);
+  const typed = (await typedLines.next()).value.trim();
+  return item.options.some((option) => option.id === typed) ? { selected: [typed] } : { other: typed };
+}
+
+// With an order number, running this program again finds the first order and places no second one.
+const order = { parts: [{ data: JSON.parse(argumentsAsJson) }], metadata: { skillId } };
+let task = await send(order, { "drivethru/reference": orderNumber });
+
+while (task.status.state === "TASK_STATE_INPUT_REQUIRED") {
+  const [question] = task.status.message.parts.flatMap((part) => part.data?.["drivethru/questions"] ?? []);
+  const answers = {};
+  for (const item of question.items) answers[item.id] = await choose(item);
+  task = await send({ taskId: task.id, parts: [{ data: { "drivethru/answer": { question_id: question.id, answers } } }] });
+}
+
+terminal.close();
+console.log(task.status.state, JSON.stringify(task.artifacts?.[0].parts ?? task.status.message?.parts));
+process.exitCode = task.status.state === "TASK_STATE_COMPLETED" ? 0 : 1;
