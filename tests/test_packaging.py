@@ -52,14 +52,14 @@ from drivethru.sdk import Agent, RemoteAgent, testing
 async def main(site, address, key, owners_key):
     agent = Agent("Light")
 
-    @agent.function(effect="read")
+    @agent.capability(effect="read")
     def double(number: int) -> dict[str, int]:
         return {"doubled": 2 * number}
 
     await agent.connect(site, key)
     async with await RemoteAgent.connect(f"{site}/agents/{address}/", token=owners_key) as remote:
         print((await remote.invoke_capability("double", {"number": 21})).data)
-    await agent.aclose()
+    await agent.close()
     try:
         agent.asgi()
     except ImportError as error:
