@@ -11,7 +11,7 @@ from accounts import notices
 from accounts.actions import agents, domains, keys, members, organizations
 from accounts.models import Agent, ClientGrant, Membership, User
 from accounts.principals import Principal
-from delegation.actions import approval_tiers, budgets, connections
+from delegation.actions import approval_tiers, budgets, connections, suppliers
 from delegation.automation import automations, firing
 from delegation.engine import answering, calls, orders, questions, transitions
 from delegation.engine.locking import locked
@@ -89,6 +89,8 @@ def grow(acme: Principal, desk: Agent, root: Call, thread: UUID, n: int) -> None
     ClientGrant.objects.create(membership=member, agent=colleague, client_id=f"c{n}", grant_id=f"g{n}")
     source = UpstreamSettings(kinds.of("mcp"), f"s{n}", {"url": "http://127.0.0.1:9/mcp"})
     upstreams.save_upstream(acme, desk, source, Found((ImportedCapability("look", effect="read"),)))
+    outside = suppliers.create_supplier(acme, slug=f"outside{n}" if n else "desk", name=f"Outside {n}")
+    upstreams.save_upstream(acme, outside, source, Found((ImportedCapability("order", effect="irreversible"),)))
     connections.connect(acme, desk, colleague)
     connections.connect(acme, colleague, desk)
     bindings.bind(acme, desk, theirs.address, capabilities=["chat"])

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from accounts.models import ApiKey, ClientGrant, Invitation, Membership, Notice
 from delegation.models import ApprovalTier, Budget, Call, Document, Memory, Question, StandingAnswer, StandingApproval
+from delegation.runner import order_sharing
 from drivethru.models import CustomerInvitation, Preference
 
 DESK, SUPPLIER = "acme/desk", "other0/desk"
@@ -25,13 +26,15 @@ QUERIES = {
     "directory": "q=desk",
 }
 """By the route's name."""
+REGISTRY_PATHS = ("/v0.1/servers", "/v0.1/servers?search=desk", "/v0.1/servers/1.0.0.127%2Facme.desk/versions/latest")
 NOT_TIMED = {
     "It needs a secret link or token, and reads one row by it.": """
         sign-in-link invitation customer-invitation login-connect login-disconnect agent-account-callback
         connect_account disconnect_account record_preference forget_preference
     """,
     "It sends one stored file.": "question-file call-file call-update-file",
-    "It asks another server.": "settings-domain-check check_domain sync_agent agent-sync",
+    "It asks another server.": "settings-domain-check check_domain sync_agent agent-sync create_supplier",
+    "It needs an agent that only an earlier release could add.": "agent-move-to-supplier",
     "It exists only in the demo, or with single sign-on.": "demo-people openid_connect_login openid_connect_callback",
     "It runs until it is stopped, or waits for a person or an agent.": "serve worker demo dev connect chat eval",
     "It replaces the database or its key, which no transaction can take back.": "load-sqlite backup migrate",
@@ -53,6 +56,7 @@ def parameters() -> dict[str, Any]:
         "slug": "desk",
         "agent": "desk",
         "target": "desk",
+        "supplier": "desk",
         "publisher": "other0",
         "customer": "other0",
         "colleague": "agent0",
@@ -109,6 +113,8 @@ def bodies(exported: dict[str, Any]) -> dict[str, Any]:
         "request_access": {"drive_thru": SUPPLIER},
         "create_agent": {"slug": "new"},
         "change_agent": {"description": "Changed."},
+        "change_supplier": {"name": "Changed"},
+        "create_site_key": {"drive_thru": SUPPLIER},
         "accept_change": {},
         "set_customer": {"reference": "Changed"},
         "invite_customer": {"email": "new@guests.example"},
@@ -173,6 +179,7 @@ def waiting_requests(call: Call) -> dict[str, tuple[str, str, Any]]:
         "/a2a": ("POST", f"{there}/a2a", listing | {"method": "tasks/list"}),
         "/mcp": ("POST", "/mcp", listing),
         "/triggers/{name}": ("POST", f"/agents/{DESK}/triggers/t0", {}),
+        "/order-hints/{token}": ("POST", f"/order-hints/{order_sharing.hint_token(call.pk)}", {}),
         "/a2a/v1/card": ("GET", f"{there}/a2a/v1/card", None),
         **{each: ("GET", f"/agents/{DESK}{each}", None) for each in cards},
         **{each: ("GET", each, None) for each in ("/healthz", "/readyz", "/metrics")},

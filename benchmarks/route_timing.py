@@ -79,9 +79,11 @@ def _site_routes(patterns: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _pages(browser: Client, values: dict[str, Any]) -> Iterator[tuple[str, _Work]]:
-    """Each page, for the main agent and for a supplier's, and its first form as that stands, with blanks filled in."""
-    for name, template in _site_routes(get_resolver().url_patterns):
-        for org in ("acme", "other0") if "{org}" in template else ("acme",):
+    """Each page, for the main agent and both kinds of supplier, and its first form with the blanks filled in."""
+    for path in route_table.REGISTRY_PATHS:
+        yield f"GET {path}", partial(_sent, partial(browser.get, path))
+    for name, template in dict.fromkeys(_site_routes(get_resolver().url_patterns)):
+        for org in ("acme", "other0", "acme.suppliers") if "{org}" in template else ("acme",):
             path = f"{_filled(template, values | {'org': org})}?{route_table.QUERIES.get(name, '')}"
             label = template.replace("{org}/{slug}", f"{org}/desk")
             with transaction.atomic():
@@ -134,12 +136,12 @@ def _tools(desk: Agent, root: Call, call: Call) -> Iterator[tuple[str, _Work]]:
 
 
 def _commands(exported: dict[str, Any]) -> Iterator[tuple[str, _Work]]:
-    """The manifest leaves out the main agent's servers, which an apply would dial."""
+    """The manifest leaves out the suppliers and the main agent's servers, which an apply would dial."""
     agents = [
         {key: value for key, value in each.items() if key not in ("mcp_servers", "apis")} for each in exported["agents"]
     ]
     (manifest := settings.DATA_DIR / "acme.yaml").write_text(
-        json.dumps({"organizations": [exported | {"agents": agents}]})
+        json.dumps({"organizations": [exported | {"agents": agents, "suppliers": []}]})
     )
     arguments = route_table.commands(str(manifest))
     for name in cli.main.commands.keys() - _SKIPPED:

@@ -37,6 +37,10 @@ _SITES_AT_ONCE, _ORDERS_AT_ONCE = 50, 200
 _SALT = "drivethru.order-hint"
 
 
+def hint_token(call_id: UUID) -> str:
+    return signing.Signer(salt=_SALT, sep=".").sign(call_id.hex)
+
+
 def take_hint(token: str) -> None:
     """The supplier's site says that this order has changed. Nothing else of what it sent is read."""
     try:
@@ -145,7 +149,7 @@ class _OtherSite:
             raise
 
     async def _ask_for_hints(self, shared: SharedOrder, task_id: str) -> None:
-        url = links.absolute(f"/order-hints/{signing.Signer(salt=_SALT, sep='.').sign(shared.pk.hex)}")
+        url = links.absolute(f"/order-hints/{hint_token(shared.pk)}")
         with suppress(Trouble):
             await self.client.call("CreateTaskPushNotificationConfig", {"taskId": task_id, "id": "hint", "url": url})
 
