@@ -29,6 +29,8 @@ class Principal:
     api_key: ApiKey | None = field(default=None, compare=False)
     acts_for: str | None = None
     """For a schedule or a trigger, which may also call its own agent: the call's outsider, or empty for none."""
+    runs_hook: bool = False
+    """It is an agent whose hook is calling. A hook may call any colleague, since an owner or admin has named it."""
     is_another_site: bool = False
     """It is the agent through which the organization's own Drive-Thru site orders, with a key made for that."""
 

@@ -17,7 +17,7 @@ from delegation.engine import answering, calls, orders, questions, transitions
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest, UpdateRequest
 from delegation.hosted import knowledge, setup
-from delegation.models import Call, Memory
+from delegation.models import Call, Experiment, Memory
 from delegation.reports import call_search
 from delegation.rules import rule_actions
 from drivethru import grants, kinds
@@ -103,6 +103,7 @@ def grow(acme: Principal, desk: Agent, root: Call, thread: UUID, n: int) -> None
     preferences.store(desk.pk, Agent.objects.get(address="other0/desk").organization_id, f"more{n}", n)
     Memory.objects.create(agent=desk, key=f"key{n}", text="Tuesdays")
     automations.save(acme, desk, "schedule", name=f"s{n}", cron="0 6 * * *", message="Go.")
+    automations.save(acme, colleague, "hook", name=f"h{n}", after=["order"], target="desk", capability=f"s{n}_look")
     for name in ("s0", f"s{n}"):
         firing.run_now(acme, automations.named(desk, "schedule", name), None)
     for each in (desk, colleague):
@@ -142,6 +143,11 @@ def add_the_rest(acme: Principal, desk: Agent) -> Call:
     """One each of what `grow` leaves out. Returns a call by the main agent, whose question that agent holds."""
     listings.update_agent(acme, desk, hold_seconds=3600, open_discovery="all")
     automations.save(acme, desk, "trigger", name="t0", message="Go.")
+    automations.save(acme, desk, "hook", name="h0", before=["order"], capability="s0_look")
+    Experiment.objects.create(agent=desk, name="shorter", share=0.5, instructions="Be brief.")
+    served = Call.objects.filter(target=desk, status="completed")
+    served.update(experiment_id=Experiment.objects.get().pk, variant="trial")
+    Experiment.objects.update(counted_from=timezone.now() - timedelta(days=1))
     setup.save_subagent(acme, desk, name="subagent0", description="When asked.", instructions="Do it.")
     source = UpstreamSettings(kinds.of("api"), "api0", {"url": "http://127.0.0.1:9/openapi.json"})
     upstreams.save_upstream(acme, desk, source, Found((ImportedCapability("look", effect="read"),)))

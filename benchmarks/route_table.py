@@ -88,6 +88,7 @@ def parameters() -> dict[str, Any]:
         "subagents/": "subagent0",
         "schedules/": "s0",
         "triggers/": "t0",
+        "hooks/": "h0",
         "servers/": "s0",
         "mcp-servers/": "s0",
         "apis/": "api0",
@@ -106,6 +107,7 @@ def bodies(exported: dict[str, Any]) -> dict[str, Any]:
     renamed = {"name": "Renamed", "agents": [{"slug": each["slug"]} for each in exported["agents"]]}
     return {
         "start_call": {"target": DESK, "message": "Hello"},
+        "give_feedback": {"good": True},
         "settle_call": {"placed": True},
         "post_order_update": {"text": "Thank you."},
         "apply_organization": renamed,

@@ -14,6 +14,7 @@ from delegation.models import (
     SENT,
     Call,
     Conversation,
+    Firing,
     Hop,
     OrderUpdate,
     Question,
@@ -51,6 +52,12 @@ def calls(reader: Principal) -> QuerySet[Call]:
         served = Q(SENT, conversation=reader.scope)
         return Call.objects.filter(served | Q(scope=reader.scope, caller_key=reader.key))
     return own_calls(reader)
+
+
+def in_chains(reader: Principal, root_ids: list[UUID]) -> Q:
+    """Matches the calls of these chains, and those that the reader's own organization's hooks have made about them."""
+    runs = Firing.objects.filter(subject__root_id__in=root_ids, agent__organization=reader.organization)
+    return Q(root_id__in=[*root_ids, *runs.exclude(call=None).values_list("call", flat=True)])
 
 
 def with_status(*statuses: str) -> Q:

@@ -12,4 +12,5 @@ class Delegation(AppConfig):
         import_module("accounts.parts.registry").register(*import_module("delegation.parts").PARTS)
         import_module("delegation.actions.signal_handlers")
         import_module("delegation.actions.push_devices")
+        import_module("delegation.automation.hook_calls")
         import_module("delegation.hosted.revisions")

@@ -9,7 +9,7 @@ from django.utils import timezone
 from accounts import notices
 from accounts.models import Notice, Organization
 from accounts.notices import Worded, Words
-from delegation.models import SCHEDULE, Automation, Call, Connection, Document, Firing, OrderUpdate, Side
+from delegation.models import SCHEDULE, Automation, Call, Connection, Document, Experiment, Firing, OrderUpdate, Side
 from delegation.money import budget_alerts
 from delegation.reports import inbox_stats
 from drivethru import notice_kinds as about_suppliers
@@ -107,10 +107,16 @@ def _rule_suggested(found: list[Notice]) -> Iterator[Worded]:
 
 
 @notices.of_event("schedule_failing", "A schedule is failing", is_alert=True)
+@notices.of_event("hook_failing", "A hook is failing", is_alert=True)
 @notices.of_event("trigger_failing", "A trigger is failing", is_alert=True)
 def _switched_on(found: list[Notice]) -> Iterable[Notice]:
     ours = Automation.objects.filter(agent__in=notices.agents(found), kind=found[0].kind.removesuffix("_failing"))
     return notices.about(found, ours.filter(paused=False).values_list("agent", "name"))
+
+
+@notices.of_event("trial_failing", "An experiment's model is failing", is_alert=True)
+def _still_running(found: list[Notice]) -> Iterable[Notice]:
+    return notices.about(found, Experiment.objects.filter(agent__in=notices.agents(found)).values_list("agent", "name"))
 
 
 @notices.of_event("schedule_missed", "A schedule has missed runs", accumulates=True)

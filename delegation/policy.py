@@ -154,6 +154,8 @@ def _decide(
         return granting("member", offer.offered, offer=offer, pins=offer.pins) if offer and may_try else None
     if caller.acts_for is not None and target.pk == caller.agent.pk:
         return granting("own", everything)
+    if caller.runs_hook:
+        return granting("hook", everything) if target.organization_id == caller.organization.pk else None
     confirm = binding.confirm if binding else []
     if connection:
         return granting("connection", everything, guidance=connection.guidance, confirm=confirm)
@@ -318,7 +320,8 @@ def caller_of(call: Call) -> Principal:
     if call.caller_agent_id:
         if agent := access.live_agents().filter(pk=call.caller_agent_id).first():
             acts_for = call.acting_for if agent.pk == call.target_id else None
-            return Principal(agent.organization, agent, acts_for=acts_for, is_another_site=call.from_another_site)
+            caller = Principal(agent.organization, agent, acts_for=acts_for, is_another_site=call.from_another_site)
+            return replace(caller, runs_hook=bool(call.hook))
     else:
         members = Membership.objects.filter(organization=call.caller_org_id, organization__suspended=False)
         if membership := members.filter(user=call.caller_user_id or 0, user__is_active=True).first():

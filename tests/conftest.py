@@ -95,7 +95,7 @@ def _close(site):
 @pytest.fixture(scope="session")
 def site(tmp_path_factory, _migrated):
     """A running server that tests share, each under its own slugs. A traceback in its log fails the run."""
-    quick = {"EMAIL_AFTER_SECONDS": 0.5, "ORDER_POLL_SECONDS": 1}
+    quick = {"EMAIL_AFTER_SECONDS": 0.5, "ORDER_POLL_SECONDS": 1, "HOOK_SECONDS": 15}
     shared = Site(tmp_path_factory.mktemp("site"), template=_migrated, **quick).start()
     yield shared
     _close(shared)

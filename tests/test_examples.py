@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -37,6 +38,10 @@ async def open_meteo(request):
 
 
 def hotel(seen):
+    if seen.result and seen.result.get("error"):
+        return seen.result["error"]["message"]
+    if not seen.result and "table" in seen.last:
+        return use("restaurant_book_table", guests=int(re.search(r"\d+", seen.last)[0]))
     if seen.result:
         return seen.result["result"]["text"] or str(seen.result["result"]["data"])
     if "meteo_forecast" in seen.tools:
@@ -51,8 +56,13 @@ def test_the_concierge_delegates_weather_and_its_cases_pass(site, upstreams, tmp
     urls = {"GEOCODING_URL": f"{meteo}/v1/search", "FORECAST_URL": f"{meteo}/v1/forecast"}
     site.apply({"slug": "example", "agents": [{"slug": "weather", "mcp_servers": [{"name": "meteo", "env": urls}]}]})
 
-    assert site.command("eval", EXAMPLES / "concierge/cases.yaml").endswith("2 of 2 cases passed.\n")
+    assert site.command("eval", EXAMPLES / "concierge/cases.yaml").endswith("3 of 3 cases passed.\n")
+    compared = site.command("eval", EXAMPLES / "concierge/cases.yaml", "--variant", "control", "--variant", "trial")
+    assert compared.count("3 of 3 cases passed.") == 2
     owner = site.client("example/owner@hotel.example")
+    said = [owner.call("example/concierge", message=f"A table for {n}.", wait=60)["result"]["text"] for n in (9, 4)]
+    assert ("table" in said[0], said[1]) == (True, "Only 3 seats are free tonight.")
+    assert owner.ok("GET", "/organizations/example/agents/concierge/experiment")["winner"] is None
     assert "17.5" in owner.call("example/concierge", message="What do I pack?", wait=60)["result"]["text"]
     errors = [
         owner.call("example/weather", "meteo_forecast", {"place": place})["error"]["message"]

@@ -31,6 +31,8 @@ class Agent(models.Model):
     sandbox = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
     # Its publisher has said that it reads `test` in a call's context, and then changes nothing live.
     honours_tests = models.BooleanField(default=False)
+    # It has hooks, which spares the calls of other agents the look-up.
+    has_hooks = models.BooleanField(default=False)
     hold_seconds = models.FloatField(default=60)
     open_discovery = models.CharField(max_length=16, choices=Discovery, blank=True)
     # Both stand for the organization's owners and admins while they are empty.

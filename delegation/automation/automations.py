@@ -1,4 +1,4 @@
-"""Writing schedules and triggers."""
+"""Writing schedules, triggers and hooks."""
 
 import secrets
 from datetime import datetime
@@ -15,9 +15,9 @@ from accounts.models import Agent
 from accounts.names import clean_first_part, clean_slug
 from accounts.principals import Principal
 from delegation import policy
-from delegation.automation import cron
+from delegation.automation import cron, hook_checks
 from delegation.automation.cron import clean_cron, clean_zone
-from delegation.models import SCHEDULE, TRIGGER, UNKNOWN, Automation, Firing
+from delegation.models import HOOK, SCHEDULE, TRIGGER, UNKNOWN, Automation, Firing
 from drivethru import grants
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Binding, Capability
@@ -43,17 +43,20 @@ class _AutomationSpec(Spec):
         default=None, description="An address, or a colleague's slug. With none, the agent serves the call itself."
     )
     capability: Annotated[str, Field(max_length=300)] | None = None
-    message: Annotated[str, Field(max_length=100_000)] | None = None
     arguments: dict[str, Any] | None = None
     paused: bool | None = None
 
 
-class ScheduleSpec(_AutomationSpec):
+class _MaySendMessage(_AutomationSpec):
+    message: Annotated[str, Field(max_length=100_000)] | None = None
+
+
+class ScheduleSpec(_MaySendMessage):
     cron: Annotated[str, checked(clean_cron)] | None = None
     timezone: Annotated[str, checked(clean_zone)] | None = None
 
 
-class TriggerSpec(_AutomationSpec):
+class TriggerSpec(_MaySendMessage):
     secret: Annotated[str, Field(max_length=1000)] | None = None
     scheme: Annotated[str, one_of(SCHEMES)] | None = None
     chat_tools: list[str] | None = Field(
@@ -61,7 +64,19 @@ class TriggerSpec(_AutomationSpec):
     )
 
 
-SPECS: dict[str, type[_AutomationSpec]] = {SCHEDULE: ScheduleSpec, TRIGGER: TriggerSpec}
+_Calls = Annotated[list[Annotated[str, Field(min_length=1, max_length=500)]], Field(max_length=100)]
+_CALLS_HELP = "A capability that the agent serves, * for all of those, or org/agent:capability for one that it calls."
+
+
+class HookSpec(_AutomationSpec):
+    before: _Calls | None = Field(default=None, description=_CALLS_HELP)
+    after: _Calls | None = Field(default=None, description=_CALLS_HELP)
+    on: list[Annotated[str, one_of(hook_checks.ENDINGS)]] | None = Field(
+        default=None, description="The statuses after which an after hook runs. Left out, that is completed."
+    )
+
+
+SPECS: dict[str, type[_AutomationSpec]] = {SCHEDULE: ScheduleSpec, TRIGGER: TriggerSpec, HOOK: HookSpec}
 
 
 def of(agent: Agent, kind: str) -> QuerySet[Automation]:
@@ -81,7 +96,8 @@ def caller(automation: Automation) -> Principal:
     body.
     """
     is_strangers = automation.kind == TRIGGER and not automation.capability
-    return Principal(automation.agent.organization, automation.agent, acts_for=UNKNOWN if is_strangers else "")
+    agent, acts_for = automation.agent, UNKNOWN if is_strangers else ""
+    return Principal(agent.organization, agent, acts_for=acts_for, runs_hook=automation.kind == HOOK)
 
 
 @transaction.atomic
@@ -101,6 +117,10 @@ def save(actor: Principal, agent: Agent, kind: str, **values: Any) -> str:
     if target := given.get("target"):
         address = target if "/" in target else f"{agent.organization.slug}/{target}"
         given["target"] = "" if address == agent.address else address
+    if kind == HOOK:
+        given = hook_checks.checked(automation, given)
+        agent.has_hooks = True
+        agent.save(update_fields=["has_hooks"])
     _check_request(*(given.get(key, getattr(automation, key)) for key in ("capability", "message")))
     if "chat_tools" in given:
         served_by = given.get("target", automation.target) or agent.address
@@ -186,14 +206,22 @@ def remove(actor: Principal, automation: Automation) -> None:
     actor.must_manage(automation.agent.organization_id)
     audit.record(actor, f"{automation.kind}.removed", f"{automation.agent} {automation.name}")
     _clear_notices(automation, automation.name)
-    (history(automation).filter(key=None) if automation.kind == TRIGGER else history(automation)).delete()
+    if (
+        automation.kind != HOOK
+    ):  # A hook's runs stay for as long as their calls, which a trace and an erasure must find.
+        (history(automation).filter(key=None) if automation.kind == TRIGGER else history(automation)).delete()
+    agent = Agent.objects.select_for_update(no_key=True).get(pk=automation.agent_id)
     automation.delete()
+    if agent.has_hooks and not of(agent, HOOK).exists():
+        Agent.objects.filter(pk=agent.pk).update(has_hooks=False)
 
 
 def capability_of(automation: Automation) -> tuple[Capability, dict[str, Any] | None]:
     """What it calls, and the schema of the arguments. It raises a refusal if that is not granted now."""
     granted = policy.grant(caller(automation), automation.target or automation.agent.address)
     capability = granted.capability(automation.capability or CHAT)
+    if automation.before:
+        hook_checks.check_only_reads(capability)
     return capability, granted.schema(capability)
 
 

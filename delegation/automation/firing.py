@@ -43,7 +43,8 @@ def _record(automation: Automation, **values: Any) -> Firing:
     return firing
 
 
-def _tell(automation: Automation, failure: str) -> None:
+def tell(automation: Automation, failure: str) -> None:
+    """Alerts the agent's contacts or, with no `failure`, says that it works again."""
     named, about = (
         f"The {automation.kind} {automation.name} of {automation.agent}",
         (f"{automation.kind}_failing", automation.name),
@@ -51,13 +52,14 @@ def _tell(automation: Automation, failure: str) -> None:
     if failure:
         notices.alert(automation.agent, *about, f"{named} is failing. {failure}", automation.get_absolute_url())
     else:
-        notices.recover(automation.agent, *about, f"{named} is working again.", automation.get_absolute_url())
+        missed = " The runs that failed were not repeated, so look them up in its history." if automation.after else ""
+        notices.recover(automation.agent, *about, f"{named} is working again.{missed}", automation.get_absolute_url())
 
 
 def refuse(automation: Automation, refusal: Refusal, label: str) -> Refusal:
     _record(automation, label=label, outcome="refused", reason=refusal.detail[:1000])
     if not automation.paused:
-        _tell(automation, f"Its call was refused. {refusal.detail[:1000]}")
+        tell(automation, f"Its call was refused. {refusal.detail[:1000]}")
     return refusal
 
 
@@ -171,8 +173,8 @@ def _tell_of_missed(schedule: Automation, slots: list[datetime]) -> None:
 
 
 def note_some_endings() -> bool:
-    """Records the outcomes of some automations' calls that have ended. Returns whether there may be more."""
-    ended = Firing.objects.filter(outcome="", call__finished_at__isnull=False).order_by("id")
+    """Records the outcomes of some schedules' and triggers' calls. Returns whether there may be more."""
+    ended = Firing.objects.filter(outcome="", subject=None, call__finished_at__isnull=False).order_by("id")
     columns = ("pk", "agent", "kind", "name", "call__status", "call__error_message", "call__approvals")
     for pk, agent_id, kind, name, status, error, approvals in (rows := list(ended.values_list(*columns)[:_BATCH])):
         # Its own organization's rejection is a decision, and no fault to tell it of.
@@ -182,7 +184,7 @@ def note_some_endings() -> bool:
             is_ours = Firing.objects.filter(pk=pk, outcome="").update(outcome=status, reason=error[:1000])
             is_news = status == Status.COMPLETED or (status == Status.FAILED and not is_unwanted)
             if automation and is_ours and is_news and not _has_later_outcome(automation, pk):
-                _tell(automation, "" if status == Status.COMPLETED else f"Its call failed. {error[:1000]}")
+                tell(automation, "" if status == Status.COMPLETED else f"Its call failed. {error[:1000]}")
     return len(rows) == _BATCH
 
 

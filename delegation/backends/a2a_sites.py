@@ -12,7 +12,7 @@ from drivethru.protocol.errors import CardError
 from drivethru.protocol.parts import MAX_PRICE, ORDER, REFERENCE, TEST, data_of
 from drivethru.protocol.shared_orders import OrderMark
 
-KEPT_CODES = ("approval_denied", "price_too_high", "no_sandbox", "depth_exceeded", "invalid_arguments")
+KEPT_CODES = ("approval_denied", "hook_refused", "price_too_high", "no_sandbox", "depth_exceeded", "invalid_arguments")
 """The other site's error codes that mean the same here. Each says that nothing was ordered."""
 _QUOTED = "drivethru/price"
 

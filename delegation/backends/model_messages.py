@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from drivethru.kinds.base import UpstreamSettings
+
 ATTACHED = "attached_fields"
 """In a reply's provider details: the fields that the server added to its message and to each tool call."""
 
@@ -34,6 +36,8 @@ class Prompt:
     """Its size in tokens, which is set aside from the budgets until the real count is known."""
     needs_tools: bool = True
     """The agent has capabilities or targets of its own, so it is of no use without tools."""
+    other_model: UpstreamSettings | None = None
+    """Where it goes, if that is not the agent's own model."""
 
 
 @dataclass(frozen=True)

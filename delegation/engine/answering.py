@@ -167,6 +167,8 @@ def _remember(actor: Principal, question: Question, hops: list[Hop], answers: An
         raise invalid("Only a person can approve a call that is past a budget. Raise the budget instead.", "remember")
     if question.reworded_digest:
         raise invalid("No standing approval covers a reworded capability. Accept the change instead.", "remember")
+    if question.lacks_verdict_of_hook:
+        raise invalid("No standing approval takes the place of a hook that gave no verdict. Mend the hook.", "remember")
     if Question.UNSETTLED in question.objections:
         raise invalid("No standing approval covers what could be a second order. Settle the first.", "remember")
     if (limited := question.over_limit) or how.raise_limit:

@@ -11,6 +11,7 @@ from delegation.engine import (
     amounts,
     buyer_objections,
     decision_records,
+    hooks,
     inherited_approvals,
     pricing,
     routes,
@@ -21,7 +22,7 @@ from delegation.engine.amounts import Agreement
 from delegation.engine.buyer_objections import Objections
 from delegation.engine.chain import Chain
 from delegation.engine.decision_records import APPROVE
-from delegation.models import Call, Hop, Question, SendState, Side
+from delegation.models import Automation, Call, Hop, Phase, Question, SendState, Side
 from delegation.money import approval_ledger
 from delegation.rules import matching
 from drivethru.models import Capability
@@ -40,9 +41,11 @@ def advance(
 ) -> None:
     """Takes the call through its gates as far as it can go now. `quote` is one that has just come back."""
     terms, route = pricing.terms(call, capability), routes.of(call, granted, capability)
+    is_quote_taken = quote is not None and call.route.quote_at_hook == quote.model_dump()
+    own_hooks = hooks.about(chain, call, granted, capability)
     chain.set(
         call,
-        route=route,
+        route=replace(route, after_hooks=own_hooks.after) if own_hooks.after else route,
         send_state=SendState.UNSENT if call.send_state == SendState.QUOTING else call.send_state,
         effect=capability.effect,
         repeatable=capability.effect == "read" or capability.idempotent,
@@ -59,20 +62,47 @@ def advance(
     if why := pricing.why_too_high(call, price):
         _fail_as_too_high(chain, call, price, why)
         return
-    pricing.take_quote(chain, call, granted, price)
+    if not is_quote_taken:
+        pricing.take_quote(chain, call, granted, price)
     gates = policy.gates(call, granted, capability, price)
-    has_passed = _passes_calling_side(chain, call, granted, capability, price, gates.get("caller"))
+    if (doubts := _run_hooks(chain, call, own_hooks.before_calling, price, quote)) is None:
+        return
+    has_passed = _passes_calling_side(chain, call, granted, capability, price, gates.get("caller"), doubts)
     if call.order:
         chain.set_order(call, is_reserved=has_passed and bool(price))
     if not has_passed:
         return
     chain.set(call, target_org_id=granted.target.organization_id)
-    if "callee" in gates and not _passes_serving_side(chain, call, granted, capability):
+    if (doubts := _run_hooks(chain, call, own_hooks.before_serving, price, quote)) is None:
+        return
+    if ("callee" in gates or doubts) and not _passes_serving_side(chain, call, granted, capability, doubts):
         return
     if needs_quote:  # It has waited for a person since its last one.
         ask_for_quote(chain, call, granted, terms["quote"])
     else:
         transitions.make_ready(chain, call)
+
+
+def _run_hooks(
+    chain: Chain, call: Call, before: list[Automation], price: Price | None, quote: Price | None
+) -> hooks.Doubts | None:
+    """Runs one side's `before` hooks. It returns None if the call waits for one, or was refused by one."""
+    if not before:
+        return {}
+    verdict = hooks.verdict(chain, call, before, price)
+    if verdict.refused_by:
+        private = f"The hook {verdict.refused_by.name} refused it. {verdict.reason}"
+        is_serving = verdict.refused_by.agent_id == call.target_id
+        transitions.fail(chain, call, "hook_refused", verdict.reason, private=private if is_serving else "")
+    elif verdict.is_pending:
+        chain.set(call, route=replace(call.route, quote_at_hook=quote.model_dump() if quote else None))
+    return None if verdict.refused_by or verdict.is_pending else verdict.doubts
+
+
+def resume_after_hook(chain: Chain, call: Call) -> None:
+    """An unsent call that has neither a step to take nor an approval to wait for is waiting for its hooks."""
+    if call.is_open and call.send_state == SendState.UNSENT and call.phase == Phase.IDLE and not call.open_questions:
+        resume(chain, call, quote=Price(**held) if (held := call.route.quote_at_hook) else None)
 
 
 def _fail_as_too_high(chain: Chain, call: Call, price: Price | None, why: str) -> None:
@@ -82,7 +112,13 @@ def _fail_as_too_high(chain: Chain, call: Call, price: Price | None, why: str) -
 
 
 def _passes_calling_side(
-    chain: Chain, call: Call, granted: policy.Grant, capability: Capability, price: Price | None, why_gated: str | None
+    chain: Chain,
+    call: Call,
+    granted: policy.Grant,
+    capability: Capability,
+    price: Price | None,
+    why_gated: str | None,
+    doubts: hooks.Doubts,
 ) -> bool:
     """Whether the buyer's gate lets the call go on. If not, it has asked. `why_gated` is None if the policy has no gate
     here.
@@ -93,9 +129,11 @@ def _passes_calling_side(
         return True
     is_rise = bool(price and amounts.is_rise(call, price))
     objections = buyer_objections.find(call, price, buyer_objections.rewording_of(granted, capability))
+    objections.names += doubts.keys()
+    objections.reasons += doubts.values()
     if not (why_gated is not None or is_rise or objections.reasons or objections.tier):
         return True
-    if "caller" in call.gates_passed and not is_rise and set(objections.all_names) <= _approved_objections(call):
+    if "caller" in call.gates_passed and not is_rise and set(objections.all_names) <= _approved(call, "caller"):
         return True
     is_again = "caller" in call.gates_passed
     _reopen(chain, call, "caller")
@@ -111,19 +149,23 @@ def _passes_calling_side(
     return not ask_buyer(chain, call, price, reasons, objections).is_open
 
 
-def _approved_objections(call: Call) -> set[str]:
-    approvals = Question.objects.filter(call=call, gate="caller", status="answered").order_by("id")
+def _approved(call: Call, gate: str) -> set[str]:
+    """The objections that the last approval at this gate overruled."""
+    approvals = Question.objects.filter(call=call, gate=gate, status="answered").order_by("id")
     return set(approvals.values_list("objections", flat=True).last() or ())
 
 
-def _passes_serving_side(chain: Chain, call: Call, granted: policy.Grant, capability: Capability) -> bool:
-    if "callee" in call.gates_passed:
+def _passes_serving_side(
+    chain: Chain, call: Call, granted: policy.Grant, capability: Capability, doubts: hooks.Doubts
+) -> bool:
+    if "callee" in call.gates_passed and (not doubts or doubts.keys() <= _approved(call, "callee")):
         return True
-    cover = inherited_approvals.cover(call, chain.parent(call), granted, capability)
+    _reopen(chain, call, "callee")
+    cover = None if doubts else inherited_approvals.cover(call, chain.parent(call), granted, capability)
     if cover and cover != call.covered_by:
         decision_records.record(chain, call, chain.question(cover))
     chain.set(call, covered_by=cover)
-    return bool(cover) or not _ask_seller(chain, call, why_asked_first(capability)).is_open
+    return bool(cover) or not _ask_seller(chain, call, why_asked_first(capability), doubts).is_open
 
 
 def _reopen(chain: Chain, call: Call, gate: str) -> None:
@@ -157,11 +199,12 @@ def ask_buyer(
     return _raise(chain, call, approval, ruling, [*reasons, *objections.reasons])
 
 
-def _ask_seller(chain: Chain, call: Call, reason: str) -> Question:
+def _ask_seller(chain: Chain, call: Call, reason: str, doubts: hooks.Doubts) -> Question:
     asked_by, facts = call.outsider or call.caller, call.route.pinned_arguments or call.arguments or {}
     approval = _approval(call, "callee", asked_by, facts, call.price, _approval_text(call, asked_by, call.price))
-    ruling = matching.standing_approval(call, "callee", asked_by, approval_ledger.with_price(facts, approval.price))
-    return _raise(chain, call, approval, ruling, [reason])
+    approval.objections, priced = list(doubts), approval_ledger.with_price(facts, approval.price)
+    ruling = matching.Ruling() if doubts else matching.standing_approval(call, "callee", asked_by, priced)
+    return _raise(chain, call, approval, ruling, [reason, *doubts.values()])
 
 
 def _approval_text(call: Call, who: str, price: Price | None) -> str:

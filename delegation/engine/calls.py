@@ -27,9 +27,10 @@ from delegation.engine import (
 )
 from delegation.engine.argument_check import ArgumentCheck, NeedsLonger
 from delegation.engine.chain import Chain
+from delegation.engine.hooks import HookCall
 from delegation.engine.locking import locked
 from delegation.engine.requests import CallRequest
-from delegation.models import Call, Conversation, reference_key
+from delegation.models import Call, Conversation, Variant, reference_key
 from delegation.money import quotas
 from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
@@ -71,6 +72,11 @@ class Arrival:
     """It only asks what that order would cost."""
     depth_at_other_site: int = 0
     """If the buyer's own Drive-Thru site sent it: how deep it is in its chain there."""
+    hook: HookCall | None = None
+    """A hook makes it. The call that the hook is about has passed the limits on callers, so this one is spared them."""
+    variant: Variant | None = None
+    """An eval asks for these settings of a hosted agent. With `EARLIER`, they are those of `revision`."""
+    revision: int | None = None
 
 
 def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Call, bool]:
@@ -99,8 +105,13 @@ def start(caller: Principal, request: CallRequest, arrival: Arrival) -> tuple[Ca
         is_task=not request.wait if arrival.is_task is None else arrival.is_task,
         trace=arrival.trace,
         run_by_id=arrival.run_by,
+        hook=arrival.hook,
+        variant=arrival.variant,
+        revision=arrival.revision,
     )
     _identify(call, caller, arrival, test=caller.test or bool(request.test))
+    if arrival.hook:
+        return _accept(caller, request, arrival, call, ArgumentCheck())
     try:
         rate_limits.spend(f"calls:{caller.key}", per_minute=settings.CALLS_PER_MINUTE, what="new calls")
     except Refusal:
@@ -129,7 +140,8 @@ def _accept(
     root_id = caller.call_id and Call.objects.values_list("root_id", flat=True).get(pk=caller.call_id)
     with locked(root_id or call) as chain:
         parent = _open_parent(chain, caller)
-        _lock_out_similar_requests(caller, call.reference_key)
+        if not arrival.hook:  # Its run is locked already.
+            _lock_out_similar_requests(caller, call.reference_key)
         if earlier := _with_same_key(call, request):  # A retry gets its call even if the grant has gone since.
             return earlier, False
         granted = _grant(caller, call.target_address, parent)
@@ -198,7 +210,8 @@ def _add(
     capability, parent = granted.capability(call.capability), chain.parent(call)
     unsendable = None if arrival.is_quote else _check_sendable(chain, call, granted, capability)
     _join_conversation(call, request, arrival)
-    _check_load(caller)
+    if not (arrival.hook and arrival.hook["is_before"]):  # An `after` hook can wait its turn.
+        _check_load(caller)
     if "quote" in capability.price or not arrival.is_quote:  # A fixed price is given without troubling the supplier.
         quotas.spend(call, granted.offer)
     call.root_conversation_id = parent.root_conversation_id if parent else call.conversation_id

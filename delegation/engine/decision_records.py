@@ -40,6 +40,14 @@ def _show_on_call(chain: Chain, call: Call, decision: Decision) -> None:
     chain.set(call, approvals=[*call.approvals, entry | {"at": moment(decision.at)}])
 
 
+def _customer(call: Call, *, is_calling: bool) -> str:
+    """The slug of the outside organization whose words the call holds, if any. A hook's call has no outsider."""
+    outsider = call.acting_for if is_calling else call.outsider
+    if not outsider and (hook := call.hook or (call.parent_id and Call.objects.only("hook").get(pk=call.root_id).hook)):
+        return str(hook["customer"])
+    return outsider.partition("/")[0]
+
+
 def add_to_record(call: Call, approval: Question) -> Decision:
     is_own, is_calling, answerer = approval.call_id == call.pk, approval.gate == "caller", approval.answered_by
     by = answerer and {"kind": answerer["kind"], "name": answerer["name"]}
@@ -57,7 +65,7 @@ def add_to_record(call: Call, approval: Question) -> Decision:
         call_id=call.pk,
         is_claim=approval.is_claim,
         caller=call.caller if is_calling else call.public_caller,
-        customer=(call.acting_for if is_calling else call.outsider).partition("/")[0],
+        customer=_customer(call, is_calling=is_calling),
         target=call.target_address,
         capability=call.capability,
         message=call.seen_by(approval.organization_id).message,

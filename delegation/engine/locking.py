@@ -8,9 +8,9 @@ from uuid import UUID
 
 from django.db import transaction
 
-from delegation.engine import dispatch, events, leasing, transitions
+from delegation.engine import approvals, dispatch, events, leasing, transitions
 from delegation.engine.chain import Chain
-from delegation.models import Call, Phase, Status
+from delegation.models import OPEN, Call, Phase, Status
 from marketplace.lib.database import async_db, fast_queries
 
 
@@ -45,6 +45,20 @@ def locked(root: UUID | Call) -> Iterator[Chain]:
             events.tell(chain)
         finally:
             del _held.chains[chain.root_id]
+        _go_on_after_hook(chain)
+
+
+def _go_on_after_hook(chain: Chain) -> None:
+    """If a `before` hook's call has just ended, the call that waited for it goes on in the same transaction."""
+    hook_call = chain.changed_calls.get(chain.root_id)
+    if hook_call is None or not hook_call.hook or hook_call.is_open or hook_call.pk in chain.added:
+        return
+    waiting = (
+        Call.objects.filter(OPEN, pk=hook_call.hook["call_id"]) if hook_call.hook["is_before"] else Call.objects.none()
+    )
+    for call_id, root_id in waiting.values_list("pk", "root_id"):
+        with locked(root_id) as its_chain:
+            approvals.resume_after_hook(its_chain, its_chain.call(call_id))
 
 
 def _hand_out(chain: Chain) -> None:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from accounts import audit
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import claims, gone_through, housekeeping, order_updates, pricing
+from delegation.engine import claims, gone_through, hooks, housekeeping, order_updates, pricing
 from delegation.engine.chain import Chain
 from delegation.engine.locking import locked
 from delegation.engine.requests import SettleRequest, UpdateRequest
@@ -168,6 +168,7 @@ def settle(actor: Principal, call_id: str | UUID, request: SettleRequest, key: s
         housekeeping.set_indexed([call.pk], False)
         if request.placed:
             chain.set(call, send_state=SendState.SENT, target_org_id=call.target.organization_id)
+            hooks.queue_after_hooks(chain, call, Status.COMPLETED)
         if call.price and request.placed:
             pricing.charge_as_agreed(chain, call)
         audit.record(actor, "order.settled", call, call=str(call.pk), placed=request.placed)

@@ -66,7 +66,8 @@ def _could_answer(agent: Agent, via: Call, parent: Call | None) -> bool:
     if parent:
         return parent.is_open or not parent.hosted
     is_hosted = kinds.of(agent.runtime).is_hosted
-    return agent.pk != via.target_id and not (is_hosted and via.conversation.channel in (SCHEDULE, TRIGGER))
+    is_unattended = via.hook or (is_hosted and via.conversation.channel in (SCHEDULE, TRIGGER))
+    return agent.pk != via.target_id and not is_unattended
 
 
 def _agent_hop(chain: Chain, question: Question, agent: Agent, via: Call, asked_by: str, outcome: str = "") -> Hop:

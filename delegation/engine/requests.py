@@ -144,6 +144,11 @@ class UpdateRequest(Request):
         return jsonio.digest({name: each for name, each in given.items() if each or name in _ALWAYS_IN_DIGEST})
 
 
+class FeedbackRequest(Request):
+    good: StrictBool
+    note: Note | None = Field(default=None, description="The serving organization reads it.")
+
+
 class SettleRequest(Request):
     placed: StrictBool
     note: Note | None = None

@@ -25,7 +25,10 @@ def start(chain: Chain, parent: Call, subagent: dict[str, Any], message: str) ->
     call = fast_queries.new(
         Call,
         id=new_id(),
-        **{name: getattr(parent, name) for name in (*shared, "trace", "revision", "expires_at")},
+        **{
+            name: getattr(parent, name)
+            for name in (*shared, "trace", "revision", "variant", "experiment_id", "expires_at")
+        },
         scope=parent.conversation_id,
         parent_id=parent.pk,
         parent_org_id=parent.caller_org_id,
@@ -43,7 +46,7 @@ def start(chain: Chain, parent: Call, subagent: dict[str, Any], message: str) ->
         request_digest=jsonio.digest([subagent["name"], message]),
         effect="read",
         hosted=True,
-        route=replace(parent.route, consulted={}, subagent=subagent),
+        route=replace(parent.route, consulted={}, after_hooks=[], subagent=subagent),
         deadline=timezone.now() + timedelta(seconds=settings.CALL_TIMEOUT_SECONDS),
     )
     policy.check_chain(call, chain.ancestors(call))

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from accounts import notices
 from delegation import bus_topics
-from delegation.engine import agent_holds, decision_records, earlier_prices, gone_through, order_updates, pricing
+from delegation.engine import agent_holds, decision_records, earlier_prices, gone_through, hooks, order_updates, pricing
 from delegation.engine.chain import Chain
 from delegation.models import OPEN, Call, Phase, Question, QuestionStatus, Side, Status
 from drivethru.protocol.parts import Part
@@ -142,6 +142,8 @@ def _end(chain: Chain, call: Call, status: str, *, below: bool = True, **values:
         pricing.close(chain, call)
     if status == Status.COMPLETED and call.route.quotes_for:
         earlier_prices.keep_shown_quote(call)
+    if call.route.after_hooks:
+        hooks.queue_after_hooks(chain, call, status)
     if call.sent and (call.stop or status != Status.COMPLETED):
         gone_through.note(chain, call)
 

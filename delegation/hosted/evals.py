@@ -1,6 +1,7 @@
 """Running cases against an agent through the real engine, as test calls."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
@@ -8,14 +9,17 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, Field
 
 from accounts import access as accounts
+from accounts.models import Agent
 from accounts.principals import Principal
 from delegation import access
 from delegation.engine import answering, calls, questions
 from delegation.engine.calls import Arrival
 from delegation.engine.locking import locked
 from delegation.engine.requests import AnswerRequest, CallRequest
-from delegation.models import Call, Question, QuestionStatus
-from drivethru import grants
+from delegation.hosted import expected_calls, experiments, revisions
+from delegation.hosted.expected_calls import ExpectedCall, NamedCall
+from delegation.models import Call, Question, QuestionStatus, Variant
+from drivethru import grants, kinds
 from drivethru.protocol.parts import in_words
 from drivethru.protocol.questions import question_in_words, read_answer
 from marketplace.lib.database import async_db
@@ -38,8 +42,8 @@ class Expected(_Strict):
 class Case(_Strict):
     name: str
     message: str
-    calls: list[str] = Field(default_factory=list)
-    never_calls: list[str] = Field(default_factory=list)
+    calls: list[ExpectedCall] = Field(default_factory=list)
+    never_calls: list[NamedCall] = Field(default_factory=list)
     asks: list[Expected] = Field(default_factory=list)
     reply_contains: list[str] = Field(default_factory=list)
 
@@ -53,20 +57,46 @@ class Suite(_Strict):
 def resolve_names(person: Principal, suite: Suite) -> None:
     """Gives each target its full address. A name that exists nowhere is refused, since no case could fail on it."""
     for case in suite.cases:
-        for names in (case.calls, case.never_calls):
-            names[:] = [_resolved(person, case, each) for each in names]
+        for each in (*case.calls, *case.never_calls):
+            each.target = _address(person, case, each)
 
 
-def _resolved(person: Principal, case: Case, name: str) -> str:
-    target, colon, capability = (each.strip() for each in name.partition(":"))
-    address = accounts.normal(target if "/" in target else f"{person.organization.slug}/{target}")
+def _address(person: Principal, case: Case, named: NamedCall) -> str:
+    address = accounts.normal(named.target if "/" in named.target else f"{person.organization.slug}/{named.target}")
     agent = accounts.live_agents().filter(address=address).first()
     if agent is None:
-        raise invalid(f"The case '{case.name}' names {target}, and there is no such agent.")
-    if colon and capability not in (known := list(grants.capabilities(agent))):
-        hint = suggestion(capability, known) if agent.organization_id == person.organization.pk else ""
-        raise invalid(f"The case '{case.name}' names {name}, and {address} has no such capability.{hint}")
-    return address + colon + capability
+        raise invalid(f"The case '{case.name}' names {named.target}, and there is no such agent.")
+    if named.capability is not None and named.capability not in (known := list(grants.capabilities(agent))):
+        hint = suggestion(named.capability, known) if agent.organization_id == person.organization.pk else ""
+        raise invalid(f"The case '{case.name}' names {named.name}, and {address} has no such capability.{hint}")
+    return address
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The settings of the agent that the cases run against. By default those are its present ones."""
+
+    variant: Variant | None = None
+    revision: int | None = None
+
+    def __str__(self) -> str:
+        return f"revision {self.revision}" if self.revision else str(self.variant or Variant.CONTROL)
+
+
+def setups(agent: Agent, numbers: Iterable[int], variants: Iterable[str]) -> list[Setup]:
+    """Refuses a revision or a trial that the agent does not have, or that its tests would not reach."""
+    found = [Setup(Variant.EARLIER, number) for number in numbers]
+    found += [Setup(Variant.TRIAL) if each == Variant.TRIAL else Setup() for each in variants]
+    for each in (each for each in found if each.variant):
+        if not kinds.of(agent.runtime).is_hosted:
+            raise invalid(f"{agent} has no model, so it has no {each} to run.")
+        if agent.sandbox and not agent.is_own_sandbox:
+            raise invalid(f"The tests of {agent} are served by {agent.sandbox}, so its own {each} cannot be run.")
+        if each.revision and each.revision > (newest := revisions.current(agent).number):
+            raise invalid(f"{agent} has no {each}. Its newest is {newest}.")
+        if not (each.revision or experiments.running(agent)):
+            raise invalid(f"{agent} has no experiment, so there is no trial to run.")
+    return list(dict.fromkeys(found)) or [Setup()]
 
 
 @dataclass
@@ -75,10 +105,11 @@ class _Progress:
     failures: list[str] = field(default_factory=list)
 
 
-async def run_case(person: Principal, suite: Suite, case: Case) -> list[str]:
+async def run_case(person: Principal, suite: Suite, case: Case, setup: Setup) -> list[str]:
     """What went wrong, which is nothing if the case passes."""
     request = CallRequest(target=suite.agent, message=case.message, test=True)
-    root, _ = await async_db.run(calls.start, person, request, Arrival(calls.EVAL, is_task=False))
+    arrival = Arrival(calls.EVAL, is_task=False, variant=setup.variant, revision=setup.revision)
+    root, _ = await async_db.run(calls.start, person, request, arrival)
     progress = _Progress(list(case.asks))
     try:
         async with asyncio.timeout(suite.seconds):
@@ -116,13 +147,11 @@ def _answer_and_run_timers(person: Principal, root_id: UUID, progress: _Progress
 
 def _judge(person: Principal, root_id: UUID, case: Case, progress: _Progress) -> list[str]:
     root, *below = access.calls(person).filter(root_id=root_id).order_by("id")
-    called = {name for each in below for name in (each.target_address, f"{each.target_address}:{each.capability}")}
     reply = in_words(root.result or []).casefold()
     return [
         *progress.failures,
         *([f"failed: {root.error_private or root.error_message}"] if root.error_code else []),
-        *(f"did not call {name}" for name in case.calls if name not in called),
-        *(f"called {name}" for name in case.never_calls if name in called),
+        *expected_calls.failures(case.calls, case.never_calls, below),
         *(f"did not ask about {each.about}" for each in progress.unasked),
         *(f"the reply lacks '{words}'" for words in case.reply_contains if words.casefold() not in reply),
     ]

@@ -35,19 +35,21 @@ async def inspect(source: UpstreamSettings) -> Found:
 
 async def run(job: Job, link: Link) -> Failed | None:
     """Runs a hosted agent's step. Returns None if the turn has ended or waits, which is stored already."""
-    model = await _model()
+    model, source = await _model(), job.source
     try:
         while prompt := await async_db.run_until_it_succeeds(turns.advance, job):
             if isinstance(prompt, turns.Searches):
                 await async_db.run_until_it_succeeds(turns.search, job, prompt)
                 continue
+            source = prompt.other_model or job.source
             try:
-                said = await model.request(job.source, prompt, link.chunk)
+                said = await model.request(source, prompt, link.chunk)
             except ModelFailure as failure:
-                await async_db.run_until_it_succeeds(turns.refund, job, prompt.estimate - failure.tokens)
+                await async_db.run_until_it_succeeds(turns.record_failure, job, prompt, failure)
                 raise
             await async_db.run_until_it_succeeds(turns.record, job, prompt, said)
     except ModelFailure as failure:
         words = failure.public if job.context["outsider"] else str(failure)
-        return Failed(words, failure.code, private=str(failure), outage=failure.outage)
+        is_outage = failure.outage and source is job.source
+        return Failed(source.redact(words), failure.code, private=source.redact(str(failure)), outage=is_outage)
     return None

@@ -90,7 +90,7 @@ def _follow(actor: Principal, agent: Agent, **_: Any) -> None:
         pass
 
 
-def model_to_restore(actor: Principal, old: Revision) -> UpstreamSettings | None:
+def model_to_restore(actor: Principal | None, old: Revision) -> UpstreamSettings | None:
     """Its model, with the present key if that is for the same provider and server."""
     if not (source := model_of(old)).config:
         return None

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.hosted import knowledge, revisions, toolbox
+from delegation.hosted.setup_text import Prose
 from delegation.models import Audience
 from drivethru import kinds
 from drivethru.actions import listings
@@ -15,7 +16,6 @@ from marketplace.lib.errors import invalid, not_found
 from marketplace.lib.validation import parsing
 from marketplace.lib.validation.specs import Spec, checked, one_of
 
-MAX_TEXT = 100_000
 MAX_ENTRIES = {"skills": 100, "subagents": 20}
 _MOST_IN_ALL = 1_000_000
 _REQUIRED = ("description", "instructions")
@@ -33,7 +33,6 @@ def _listed(value: object) -> object:
 
 
 Name = Annotated[str, checked(clean_name)]
-Prose = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(lambda text: text.replace("\r\n", "\n"))]
 Description = Annotated[str, Field(max_length=1024), AfterValidator(lambda text: " ".join(text.split()))]
 AudienceName = Annotated[str, one_of(Audience.values)]
 

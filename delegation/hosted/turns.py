@@ -14,7 +14,7 @@ from delegation.backends.model_messages import ModelFailure, Prompt, Said, token
 from delegation.engine import questions, quote_lists, refusal_log, transitions
 from delegation.engine.chain import Chain
 from delegation.engine.outcomes import leased
-from delegation.hosted import prompts, token_limits, tool_schemas, toolbox, visible_setup
+from delegation.hosted import experiments, prompts, token_limits, tool_schemas, toolbox, visible_setup
 from delegation.models import SUBAGENTS, Call, Entry, Hop, Question, SendState, Status, ToolUse
 from delegation.serializers.calls import call_json
 from delegation.serializers.questions import question_json
@@ -201,6 +201,8 @@ def advance(job: Job) -> Prompt | Searches | None:
         if not call.is_open:
             transitions.release(chain, call)
             return None
+        if call.revision is None and not call.route.sandbox:
+            chain.set(call, **experiments.side_for(call))
         turn = _Turn(chain, call)
         if call.revision is None and turn.briefing.agent == call.target:
             chain.set(call, revision=turn.briefing.revision)
@@ -249,7 +251,7 @@ def search(job: Job, searches: Searches) -> None:
 
 
 def _prompt(job: Job, turn: _Turn) -> Prompt:
-    call, limits = turn.call, token_limits.DEFAULTS | job.source.config
+    call, limits = turn.call, token_limits.DEFAULTS | (turn.briefing.model or job.source).config
     failures = ToolUse.objects.filter(entry__call=call, failed=True, child_id=None).values_list("entry", "result")
     if len({entry for entry, result in failures if result["code"] in _MALFORMED}) >= _MAX_BAD_CALLS:
         raise ModelFailure(
@@ -267,7 +269,7 @@ def _prompt(job: Job, turn: _Turn) -> Prompt:
     )
     has_more = known.documents or known.skills or known.subagents or agent.open_discovery
     is_wired = has_more or policy.targets(turn.actor) or policy.own_tools(call).capabilities
-    return Prompt(step, instructions, history, tools, estimate, needs_tools=bool(is_wired))
+    return Prompt(step, instructions, history, tools, estimate, needs_tools=bool(is_wired), other_model=known.model)
 
 
 def _steps(call: Call) -> int:
@@ -287,10 +289,16 @@ def record(job: Job, prompt: Prompt, said: Said) -> None:
             ToolUse(entry=entry, provider_id=id, name=name, arguments=arguments)
             for id, name, arguments in said.tool_calls
         )
-    for upstream in Upstream.objects.filter(pk=job.source.id, down_since__isnull=False) if job.was_down else ():
-        upstreams.record_recovery(upstream)
+    if prompt.other_model:
+        experiments.note_how_its_model_works(call, "")
+    elif job.was_down:
+        for upstream in Upstream.objects.filter(pk=job.source.id, down_since__isnull=False):
+            upstreams.record_recovery(upstream)
 
 
-def refund(job: Job, unused: int) -> None:
+def record_failure(job: Job, prompt: Prompt, failure: ModelFailure) -> None:
+    """Gives back the tokens that were set aside and not used."""
     with leased(job) as (_, call):
-        token_limits.spend(call, -unused)
+        token_limits.spend(call, failure.tokens - prompt.estimate)
+    if prompt.other_model and failure.outage:
+        experiments.note_how_its_model_works(call, prompt.other_model.redact(str(failure)))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from accounts.models import Agent
-from delegation.hosted import knowledge, revisions
-from delegation.models import Audience, Call, ToolUse
+from delegation.hosted import experiments, knowledge, revisions
+from delegation.models import Audience, Call, ToolUse, Variant
+from drivethru.kinds.base import UpstreamSettings
 
 _WITHDRAWN = {"code": "not_found", "detail": "This is no longer available."}
 
@@ -22,6 +23,8 @@ class VisibleSetup:
     skills: dict[str, dict[str, Any]]
     subagents: dict[str, dict[str, Any]]
     documents: list[str]
+    model: UpstreamSettings | None = None
+    """The model of a trial or of an earlier revision, if that is not the agent's own."""
 
     def is_withdrawn(self, use: ToolUse) -> bool:
         """Whether an earlier result holds something that has since been closed to outsiders, or removed."""
@@ -58,13 +61,21 @@ def consulted_in(use: ToolUse) -> dict[str, list[str]]:
 
 def of(call: Call) -> VisibleSetup:
     agent = call.target.sandbox if call.route.sandbox and call.target.sandbox else call.target
-    revision, is_outside = revisions.current(agent), bool(call.outsider)
+    revision, instructions, model, is_outside = revisions.current(agent), agent.instructions, None, bool(call.outsider)
+    if call.variant == Variant.EARLIER:
+        revision = revisions.numbered(agent, call.revision or 0)
+        instructions, model = revision.instructions, revisions.model_to_restore(None, revision)
+    elif trial := experiments.trial_of(call):
+        instructions = instructions if trial.instructions is None else trial.instructions
+        revision.playbook = revision.playbook if trial.playbook is None else trial.playbook
+        model = experiments.model_of(agent, trial.model)
     skills = (each for each in revision.skills if not is_outside or each["audience"] == Audience.CUSTOMERS)
     return VisibleSetup(
         agent=agent,
         revision=revision.number,
         for_outsider=is_outside,
-        instructions=call.route.subagent["instructions"] if call.is_subagent else agent.instructions,
+        instructions=call.route.subagent["instructions"] if call.is_subagent else instructions,
+        model=model,
         playbook="" if is_outside else revision.playbook,
         skills={each["name"]: each for each in skills},
         subagents={} if call.is_subagent else {each["name"]: each for each in revision.subagents},

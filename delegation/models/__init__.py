@@ -1,4 +1,4 @@
-from delegation.models.automation import SCHEDULE, TRIGGER, Automation, Firing
+from delegation.models.automation import HOOK, SCHEDULE, TRIGGER, Automation, Firing
 from delegation.models.calls import (
     ENDED_BADLY,
     OPEN,
@@ -15,11 +15,22 @@ from delegation.models.calls import (
     SendState,
     Status,
     Tally,
+    Variant,
     reference_key,
 )
 from delegation.models.deliveries import Delivery, Device, PushConfig, PushKey
 from delegation.models.erasable import ERASED, Erasable, erased_by
-from delegation.models.hosted import Audience, Document, Entry, FolderContents, Memory, Revision, ToolUse, Usage
+from delegation.models.hosted import (
+    Audience,
+    Document,
+    Entry,
+    Experiment,
+    FolderContents,
+    Memory,
+    Revision,
+    ToolUse,
+    Usage,
+)
 from delegation.models.money import ApprovalTier, Budget, Charge, LimitTotal, PeriodTotal, QuotaUse, Spend
 from delegation.models.orders import AmountChange, Basis, ClaimStatus, Order, OrderUpdate, ShownQuote, Side
 from delegation.models.processes import BackgroundFailure, Process

@@ -1,4 +1,4 @@
-"""Schedules and triggers, and the history of their runs."""
+"""Schedules, triggers and hooks, and the history of their runs."""
 
 from django.db import models
 from django.db.models import Q
@@ -9,12 +9,12 @@ from accounts.models import Agent
 from delegation.models.calls import Call
 from marketplace.lib.fields import JSONText, Text
 
-SCHEDULE, TRIGGER = "schedule", "trigger"
+SCHEDULE, TRIGGER, HOOK = "schedule", "trigger", "hook"
 """The kinds of automation. Each is also the channel of the calls that it makes."""
 
 
 class Automation(models.Model):
-    """A schedule or a trigger: what starts a call as an agent, with nobody there."""
+    """A schedule, a trigger or a hook: what starts a call as an agent, with nobody there."""
 
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
     kind = models.CharField(max_length=8)
@@ -39,6 +39,13 @@ class Automation(models.Model):
     scheme = models.CharField(max_length=8, blank=True)
     secret = EncryptedTextField(null=True)
 
+    # The calls that a hook is about, in one of these two. Each is a capability that the agent serves, `*` for all of
+    # those, or `org/agent:capability` for one that it calls.
+    before = JSONText(default=list)
+    after = JSONText(default=list)
+    # The statuses after which it runs. Empty stands for `completed`.
+    on = JSONText(default=list)
+
     class Meta:
         constraints = [models.UniqueConstraint(fields=["agent", "kind", "name"], name="one_starter")]
         indexes = [models.Index(fields=["next_at"], condition=Q(next_at__isnull=False), name="schedule_due")]
@@ -57,14 +64,19 @@ class Firing(models.Model):
     kind = models.CharField(max_length=8)
     name = Text()
     at = models.DateTimeField(default=clock.now)
-    # The delivery's id, or who ran the schedule by hand.
+    # The delivery's id, or who ran the schedule by hand. For a hook it is `before`, or the status that it runs after.
     label = Text(blank=True)
     # If it made a call: digests of what tells a repeat, and of the delivery's body.
     key = models.CharField(max_length=64, null=True, unique=True)
     body_digest = models.CharField(max_length=64, blank=True)
     # It outlives the call.
     call = models.ForeignKey(Call, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+")
-    # Empty while the call is open. Then it is the call's status, or else `refused` or `missed`.
+    # For a hook: the call that it is about, and the slug of the outside organization whose words that call holds.
+    subject = models.ForeignKey(
+        Call, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
+    customer = Text(blank=True)
+    # Empty while the call is open, or has yet to be made. Then it is the call's status, or else `refused` or `missed`.
     outcome = models.CharField(max_length=16, blank=True)
     reason = Text(blank=True)
 
@@ -72,4 +84,7 @@ class Firing(models.Model):
         indexes = [
             models.Index(fields=["agent", "kind", "name", "id"], name="firing_by_starter"),
             models.Index(fields=["id"], condition=Q(outcome=""), name="firing_open"),
+            models.Index(fields=["subject"], condition=Q(subject__isnull=False), name="firing_by_subject"),
+            models.Index(fields=["call"], condition=Q(subject__isnull=False), name="firing_by_hook_call"),
+            models.Index(fields=["customer"], condition=Q(customer__gt=""), name="firing_by_customer"),
         ]

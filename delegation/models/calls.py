@@ -73,6 +73,15 @@ class SendState(models.TextChoices):
     SENT = "sent"
 
 
+class Variant(models.TextChoices):
+    """Which settings a hosted agent serves a call with, during an experiment or in an eval."""
+
+    CONTROL = "control"
+    TRIAL = "trial"
+    EARLIER = "earlier"
+    """An eval has asked for the revision that the call names."""
+
+
 class WaitingOn(models.TextChoices):
     QUESTION = "question"
     APPROVAL = "approval"
@@ -146,6 +155,8 @@ class Call(Erasable):
     run_by_id = models.BigIntegerField(null=True)
     # If a model made it: an identical order of which nobody knew then whether it had gone through.
     unsettled_order_id = models.UUIDField(null=True)
+    # If a hook made it: what `delegation.engine.hooks.HookCall` says.
+    hook = JSONText(null=True)
     # If the buyer's own Drive-Thru site keeps a copy of it: when it last changed.
     order_changed_at = models.DateTimeField(null=True)
     # It came with a key that was made for that site, so the buyer's rules and decisions are there and not here.
@@ -180,6 +191,11 @@ class Call(Erasable):
     output_tokens = models.BigIntegerField(default=0)
     # The number of the hosted agent's revision when it began.
     revision = models.IntegerField(null=True)
+    # The experiment that its conversation takes part in, and on which side.
+    experiment_id = models.UUIDField(null=True)
+    variant = models.CharField(max_length=8, choices=Variant, null=True)
+    # What its caller thought of it: `good`, and a `note`.
+    feedback = JSONText(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
 
@@ -247,6 +263,7 @@ class Call(Erasable):
                 condition=Q(order_changed_at__isnull=False),
                 name="call_shared",
             ),
+            models.Index(fields=["experiment_id"], condition=Q(experiment_id__isnull=False), name="call_by_experiment"),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="call_due"),
             models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="call_deadline"),
             models.Index(fields=["send_by"], condition=Q(send_by__isnull=False), name="call_send_by"),
@@ -365,6 +382,7 @@ class Call(Erasable):
             "error_message": self.error_message and ERASED,
             "error_private": "",
             "approvals": [each | {"note": None, "by": without_rule_words(each["by"])} for each in self.approvals],
+            "feedback": self.feedback and self.feedback | {"note": None},
             "route": self.route.without_words(),
             "remote": {},
             "trace": {},

@@ -10,6 +10,7 @@ from delegation.models.calls import Call
 from delegation.models.erasable import ERASED, Erasable
 from drivethru.models import Searchable
 from marketplace.lib.fields import JSONText, SealedJSON, Text
+from marketplace.lib.ids import new_id
 
 
 class Audience(models.TextChoices):
@@ -17,6 +18,28 @@ class Audience(models.TextChoices):
 
     ORGANIZATION = "organization", "Only your organization"
     CUSTOMERS = "customers", "Customers too"
+
+
+class Experiment(models.Model):
+    """A trial of other settings on a share of a hosted agent's new conversations. An agent has at most one."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    agent = models.OneToOneField(Agent, models.CASCADE, related_name="+")
+    name = Text()
+    share = models.FloatField()
+    # Each of these three is null if the trial has the agent's own.
+    instructions = Text(null=True)
+    playbook = Text(null=True)
+    # The model's `config` keys that differ, the `hidden` texts in them, and any `api_key` with the `origins` it is for.
+    model = SealedJSON(null=True)
+    # When its share or its settings last changed. Only the conversations that began since then are compared.
+    counted_from = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"the experiment {self.name} of {self.agent}"
+
+    def get_absolute_url(self) -> str:
+        return f"{self.agent.get_absolute_url()}editor/experiment/"
 
 
 class Revision(models.Model):

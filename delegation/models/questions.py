@@ -30,6 +30,8 @@ class Question(Erasable):
     """An objection to a rewording is this, followed by the digest of the new terms."""
     UNSETTLED = "unsettled"
     """The objection that an identical order may have gone through."""
+    HOOK = "hook:"
+    """The objection that a hook gave no verdict is this, followed by the key of that run."""
     TIER = "tier:"
     """The objections of an approval tier start with this."""
 
@@ -103,7 +105,12 @@ class Question(Erasable):
 
     @property
     def is_over_budget(self) -> bool:
-        return any(not each.startswith((self.WORDING, self.UNSETTLED, self.TIER)) for each in self.objections)
+        others = (self.WORDING, self.UNSETTLED, self.HOOK, self.TIER)
+        return any(not each.startswith(others) for each in self.objections)
+
+    @property
+    def lacks_verdict_of_hook(self) -> bool:
+        return any(each.startswith(self.HOOK) for each in self.objections)
 
     @property
     def reworded_digest(self) -> str:

@@ -52,6 +52,11 @@ class Route:
     quoted_capability: str = ""
     """If the call only asks for a price: the capability that would place the order."""
 
+    after_hooks: list[int] = field(default_factory=list)
+    """The ids of the hooks that are to run once it has ended."""
+    quote_at_hook: dict[str, str] | None = None
+    """While it waits for a hook: the quote that had just come back."""
+
     subagent: dict[str, Any] = field(default_factory=dict)
     """The definition of the subagent that it runs."""
     consulted: dict[str, list[str]] = field(default_factory=dict)

@@ -7,13 +7,14 @@ from accounts.parts.base import Part
 from delegation.models import SCHEDULE, TRIGGER
 from delegation.parts.agent_profile import AgentProfile
 from delegation.parts.approval_tiers import ApprovalTiers
-from delegation.parts.automations import Automations
+from delegation.parts.automations import Automations, Hooks
 from delegation.parts.bindings import Bindings
 from delegation.parts.budgets import Budgets
 from delegation.parts.callers import Callers
 from delegation.parts.capabilities import Capabilities
 from delegation.parts.connections import Connections
 from delegation.parts.customers import Customers
+from delegation.parts.experiment import ExperimentPart
 from delegation.parts.hosted_setup import Playbook, Skills, Subagents
 from delegation.parts.knowledge import Knowledge
 from delegation.parts.listing import ListingPart
@@ -47,6 +48,8 @@ PARTS: tuple[Part[Any], ...] = (
     StandingApprovals(),
     Automations(SCHEDULE),
     Automations(TRIGGER),
+    Hooks(),
+    ExperimentPart(),
     WebhookPart(Agent),
     Preferences(),
     Callers(),

@@ -15,7 +15,7 @@ from accounts.parts.permissions import NAMES, Permission
 from accounts.parts.plans import Plan
 from accounts.parts.stored import OwnedRows, Stored
 from accounts.principals import Principal
-from delegation.hosted import frontmatter, setup
+from delegation.hosted import frontmatter, setup, setup_text
 from delegation.models import Audience, Revision
 from delegation.parts import entry_files
 from delegation.parts.field_types import FromFile
@@ -34,7 +34,7 @@ class Playbook(Part[Agent]):
     address_keys, capability_references, customer_data = (), (), None
 
     def manifest_fields(self) -> dict[str, Any]:
-        return {"playbook": setup.Prose}
+        return {"playbook": setup_text.Prose}
 
     def save(self, plan: Plan[Agent]) -> None:
         if plan.spec.playbook is not None:

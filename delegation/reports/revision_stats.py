@@ -1,13 +1,14 @@
 """How each revision of a hosted agent has done. Ended calls are added to its row, and the few others counted afresh."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
 from django.db.models import F, QuerySet
 
 from accounts.models import Agent
-from delegation.models import OPEN, SUBAGENTS, Call, Hop, Revision, Status
+from delegation.models import OPEN, SUBAGENTS, Call, Hop, Revision, Status, Variant
 
 _MEASURES = ("calls", "failed", "questions", "tokens", "timed", "seconds")
 
@@ -15,6 +16,7 @@ _MEASURES = ("calls", "failed", "questions", "tokens", "timed", "seconds")
 def _counted(calls: QuerySet[Call]) -> dict[tuple[int, int], Counter[str]]:
     """Counts the calls by agent id and revision number."""
     live = calls.filter(~OPEN, revision__isnull=False, test=False, tallied=False).exclude(SUBAGENTS)
+    live = live.exclude(variant=Variant.TRIAL)
     rows = list(
         live.values(
             "pk",
@@ -28,7 +30,7 @@ def _counted(calls: QuerySet[Call]) -> dict[tuple[int, int], Counter[str]]:
             "finished_at",
         )
     )
-    asked, waited = _questions([each["root_id"] for each in rows]) if rows else ({}, set())
+    asked, waited = questions_in([each["root_id"] for each in rows]) if rows else ({}, set())
     sums: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
     for row in rows:
         is_timed = row["status"] == Status.COMPLETED and row["pk"] not in waited
@@ -45,7 +47,7 @@ def _counted(calls: QuerySet[Call]) -> dict[tuple[int, int], Counter[str]]:
     return sums
 
 
-def _questions(root_ids: list[UUID]) -> tuple[dict[UUID, set[UUID]], set[UUID]]:
+def questions_in(root_ids: Iterable[Any]) -> tuple[dict[UUID, set[UUID]], set[UUID]]:
     """For each call, the questions that it asked or passed on. Also the calls that waited for a person."""
     hops = Hop.objects.filter(question__root_id__in=root_ids)
     asked, waited = defaultdict(set), set()

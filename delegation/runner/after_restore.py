@@ -5,7 +5,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from delegation.automation import cron
+from delegation.automation import cron, hook_calls
 from delegation.engine import transitions
 from delegation.engine.locking import locked
 from delegation.models import OPEN, Automation, Call, SendState
@@ -22,6 +22,7 @@ def after_restore() -> int:
     for schedule in Automation.objects.filter(next_at__lte=now):
         following = next(cron.after(schedule.cron, schedule.timezone, now))
         Automation.objects.filter(pk=schedule.pk).update(next_at=following)
+    hook_calls.skip_unstarted_after_hooks()
     # The lowest calls come first, because one that ends would cancel those under it as if they had never been sent.
     changing = Call.objects.filter(OPEN).exclude(effect="read").order_by("-id").values_list("pk", "root_id")
     return sum(_end_as_unknown(call_id, root_id) for call_id, root_id in list(changing))

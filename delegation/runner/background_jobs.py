@@ -10,7 +10,7 @@ from django.db import connection
 from accounts.actions import domains
 from delegation import revocation_watch
 from delegation.actions.erasure import organization_erasure
-from delegation.automation import firing
+from delegation.automation import firing, hook_calls
 from delegation.engine import earlier_prices, orders, refusal_log
 from delegation.money import approval_ledger, budget_alerts, quotas
 from delegation.outbox import mail
@@ -45,6 +45,11 @@ async def _mail() -> None:
 
 async def _unattended() -> None:
     for batch in (firing.fire_some, firing.note_some_endings, budget_alerts.check_some, buyer_notices.tell_some):
+        await _in_batches(batch)
+
+
+async def _hooks() -> None:
+    for batch in (hook_calls.start_some_after_hooks, hook_calls.stop_some_silent_hooks, hook_calls.note_some_endings):
         await _in_batches(batch)
 
 
@@ -84,6 +89,7 @@ async def _statistics() -> None:
 JOBS = {
     "mail": BackgroundJob(_mail, every=2, most_seconds=180),
     "unattended": BackgroundJob(_unattended, every=2, most_seconds=90),
+    "hooks": BackgroundJob(_hooks, every=2),
     "index": BackgroundJob(_index, every=4),
     "syncs": BackgroundJob(syncs.sync_due, every=4, most_seconds=150),
     "other_sites": BackgroundJob(order_sharing.catch_up_with_other_sites, every=2),

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from delegation.engine import housekeeping
-from delegation.models import OPEN, Call, Conversation
+from delegation.models import OPEN, Call, Conversation, Firing
 from drivethru.models import FormerUpstream
 from marketplace.lib.ids import first_id_at
 
@@ -29,6 +29,8 @@ def forget_old_chains() -> bool:
     calls = Call.objects.filter(root_id__in=list(roots.values_list("pk", flat=True)[:200]))
     conversations = list(calls.values_list("conversation", flat=True))
     with transaction.atomic():
+        Firing.objects.filter(subject__isnull=False, call__in=calls).delete()
+        Firing.objects.filter(subject__in=calls, call=None).delete()
         housekeeping.delete_ended(calls)
         Conversation.objects.filter(pk__in=conversations, calls=None).delete()
     return bool(conversations)

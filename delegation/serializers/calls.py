@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.models import OPEN, Call, Entry, Order, Question, Status
+from delegation.models import OPEN, Call, Entry, Order, Question, Status, Variant
 from delegation.serializers import questions, waiting_for
 from delegation.serializers.questions import QuestionJSON, moment
 from drivethru.protocol.parts import data_of, text_of
@@ -58,6 +58,17 @@ class Approval(TypedDict):
     at: str
 
 
+class Feedback(TypedDict):
+    good: bool
+    note: str | None
+
+
+class HookJSON(TypedDict):
+    name: str
+    call_id: str
+    """The call that the hook is about."""
+
+
 class CallJSON(TypedDict):
     id: str
     conversation_id: str
@@ -98,6 +109,9 @@ class CallJSON(TypedDict):
     usage: NotRequired[dict[str, int]]
     revision: NotRequired[int]
     consulted: NotRequired[dict[str, list[str]]]
+    variant: NotRequired[Literal["control", "trial"]]
+    feedback: NotRequired[Feedback]
+    hook: NotRequired[HookJSON]
 
 
 class MessageJSON(TypedDict):
@@ -210,6 +224,12 @@ def _shape(reader: Principal, call: Call, open_questions: list[QuestionJSON], de
         _add_order(shown, call.order.seen_by(organization))
     if is_caller and call.caller_agent_id and call.caller_user_id and call.caller_user:
         shown["operator"] = call.caller_user.email
+    if call.feedback:
+        shown["feedback"] = call.feedback
+    if call.hook:
+        shown["hook"] = {"name": call.hook["name"], "call_id": call.hook["call_id"]}
+    if is_served_here and call.variant in (Variant.CONTROL, Variant.TRIAL):
+        shown["variant"] = "trial" if call.variant == Variant.TRIAL else "control"
     if is_served_here and call.hosted:
         shown["usage"] = {"input_tokens": call.input_tokens, "output_tokens": call.output_tokens}
         if call.revision:

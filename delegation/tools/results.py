@@ -40,6 +40,7 @@ _NEXT_STEPS = {
     "price_too_high": "Nothing was ordered. Order elsewhere, or ask the person you work for before you pay more.",
     "quote_failed": "Nothing was ordered. Check the arguments, or try another supplier.",
     "approval_denied": f"Nothing was ordered. Do not ask again, and do not split the order. {_TELL}",
+    "hook_refused": f"Nothing was ordered. Do not ask again, and do not split the order. {_TELL}",
     "outcome_unknown": f"Do not send it again: it may have gone through. Use check later. {_TELL}",
     "upstream_unreachable": "It did not arrive. Try again later, or try another target.",
     "upstream_error": f"Try again only if the message shows what to change. {_TELL}",

@@ -9,3 +9,7 @@ cases:
     message: What is the capital of Norway?
     never_calls: [example/weather]
     reply_contains: [Oslo]
+  - name: A table is booked once, for the right number
+    message: A table for the 4 of us tonight, please.
+    calls:
+      - {target: concierge, capability: restaurant_book_table, when: {guests: {equals: 4}}, times: 1}

@@ -9,7 +9,8 @@ from django.db.models import Q, QuerySet
 from rest_framework.request import Request
 
 from delegation import access
-from delegation.engine import calls
+from delegation.engine import calls, feedback
+from delegation.engine.requests import FeedbackRequest
 from delegation.models import Call, Status
 from delegation.serializers.calls import CallJSON, MessageJSON, call_json, calls_json, messages_json
 from marketplace.api import pagination
@@ -59,8 +60,9 @@ def _oldest_first(request: Request, calls: QuerySet[Call], shape: Callable[[list
 class Tree(View):
     @documented("get_call_tree", list[CallJSON], query=PAGING)
     def get(self, request: Request, id: str) -> object:
-        """Every call in that chain that I may see, earliest first."""
-        ids = Call.objects.filter(root_id=access.call(self.actor, id).root_id).values_list("pk", flat=True)
+        """Every call in that chain that I may see, with those of my own organization's hooks, earliest first."""
+        in_chain = access.in_chains(self.actor, [access.call(self.actor, id).root_id])
+        ids = Call.objects.filter(in_chain).values_list("pk", flat=True)
         chain = access.calls(self.actor).filter(pk__in=list(ids))
         return _oldest_first(request, chain, partial(calls_json, self.actor))
 
@@ -72,6 +74,15 @@ class Cancel(View):
     def post(self, request: Request, id: str) -> object:
         """Cancels the call and all that is open below it. An order that was sent ends as its upstream confirms."""
         return call_json(self.actor, calls.cancel(self.actor, id))
+
+
+class Feedback(View):
+    is_about_calls = True
+
+    @documented("give_feedback", CallJSON, body=FeedbackRequest)
+    def post(self, request: Request, id: str) -> object:
+        """Says, for the calling side, whether an ended call went well. It replaces what was said before."""
+        return call_json(self.actor, feedback.give(self.actor, id, self.body(FeedbackRequest)))
 
 
 class Messages(View):

@@ -15,7 +15,7 @@ from marketplace.api import (
     suppliers,
     targets,
 )
-from marketplace.api.agents import automation, customers, hosted, rules, setup, sources, wiring
+from marketplace.api.agents import automation, customers, experiment, hosted, rules, setup, sources, wiring
 from marketplace.api.base import no_route
 
 _ORG = "organizations/<str:org>"
@@ -33,6 +33,7 @@ _VIEWS = {
     "calls": calls.Calls,
     "calls/<str:id>/tree": calls.Tree,
     "calls/<str:id>/cancel": calls.Cancel,
+    "calls/<str:id>/feedback": calls.Feedback,
     "calls/<str:id>/updates": orders.Updates,
     "calls/<str:id>/settle": orders.Settle,
     "conversations/<str:id>/messages": calls.Messages,
@@ -84,6 +85,9 @@ _VIEWS = {
     f"{_AGENT}/subagents/<str:name>": hosted.Subagent,
     f"{_AGENT}/revisions": hosted.Revisions,
     f"{_AGENT}/revisions/<int:number>/restore": hosted.Restore,
+    f"{_AGENT}/experiment": experiment.Experiment,
+    f"{_AGENT}/experiment/adopt": experiment.Adopt,
+    f"{_AGENT}/hooks/<str:name>": automation.Hook,
     f"{_AGENT}/schedules": automation.Schedules,
     f"{_AGENT}/schedules/<str:name>": automation.Schedule,
     f"{_AGENT}/schedules/<str:name>/run": automation.Run,

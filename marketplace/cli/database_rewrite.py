@@ -13,7 +13,7 @@ from encrypted_fields.fields import EncryptedFieldMixin
 
 from accounts import notices
 from accounts.models import Canary, Organization, QueuedEmail, User, Webhook
-from delegation.models import TRIGGER, Automation, Device, PushConfig, PushKey, Revision
+from delegation.models import TRIGGER, Automation, Device, Experiment, PushConfig, PushKey, Revision
 from drivethru.actions import upstreams
 from drivethru.kinds.base import LOST
 from drivethru.models import Account, CapabilityVersion, FormerUpstream, Upstream
@@ -44,6 +44,7 @@ def forget_secrets() -> tuple[int, int]:
         model._default_manager.only("pk").delete()
     Upstream.objects.update(config={}, facts={}, secrets=None)
     Revision.objects.update(model={})
+    Experiment.objects.exclude(model=None).only("pk").delete()
     Automation.objects.update(secret=None)
     for trigger in Automation.objects.filter(kind=TRIGGER).select_related("agent"):
         text = f"The secret of {trigger} was lost with the site's secret key. Give it a new one."

@@ -55,10 +55,11 @@ SELLERS_WORD = re.compile(r"zq\d+")
 WORDS_OF_A_CAPABILITY = ("title", "description", "examples", "input_schema", "output_text")
 ABOUT_ORDERS = ["post_order_update"] * 4 + ["answer_question", "settle_call", "/calls/{call_id}/amount/"]
 ABOUT_TERMS = ["change_agent", "sync_agent", "set_customer", "/agents/{org}/{slug}/capabilities/price/"]
+CHOSE_DEARER = "a person answered b to a question"
 REACHED = [
     "a person answered approve to a claim",
     "a person answered reject to a claim",
-    "a person answered b to a question",
+    CHOSE_DEARER,
     "a rise was tolerated",
     "a reworded order was sent",
     "an amount was lowered",
@@ -171,6 +172,10 @@ class Run:
     def pick(self, rows, otherwise=None):
         return self.random.choice(found) if (found := list(rows)) else otherwise
 
+    def lacks(self, state):
+        """The moves that lead to a rare state are made likelier until the run has been there, so that it ends soon."""
+        return not self.reached[state]
+
     def first_offer(self, name):
         schema = {"type": "object", "properties": {"quantity": {"type": "integer", "description": self.word()}}}
         return ImportedCapability(name, self.word(), "irreversible" if name == "order" else "read", schema)
@@ -261,7 +266,9 @@ class Run:
             {"effect": self.pick(["read", "write", "irreversible"])},
             {"output_schema": {"type": "object", "properties": {word: said}}},
         ]
-        changed = self.pick([*in_schema, *others])
+        changed = self.pick(
+            [*in_schema, *others, *[{"description": word}] * 15 * self.lacks("a reworded order was sent")]
+        )
         if callable(changed):
             changed, _ = {"input_schema": schema}, changed()
         self.log.append(f"  {imported.name} {changed}")
@@ -281,10 +288,11 @@ class Run:
         asked = Asked(QuestionSpec(topic="substitute", items=items, default=default))
         bad = self.pick([Failed("No."), Canceled(), Trouble(Ending.UNREADABLE, "?"), Trouble(Ending.LOST, "Cut.")])
         is_quote = job.quote_id or job.tool == "quote"
-        if not (is_quote or self.reached["did settle_call"] or Call.objects.filter(UNSETTLED).exists()):
-            stated = self.pick([stated, Trouble(Ending.LOST, "Cut.")])  # Else few runs would have one to settle.
         silent = [Done([])] * (6 if job.answer else 1)
-        outcome = self.pick([stated] * 15 + [bad] if is_quote else [stated, stated, *silent, *[asked] * 3, bad])
+        rare = [asked] * 6 * self.lacks(CHOSE_DEARER) + [Trouble(Ending.LOST, "Cut.")] * 2 * self.lacks(
+            "did settle_call"
+        )
+        outcome = self.pick([stated] * 15 + [bad] if is_quote else [stated, stated, *silent, *[asked] * 3, bad, *rare])
         self.log.append(f"  {job.call_id} quote={bool(job.quote_id)} {outcome}")
         self.books.jobs.remove(job)
         with suppress(outcomes.LeaseLost):
@@ -380,14 +388,17 @@ class Run:
 
     def bot_answers(self):
         for question in self.buyer.read("/questions", key=self.buyer.agent_key)["results"][:1]:
-            if self.pick([True, False]):
+            if self.pick([True, False]) and not self.lacks(CHOSE_DEARER):
                 self.answer(question, self.buyer.agent_key)
             else:
                 self.buyer.request("post", f"/api/v1/questions/{question['id']}/escalate", {}, key=self.buyer.agent_key)
 
     def answer(self, question, key):
         item = question["items"][0]
-        option = self.pick([*item["options"], *(each for each in item["options"] if each["id"] == "approve")])
+        likelier = ["approve", *["b"] * 3 * self.lacks(CHOSE_DEARER)]
+        option = self.pick(
+            [*item["options"], *(each for each in item["options"] for id in likelier if each["id"] == id)]
+        )
         answers = {"answers": {item["id"]: {"selected": [option["id"]]}}}
         self.log.append(f"  {question['call_id']} {question['kind']} {question.get('price')} {option}")
         reply = self.buyer.request("post", f"/api/v1/questions/{question['id']}/answer", answers, key=key)
@@ -497,7 +508,7 @@ class Run:
             self.seller_changes_an_order: 12,
             self.seller_changes_its_terms: 3,
             self.seller_changes_a_price: 1,
-            self.seller_deploys: 3,
+            self.seller_deploys: 3 + 3 * self.lacks("a reworded order was sent"),
             self.seller_replies: 40 * bool(self.books.jobs),
             self.worker_crashes: 1,
             self.time_passes: 2,

@@ -109,6 +109,7 @@ def north():
     setup.save_skill(actor, desk, name="refunds", description="For refunds.", instructions="Be kind.")
     setup.save_subagent(actor, desk, name="checker", description="Checks.", instructions="Check.", tools=["lookup"])
     automations.save(actor, desk, "schedule", name="daily", cron="0 6 * * *", message="Go.")
+    automations.save(actor, desk, "hook", name="log", after=["*"], capability="lookup")
     ids = {
         "document": knowledge.of(desk).get().pk,
         "invitation": CustomerInvitation.objects.get().pk,
@@ -128,7 +129,7 @@ TABS += [
     "desk/editor/revisions/",
     "desk/editor/revisions/1/",
 ]
-TABS += ["desk/automation/", "desk/automation/schedules/daily/"]
+TABS += ["desk/automation/", "desk/automation/schedules/daily/", "desk/automation/hooks/log/"]
 CHANGES = {
     "desk/connections/": (200, 400),
     "desk/connections/robot/": (200, 400),
@@ -172,6 +173,13 @@ CHANGES = {
     "desk/automation/schedules/daily/run/": (None, 302),
     "desk/automation/schedules/daily/pause/": (None, 302),
     "desk/automation/schedules/daily/remove/": (200, 302),
+    "desk/automation/new-hook/": (200, 400),
+    "desk/automation/hooks/log/edit/": (200, 400),
+    "desk/automation/hooks/log/pause/": (None, 302),
+    "desk/automation/hooks/log/remove/": (200, 302),
+    "desk/editor/experiment/edit/": (200, 400),
+    "desk/editor/experiment/adopt/": (404, 404),
+    "desk/editor/experiment/stop/": (404, 404),
     "desk/settings/about/": (200, 400),
     "desk/settings/people/": (200, 400),
     "desk/settings/sandbox/": (200, 400),

@@ -16,13 +16,14 @@ from delegation.actions import absence, approval_tiers, budgets, connections, de
 from delegation.automation import automations, firing
 from delegation.engine import answering, orders, pricing, questions, quoting, transitions
 from delegation.engine.requests import AnswerRequest, SettleRequest
-from delegation.hosted import knowledge
+from delegation.hosted import experiments, knowledge
 from delegation.models import Automation, Call, Document
 from delegation.money import budget_alerts
 from delegation.reports import inbox_stats
-from drivethru import login_lookup
+from drivethru import kinds, login_lookup
 from drivethru.actions import bindings, customers, listings, logins, narrow_capabilities, prices, sandboxes, upstreams
-from drivethru.kinds.offers import ImportedCapability
+from drivethru.kinds.base import UpstreamSettings
+from drivethru.kinds.offers import Found, ImportedCapability
 from drivethru.models import Binding, Upstream
 from drivethru.protocol.questions import QuestionSpec
 from tests.support.trading import Trading, browser, words_on
@@ -339,6 +340,21 @@ class Causes:
 
     def trigger_failing(t):
         yield from Causes.schedule_failing(t, "trigger", scheme="github")
+
+    def hook_failing(t):
+        upstreams.save_upstream(t.buyer, t.bot, UpstreamSettings(kinds.of("connected")), Found((LOOK,)))
+        automations.save(t.buyer, t.bot, "hook", name="go", after=["*"], capability="look", arguments={"account": "1"})
+        firing.tell(Automation.objects.get(), "Its call was refused.")
+        yield t.buyer
+        automations.remove(t.buyer, Automation.objects.get())
+
+    def trial_failing(t):
+        model = UpstreamSettings(kinds.of("model"), config={"name": "openai:none"})
+        upstreams.save_upstream(t.buyer, t.bot, model, Found(()))
+        experiments.save(t.buyer, t.bot, name="new", share=1, model={"name": "openai:other"})
+        experiments.note_how_its_model_works(Call(experiment_id=experiments.of(t.bot).pk, variant="trial"), "No.")
+        yield t.buyer
+        experiments.stop(t.buyer, experiments.of(t.bot))
 
     def schedule_missed(t):
         automations.save(t.buyer, t.bot, "schedule", name="go", cron="0 6 * * *", target="seller/desk", message="Go.")

@@ -18,6 +18,7 @@ from delegation.models import (
     Charge,
     Entry,
     Erasable,
+    Firing,
     Hop,
     IndexedWords,
     Order,
@@ -83,6 +84,7 @@ class CallEraser:
         Entry.objects.filter(call__in=private, posted=False).delete()
         Entry.objects.filter(call__in=private).update(raw=None)
         PushConfig.objects.filter(call__in=unread).delete()
+        Firing.objects.filter(subject__in=ids, agent__organization=mine).update(reason="")
         for order in Order.objects.filter(call__in=ids):
             self._row(order, sides[order.pk])
         for update in OrderUpdate.objects.filter(call__in=ids):

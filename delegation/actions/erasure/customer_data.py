@@ -11,7 +11,7 @@ from accounts.parts import registry
 from accounts.parts.base import CustomerData
 from accounts.principals import Principal
 from delegation import access
-from delegation.models import Call, Decision, Hop, Question
+from delegation.models import Call, Decision, Firing, Hop, Question
 from drivethru.models import Preference
 from marketplace.lib.errors import invalid, one
 
@@ -38,11 +38,14 @@ class CustomerRecords:
 
     @property
     def calls(self) -> QuerySet[Call]:
-        """Those by the customer, and those that the holder made on its behalf, to colleagues or to suppliers."""
-        served = Q(target_org=self.holder, outsider_org_id=self.customer.pk)
-        return Call.objects.filter(
-            served | (Q(caller_org=self.holder) & access.naming("acting_for", self.customer.slug))
-        )
+        """Those by the customer, and those that the holder made on its behalf or, with a hook, about its calls."""
+        served, made = Q(target_org=self.holder, outsider_org_id=self.customer.pk), Q(caller_org=self.holder)
+        about = access.naming("acting_for", self.customer.slug) | Q(root_id__in=self.hook_runs.values("call"))
+        return Call.objects.filter(served | (made & about))
+
+    @property
+    def hook_runs(self) -> QuerySet[Firing]:
+        return Firing.objects.filter(agent__organization=self.holder, customer=self.customer.slug, customer__gt="")
 
     @property
     def questions(self) -> QuerySet[Question]:

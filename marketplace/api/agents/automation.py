@@ -1,4 +1,4 @@
-"""An agent's schedules and triggers. PATCH on the agent adds and changes them."""
+"""An agent's schedules, triggers and hooks. PATCH on the agent adds and changes them."""
 
 from django.db.models import OuterRef, Subquery
 from rest_framework.request import Request
@@ -51,6 +51,12 @@ class Schedule(AgentView):
     @documented("remove_schedule")
     def delete(self, request: Request, name: str, **path: str) -> None:
         automations.remove(self.actor, automations.named(self.agent, models.SCHEDULE, name))
+
+
+class Hook(AgentView):
+    @documented("remove_hook")
+    def delete(self, request: Request, name: str, **path: str) -> None:
+        automations.remove(self.actor, automations.named(self.agent, models.HOOK, name))
 
 
 class Trigger(AgentView):

@@ -20,7 +20,7 @@ class RevisionJSON(TypedDict):
     restored_from: int | None
 
 
-def _shown(row: models.Revision) -> RevisionJSON:
+def revision_json(row: models.Revision) -> RevisionJSON:
     return {
         "number": row.number,
         "at": moment(row.at),
@@ -36,14 +36,14 @@ class Revisions(AgentView):
     @documented("list_revisions", list[RevisionJSON], query=COUNTING)
     def get(self, request: Request, **path: str) -> object:
         """Newest first."""
-        return self.page(revisions.of(self.agent).defer(*revisions.PARTS), lambda rows: list(map(_shown, rows)))
+        return self.page(revisions.of(self.agent).defer(*revisions.PARTS), lambda rows: list(map(revision_json, rows)))
 
 
 class Restore(AgentView):
     @documented("restore_revision", RevisionJSON, status=(201,))
     def post(self, request: Request, number: int, **path: str) -> object:
         """Makes a new revision from an old one."""
-        return _shown(revisions.restore(self.actor, revisions.numbered(self.agent, number), syncs.inspect_as))
+        return revision_json(revisions.restore(self.actor, revisions.numbered(self.agent, number), syncs.inspect_as))
 
 
 class Document(AgentView):

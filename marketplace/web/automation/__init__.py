@@ -1,1 +1,1 @@
-"""An agent's schedules and triggers."""
+"""An agent's schedules, triggers and hooks."""

@@ -57,7 +57,7 @@ class AutomationForm(EditForm):
     def __init__(self, data: QueryDict | None, agent: Agent, stored: Automation | None) -> None:
         entry = automation_entry(stored) if stored else {}
         super().__init__(data, initial=self.initial_for(entry), state=entry)
-        choices: list[Any] = [("", "Choose…"), *(offered := _calls(agent))]
+        choices: list[Any] = [("", "Choose…"), *(offered := self.possible_calls(agent))]
         if stored:
             self.initial["call"] = chosen = f"{stored.target or '.'} {stored.capability or CHAT}"
             if not any(value == chosen for _, group in offered for value, _ in group):
@@ -65,6 +65,9 @@ class AutomationForm(EditForm):
                     (chosen, f"{_call_in_words(stored.target, stored.capability or CHAT)} (not available now)")
                 )
         self.fields["call"].choices = choices  # type: ignore[attr-defined]
+
+    def possible_calls(self, agent: Agent) -> list[tuple[str, list[tuple[str, str]]]]:
+        return _calls(agent)
 
     def initial_for(self, entry: dict[str, Any]) -> dict[str, Any]:
         return entry | {

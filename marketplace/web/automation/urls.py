@@ -1,13 +1,13 @@
 from django.urls import include, path
 
-from delegation.models import SCHEDULE, TRIGGER
+from delegation.models import HOOK, SCHEDULE, TRIGGER
 from marketplace.web.automation import views
 
 patterns = [
     path("", views.index, name="agent-automation"),
     path("schedules/<slug:name>/run/", views.run, name="agent-automation-schedule-run"),
 ]
-for _kind in (SCHEDULE, TRIGGER):
+for _kind in (SCHEDULE, TRIGGER, HOOK):
     patterns += [
         path(f"new-{_kind}/", views.edit, {"kind": _kind}, name=f"agent-automation-new-{_kind}"),
         path(f"{_kind}s/<slug:name>/", views.show, {"kind": _kind}, name=f"agent-automation-{_kind}"),

@@ -1,4 +1,4 @@
-"""An agent's schedules and triggers, each with its history."""
+"""An agent's schedules, triggers and hooks, each with its history."""
 
 import json
 import shlex
@@ -8,7 +8,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
@@ -17,19 +17,23 @@ from django.views.decorators.http import require_POST
 from accounts.models import Agent
 from accounts.principals import Principal
 from delegation.automation import automations, cron, firing, triggers
-from delegation.models import OPEN, SCHEDULE, TRIGGER, Automation, Firing
+from delegation.engine import hooks
+from delegation.models import HOOK, OPEN, SCHEDULE, TRIGGER, Automation, Call, Firing
 from marketplace.lib.errors import Refusal, invalid
 from marketplace.lib.text import jsonio
 from marketplace.lib.validation import parsing
 from marketplace.web.agents import pages
 from marketplace.web.arguments import schema_description
 from marketplace.web.automation.forms import ScheduleForm, TriggerForm
-from marketplace.web.calls import tree
+from marketplace.web.automation.hook_form import HookForm
+from marketplace.web.calls import status_text, tree
 from marketplace.web.forms import posted
 from marketplace.web.pagination import page_of_history
 
 _TAB = "automation/"
 _SHOWN = 30
+_FORMS = {SCHEDULE: ScheduleForm, TRIGGER: TriggerForm, HOOK: HookForm}
+_WHAT_IT_CALLS = ("kind", "target", "capability", "arguments", "before")
 _SIGNING = {
     "standard": """ID=$(openssl rand -hex 16) TIME=$(date +%s)
 KEY=$(echo "${SECRET#whsec_}" | awk '{while (length($0) % 4) $0 = $0 "="; printf "%s", $0}' |
@@ -51,6 +55,10 @@ def _sample(trigger: Automation, schema: dict[str, Any] | None) -> str:
 
 def _runs(actor: Principal, firings: list[Firing]) -> list[dict[str, Any]]:
     nodes = {each.row.pk: each for each in tree.listed(actor, [each.call_id for each in firings if each.call_id])}
+    checks = Call.objects.filter(
+        ~OPEN, pk__in=[each.call_id for each in firings if each.label == hooks.BEFORE and each.subject_id]
+    )
+    verdicts = {each.pk: status_text.verdict_of_hook(each) for each in checks.only("status", "result")}
     running = [pk for pk, each in nodes.items() if each.status == "running"]
     below = tree.visible(actor).filter(OPEN, tree.WAITING, root_id__in=running).values_list("pk", flat=True)
     waits = {each.row.root_id: each.status for each in tree.listed(actor, list(below))} if running else {}
@@ -59,6 +67,7 @@ def _runs(actor: Principal, firings: list[Firing]) -> list[dict[str, Any]]:
             "firing": each,
             "node": each.call_id and nodes.get(each.call_id),
             "waits": each.call_id and waits.get(each.call_id),
+            "verdict": verdicts.get(each.call_id) if each.call_id else None,
         }
         for each in firings
     ]
@@ -70,7 +79,8 @@ def _described(automation: Automation) -> dict[str, Any]:
 
 @pages.agent_view
 def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
-    newest = Firing.objects.filter(agent=agent).values("kind", "name").annotate(last=Max("pk")).values("last")
+    runs = Firing.objects.filter(agent=agent, kind=OuterRef("kind"), name=OuterRef("name")).order_by("-id")
+    newest = Automation.objects.filter(agent=agent).values(last=Subquery(runs.values("pk")[:1]))
     last = {
         (each["firing"].kind, each["firing"].name): each
         for each in _runs(actor, list(Firing.objects.filter(pk__in=newest)))
@@ -78,13 +88,13 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     refusals: dict[str, Refusal | None] = {}
 
     def row(automation: Automation) -> dict[str, Any]:
-        request = jsonio.digest([automation.kind, automation.target, automation.capability, automation.arguments])
+        request = jsonio.digest([getattr(automation, key) for key in _WHAT_IT_CALLS])
         if request not in refusals:
             refusals[request] = automations.refusal(automation)
         state = {"last": last.get((automation.kind, automation.name)), "refusal": refusals[request]}
         return _described(automation) | state
 
-    lists = {kind: [row(each) for each in automations.of(agent, kind)] for kind in (SCHEDULE, TRIGGER)}
+    lists = {kind: [row(each) for each in automations.of(agent, kind)] for kind in _FORMS}
     return pages.tab(request, agent, "automation", lists=lists)
 
 
@@ -101,7 +111,7 @@ def show(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: 
             "url": triggers.url_of(automation),
             "sample": _sample(automation, schema if automation.capability else None),
         }
-    elif not automation.paused:
+    elif kind == SCHEDULE and not automation.paused:
         context["coming"] = list(islice(cron.after(automation.cron, automation.timezone, timezone.now()), 5))
     return pages.tab(
         request, agent, "automation_detail", tab="automation", refusal=automations.refusal(automation), **context
@@ -111,9 +121,9 @@ def show(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: 
 @pages.agent_manager_view
 def edit(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str | None = None) -> HttpResponse:
     stored = automations.named(agent, kind, name) if name else None
-    form, back = (ScheduleForm if kind == SCHEDULE else TriggerForm)(posted(request), agent, stored), _TAB
+    form, back = _FORMS[kind](posted(request), agent, stored), _TAB
     if form.is_valid():
-        with form.refusals(capability="call", target="call"), transaction.atomic():
+        with form.refusals(capability="call", target="call", before="calls", after="calls"), transaction.atomic():
             typed = {"name": form.cleaned_data.get("name", name)}
             name = parsing.parse(automations.SPECS[kind], typed, by_field=True).name
             if stored and name != stored.name:
@@ -138,9 +148,10 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: 
 def pause(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: str) -> HttpResponse:
     automation, is_paused = automations.named(agent, kind, name), "resume" not in request.POST
     automations.save(actor, agent, kind, name=automation.name, paused=is_paused)
-    return pages.done(
-        request, agent, f"{_TAB}{kind}s/{name}/", f"The {kind} is {'paused' if is_paused else 'on again'}."
-    )
+    words = f"The {kind} is {'paused' if is_paused else 'on again'}."
+    if is_paused and kind == HOOK:
+        words += " Calls now go on without its check." if automation.before else " It will not catch up on these calls."
+    return pages.done(request, agent, f"{_TAB}{kind}s/{name}/", words)
 
 
 @require_POST
@@ -161,4 +172,6 @@ def remove(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name
         automations.remove(actor, automation)
         return pages.done(request, agent, _TAB, f"The {kind} {name} is removed.")
     words = {"title": f"Remove the {kind} {name}?", "text": "It starts no more calls. Those that it has started go on."}
+    if automation.before:
+        words["text"] = "The calls that it checks then go on without that check."
     return pages.confirm(request, agent, f"{_TAB}{kind}s/{name}/", None, **words, submit=f"Remove {kind}")

@@ -1,6 +1,8 @@
 """How calls and questions stand, in sentences."""
 
+from delegation.engine import hooks
 from delegation.engine.decision_records import APPROVE
+from delegation.models import Call
 from delegation.serializers.calls import CallJSON
 from delegation.serializers.questions import Party, QuestionJSON
 from drivethru.protocol import money
@@ -15,6 +17,7 @@ _PARTIES = {
 }
 _FAILURES = {
     "approval_denied": "The call to {} was not approved.",
+    "hook_refused": "A check refused the call to {}, so it was not sent.",
     "question_expired": "{} asked a question that nobody answered in time.",
     "quote_failed": "{} gave no price, so the order was not sent.",
     "price_too_high": "The price at {} was not within the caller's limit, so nothing was ordered.",
@@ -116,3 +119,7 @@ def decision(question: QuestionJSON, is_mine: bool) -> str:
         if status == "declined"
         else f"Answered by {party(by)}: {_answers(question)}{_WITHHELD.get(question.get('withheld', ''), '')}"
     )
+
+
+def verdict_of_hook(ended: Call) -> str:
+    return {True: "Allowed it", False: "Refused it", None: "No verdict"}[hooks.allows_call(ended)]

@@ -1,4 +1,4 @@
-"""The page of one call, and cancelling it."""
+"""The page of one call, cancelling it, and giving feedback on it."""
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -6,7 +6,10 @@ from django.views.decorators.http import require_POST, require_safe
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import calls
+from delegation.engine import calls, feedback
+from delegation.engine.requests import FeedbackRequest
+from delegation.models import Call
+from marketplace.lib.validation import parsing
 from marketplace.web import capability_titles, session
 from marketplace.web.calls import tree
 
@@ -16,7 +19,7 @@ from marketplace.web.calls import tree
 def show(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
     call = access.call(actor, call_id)
     nodes = tree.chains(actor, [call.root_id])
-    tops = [node for node in nodes.values() if node.call["parent_id"] not in nodes]
+    tops = [node for node in nodes.values() if node.shown_under not in nodes]
     focus = nodes[str(call.pk)]
     orders = [each for each in focus.walk() if each.row.is_order or each.row.awaits_settling]
     tree.add_histories(actor, orders)
@@ -29,7 +32,17 @@ def show(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
 @require_POST
 @session.member
 def cancel(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
-    call = calls.cancel(actor, call_id)
+    return _shown_again(request, calls.cancel(actor, call_id))
+
+
+@require_POST
+@session.member
+def give_feedback(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
+    given = {"good": request.POST.get("good") == "yes", "note": request.POST.get("note", "").replace("\r\n", "\n")}
+    return _shown_again(request, feedback.give(actor, call_id, parsing.parse(FeedbackRequest, given)))
+
+
+def _shown_again(request: HttpRequest, call: Call) -> HttpResponse:
     if session.is_htmx(request):
         return HttpResponse(status=204, headers={"HX-Trigger": "calls:changed"})
     return redirect(call)

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from accounts.principals import Principal
 from delegation import access
-from delegation.engine import orders
+from delegation.engine import feedback, orders
 from delegation.models import AmountChange, Call, Hop, OrderUpdate, Question, Side, Status
 from delegation.serializers import questions as question_shapes
 from delegation.serializers.calls import CallJSON, calls_json
@@ -64,6 +64,21 @@ class Node:
             yield from child.walk()
 
     @property
+    def shown_under(self) -> str:
+        """The id of the call above it or, if a hook made it, of the call that the hook is about."""
+        return self.call["hook"]["call_id"] if "hook" in self.call else self.call["parent_id"] or ""
+
+    @property
+    def verdict(self) -> str:
+        """What a `before` hook's call has said, once it has ended."""
+        is_check = self.row.hook and self.row.hook["is_before"] and not self.row.is_open
+        return status_text.verdict_of_hook(self.row) if is_check else ""
+
+    @property
+    def may_give_feedback(self) -> bool:
+        return feedback.may_give(self.reader, self.row)
+
+    @property
     def status(self) -> str:
         """Its status, by the name that the `status` template tag takes."""
         call = self.call
@@ -71,7 +86,7 @@ class Node:
             return "placed" if call["settlement"]["placed"] else "not_placed"
         if call["error"] and call["error"]["code"] == "outcome_unknown":
             return "outcome_unknown"
-        if call["error"] and call["error"]["code"] == "approval_denied":
+        if call["error"] and call["error"]["code"] in ("approval_denied", "hook_refused"):
             return "not_approved"
         if call["status"] == "input_required" or call["waiting_on"]:
             return self.needs or ("waiting_approval" if call["waiting_on"] == "approval" else "input_required")
@@ -210,10 +225,10 @@ def listed(reader: Principal, ids: list[UUID]) -> list[Node]:
 
 def chains(reader: Principal, root_ids: list[UUID]) -> dict[str, Node]:
     """All that the reader may see of these chains, by id and earliest first."""
-    rows = sorted(visible(reader).filter(root_id__in=root_ids), key=lambda row: row.pk)
-    nodes = {node.call["id"]: node for node in flat(reader, rows)}
+    rows = sorted(visible(reader).filter(access.in_chains(reader, root_ids)), key=lambda row: row.pk)
+    nodes, root_ids = {node.call["id"]: node for node in flat(reader, rows)}, list({row.root_id for row in rows})
     for node in nodes.values():
-        if parent := nodes.get(node.call["parent_id"] or ""):
+        if parent := nodes.get(node.shown_under):
             parent.children.append(node)
     mine = set(access.inbox(reader).filter(root_id__in=root_ids).values_list("pk", flat=True))
     for row in question_shapes.loaded(access.questions(reader).filter(root_id__in=root_ids).order_by("id")):

@@ -6,6 +6,7 @@ urlpatterns = [
     path("calls/", search.index, name="calls"),
     path("calls/<str:call_id>/", trace.show, name="call"),
     path("calls/<str:call_id>/cancel/", trace.cancel, name="call-cancel"),
+    path("calls/<str:call_id>/feedback/", trace.give_feedback, name="call-feedback"),
     path("calls/<str:call_id>/quote/", quote_panel.show, name="call-quote"),
     re_path(
         r"^calls/(?P<call_id>[^/]+)/files/(?P<side>request|result)/(?P<index>[0-9]{1,6})/$",

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 
 from accounts.models import Agent
 from accounts.principals import Principal
-from delegation.hosted import knowledge, revisions, setup
+from delegation.hosted import experiments, knowledge, revisions, setup
 from delegation.models import Audience
 from drivethru import kinds
 from drivethru.actions import listings
@@ -75,6 +75,7 @@ def index(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
         form.status,
         form=form,
         revision=revision,
+        experiment=experiments.running(agent),
         documents=documents,
         open=reach,
         closed={"documents": len(documents) - reach["documents"], "skills": len(revision.skills) - reach["skills"]},

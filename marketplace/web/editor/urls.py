@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from marketplace.web.editor import documents, entries, history, overview
+from marketplace.web.editor import documents, entries, experiment, history, overview
 
 editor_patterns = [
     path("", overview.index, name="agent-editor"),
@@ -15,6 +15,10 @@ editor_patterns = [
     path("new-subagent/", entries.subagent, name="agent-editor-new-subagent"),
     path("subagents/<str:name>/", entries.subagent, name="agent-editor-subagent"),
     path("subagents/<str:name>/remove/", entries.remove, {"key": "subagents"}, name="agent-editor-subagent-remove"),
+    path("experiment/", experiment.show, name="agent-editor-experiment"),
+    path("experiment/edit/", experiment.edit, name="agent-editor-experiment-edit"),
+    path("experiment/adopt/", experiment.end, {"adopts": True}, name="agent-editor-experiment-adopt"),
+    path("experiment/stop/", experiment.end, {"adopts": False}, name="agent-editor-experiment-stop"),
     path("revisions/", history.index, name="agent-editor-revisions"),
     path("revisions/<int:number>/", history.compare, name="agent-editor-revision"),
     path("revisions/<int:number>/restore/", history.restore, name="agent-editor-revision-restore"),

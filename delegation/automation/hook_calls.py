@@ -1,0 +1,113 @@
+"""Making the calls of hooks, and telling the contacts when a hook starts or stops failing."""
+
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.dispatch import receiver
+from django.utils import timezone
+
+from delegation.automation import automations, firing
+from delegation.engine import calls, hooks, transitions
+from delegation.engine.locking import locked
+from delegation.engine.requests import CallRequest
+from delegation.models import HOOK, Automation, Call, Firing, Status
+from marketplace.lib.errors import Refusal
+
+_BATCH = 20
+_WAIT_IF_BUSY = timedelta(seconds=2)
+_OPEN_RUNS = Firing.objects.filter(outcome="", subject__isnull=False).order_by("id")
+
+
+def _start(hook: Automation, run: Firing, root: Call, arguments: dict[str, Any], *, test: bool) -> None:
+    """Makes the hook's call and saves the run, or saves why that call was refused."""
+    about: hooks.HookCall = {
+        "name": hook.name,
+        "call_id": str(run.subject_id),
+        "is_before": run.label == hooks.BEFORE,
+        "customer": run.customer,
+        "hook_ids": [*(root.hook["hook_ids"] if root.hook else ()), hook.pk],
+    }
+    target = hook.target or hook.agent.address
+    request = CallRequest(target=target, capability=hook.capability, arguments=arguments, test=test)
+    try:
+        with transaction.atomic():
+            automations.capability_of(hook)
+            arrival = calls.Arrival(HOOK, run.key, trace=root.trace, hook=about)
+            run.call = calls.start(replace(automations.caller(hook), test=test), request, arrival)[0]
+    except Refusal as refusal:
+        if refusal.code == "rate_limited" and not about["is_before"]:
+            run.at = timezone.now() + _WAIT_IF_BUSY
+        else:
+            run.outcome, run.reason = "refused", (automations.refusal(hook) or refusal).detail[:1000]
+    run.save()
+    if run.outcome and not test:  # The reason can quote a customer, and no erasure would find it in a notice.
+        firing.tell(hook, "Its call was refused. Its history says why.")
+
+
+@receiver(hooks.before_hook_is_due)
+def _start_before_hook(
+    hook: Automation, run: Firing, root: Call, arguments: dict[str, Any], test: bool, **_: Any
+) -> None:
+    _start(hook, run, root, arguments, test=test)
+
+
+def _hook_of(run: Firing) -> Automation | None:
+    return automations.of(run.agent, HOOK).filter(name=run.name).first()
+
+
+def start_some_after_hooks() -> bool:
+    """Makes the calls of some hooks that are due after a call. Returns whether more may be due."""
+    due = _OPEN_RUNS.filter(call=None, at__lte=timezone.now())
+    for pk in (found := list(due.values_list("pk", flat=True)[:_BATCH])):
+        with transaction.atomic():
+            for run in due.filter(pk=pk).select_for_update(skip_locked=True, of=("self",)).select_related("agent"):
+                _start_after_hook(run)
+    return len(found) == _BATCH
+
+
+def _start_after_hook(run: Firing) -> None:
+    assert run.subject_id is not None
+    hook, ended = _hook_of(run), Call.objects.filter(pk=run.subject_id).first()
+    if hook is None or ended is None or not hook.after:
+        run.delete()
+        return
+    ended, root = ended.seen_by(hook.agent.organization_id), Call.objects.only("hook", "trace").get(pk=ended.root_id)
+    _start(hook, run, root, hooks.arguments_for(hook, ended, ended.price, run.label), test=ended.test)
+
+
+def skip_unstarted_after_hooks() -> None:
+    """After a backup is restored, nobody knows whether the site went on to make these calls."""
+    for run in _OPEN_RUNS.filter(call=None).select_related("agent"):
+        run.outcome, run.reason = "missed", "The site was restored from a backup in which this run had not begun."
+        run.save()
+        if hook := _hook_of(run):
+            firing.tell(hook, f"{run.reason} Look whether it was made since.")
+
+
+def stop_some_silent_hooks() -> bool:
+    """Stops the `before` hooks that have had their time, even if they wait for a person. A person then decides."""
+    began = timezone.now() - timedelta(seconds=settings.HOOK_SECONDS)
+    silent = _OPEN_RUNS.filter(label=hooks.BEFORE, at__lte=began, call__finished_at=None, call__stop="")
+    for call_id in (found := list(silent.values_list("call", flat=True)[:_BATCH])):
+        with locked(call_id) as chain:
+            transitions.stop(chain, chain.call(call_id), "timeout")
+    return len(found) == _BATCH
+
+
+def note_some_endings() -> bool:
+    """Records how some hooks' calls have ended. Returns whether there may be more."""
+    ended = _OPEN_RUNS.filter(call__finished_at__isnull=False).select_related("call", "agent")
+    for run in (found := list(ended.defer("call__arguments")[:_BATCH])):
+        made = run.call
+        assert made is not None
+        is_before = run.label == hooks.BEFORE
+        has_worked = hooks.allows_call(made) is not None if is_before else made.status == Status.COMPLETED
+        is_news = not made.test and made.status != Status.CANCELED and made.error_code != "approval_denied"
+        with transaction.atomic():
+            is_ours = _OPEN_RUNS.filter(pk=run.pk).update(outcome=made.status)
+            if is_ours and is_news and (hook := _hook_of(run)):
+                firing.tell(hook, "" if has_worked else hooks.why_no_verdict(made, with_message=False))
+    return len(found) == _BATCH
