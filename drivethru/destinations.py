@@ -18,6 +18,15 @@ def reach_same_system(one: Capability, other: Capability, customer_id: int | Non
     return bool(_places(one) & _places(other)) and _credential(one, customer_id) == _credential(other, customer_id)
 
 
+def is_same_supplier(one: UpstreamSettings, other: UpstreamSettings) -> bool:
+    """Whether two sources order from the same account. On another Drive-Thru site, any key is for the same buyer."""
+    called = (
+        [each.facts.get("endpoint") or each.config.get("server") or each.config.get("url")] for each in (one, other)
+    )
+    here, there = ([_normalized(url) for url in urls if url] for urls in called)
+    return bool(here) and here == there and (one.shares_orders or _as_sent(one) == _as_sent(other))
+
+
 def _places(capability: Capability) -> set[Any]:
     source = capability.upstream.source
     if "command" in source.config:

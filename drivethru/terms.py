@@ -264,7 +264,8 @@ class PendingChanges:
     @property
     def subjects(self) -> list[str]:
         """What has changed, as it reads after "The publisher changed"."""
-        of_listing = ["your mode" if each.term == "Mode" else f"its {each.term.lower()}" for each in self.listing]
+        special = {"Mode": "your mode", "Publisher": "its publisher's name"}
+        of_listing = [special.get(each.term, f"its {each.term.lower()}") for each in self.listing]
         return [*self.capabilities, *of_listing]
 
     @property

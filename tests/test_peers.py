@@ -153,7 +153,8 @@ async def test_the_official_a2a_client_orders(world, url):
 
 def node_example(name, folder):
     """A copy beside the packages that it imports, where Node.js looks for them."""
-    (folder / "node_modules").symlink_to(installed("node/node_modules"))
+    if not (folder / "node_modules").exists():
+        (folder / "node_modules").symlink_to(installed("node/node_modules"))
     return shutil.copy(ROOT / "examples/node" / name, folder)
 
 
@@ -163,9 +164,16 @@ def test_the_node_examples_ask_for_the_versions_that_are_tested():
 
 
 def test_the_node_buyer_answers_a_question_and_orders_once(world, url, start, tmp_path):
-    command = (node(), node_example("buyer.mjs", tmp_path), url.removesuffix("mcp"), "order", json.dumps(ORDER), "PO-1")
+    command = (
+        node(),
+        node_example("buyer.mjs", tmp_path),
+        url.removesuffix("/mcp"),
+        "order",
+        json.dumps(ORDER),
+        "PO-1",
+    )
     for _ in range(2):
-        said = start(*command, DRIVETHRU_KEY=world.bot.key).communicate("partial\n", 60)[0]
+        said = start(*command, DRIVETHRU_KEY=world.bot.key).communicate("partal\npartial\n", 60)[0]
         assert "TASK_STATE_COMPLETED" in said and '"selected":["partial"]' in said
     assert len(world.shop.orders) == 1
 
@@ -185,6 +193,13 @@ def test_the_node_supplier_asks_a_question_and_learns_who_orders(world, start, t
         "shipped": 60,
         "shippedLater": 40,
     }
+    command = (
+        node_example("buyer.mjs", tmp_path),
+        f"{world.site.url}/agents/{address}/",
+        "shop_order",
+        '{"quantity": 1}',
+    )
+    assert "COMPLETED" in start(node(), *command, "PO-2", DRIVETHRU_KEY=world.bot.key).communicate("partial\n", 60)[0]
 
 
 def test_a_google_adk_agent_asks_has_its_order_confirmed_and_keeps_its_thoughts(world, start, tmp_path):

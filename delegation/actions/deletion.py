@@ -48,7 +48,8 @@ def dependents(agents: Iterable[Agent]) -> Dependents:
     agents = list(agents)
     wired = (each.filter(target__in=agents).exclude(agent__in=agents) for each in (Connection.objects, Binding.objects))
     callers = {address for rows in wired for address in rows.values_list("agent__address", flat=True)}
-    seen = _open_calls(agents).filter(Q(caller_agent__in=agents) | Q(target_org__isnull=False))
+    is_ours = Q(caller_org__in={each.managing_organization_id for each in agents})
+    seen = _open_calls(agents).filter(is_ours | Q(target_org__isnull=False))
     ours = Automation.objects.filter(agent__organization__in={each.organization_id for each in agents})
     aimed = ours.filter(target__in=[each.address for each in agents]).exclude(agent__in=agents).select_related("agent")
     automations = [f"the {each.kind} {each.name} of {each.agent}" for each in aimed.order_by("id")]

@@ -11,8 +11,10 @@ from django.db import transaction
 
 from accounts import access, audit, names
 from accounts.models import Agent, Organization, Role
+from accounts.parts.base import counted
 from accounts.principals import Principal
 from delegation.actions import deletion
+from delegation.models import ClaimStatus, SharedOrder
 from delegation.money import tiers
 from drivethru import grants
 from drivethru.actions import accepting_terms, listings, sandboxes
@@ -95,10 +97,19 @@ def _accepted_as_offered(binding: Binding) -> set[str]:
     return offer.digests(binding.toggles).keys() - offer.pending_changes(binding).digests.keys()
 
 
+def open_claims_at_its_site(supplier: Agent) -> int:
+    return SharedOrder.objects.filter(call__target=supplier, call__order__claim_status=ClaimStatus.OPEN).count()
+
+
 @transaction.atomic
 def remove_supplier(actor: Principal, supplier: Agent) -> None:
     """Its orders stay on record, and its address stays taken. Its credentials and the bindings to it go."""
     actor.must_manage(supplier.organization_id)
+    if undecided := open_claims_at_its_site(supplier):
+        words = (
+            f"{supplier.name} has {counted(undecided, 'open claim')}, and its own site would never hear the outcome."
+        )
+        raise invalid(f"{words} Decide or withdraw each one first, under Spending.")
     deletion.delete_agent(actor, supplier)
     for binding in Binding.objects.filter(target=supplier).select_related("agent", "target"):
         unbind(actor, binding)

@@ -109,7 +109,9 @@ def _finish_otherwise(chain: Chain, call: Call, job: Job, outcome: Outcome) -> N
     elif call.is_open and isinstance(outcome, Trouble):
         outcome.message = _redacted(job, outcome.message)
         if outcome.ending is Ending.UNAUTHENTICATED and job.account_of is None:
-            outcome.message += f" Your own key is not at fault. Whoever set up {call.target_address} is told."
+            outcome.message += (
+                f" That is the credential that is stored for {call.target_address}, and not the caller's key."
+            )
         retries.retry_or_end(chain, call, outcome, sent, send_by=job.send_by)
     elif call.is_open:
         _finish(chain, call, job, outcome)

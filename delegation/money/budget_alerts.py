@@ -49,6 +49,6 @@ def words_for_low_ones(organization_id: int) -> dict[int, notices.Words]:
         budget = standing.budget
         how = "overspent" if standing.spent > Decimal(budget.amount) else "" if standing.left else "used up"
         spent, whole = (money.in_words(each, budget.currency) for each in (standing.spent, budget.amount))
-        text = f"The budget {budget.name} is {how or 'over 80% spent'}: {spent} of {whole} is spent"
+        text = f"The budget {budget.name} is {how or 'over 80% spent'}: {spent} of {whole} is spent or reserved"
         found[budget.pk] = notices.Words(f"{text} for the {budget.per}.", _PAGE, how and f"A budget is {how}")
     return found

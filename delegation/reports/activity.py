@@ -20,7 +20,10 @@ _MEASURES = ("calls", "failed", "faults", "timed", "seconds")
 
 def _counted(calls: QuerySet[Call]) -> list[Tally]:
     # A call that waited for a person would drown every other in the average.
-    unhindered = Q(status=Status.COMPLETED) & ~Q(Exists(Question.objects.filter(call=OuterRef("pk"))))
+    meanwhile = {"created_at__gte": OuterRef("created_at"), "created_at__lte": OuterRef("finished_at")}
+    unhindered = Q(status=Status.COMPLETED) & ~Q(
+        Exists(Question.objects.filter(root_id=OuterRef("root_id"), **meanwhile))
+    )
     outsider = Subquery(Organization.objects.filter(pk=OuterRef("outsider_org_id")).values("slug"))
     groups = (
         calls.filter(target_org__isnull=False, test=False)

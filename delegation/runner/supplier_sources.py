@@ -50,9 +50,10 @@ def kind_at(actor: Principal, keys: dict[str, Any]) -> Kind:
             else:
                 return kind
     if any(each.field == "token" for each in refusals.values()):
-        raise invalid("It wants a credential, or refused this one. Give the key that the supplier gave you.", "token")
-    tried = " ".join(f"As {kind.noun}: {refusal.detail}" for kind, refusal in refusals.items())
-    raise invalid(f"No OpenAPI document, MCP server or A2A agent was found there. {tried}", "url")
+        words = "It wants a credential, or refused this one. Give the key that the supplier gave you."
+        raise invalid(f"{words} For another Drive-Thru site, the URL must be that of one listing.", "token")
+    why = refusals[kinds.of("api")].detail  # A plain GET says best what is wrong with an address.
+    raise invalid(f"No OpenAPI document, MCP server or A2A agent was found there. {why}", "url")
 
 
 def warnings(supplier: Agent) -> Iterator[str]:

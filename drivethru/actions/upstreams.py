@@ -13,7 +13,7 @@ from django.utils import timezone
 from accounts import audit, notices
 from accounts.models import Agent
 from accounts.principals import Principal
-from drivethru import kinds, signals
+from drivethru import destinations, kinds, signals
 from drivethru.actions import accepting_terms, buyer_notices, listings, logins, offer_changes, safeguards
 from drivethru.kinds.base import UpstreamSettings
 from drivethru.kinds.offers import CHAT, MAX_CAPABILITIES, Found, ImportedCapability
@@ -67,6 +67,8 @@ def save_upstream(actor: Principal, agent: Agent, source: UpstreamSettings, foun
     has_moved = bool(upstream.pk) and upstream.source.address != source.address
     if agent.is_outside_supplier:
         _check_fits_supplier(source)
+        if found and (has_moved or not upstream.pk):
+            _check_is_new_supplier(agent, replace(source, facts=found.facts), found)
     elif found and (has_moved or not upstream.pk):
         check_is_no_other_site(source, found)
     if has_moved:
@@ -101,6 +103,17 @@ def save_upstream(actor: Principal, agent: Agent, source: UpstreamSettings, foun
     if source.kind.is_runtime:
         signals.setup_changed.send(None, actor=actor, agent=agent)
     return upstream
+
+
+def _check_is_new_supplier(supplier: Agent, source: UpstreamSettings, found: Found) -> None:
+    """Under two addresses, one supplier could be sent the same order number twice."""
+    others = Upstream.objects.filter(agent__organization__supplies=supplier.managing_organization_id)
+    alike = others.filter(capabilities__source_name__in=[each.name for each in found.offers[:50]]).exclude(
+        agent=supplier
+    )
+    for each in Upstream.objects.filter(pk__in=alike.values("pk")).select_related("agent"):
+        if destinations.is_same_supplier(source, each.source):
+            raise invalid(f"You have this supplier already, as {each.agent.name} ({each.agent}). Use that one.")
 
 
 def _check_fits_supplier(source: UpstreamSettings) -> None:

@@ -131,7 +131,7 @@ async def fetch_card(
     if Ending.UNAUTHENTICATED in endings:
         raise Unauthenticated(f"The agent's card needs a credential, or ours was refused. Tried {', '.join(tried)}.")
     moved = " If it has moved, give the card's new URL." if only_at else ""
-    raise broken or CardError(f"No agent card was found. Tried {', '.join(tried)}.{moved}")
+    raise broken or CardError(f"No agent card was found. Tried {', '.join(dict.fromkeys(tried))}.{moved}")
 
 
 def read_card(content: bytes, url: str) -> Card:

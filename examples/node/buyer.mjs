@@ -19,8 +19,9 @@ async function send(fields, metadata) {
 async function choose(item) {
   console.log(item.text);
   for (const option of item.options) console.log(`  ${option.id}: ${option.label}`);
-  const typed = (await typedLines.next()).value.trim();
-  return item.options.some((option) => option.id === typed) ? { selected: [typed] } : { other: typed };
+  const typed = (await typedLines.next()).value?.trim() ?? giveUp("No answer was given. Run this again to answer.");
+  if (item.options.some((option) => option.id === typed)) return { selected: [typed] };
+  return typed && (item.allow_other || !item.options.length) ? { other: typed } : choose(item);
 }
 
 // With an order number, running this program again finds the first order and places no second one.

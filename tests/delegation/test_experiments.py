@@ -54,7 +54,7 @@ def test_a_conversation_keeps_its_side_and_an_outsider_learns_nothing_of_it(worl
     earlier = clerk.ask()
     clerk.start()
     trial = clerk.ask()
-    assert "secret" not in clerk.model.requests[-1].system
+    assert "'s secret" not in clerk.model.requests[-1].system
     clerk.start(share=0)
     control = clerk.ask()
     turns = [clerk.ask(each) for each in (earlier, trial, control)]

@@ -177,7 +177,7 @@ def test_a_model_or_a_narrow_capability_cannot_get_round_a_check_and_hooks_do_no
     echoing = {"name": "echo", "after": ["*"], "capability": "echo"}
     world.change(world.desk, capabilities={"small": small}, hooks=[check, echoing])
     call = world.selling.call(world.desk, "small", wait=0)
-    assert "500" in world.selling.question()["reason"] or "amount" in world.selling.question()["reason"]
+    assert "500" in world.selling.question()["reason"]  # The check was sent that number, where it takes only text.
     world.selling.ok("POST", f"/calls/{call['id']}/cancel")
 
     world.change(world.desk, hooks=[check | {"arguments": {"amount": "500"}}])
@@ -186,6 +186,7 @@ def test_a_model_or_a_narrow_capability_cannot_get_round_a_check_and_hooks_do_no
         ("call_tool", {"target": world.desk, "name": name, "arguments": {"quantity": 1}}) for name in ("order", "small")
     ]
     results = json.loads(world.selling.call(brain, message=plan(*steps))["result"]["text"])
+    print(results)
     assert ([each["error"]["code"] for each in results], world.shop.orders) == (["hook_refused"] * 2, [])
 
     world.bot.call(world.desk, "echo")
@@ -282,7 +283,7 @@ def test_through_kills_each_ended_call_is_booked_once_and_no_refused_order_goes_
         world.site.start()
     ended = {id: world.bot.ended({"id": id}, 90) for id in calls}
     assert {ended[id]["error"]["code"] for id, total in calls.items() if total > 100} == {"hook_refused"}
-    assert all(float(call.price.amount) <= 100 for call, _ in priced.orders) and priced.orders
+    assert {calls[call.call_id] for call, _ in priced.orders} == {40}
 
     def bookings():
         return [each for each in world.selling.all("/calls?limit=200&capability=book") if each["finished_at"]]

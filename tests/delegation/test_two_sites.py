@@ -137,6 +137,20 @@ def test_updates_and_claims_cross_both_ways(trade):
     assert trade.statements() == [[(1, "0.00", 0)]] * 2
 
 
+def test_a_listing_is_added_only_once_and_not_removed_while_a_claim_is_open(trade):
+    suppliers, keys = f"/organizations/{trade.home.buyer}/suppliers", f"/organizations/{trade.there.buyer}/site-keys"
+    second = trade.there.buying.ok("POST", keys, {"drive_thru": trade.priced.address})
+    again = trade.owner.post(suppliers, json={"slug": "again", "a2a": {"url": second["url"], "token": second["key"]}})
+    assert "You have this supplier already" in again.json()["detail"]
+    trade.order(40, "PO-1", final="40")
+    trade.post(trade.seller, trade.theirs("PO-1"), charged="50")
+    trade.agree("PO-1", "40.00", ("serving", "open"))
+    assert "1 open claim" in trade.owner.delete(f"{suppliers}/far").json()["detail"]
+    trade.decide(trade.owner, "approve")
+    trade.agree("PO-1", "50.00")
+    trade.owner.ok("DELETE", f"{suppliers}/far")
+
+
 def test_a_rise_within_the_tolerance_and_claims_that_cross_end_alike(trade):
     trade.home.change(
         trade.home.purchasing, accept=True, bindings=[{"drive_thru": trade.address, "tolerance_percent": 10}]

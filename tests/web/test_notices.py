@@ -393,10 +393,10 @@ def test_the_bell_counts_what_stands_and_a_page_shows_only_its_own(t):
 
 
 def test_a_buyer_is_told_once_a_suppliers_process_has_stayed_offline_and_again_when_it_is_back(t):
-    for minutes, kinds in ((1, []), (30, ["supplier_down"])):
+    for minutes, expected in ((1, []), (30, ["supplier_down"])):
         Upstream.objects.filter(agent=t.desk).update(online_until=timezone.now() - timedelta(minutes=minutes))
         upstreams.record_offline_processes()
-        assert list(shown(t.buyer)) == kinds
+        assert list(shown(t.buyer)) == expected
     upstreams.record_sync(Upstream.objects.get(agent=t.desk), FOUND)
     assert shown(t.buyer) == {"recovered": "seller/desk is working again."}
 

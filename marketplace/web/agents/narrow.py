@@ -27,9 +27,15 @@ def _names(label: str, help_text: str) -> forms.CharField:
     return forms.CharField(label=label, help_text=help_text, required=False, widget=forms.TextInput(_PLAIN))
 
 
+class _OptionalJSON(forms.JSONField):
+    def prepare_value(self, value: Any) -> Any:
+        """Django would show a missing value as the word null."""
+        return "" if value is None else super().prepare_value(value)
+
+
 def _json(label: str, help_text: str) -> forms.JSONField:
     widget = forms.Textarea(_PLAIN | {"rows": 4, "class": "mono"})
-    return forms.JSONField(label=label, help_text=help_text, required=False, widget=widget)
+    return _OptionalJSON(label=label, help_text=help_text, required=False, widget=widget)
 
 
 def _untitled(schema: Any) -> Any:

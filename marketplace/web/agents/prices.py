@@ -101,10 +101,10 @@ def edit(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     if is_supplier:
         form.word_for_buyer()
     if form.is_valid() and form.save_once_accepted([actor.organization if is_supplier else agent], save):
-        return pages.done(request, agent, "capabilities/", f"The price of {capability} is saved.")
+        return pages.done(request, agent, "capabilities/", f"The price for “{capability}” is saved.")
     intro = "We record what each call costs, for budgets and statements, and move no money. " + (
         f"{agent.name} does not see what you state here. It applies to your next order."
         if is_supplier
         else "A lower price applies at once. Any other change waits until each bound buyer accepts it."
     )
-    return pages.form_page(request, agent, "capabilities/", form, title=f"The price of {capability}", intro=intro)
+    return pages.form_page(request, agent, "capabilities/", form, title=f"The price for “{capability}”", intro=intro)

@@ -5,7 +5,7 @@ from uuid import uuid4
 from django import forms
 from django.http import HttpRequest, QueryDict
 from django.utils import timezone
-from django.utils.text import get_text_list
+from django.utils.text import Truncator, get_text_list
 
 from delegation.engine.requests import MAX_REFERENCE_LENGTH, CallRequest
 from delegation.models import Call
@@ -59,7 +59,9 @@ class Composer(Form):
         else:
             self.fields["uploads"].label = "Files (optional)"
         if capability.is_chat:
-            self.fields["message"].widget.attrs.update(rows=1, placeholder=f"Message {grant.target.name}")
+            self.fields["message"].widget.attrs.update(
+                rows=1, placeholder=Truncator(f"Message {grant.target.name}").chars(26)
+            )
         elif capability.examples:
             self.fields["message"].help_text = f"For example: {capability.examples[0]}"
 

@@ -18,10 +18,11 @@ from drivethru.kinds.offers import CHAT
 from drivethru.models import Capability
 from marketplace.lib.errors import Refusal, not_found
 from marketplace.lib.ids import parse_id
-from marketplace.web import idempotency, session
+from marketplace.web import capability_titles, idempotency, session
 from marketplace.web.calls import conversation_view, quote_panel, sending
 from marketplace.web.calls.composer import Composer
 from marketplace.web.pagination import page_of_history
+from marketplace.web.templatetags import ui
 
 _NEW, _NEW_TEST = "new", "new-test"
 _TURNS = 20
@@ -90,15 +91,18 @@ def _caller(actor: Principal, call: Call) -> str:
     return call.caller if call.caller_org_id == actor.organization.pk else call.public_caller
 
 
+def _title(call: Call) -> str:
+    about = call.reference or (ui.in_a_line(call.arguments) if call.arguments else "")
+    return call.message or ": ".join(filter(None, [capability_titles.in_words(call.capability), about]))
+
+
 def _conversations(request: HttpRequest, actor: Principal, grant: policy.Grant) -> dict[str, Any]:
     page = page_of_history(request, conversation_view.openings(actor, grant.target), _LISTED, "list")
-    openings = (
-        Call.objects.filter(pk__in=list(page)).select_related("conversation").defer("files", "result", "arguments")
-    )
+    openings = Call.objects.filter(pk__in=list(page)).select_related("conversation").defer("files", "result")
     rows = [
         {
             "id": call.conversation_id,
-            "title": call.seen_by(actor.organization.pk).message or call.capability,
+            "title": _title(call.seen_by(actor.organization.pk)),
             "caller": _caller(actor, call),
             "channel": _CHANNELS.get(call.conversation.channel, call.conversation.channel),
             "at": call.created_at,

@@ -58,7 +58,7 @@ def _how_it_ended(call: CallJSON, took: str) -> str:
     return f"{call['target']} replied in {took}."
 
 
-def claim(call: CallJSON, *, is_served_here: bool) -> str:
+def claim(call: CallJSON, *, is_served_here: bool, is_recorded_by_buyer: bool = False) -> str:
     """What the order's claim asks for, and how it stands."""
     found, price = call["claim"], call["price"]
     if found is None or price is None:
@@ -76,7 +76,9 @@ def claim(call: CallJSON, *, is_served_here: bool) -> str:
         )
         return f"{who} {asked}. Nothing changes until {decides}."
     who, refuser = ("You", other) if is_ours else (other.capitalize(), "your side")
-    if is_ours:
+    if is_recorded_by_buyer:
+        advice = "If that changes, record the new amount."
+    elif is_ours:
         advice = "It stays disputed until they agree to it, or you withdraw it."
     elif is_served_here:
         advice = "To agree after all, change the amount or cancel the order."

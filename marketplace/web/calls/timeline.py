@@ -115,6 +115,8 @@ def _with_effect_on_claims(updates: list[OrderUpdate]) -> Iterator[tuple[OrderUp
 
 def _update_entry(reader: Principal, call: Call, update: OrderUpdate, effect: str) -> Entry:
     who = _name(reader, update.by or (call.target_address if update.side == Side.SERVING else call.caller))
+    if update.side == Side.SERVING and call.is_to_outside_supplier and update.by.startswith(f"{call.caller_org.slug}/"):
+        who = f"{call.target_address} (recorded by {who})"
     amount = money.in_words(update.charged, call.price.currency) if update.charged and call.price else ""
     if update.is_claim:
         asks = "to cancel the order" if update.cancel else f"for a charge of {amount}"

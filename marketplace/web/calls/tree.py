@@ -153,7 +153,8 @@ class Node:
 
     @property
     def claim_sentence(self) -> str:
-        return status_text.claim(self.call, is_served_here=self.is_served_here)
+        is_recorded = self.row.is_recorded_by_buyer
+        return status_text.claim(self.call, is_served_here=self.is_served_here, is_recorded_by_buyer=is_recorded)
 
     @property
     def may_cancel(self) -> bool:

@@ -161,7 +161,7 @@ class BindingForm(EditForm):
 
     def summary(self) -> str:
         new_name = not self.binding and self["agent"].value() == NEW and self["new_agent"].value()
-        who, where = self.chosen.name if self.chosen else new_name or "Your agent", self.offer.listing.agent.name
+        who, where = self.chosen.name if self.chosen else new_name or "your agent", self.offer.listing.agent.name
         pending = self.offer.pending_changes(self.binding) if self.binding else None
         paused = pending.paused if pending else []
         on = [name for name in self._ticked("capabilities") if name in self.shown]

@@ -19,6 +19,7 @@ from marketplace.web import idempotency, session
 from marketplace.web.agents import pages
 from marketplace.web.forms import Form, posted
 from marketplace.web.sources import adding
+from marketplace.web.sources.by_kind import form_for
 from marketplace.web.sources.forms import secret_field, text_field
 
 _KINDS = {each.name: each for each in kinds.KINDS.values() if each.syncs}
@@ -44,7 +45,7 @@ def add(request: HttpRequest, actor: Principal) -> HttpResponse:
             kind = supplier_sources.kind_at(actor, form.cleaned_data)
         if kind:
             data = data.copy()
-            data["caller_note"] = "on"
+            data["caller_note"], data["fingerprint"] = "on", form_for(kind)(None, kind)["fingerprint"].initial
             return adding.add_from_source(request, actor, kind, data, as_supplier=True)
     context = {"form": form, "kinds": _KINDS}
     return idempotency.unfinished(render(request, "supplier/add.html", context, status=form.status))

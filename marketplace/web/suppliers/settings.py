@@ -70,9 +70,10 @@ def edit(request: HttpRequest, actor: Principal, supplier: Agent) -> HttpRespons
 def remove(request: HttpRequest, actor: Principal, supplier: Agent) -> HttpResponse:
     form = Deletion(request, "supplier", supplier.slug, supplier.address)
     if form.is_valid():
-        suppliers.remove_supplier(actor, supplier)
-        messages.success(request, f"{supplier.name} is removed.")
-        return redirect(reverse("directory"))
+        with form.refusals():
+            suppliers.remove_supplier(actor, supplier)
+            messages.success(request, f"{supplier.name} is removed.")
+            return redirect(reverse("directory"))
     found = deletion.dependents([supplier])
     is_site = any(each.source.shares_orders for each in upstreams.upstreams(supplier))
     stops = {
