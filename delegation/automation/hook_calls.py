@@ -14,11 +14,18 @@ from delegation.engine import calls, hooks, transitions
 from delegation.engine.locking import locked
 from delegation.engine.requests import CallRequest
 from delegation.models import HOOK, Automation, Call, Firing, Status
+from drivethru.protocol import pinning, schemas
 from marketplace.lib.errors import Refusal
 
 _BATCH = 20
 _WAIT_IF_BUSY = timedelta(seconds=2)
 _OPEN_RUNS = Firing.objects.filter(outcome="", subject__isnull=False).order_by("id")
+
+
+def _in_wanted_types(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """An amount is text here, and many systems want it as a number."""
+    known = schemas.properties(schema)
+    return {name: pinning.as_wanted(schema, known.get(name, {}), each) for name, each in arguments.items()}
 
 
 def _start(hook: Automation, run: Firing, root: Call, arguments: dict[str, Any], *, test: bool) -> None:
@@ -31,10 +38,10 @@ def _start(hook: Automation, run: Firing, root: Call, arguments: dict[str, Any],
         "hook_ids": [*(root.hook["hook_ids"] if root.hook else ()), hook.pk],
     }
     target = hook.target or hook.agent.address
-    request = CallRequest(target=target, capability=hook.capability, arguments=arguments, test=test)
     try:
         with transaction.atomic():
-            automations.capability_of(hook)
+            typed = _in_wanted_types(automations.capability_of(hook)[1] or {}, arguments)
+            request = CallRequest(target=target, capability=hook.capability, arguments=typed, test=test)
             arrival = calls.Arrival(HOOK, run.key, trace=root.trace, hook=about)
             run.call = calls.start(replace(automations.caller(hook), test=test), request, arrival)[0]
     except Refusal as refusal:

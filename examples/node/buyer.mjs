@@ -3,17 +3,29 @@
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import { SendMessageRequest, Task } from "@a2a-js/sdk";
-import { ClientFactory } from "@a2a-js/sdk/client";
+import { ClientFactory, DefaultAgentCardResolver } from "@a2a-js/sdk/client";
 
 const [url, skillId, argumentsAsJson, orderNumber] = process.argv.slice(2);
-const client = await new ClientFactory().createFromUrl(url);
+const authorization = { Authorization: `Bearer ${process.env.DRIVETHRU_KEY}` };
+
+function giveUp(error) {
+  console.error(error.message ?? error);
+  process.exit(1);
+}
+process.on("uncaughtException", giveUp);
+if (!orderNumber) giveUp("Usage: node buyer.mjs AGENT_URL CAPABILITY ARGUMENTS_AS_JSON ORDER_NUMBER");
+
+// The card of a private agent is shown only with a key. The client looks for it under a URL that ends in a slash.
+const fetchImpl = (address, init) => fetch(address, { ...init, headers: { ...init?.headers, ...authorization } });
+const card = await new DefaultAgentCardResolver({ fetchImpl }).resolve(url.replace(/\/?$/, "/"));
+const client = await new ClientFactory().createFromAgentCard(card);
 const terminal = createInterface({ input: process.stdin });
 const typedLines = terminal[Symbol.asyncIterator]();
 
 async function send(fields, metadata) {
   const message = { messageId: randomUUID(), role: "ROLE_USER", ...fields };
-  const options = { serviceParameters: { Authorization: `Bearer ${process.env.DRIVETHRU_KEY}` } };
-  return Task.toJSON(await client.sendMessage(SendMessageRequest.fromJSON({ message, metadata }), options));
+  const request = SendMessageRequest.fromJSON({ message, metadata });
+  return Task.toJSON(await client.sendMessage(request, { serviceParameters: authorization }));
 }
 
 async function choose(item) {

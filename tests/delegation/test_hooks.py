@@ -176,17 +176,12 @@ def test_a_model_or_a_narrow_capability_cannot_get_round_a_check_and_hooks_do_no
     check = erp.check("order", arguments={"amount": "{arguments.quantity}"})
     echoing = {"name": "echo", "after": ["*"], "capability": "echo"}
     world.change(world.desk, capabilities={"small": small}, hooks=[check, echoing])
-    call = world.selling.call(world.desk, "small", wait=0)
-    assert "500" in world.selling.question()["reason"]  # The check was sent that number, where it takes only text.
-    world.selling.ok("POST", f"/calls/{call['id']}/cancel")
+    assert (world.selling.call(world.desk, "small")["error"]["code"], erp.checked[0][1]) == ("hook_refused", "500")
 
-    world.change(world.desk, hooks=[check | {"arguments": {"amount": "500"}}])
     world.change(brain, model=ScriptedModel(upstreams, obedient).manifest(), connections=[{"agent": "desk"}])
-    steps = [
-        ("call_tool", {"target": world.desk, "name": name, "arguments": {"quantity": 1}}) for name in ("order", "small")
-    ]
+    asked = {"order": {"quantity": 101}, "small": {}}
+    steps = [("call_tool", {"target": world.desk, "name": name, "arguments": each}) for name, each in asked.items()]
     results = json.loads(world.selling.call(brain, message=plan(*steps))["result"]["text"])
-    print(results)
     assert ([each["error"]["code"] for each in results], world.shop.orders) == (["hook_refused"] * 2, [])
 
     world.bot.call(world.desk, "echo")

@@ -52,6 +52,11 @@ def forms(world, server, tag):
             {"name": tag, "amount": "1", "currency": "eur", "per": "day", "agents": f"peer-{tag}"},
             "delegation_budget",
         ),
+        (
+            f"{front}automation/new-hook/",
+            {"name": tag, "stage": "after", "calls": "order", "on": "canceled", "call": ". echo"},
+            "delegation_automation",
+        ),
         (f"{front}connections/", {"colleague": f"peer-{tag}"}, "delegation_connection"),
         (f"{front}standing/answers/new/", rule, "delegation_standinganswer"),
         (
