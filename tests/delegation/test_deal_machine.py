@@ -280,7 +280,8 @@ class Run:
     def seller_replies(self):
         if not (job := self.pick(self.books.jobs)):
             return
-        amount, currency = self.pick(AMOUNTS + ["40"] * 3), self.pick(["EUR"] * 15 + ["USD"])
+        a_little_more = ["43"] * 8 * (self.lacks("a rise was tolerated") and not job.quote_id)
+        amount, currency = self.pick(AMOUNTS + ["40"] * 3 + a_little_more), self.pick(["EUR"] * 15 + ["USD"])
         stated = Done([{"data": {"total": amount, "currency": currency}}])
         options = [{"id": "a"}, {"id": "b", "price": {"amount": amount, "currency": currency}}]
         default = self.pick([None, {"pick": {"selected": ["b"]}}])
@@ -342,7 +343,7 @@ class Run:
     # The buyer.
 
     def buyer_sets_up(self):
-        self.tolerance = self.pick([0, 10, 50])
+        self.tolerance = self.pick([0, 10, 50, *[50] * 3 * self.lacks("a rise was tolerated")])
         binding = {"drive_thru": DESK, "capabilities": NAMES, "tolerance_percent": self.tolerance}
         bot = {
             "slug": "bot",

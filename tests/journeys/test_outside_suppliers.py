@@ -37,6 +37,7 @@ def test_an_api_is_added_bound_and_removed(world, upstreams, new_page):
     audit(page)
     follow(page, "Remove supplier")
     audit(page)
+    page.get_by_label("Type bolts to confirm").fill("bolts")
     press(page, "Remove supplier")
     expect(page.locator("body")).to_contain_text("is removed")
     assert world.buying.all(f"/organizations/{world.buyer}/suppliers") == []
