@@ -134,10 +134,13 @@ def test_a_sandbox_that_cannot_serve_never_falls_back(world, upstreams):
     assert ("was deleted" in why("echo"), "was deleted" in notices(world, world.seller)) == (True, True)
 
     api = Api(upstreams)
-    apply("desk", sandbox="self", honours_tests=True, apis=[{"name": "erp", "url": api.url}])
+    apply("desk", sandbox="self", apis=[{"name": "erp", "url": api.url}])
     body = {"target": world.desk, "capability": "erp_place_order", "arguments": {"customer_id": "c", "sku": "s"}}
     assert world.selling.refused("POST", "/calls", body | {"test": True}) == "no_sandbox"
     assert ([each.skill for each in world.shop.received], api.seen) == (["echo"], [])
+    apply("desk", honours_tests=True)
+    assert world.selling.ok("POST", "/calls", body | {"test": True, "wait": 30})["status"] == "completed"
+    assert [each.headers["drivethru-test"] for each in api.seen] == ["true"]
 
 
 def test_a_test_has_the_same_pins_and_gates_and_saves_no_rule(world, sandbox):

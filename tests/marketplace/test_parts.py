@@ -69,11 +69,25 @@ DESK = {
     ],
     "schedules": [{"name": "nightly", "cron": "0 3 * * *", "capability": "erp_quote"}],
     "triggers": [{"name": "low", "message": "Stock is low.", "chat_tools": ["erp_quote"]}],
+    "hooks": [
+        {"name": "check", "before": ["erp_order"], "capability": "erp_quote", "arguments": {"account": "{caller}"}},
+    ],
+    "experiment": {"name": "longer", "share": 0.5, "playbook": "", "model": {"name": "openai:other"}},
     "webhook": {"url": "http://127.0.0.1:1/agent"},
 }
 BACK = {
     "slug": "back",
     "connections": [{"agent": "desk", "chat_tools": ["erp_quote"]}],
+    "hooks": [
+        {
+            "name": "book",
+            "after": ["acme/desk:erp_order"],
+            "on": ["failed"],
+            "target": "desk",
+            "capability": "erp_quote",
+            "arguments": {"account": "{reference}"},
+        },
+    ],
     "schedules": [{"name": "restock", "cron": "0 4 * * *", "target": "desk", "capability": "erp_order"}],
 }
 ACME = {
@@ -83,6 +97,7 @@ ACME = {
     "webhook": {"url": "http://127.0.0.1:1/organization"},
     "budgets": [{"name": "bolts", "amount": "100", "currency": "EUR", "per": "month", "agents": ["back"]}],
     "approval_tiers": [{"over": "1000", "currency": "EUR", "approvers": ["owner@acme.example"]}],
+    "suppliers": [{"slug": "bolts", "mcp_servers": [{"name": "shop", "url": "http://127.0.0.1:1/bolts"}]}],
     "agents": [DESK, BACK],
 }
 MILL = {

@@ -109,7 +109,7 @@ def north():
     setup.save_skill(actor, desk, name="refunds", description="For refunds.", instructions="Be kind.")
     setup.save_subagent(actor, desk, name="checker", description="Checks.", instructions="Check.", tools=["lookup"])
     automations.save(actor, desk, "schedule", name="daily", cron="0 6 * * *", message="Go.")
-    automations.save(actor, desk, "hook", name="log", after=["*"], capability="lookup")
+    automations.save(actor, desk, "hook", name="log", after=["*"], capability="order")
     ids = {
         "document": knowledge.of(desk).get().pk,
         "invitation": CustomerInvitation.objects.get().pk,

@@ -342,8 +342,11 @@ class Causes:
         yield from Causes.schedule_failing(t, "trigger", scheme="github")
 
     def hook_failing(t):
-        upstreams.save_upstream(t.buyer, t.bot, UpstreamSettings(kinds.of("connected")), Found((LOOK,)))
-        automations.save(t.buyer, t.bot, "hook", name="go", after=["*"], capability="look", arguments={"account": "1"})
+        source = UpstreamSettings(kinds.of("mcp"), "erp", {"url": "http://127.0.0.1:9/mcp"})
+        upstreams.save_upstream(t.buyer, t.bot, source, Found((LOOK,)))
+        automations.save(
+            t.buyer, t.bot, "hook", name="go", after=["*"], capability="erp_look", arguments={"account": "1"}
+        )
         firing.tell(Automation.objects.get(), "Its call was refused.")
         yield t.buyer
         automations.remove(t.buyer, Automation.objects.get())
