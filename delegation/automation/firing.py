@@ -52,7 +52,7 @@ def tell(automation: Automation, failure: str) -> None:
     if failure:
         notices.alert(automation.agent, *about, f"{named} is failing. {failure}", automation.get_absolute_url())
     else:
-        missed = " The runs that failed were not repeated, so look them up in its history." if automation.after else ""
+        missed = " The runs that failed were not repeated. Use Run again on its page." if automation.after else ""
         notices.recover(automation.agent, *about, f"{named} is working again.{missed}", automation.get_absolute_url())
 
 

@@ -9,13 +9,16 @@ from django.db import transaction
 from django.dispatch import receiver
 from django.utils import timezone
 
+from accounts import audit
+from accounts.principals import Principal
 from delegation.automation import automations, firing
-from delegation.engine import calls, hooks, transitions
+from delegation.engine import calls, gone_through, hooks, transitions
 from delegation.engine.locking import locked
 from delegation.engine.requests import CallRequest
 from delegation.models import HOOK, Automation, Call, Firing, Status
 from drivethru.protocol import pinning, schemas
-from marketplace.lib.errors import Refusal
+from marketplace.lib.errors import Refusal, invalid, one
+from marketplace.lib.text import jsonio
 
 _BATCH = 20
 _WAIT_IF_BUSY = timedelta(seconds=2)
@@ -83,6 +86,27 @@ def _start_after_hook(run: Firing) -> None:
         return
     ended, root = ended.seen_by(hook.agent.organization_id), Call.objects.only("hook", "trace").get(pk=ended.root_id)
     _start(hook, run, root, hooks.arguments_for(hook, ended, ended.price, run.label), test=ended.test)
+
+
+def may_run_again(run: Firing, made: Call | None) -> bool:
+    """Whether this `after` run surely did nothing. `made` is its call, if it had one."""
+    return run.label != hooks.BEFORE and bool(run.outcome) and not (made and gone_through.may_have(made))
+
+
+def key_of_next_try(run: Firing) -> str:
+    return jsonio.digest([run.key, "again"])
+
+
+@transaction.atomic
+def run_again(actor: Principal, hook: Automation, run_id: int) -> None:
+    """Queues one more run about the same call. Asking twice for the same failed run queues just one."""
+    actor.must_manage(hook.agent.organization_id)
+    run = one(automations.history(hook).filter(pk=min(run_id, 2**63 - 1)), "run")
+    if not (hook.after and may_run_again(run, Call.objects.filter(pk=run.call_id).first() if run.call_id else None)):
+        raise invalid("That run may have gone through, so it is not repeated.")
+    same = {name: getattr(run, name) for name in ("agent_id", "kind", "name", "label", "subject_id", "customer")}
+    if Firing.objects.get_or_create(key=key_of_next_try(run), defaults=same)[1]:
+        audit.record(actor, "hook.run_again", f"{hook.agent} {hook.name}", call=str(run.subject_id))
 
 
 def skip_unstarted_after_hooks() -> None:

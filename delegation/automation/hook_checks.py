@@ -104,8 +104,9 @@ def _check_arguments(hook: Automation, called: Capability) -> None:
 def _check_slot(hook: Automation, slot: str, watched: list[Capability | None]) -> None:
     first, *path = slot.split(".")
     known = [*hooks.SLOTS, *(hooks.LATER_SLOTS if hook.after else ())]
-    if first in hooks.LATER_SLOTS and hook.before:
-        raise invalid(f"A call has no {first} before it is sent, so {{{slot}}} cannot be filled.", "arguments")
+    if hook.before and (first in hooks.LATER_SLOTS or slot == "price.charged"):
+        lacks, advice = (first, "") if first != "price" else ("charge", " Use {price.quoted}.")
+        raise invalid(f"A call has no {lacks} before it is sent, so {{{slot}}} cannot be filled.{advice}", "arguments")
     if first not in known:
         advice = suggestion(first, known) or f" The slots are {', '.join(known)}."
         raise invalid(f"There is no slot {{{slot}}}.{advice}", "arguments")

@@ -91,17 +91,26 @@ def _run_hooks(
         return {}
     verdict = hooks.verdict(chain, call, before, price)
     if verdict.refused_by:
-        private = f"The hook {verdict.refused_by.name} refused it. {verdict.reason}"
-        is_serving = verdict.refused_by.agent_id == call.target_id
-        transitions.fail(chain, call, "hook_refused", verdict.reason, private=private if is_serving else "")
+        _fail_as_refused(chain, call, verdict.refused_by)
     elif verdict.is_pending:
         chain.set(call, route=replace(call.route, quote_at_hook=quote.model_dump() if quote else None))
     return None if verdict.refused_by or verdict.is_pending else verdict.doubts
 
 
+def _fail_as_refused(chain: Chain, call: Call, hook_call: Call) -> None:
+    reason, is_serving = hooks.reason_in(hook_call), hook_call.caller_agent_id == call.target_id
+    private = f"The hook {hook_call.hook['name']} refused it. {reason}" if is_serving else ""
+    transitions.fail(chain, call, "hook_refused", reason, private=private)
+
+
 def resume_after_hook(chain: Chain, call: Call) -> None:
     """An unsent call that has neither a step to take nor an approval to wait for is waiting for its hooks."""
-    if call.is_open and call.send_state == SendState.UNSENT and call.phase == Phase.IDLE and not call.open_questions:
+    if not call.is_open or call.send_state != SendState.UNSENT or call.phase != Phase.IDLE or call.open_questions:
+        return
+    verdict = hooks.verdict_so_far(call)
+    if verdict.refused_by:
+        _fail_as_refused(chain, call, verdict.refused_by)
+    elif not verdict.is_pending:
         resume(chain, call, quote=Price(**held) if (held := call.route.quote_at_hook) else None)
 
 

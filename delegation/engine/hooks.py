@@ -51,8 +51,8 @@ class Hooks:
 
 @dataclass
 class Verdict:
-    refused_by: Automation | None = None
-    reason: str = ""
+    refused_by: Call | None = None
+    """The call of the hook that said no."""
     is_pending: bool = False
     doubts: Doubts = field(default_factory=dict)
 
@@ -118,8 +118,16 @@ def verdict(chain: Chain, call: Call, before: list[Automation], price: Price | N
             why = why_no_verdict(asked, with_message=True) if asked else f"Its call was refused. {run.reason}"
             found.doubts[Question.HOOK + key] = f"The hook {hook.name} gave no verdict. {why}"
         elif asked and not allows:
-            return Verdict(hook, _reason(asked))
+            return Verdict(refused_by=asked)
     return found
+
+
+def verdict_so_far(call: Call) -> Verdict:
+    """What the checks that have begun say. They count even if their hooks were paused, changed or removed since."""
+    runs = Firing.objects.filter(subject=call.pk, label=BEFORE).values("call")
+    asked = list(Call.objects.filter(pk__in=runs).defer("arguments").order_by("id"))
+    refused_by = next((each for each in asked if allows_call(each) is False), None)
+    return Verdict(refused_by, is_pending=any(each.is_open for each in asked))
 
 
 def allows_call(asked: Call | None) -> bool | None:
@@ -130,14 +138,14 @@ def allows_call(asked: Call | None) -> bool | None:
 
 def why_no_verdict(asked: Call, *, with_message: bool) -> str:
     if asked.status == Status.COMPLETED:
-        return "Its result has no allow that is true or false."
+        return "Its result says neither allow: true nor allow: false."
     if asked.status == Status.CANCELED:
         return "Its call was canceled."
     message = " ".join(asked.error_message[:_LONGEST_REASON].split()) if with_message else ""
     return f"Its call failed as {asked.error_code}. {message}".strip()
 
 
-def _reason(asked: Call) -> str:
+def reason_in(asked: Call) -> str:
     reason = data_of(asked.result).get("reason")
     words = reason.replace("\0", "").strip()[:_LONGEST_REASON] if isinstance(reason, str) else ""
     return words or "This call was refused, and no reason was given."

@@ -69,7 +69,8 @@ def _tell_of_unknown_outcome(call: Call) -> None:
     """Tells both sides, and asks the seller to settle the order, or the buyer if the seller cannot see the call."""
     text = f"The call from {call.public_caller} to {call.target_address} ({call.capability}) was cut off. "
     settling = Side.SERVING if call.target_org_id and not call.is_to_outside_supplier else Side.CALLING
-    here = (side for side in dict.fromkeys([Side.CALLING, settling]) if not call.is_on_another_site(side))
+    sides = dict.fromkeys([settling] if call.hook else [Side.CALLING, settling])  # A hook raises its own alert.
+    here = (side for side in sides if not call.is_on_another_site(side))
     told = {order_updates.party(call, side): side for side in here}
     for party, side in () if call.test else told.items():
         advice = _please_settle(call, side) if side == settling and not call.verified else MAY_HAVE_GONE_THROUGH

@@ -19,7 +19,9 @@ from delegation.engine.requests import AnswerRequest, CallRequest
 from delegation.hosted import expected_calls, experiments, revisions
 from delegation.hosted.expected_calls import ExpectedCall, NamedCall
 from delegation.models import Call, Question, QuestionStatus, Variant
+from delegation.money import approval_ledger
 from drivethru import grants, kinds
+from drivethru.protocol import schemas
 from drivethru.protocol.parts import in_words
 from drivethru.protocol.questions import question_in_words, read_answer
 from marketplace.lib.database import async_db
@@ -66,9 +68,17 @@ def _address(person: Principal, case: Case, named: NamedCall) -> str:
     agent = accounts.live_agents().filter(address=address).first()
     if agent is None:
         raise invalid(f"The case '{case.name}' names {named.target}, and there is no such agent.")
-    if named.capability is not None and named.capability not in (known := list(grants.capabilities(agent))):
-        hint = suggestion(named.capability, known) if agent.organization_id == person.organization.pk else ""
+    known, is_ours = grants.capabilities(agent), agent.organization_id == person.organization.pk
+    if named.capability is not None and named.capability not in known:
+        hint = suggestion(named.capability, list(known)) if is_ours else ""
         raise invalid(f"The case '{case.name}' names {named.name}, and {address} has no such capability.{hint}")
+    described = [
+        schemas.properties(each.input_schema) for name, each in known.items() if named.capability in (None, name)
+    ]
+    taken = [approval_ledger.PRICE, *(name for each in described for name in each)]
+    for path in (each for each in named.when if any(described) and not {each, each.partition(".")[0]} & {*taken}):
+        hint = suggestion(path, taken) if is_ours else ""
+        raise invalid(f"The case '{case.name}' bounds {path}, and {named.name} has no such argument.{hint}")
     return address
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from accounts.parts.base import counted
 from delegation.models import Call
 from delegation.money import approval_ledger
 from marketplace.lib.validation import bounds
@@ -56,7 +57,7 @@ def failures(expected: list[ExpectedCall], forbidden: list[NamedCall], made: lis
         if each.times is None and not count:
             yield f"did not call {each}"
         elif each.times not in (None, count):
-            yield f"called {each} {count} time{'' if count == 1 else 's'}, and not {each.times}"
+            yield f"made {counted(count, 'call')}, and not {each.times}, to {each}"
     for call in made:
         bounded = [each for each in expected if each.when and each.names(call) and each.times != 0]
         if bounded and not any(each.fits(call) for each in bounded):

@@ -35,8 +35,10 @@ def _clean_share(share: float) -> float:
 
 class ExperimentSpec(Spec):
     name: Annotated[str, checked(lambda text: clean_slug("-".join(text.split()), "name"))]
-    share: Annotated[float, AfterValidator(_clean_share)] = Field(description="Of new conversations, from 0 to 1.")
-    instructions: setup_text.Prose | None = Field(default=None, description="Left out, the trial has the agent's own.")
+    share: Annotated[float, AfterValidator(_clean_share)] | None = Field(
+        default=None, description="Of new conversations, from 0 to 1."
+    )
+    instructions: setup_text.Prose | None = Field(default=None, description="With null, the trial has the agent's own.")
     playbook: setup_text.Prose | None = None
     model: ModelSpec | None = Field(default=None, description="The keys in which it differs from the agent's model.")
 
@@ -93,7 +95,7 @@ def trouble_with_model(actor: Principal, agent: Agent, given: ModelSpec | None, 
 
 @transaction.atomic
 def save(actor: Principal, agent: Agent, hidden: Collection[str] = (), /, **values: Any) -> None:
-    """Starts the experiment, or changes the one of that name. The values say all that the trial has of its own."""
+    """Starts the experiment, or changes the one of that name. What is left out keeps its value."""
     actor.must_manage(agent.organization_id)
     given = parsing.parse(ExperimentSpec, values, by_field=True)
     agent = Agent.objects.select_for_update(no_key=True).get(pk=agent.pk)
@@ -105,6 +107,10 @@ def save(actor: Principal, agent: Agent, hidden: Collection[str] = (), /, **valu
         raise invalid(f"Only an agent with a model can have an experiment, and {agent} has none.")
     model = model_to_store(agent, given.model, hidden) if is_hosted else experiment.model
     new = {"share": given.share, "instructions": given.instructions, "playbook": given.playbook, "model": model}
+    new |= {key: getattr(experiment, key) for key in SETTINGS if key not in values}
+    new["share"] = experiment.share if given.share is None else given.share
+    if new["share"] is None:
+        raise invalid("Give the share of new conversations that get the trial, such as 0.2.", "share")
     if all(new[key] is None for key in SETTINGS):
         raise invalid("Say what the trial changes: its instructions, its playbook or its model.", "instructions")
     if changed := [key for key, value in new.items() if is_new or getattr(experiment, key) != value]:

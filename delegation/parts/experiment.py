@@ -52,7 +52,8 @@ class ExperimentPart(Part[Agent]):
         with plan.problems_at(self.key):
             if plan.options.prune and (other := experiments.running(plan.owner)) and other.name != given.name:
                 experiments.stop(plan.actor, other)
-            experiments.save(plan.actor, plan.owner, plan.options.hidden, **given.given())
+            left_out = dict.fromkeys(experiments.SETTINGS) if plan.options.prune else {}
+            experiments.save(plan.actor, plan.owner, plan.options.hidden, **left_out | given.given())
 
     def is_unchanged(self, plan: Plan[Agent], exported: dict[str, Any]) -> bool:
         return plan.given.get(self.key) in (None, exported.get(self.key))

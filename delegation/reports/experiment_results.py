@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from statistics import fmean
 from typing import Literal
 from uuid import UUID
@@ -11,7 +12,7 @@ from uuid import UUID
 from django.utils.text import get_text_list
 from typing_extensions import TypedDict
 
-from delegation.models import OPEN, SUBAGENTS, Call, Experiment, Status
+from delegation.models import OPEN, SUBAGENTS, Call, Experiment, Revision, Status
 from delegation.reports import revision_stats, significance
 from marketplace.lib.ids import first_id_at
 
@@ -63,8 +64,14 @@ class _Conversation:
     seconds: list[float] = field(default_factory=list)
 
 
+def counted_from(experiment: Experiment) -> datetime:
+    """When either side last changed. What came before says nothing about the two as they are now."""
+    revised = Revision.objects.filter(agent=experiment.agent_id).order_by("-number").values_list("at", flat=True)
+    return max([experiment.counted_from, *revised[:1]])
+
+
 def of(experiment: Experiment) -> Comparison:
-    since = first_id_at(experiment.counted_from)
+    since = first_id_at(counted_from(experiment))
     calls = Call.objects.filter(~OPEN, experiment_id=experiment.pk, test=False, conversation__gte=since)
     asked, waited = revision_stats.questions_in(calls.values("root_id"))
     sides: dict[str | None, dict[UUID, _Conversation]] = {side: defaultdict(_Conversation) for side in SIDES}
@@ -109,7 +116,17 @@ def compare(control: Samples, trial: Samples) -> Comparison:
             [*said, "So neither is better in every way." if ahead[1:] else "Chance is unlikely to explain that."]
         )
     winner = ahead[0] if len(ahead) == 1 else None
+    if winner and (doubts := [MEASURES[each["name"]] for each in measures if _looks_worse(each, winner)]):
+        other = "control" if winner == "trial" else "trial"
+        summary = f"{said[0]} But the {other} may have {get_text_list(list(doubts), 'and')}, so wait for more calls."
+        winner = None
     return {"measures": measures, "winner": winner, "summary": summary, "level": significance.LEVEL}
+
+
+def _looks_worse(measure: Measure, side: Side) -> bool:
+    """Whether that side's interval lies wholly above the other's, although the strict test has yet to confirm it."""
+    own_low, others_high = measure[side]["low"], measure["control" if side == "trial" else "trial"]["high"]
+    return own_low is not None and others_high is not None and own_low > others_high
 
 
 def _measure(name: str, control: Sequence[float], trial: Sequence[float]) -> Measure:

@@ -21,7 +21,8 @@ def rate_interval(values: Sequence[float]) -> tuple[float, float]:
     """Wilson's score interval for the share of ones among zeros and ones."""
     count, rate = len(values), fmean(values)
     middle, spread = rate + _Z**2 / (2 * count), _Z * math.sqrt(rate * (1 - rate) / count + (_Z / (2 * count)) ** 2)
-    return max(0, (middle - spread) / (1 + _Z**2 / count)), min(1, (middle + spread) / (1 + _Z**2 / count))
+    low, high = ((middle + each) / (1 + _Z**2 / count) for each in (-spread, spread))
+    return (low if rate else 0), (high if rate < 1 else 1)
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float]:

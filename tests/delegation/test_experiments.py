@@ -55,7 +55,7 @@ def test_a_conversation_keeps_its_side_and_an_outsider_learns_nothing_of_it(worl
     clerk.start()
     trial = clerk.ask()
     assert "'s secret" not in clerk.model.requests[-1].system
-    clerk.start(share=0)
+    world.selling.ok("PATCH", clerk.route, {"experiment": {"name": "shorter", "share": 0}})
     control = clerk.ask()
     turns = [clerk.ask(each) for each in (earlier, trial, control)]
     assert [text(each) for each in turns] == ["long", "brief", "long"]
@@ -95,6 +95,8 @@ def test_feedback_counts_and_adopting_makes_one_revision(world, clerk):
     world.selling.ok("POST", f"/organizations/{world.seller}/customers/{world.buyer}/erase")
     assert "curt" not in world.selling.get(f"/calls/{call['id']}").text
 
+    world.change(clerk.address, instructions="Be very long.")
+    assert clerk.results()["measures"][0]["trial"]["conversations"] == 0
     before = world.selling.all(f"{clerk.route}/revisions")[0]["number"]
     made = world.selling.ok("POST", f"{clerk.route}/experiment/adopt")
     assert (made["number"], made["changed"]) == (before + 1, ["instructions", "playbook"])
@@ -134,7 +136,7 @@ def test_a_bad_experiment_is_refused(world, clerk):
         (clerk.route, TRIAL | {"share": 20}, "from 0 to 1"),
         (clerk.route, TRIAL | {"share": -0.1}, "from 0 to 1"),
         (clerk.route, TRIAL | {"name": "second"}, "one experiment at a time"),
-        (clerk.route, {"name": "shorter", "share": 0.5}, "Say what the trial changes"),
+        (clerk.route, {"name": "shorter", "instructions": None, "playbook": None}, "Say what the trial changes"),
         (clerk.route, TRIAL | {"model": {"name": "gpt"}}, "provider:model"),
         (clerk.route.replace("clerk", "desk"), TRIAL, "Only an agent with a model"),
     ):
@@ -175,6 +177,14 @@ def test_a_real_difference_is_found_and_a_trade_off_has_no_winner():
     assert (found["winner"], "The trial has fewer failures." in found["summary"]) == ("trial", True)
     found = experiment_results.compare(control, trial | {"tokens": [3 * each for each in trial["tokens"]]})
     assert (found["winner"], "neither is better in every way" in found["summary"]) == (None, True)
+    control = {name: each[:42] for name, each in control.items()} | {
+        "bad_feedback": [False] * 42,
+        "tokens": [9, 10] * 21,
+    }
+    found = experiment_results.compare(
+        control, control | {"bad_feedback": [True] * 9 + [False] * 33, "tokens": [2, 3] * 21}
+    )
+    assert (found["winner"], "the control may have better feedback" in found["summary"]) == (None, True)
 
 
 def test_an_eval_checks_arguments_and_prices_repeats_and_compares_settings(world, upstreams, tmp_path):
@@ -214,5 +224,7 @@ def test_an_eval_checks_arguments_and_prices_repeats_and_compares_settings(world
     assert "has no revision 9" in evaluate("--revision", "9").err
     when["$price"]["max"] = 399
     assert evaluate().code == 1
+    when["totl"] = {"max": 1}
+    assert "bounds totl, and" in evaluate().err
     measures = world.buying.ok("GET", f"/organizations/{world.buyer}/agents/brain/experiment")["measures"]
     assert measures[0]["trial"]["conversations"] == 0

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import time
 
 import pytest
@@ -20,6 +21,8 @@ CREDIT = {"customer": "{customer_reference}", "amount": "{price.quoted}", "how":
 class Erp:
     """A colleague that allows amounts up to 100. `how` scripts its check, and `down` makes each booking fail."""
 
+    holds = True
+
     def __init__(self, world, upstreams, organization):
         self.world, self.address, self.checked, self.booked, self.down = world, f"{organization}/erp", [], [], False
         agent = Agent("erp")
@@ -32,6 +35,8 @@ class Erp:
             if how == "ask":
                 await call.ask("Which ledger?")
             await asyncio.sleep(0.3 * (how == "slow"))
+            while how == "hold" and self.holds:
+                await asyncio.sleep(0.02)
             return {
                 "allow": "yes" if how == "vague" else float(amount) <= 100,
                 "reason": "Over your limit.",
@@ -119,7 +124,7 @@ def test_a_seller_checks_and_books_and_the_buyer_learns_only_the_reason(world, p
 
 @pytest.mark.parametrize(
     ("how", "words"),
-    [("fail", "secret and locked"), ("vague", "no allow"), pytest.param("ask", "timeout", marks=pytest.mark.slow)],
+    [("fail", "secret and locked"), ("vague", "says neither"), pytest.param("ask", "timeout", marks=pytest.mark.slow)],
 )
 def test_without_a_verdict_a_person_decides_whatever_the_standing_approvals_say(world, priced, erp, how, words):
     call = priced.order(40, wait=0, account=how)
@@ -148,6 +153,14 @@ def test_a_hook_whose_capability_goes_or_stops_only_reading_lets_nothing_through
         world.selling.answer(approval, "reject")
         assert (world.bot.ended(call)["error"]["code"], erp.checked, priced.orders) == ("approval_denied", [], [])
         assert world.selling.ok("POST", f"{own}/preview", world.selling.ok("GET", own))["results"] == []
+
+
+def test_a_check_that_has_begun_counts_although_its_hook_is_removed(world, priced, erp):
+    calls = [priced.order(total, wait=0, account="hold") for total in (140, 40)]
+    until(lambda: len(erp.checked) == 2)
+    world.selling.ok("DELETE", f"/organizations/{world.seller}/agents/priced/hooks/credit")
+    erp.holds = False
+    assert ([world.bot.ended(each)["status"] for each in calls], len(priced.orders)) == (["failed", "completed"], 1)
 
 
 def test_a_buyers_hook_opens_no_gate_and_a_new_price_is_checked_again(world, upstreams, priced):
@@ -195,19 +208,26 @@ def test_a_model_or_a_narrow_capability_cannot_get_round_a_check_and_hooks_do_no
 
 def test_a_failed_booking_alerts_a_settled_order_is_booked_and_tests_stay_tests(world, priced, erp):
     erp.down = True
-    priced.order(10)
+    unbooked = priced.order(10)
     assert "upstream_error" in until(lambda: notices(world.selling, world.seller).get("hook_failing"))
     erp.down = False
     lost = priced.order(20, then="lose")
     world.selling.ok("POST", f"/calls/{lost['id']}/settle", {"placed": True})
     assert [(each["call_id"], each["status"]) for each in until(lambda: erp.booked)] == [(lost["id"], "completed")]
     assert "were not repeated" in until(lambda: notices(world.selling, world.seller).get("recovered"))
+    page, own = (
+        world.site.signed_in(f"owner@{world.seller}.example"),
+        f"/agents/{priced.address}/automation/hooks/book/",
+    )
+    [again] = re.findall(r'action="(runs/\d+/again/)"', page.get(own).text)
+    assert [page.post(own + again, data=page.hidden(own)).status_code for _ in range(2)] == [302, 302]
+    assert until(lambda: erp.booked[1:])[0]["call_id"] == unbooked["id"]
+    assert "/again/" not in page.get(own).text
 
     world.change(priced.address, sandbox="self", honours_tests=True, accept=True)
     assert world.bot.call(priced.address, "order", {"total": 5}, test=True)["status"] == "completed"
-    page = world.site.signed_in(f"owner@{world.seller}.example")
-    until(lambda: "sandbox" in page.get(f"/agents/{priced.address}/automation/hooks/book/").text)
-    assert (erp.checked[-1][2].test, len(erp.booked)) == (True, 1)
+    until(lambda: "sandbox" in page.get(own).text)
+    assert (erp.checked[-1][2].test, len(erp.booked)) == (True, 2)
 
 
 def test_erasing_a_customer_erases_what_hooks_were_sent_even_after_they_are_removed(world, priced, erp):
@@ -235,6 +255,7 @@ def test_a_hook_that_could_not_work_is_refused_and_taking_a_check_away_must_be_a
         (erp.check("order", arguments={"amount": "{price.total}"}), "price has no total"),
         (erp.check("order", arguments={"amount": "{arguments.totl}"}), "arguments has no totl"),
         (erp.check("order", arguments={"amount": "{result.text}"}), "no result before it is sent"),
+        (erp.check("order", arguments={"amount": "{price.charged}"}), "no charge before it is sent"),
         (erp.check("order", arguments={"amount": "EUR {price.quoted}"}), "whole value"),
         (erp.check("order", arguments={"sum": "1"}), "takes no argument 'sum'"),
         (erp.check("order", after=["order"]), "either before"),

@@ -26,7 +26,7 @@ def test_a_hook_is_added_and_shows_in_the_trace(world, upstreams, new_page):
     page.reload()
     says(page, "Refused it")
     audit(page)
-    follow(page, "The call that it was about")
+    follow(page, f"Order from {world.purchasing}")
     expect(page).to_have_url(f"{world.site.url}/calls/{refused['id']}/")
     says(page, "The hook credit-check called")
     audit(page)

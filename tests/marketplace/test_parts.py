@@ -164,7 +164,7 @@ def test_a_prune_leaves_nothing_of_any_part_and_an_old_export_brings_all_back_on
     stored = Stored.of(acme.organization, desk())
     owners = {Agent: desk(), Organization: acme.organization}
     left = {item.noun for part in registry.all_parts() for item in part.items(stored, owners[part.belongs_to])}
-    assert left == {"member", "instructions", "listing"}
+    assert left == {"member", "instructions", "listing", "supplier"}  # Those go only if the file has a list of them.
 
     with pytest.raises(Invalid, match="undoes an earlier restriction") as refused:
         apply_file(before)
@@ -203,6 +203,7 @@ def test_a_deletion_lists_what_goes_and_leaves_no_row_of_any_part(acme):
         "Agent.organization",
         "Agent.sandbox",
         "Binding.target",
+        "Organization.supplies",
         "AuditEntry.organization",
     }
     assert (desk().description, desk().instructions) == ("", "")

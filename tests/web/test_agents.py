@@ -17,7 +17,7 @@ from accounts.models import Agent, Membership, User, Webhook
 from accounts.principals import Principal
 from delegation.actions import connections
 from delegation.automation import automations
-from delegation.hosted import knowledge, setup
+from delegation.hosted import experiments, knowledge, setup
 from delegation.models import Call, Conversation, Memory, Usage
 from drivethru.actions import bindings, customers, listings, preferences
 from drivethru.actions import upstreams as sources
@@ -110,6 +110,7 @@ def north():
     setup.save_subagent(actor, desk, name="checker", description="Checks.", instructions="Check.", tools=["lookup"])
     automations.save(actor, desk, "schedule", name="daily", cron="0 6 * * *", message="Go.")
     automations.save(actor, desk, "hook", name="log", after=["*"], capability="order")
+    experiments.save(actor, desk, name="shorter", share=0.5, instructions="Be brief.")
     ids = {
         "document": knowledge.of(desk).get().pk,
         "invitation": CustomerInvitation.objects.get().pk,
@@ -130,6 +131,7 @@ TABS += [
     "desk/editor/revisions/1/",
 ]
 TABS += ["desk/automation/", "desk/automation/schedules/daily/", "desk/automation/hooks/log/"]
+TABS += ["desk/editor/experiment/"]
 CHANGES = {
     "desk/connections/": (200, 400),
     "desk/connections/robot/": (200, 400),
@@ -178,8 +180,9 @@ CHANGES = {
     "desk/automation/hooks/log/pause/": (None, 302),
     "desk/automation/hooks/log/remove/": (200, 302),
     "desk/editor/experiment/edit/": (200, 400),
-    "desk/editor/experiment/adopt/": (404, 404),
-    "desk/editor/experiment/stop/": (404, 404),
+    "desk/editor/experiment/adopt/": (200, 400),
+    "desk/editor/experiment/stop/": (200, 400),
+    "desk/automation/hooks/log/runs/1/again/": (None, 404),
     "desk/settings/about/": (200, 400),
     "desk/settings/people/": (200, 400),
     "desk/settings/sandbox/": (200, 400),

@@ -27,7 +27,7 @@ class Experiment(AgentView):
     def get(self, request: Request, **path: str) -> object:
         """Its settings, and how its two sides compare."""
         found = experiments.of(self.agent)
-        since = {"counted_from": moment(found.counted_from)}
+        since = {"counted_from": moment(experiment_results.counted_from(found))}
         return {**experiment_entry(self.actor, found), **since, **experiment_results.of(found)}
 
     @documented("stop_experiment")

@@ -6,6 +6,7 @@ from marketplace.web.automation import views
 patterns = [
     path("", views.index, name="agent-automation"),
     path("schedules/<slug:name>/run/", views.run, name="agent-automation-schedule-run"),
+    path("hooks/<slug:name>/runs/<int:number>/again/", views.run_again, name="agent-automation-hook-again"),
 ]
 for _kind in (SCHEDULE, TRIGGER, HOOK):
     patterns += [

@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 
 from accounts.models import Agent
 from accounts.principals import Principal
-from delegation.automation import automations, cron, firing, triggers
+from delegation.automation import automations, cron, firing, hook_calls, triggers
 from delegation.engine import hooks
 from delegation.models import HOOK, OPEN, SCHEDULE, TRIGGER, Automation, Call, Firing
 from marketplace.lib.errors import Refusal, invalid
@@ -73,6 +73,17 @@ def _runs(actor: Principal, firings: list[Firing]) -> list[dict[str, Any]]:
     ]
 
 
+def _add_subjects(actor: Principal, runs: list[dict[str, Any]]) -> None:
+    """Gives each of a hook's runs the call that it was about, and says whether it can be run again."""
+    subjects = {each.row.pk: each for each in tree.listed(actor, [run["firing"].subject_id for run in runs])}
+    keys = [hook_calls.key_of_next_try(run["firing"]) for run in runs]
+    repeated = set(Firing.objects.filter(key__in=keys).values_list("key", flat=True))
+    for run, key in zip(runs, keys, strict=True):
+        run["subject"] = subjects.get(run["firing"].subject_id)
+        is_possible = actor.manages and run["subject"] and key not in repeated
+        run["may_run_again"] = is_possible and hook_calls.may_run_again(run["firing"], run["node"] and run["node"].row)
+
+
 def _described(automation: Automation) -> dict[str, Any]:
     return {"automation": automation, "words": automation.cron and cron.in_words(automation.cron, automation.timezone)}
 
@@ -103,6 +114,8 @@ def show(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: 
     automation = automations.named(agent, kind, name)
     page = page_of_history(request, automations.history(automation), _SHOWN)
     context: dict[str, Any] = _described(automation) | {"runs": _runs(actor, list(page)), "page": page}
+    if kind == HOOK:
+        _add_subjects(actor, context["runs"])
     schema = None
     with suppress(Refusal):
         context["capability"], schema = automations.capability_of(automation)
@@ -163,6 +176,13 @@ def run(request: HttpRequest, actor: Principal, agent: Agent, name: str) -> Http
     except Refusal as refusal:
         messages.error(request, f"Its call was refused. {refusal.detail}")
         return redirect(schedule)
+
+
+@require_POST
+@pages.agent_manager_view
+def run_again(request: HttpRequest, actor: Principal, agent: Agent, name: str, number: int) -> HttpResponse:
+    hook_calls.run_again(actor, automations.named(agent, HOOK, name), number)
+    return pages.done(request, agent, f"{_TAB}hooks/{name}/", "It runs again in a moment.")
 
 
 @pages.agent_manager_view

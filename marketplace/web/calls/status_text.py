@@ -123,5 +123,7 @@ def decision(question: QuestionJSON, is_mine: bool) -> str:
     )
 
 
-def verdict_of_hook(ended: Call) -> str:
-    return {True: "Allowed it", False: "Refused it", None: "No verdict"}[hooks.allows_call(ended)]
+def verdict_of_hook(ended: Call) -> tuple[str, str]:
+    """The status whose look it takes, and its label."""
+    shown = {True: ("completed", "Allowed it"), False: ("refused", "Refused it"), None: ("failed", "No verdict")}
+    return shown[hooks.allows_call(ended)]

@@ -38,7 +38,9 @@ def cancel(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse
 @require_POST
 @session.member
 def give_feedback(request: HttpRequest, actor: Principal, call_id: str) -> HttpResponse:
-    given = {"good": request.POST.get("good") == "yes", "note": request.POST.get("note", "").replace("\r\n", "\n")}
+    """A press on a thumb sends no note, since the one that stands there was written about the other thumb."""
+    with_note = request.POST.get("with_note")
+    given = {"good": (with_note or request.POST.get("good")) == "yes", "note": with_note and request.POST.get("note")}
     return _shown_again(request, feedback.give(actor, call_id, parsing.parse(FeedbackRequest, given)))
 
 

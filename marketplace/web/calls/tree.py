@@ -69,10 +69,10 @@ class Node:
         return self.call["hook"]["call_id"] if "hook" in self.call else self.call["parent_id"] or ""
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> tuple[str, str] | None:
         """What a `before` hook's call has said, once it has ended."""
         is_check = self.row.hook and self.row.hook["is_before"] and not self.row.is_open
-        return status_text.verdict_of_hook(self.row) if is_check else ""
+        return status_text.verdict_of_hook(self.row) if is_check else None
 
     @property
     def may_give_feedback(self) -> bool:
@@ -87,7 +87,7 @@ class Node:
         if call["error"] and call["error"]["code"] == "outcome_unknown":
             return "outcome_unknown"
         if call["error"] and call["error"]["code"] in ("approval_denied", "hook_refused"):
-            return "not_approved"
+            return "not_approved" if call["error"]["code"] == "approval_denied" else "refused"
         if call["status"] == "input_required" or call["waiting_on"]:
             return self.needs or ("waiting_approval" if call["waiting_on"] == "approval" else "input_required")
         return "queued" if self.row.is_queued else call["status"]

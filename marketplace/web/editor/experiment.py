@@ -42,7 +42,9 @@ class ExperimentForm(EditForm):
     name = forms.CharField(label="Name", help_text="Letters, digits and hyphens, such as shorter-replies.")
     percent = NumberField(label="Percentage of new conversations that get the trial", unit="%")
     instructions = prose_field("The trial's instructions", "They start as the agent's own.", 6, required=False)
-    playbook = prose_field("The trial's playbook", "It is absent in a customer's call, as ever.", 4, required=False)
+    playbook = prose_field(
+        "The trial's playbook", "Like the agent's own, it is absent in a customer's call.", 4, required=False
+    )
     model_name = text_field("The trial's model", "As provider:model. Left empty, it is the agent's own.")
     base_url = text_field("Its server", "Left empty, it is the agent's own.")
     api_key = secret_field(
@@ -65,7 +67,8 @@ class ExperimentForm(EditForm):
 
     def values(self) -> dict[str, Any]:
         given = self.cleaned_data
-        texts = {key: text for key, own in self._own.items() if (text := given[key].replace("\r\n", "\n")) != own}
+        typed = {key: given[key].replace("\r\n", "\n") for key in self._own}
+        texts = {key: None if text == self._own[key] else text for key, text in typed.items()}
         model = {key: each for key, each in self._entry.get("model", {}).items() if key not in _MODEL_KEYS.values()}
         model |= {key: given[field] for field, key in _MODEL_KEYS.items() if given[field]}
         name = self._entry.get("name") or given["name"]
@@ -116,6 +119,7 @@ def show(request: HttpRequest, actor: Principal, agent: Agent) -> HttpResponse:
     }
     context: dict[str, Any] = {"experiment": experiment, "model": entry.get("model"), "parts": parts}
     context |= {"fewest": significance.FEWEST, "percent": experiment.share * 100}
+    context["since"] = experiment_results.counted_from(experiment)
     return pages.tab(request, agent, "experiment", tab="editor", results=results, rows=rows, **context)
 
 

@@ -38,6 +38,7 @@ _STATUSES = {
     "completed": ("green", "circle-check", "Done"),
     "failed": ("red", "circle-x", "Failed"),
     "not_approved": ("muted", "circle-x", "Not approved"),
+    "refused": ("muted", "circle-x", "Refused"),
     "canceled": ("muted", "ban", "Canceled"),
     "outcome_unknown": ("amber", "triangle-alert", "May have gone through"),
     "placed": ("green", "circle-check", "Settled: placed"),
