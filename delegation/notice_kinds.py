@@ -7,7 +7,7 @@ from django.db.models import Max, OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
 from accounts import notices
-from accounts.models import Notice, Organization
+from accounts.models import Agent, Notice, Organization
 from accounts.notices import Worded, Words
 from delegation.models import SCHEDULE, Automation, Call, Connection, Document, Experiment, Firing, OrderUpdate, Side
 from delegation.money import budget_alerts
@@ -64,6 +64,12 @@ def _recent_and_without_reply(found: list[Notice]) -> Iterable[Notice]:
 def _last_written_by(side: Side, found: list[Notice]) -> Iterable[Notice]:
     newest = Subquery(OrderUpdate.objects.filter(call=OuterRef("pk")).order_by("-id").values("side")[:1])
     return _about_calls(found, _calls(found).alias(newest=newest).filter(newest=side))
+
+
+@notices.of_event("orders_unshared", "Earlier orders no longer follow their supplier's site")
+def _while_it_is_a_supplier(found: list[Notice]) -> Iterable[Notice]:
+    remaining = set(Agent.objects.filter(pk__in=notices.agents(found), deleted=False).values_list("pk", flat=True))
+    return (each for each in found if each.agent_id in remaining)
 
 
 @notices.of_event("quote_failed", "An order was lost because its quote had no amount")

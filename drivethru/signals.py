@@ -14,5 +14,8 @@ access_ended = Signal()
 unbound = Signal()
 """An `agent` is no longer bound to the `target`."""
 
+leaving_other_site = Signal()
+"""An outside supplier's `upstream` is about to stop reaching the orders that it has placed at that supplier's site."""
+
 setup_changed = Signal()
 """An `actor` may have changed the `agent`'s instructions or its runtime."""

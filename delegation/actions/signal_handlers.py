@@ -1,5 +1,6 @@
 """What becomes of open calls and questions when an offer, a binding or a membership changes."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -9,12 +10,14 @@ from django.utils import timezone
 from accounts import notices
 from accounts.actions import members
 from accounts.models import Agent, Membership, Organization, User
+from accounts.parts.base import counted
 from delegation.actions import approval_tiers
 from delegation.engine import approvals, asking_people, housekeeping, transitions
 from delegation.engine.locking import locked
-from delegation.models import OPEN, SENT, SUBAGENTS, Call, Connection, Hop
+from delegation.models import OPEN, SENT, SUBAGENTS, Call, ClaimStatus, Connection, Hop, OrderFeed, SharedOrder
 from drivethru import grants, signals
-from drivethru.models import Binding, Capability
+from drivethru.models import Binding, Capability, Upstream
+from marketplace.lib.errors import invalid
 
 
 def end_calls(calls: QuerySet[Call], why: str) -> None:
@@ -74,6 +77,25 @@ def _is_only_paused(call: Call) -> bool:
     binding = Binding.objects.filter(agent=call.caller_agent_id or 0, target=call.target_id).first()
     is_gone = Capability.objects.filter(agent=call.target_id, name=call.capability, gone=True).exists()
     return is_gone or bool(offer and binding and offer.is_admitted and call.capability in offer.paused(binding))
+
+
+@receiver(signals.leaving_other_site)
+def _stop_following_orders(upstream: Upstream, **_: Any) -> None:
+    """From now on the buyer records what becomes of the earlier orders, as for a supplier with no site of its own."""
+    shared = SharedOrder.objects.filter(feed=upstream.pk)
+    if unfinished := shared.filter(Q(call__finished_at=None) | Q(call__order__claim_status=ClaimStatus.OPEN)).count():
+        words = f"{upstream.agent.name} has {counted(unfinished, 'order')} still open or with an open claim."
+        raise invalid(f"{words} This change would cut those off from its site, so let them end first.")
+    for call_id, root_id in (earlier := list(shared.order_by("pk").values_list("pk", "call__root_id"))):
+        with locked(root_id) as chain:
+            chain.set(call := chain.call(call_id), route=replace(call.route, shares_order=False))
+    OrderFeed.objects.filter(pk=upstream.pk).delete()
+    if earlier:
+        text = (
+            f"Updates and claims on your earlier orders at {upstream.agent.name} no longer cross between the two "
+            "sites, since those were placed with another key or address. Record them here yourself."
+        )
+        notices.raise_notice(upstream.agent, "orders_unshared", upstream.pk, text, "/spending/orders/")
 
 
 @receiver(signals.renamed)

@@ -15,13 +15,14 @@ from delegation.automation import automations, firing
 from delegation.engine import calls, gone_through, hooks, transitions
 from delegation.engine.locking import locked
 from delegation.engine.requests import CallRequest
-from delegation.models import HOOK, Automation, Call, Firing, Status
+from delegation.models import HOOK, OPEN, Automation, Call, Firing, Status
 from drivethru.protocol import pinning, schemas
 from marketplace.lib.errors import Refusal, invalid, one
 from marketplace.lib.text import jsonio
 
 _BATCH = 20
 _WAIT_IF_BUSY = timedelta(seconds=2)
+_RESTORED = "The site was restored from a backup, and may have made this run since. Check before you run it again."
 _OPEN_RUNS = Firing.objects.filter(outcome="", subject__isnull=False).order_by("id")
 
 
@@ -88,9 +89,11 @@ def _start_after_hook(run: Firing) -> None:
     _start(hook, run, root, hooks.arguments_for(hook, ended, ended.price, run.label), test=ended.test)
 
 
-def may_run_again(run: Firing, made: Call | None) -> bool:
-    """Whether this `after` run surely did nothing. `made` is its call, if it had one."""
-    return run.label != hooks.BEFORE and bool(run.outcome) and not (made and gone_through.may_have(made))
+def may_run_again(hook: Automation, run: Firing, made: Call | None, ended: Call) -> bool:
+    """Whether this `after` run did nothing that we know of, and is still due. `made` is its call, if it had one."""
+    is_due = hook.after and hooks.status_for_hooks(ended) in (hook.on or [Status.COMPLETED])
+    has_failed = run.label != hooks.BEFORE and run.outcome and not (made and gone_through.may_have(made))
+    return bool(is_due and has_failed) and not ended.is_erased_by(hook.agent.organization_id)
 
 
 def key_of_next_try(run: Firing) -> str:
@@ -102,20 +105,25 @@ def run_again(actor: Principal, hook: Automation, run_id: int) -> None:
     """Queues one more run about the same call. Asking twice for the same failed run queues just one."""
     actor.must_manage(hook.agent.organization_id)
     run = one(automations.history(hook).filter(pk=min(run_id, 2**63 - 1)), "run")
-    if not (hook.after and may_run_again(run, Call.objects.filter(pk=run.call_id).first() if run.call_id else None)):
-        raise invalid("That run may have gone through, so it is not repeated.")
-    same = {name: getattr(run, name) for name in ("agent_id", "kind", "name", "label", "subject_id", "customer")}
+    made, ended = (Call.objects.filter(pk=each).first() if each else None for each in (run.call_id, run.subject_id))
+    if not (ended and may_run_again(hook, run, made, ended)):
+        raise invalid("That run may have gone through, or is not due as its call stands now. It is not repeated.")
+    same = {name: getattr(run, name) for name in ("agent_id", "kind", "name", "subject_id", "customer")}
+    same["label"] = hooks.status_for_hooks(ended)
     if Firing.objects.get_or_create(key=key_of_next_try(run), defaults=same)[1]:
         audit.record(actor, "hook.run_again", f"{hook.agent} {hook.name}", call=str(run.subject_id))
 
 
 def skip_unstarted_after_hooks() -> None:
     """After a backup is restored, nobody knows whether the site went on to make these calls."""
+    for call in Call.objects.filter(OPEN).only("route", "root_id", "target", "outsider", "acting_for").iterator():
+        if call.route.after_hooks:
+            hooks.queue_for_restored_call(call)
     for run in _OPEN_RUNS.filter(call=None).select_related("agent"):
-        run.outcome, run.reason = "missed", "The site was restored from a backup in which this run had not begun."
+        run.outcome, run.reason = "missed", _RESTORED
         run.save()
         if hook := _hook_of(run):
-            firing.tell(hook, f"{run.reason} Look whether it was made since.")
+            firing.tell(hook, _RESTORED)
 
 
 def stop_some_silent_hooks() -> bool:

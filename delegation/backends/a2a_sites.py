@@ -41,7 +41,8 @@ def _price(skill: Skill) -> dict[str, Any]:
 def skill_and_metadata(job: Job) -> tuple[str, dict[str, Any]]:
     """The price that we have agreed to goes as the limit, so that the other site orders nothing at a higher one."""
     is_quote, context = job.tool.startswith(QUOTE_FOR), job.context
-    metadata = {ORDER: OrderMark(depth=context["depth"], quote=is_quote).model_dump(), TEST: context["test"]}
+    mark = OrderMark(depth=context["depth"], quote=is_quote, may_repeat=job.may_repeat_order)
+    metadata = {ORDER: mark.model_dump(), TEST: context["test"]}
     if "reference" in context:
         metadata[REFERENCE] = context["reference"]
     if "price" in context and not is_quote:

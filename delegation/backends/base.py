@@ -46,6 +46,8 @@ class Job:
     """The step is only to tell the upstream to stop."""
     hosted: bool = False
     is_at_another_site: bool = False
+    may_repeat_order: bool = False
+    """For the supplier's own site: the caller chose an idempotency key, and so asked for a new order."""
     send_by: datetime | None = None
     topics: tuple[str, ...] = ()
     shares: tuple[tuple[str, int], ...] = ()

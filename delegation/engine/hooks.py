@@ -93,11 +93,14 @@ def split(calls: str) -> tuple[str, str]:
 
 
 def _is_about(hook: Automation, name: str, granted: policy.Grant, capability: Capability) -> bool:
-    """A narrow capability counts as its broad one. A check also applies to any call that could get round it."""
+    """The organization's own narrow capability counts as its broad one. A check also applies to any call that could
+    get round it.
+    """
     if name in (EVERYTHING, capability.name):
         return True
     named = granted.everything.get(name)
-    if named and named.pk == capability.broad_id and hook.agent_id == granted.target.pk:
+    is_ours = granted.target.managing_organization_id == hook.agent.organization_id
+    if named and named.pk == capability.broad_id and is_ours:
         return True
     return bool(hook.before and named) and granted.could_lead_to(capability, name)
 
@@ -154,12 +157,30 @@ def reason_in(asked: Call) -> str:
 def queue_after_hooks(chain: Chain, call: Call, status: str) -> None:
     """Stores the runs that are due now that the call has ended. Each hook has at most one run for a call."""
     due = [
-        _new_run(hook, call, chain.call(call.root_id), jsonio.digest([hook.pk, str(call.pk)]), status)
+        _new_run(hook, call, chain.call(call.root_id), _key_after(hook, call), status)
         for hook in Automation.objects.filter(pk__in=call.route.after_hooks, paused=False).order_by("name")
         if hook.after and status in (hook.on or [Status.COMPLETED])
         if call.target_org_id or hook.agent_id != call.target_id  # A seller never learns of what its buyer stopped.
     ]
     Firing.objects.bulk_create(due, ignore_conflicts=True)
+
+
+def _key_after(hook: Automation, call: Call) -> str:
+    return jsonio.digest([hook.pk, str(call.pk)])
+
+
+def queue_for_restored_call(call: Call) -> None:
+    """Stores the runs of a call that was open in a backup, whatever its ending. The site may have made them since."""
+    root = Call.objects.get(pk=call.root_id)
+    stored = Automation.objects.filter(pk__in=call.route.after_hooks)
+    Firing.objects.bulk_create(
+        [_new_run(each, call, root, _key_after(each, call), "") for each in stored], ignore_conflicts=True
+    )
+
+
+def status_for_hooks(call: Call) -> str:
+    """An order that was settled as placed counts as completed."""
+    return Status.COMPLETED if call.order and (call.order.settlement or {}).get("placed") else call.status
 
 
 def _new_run(hook: Automation, call: Call, root: Call, key: str, label: str) -> Firing:
@@ -174,8 +195,9 @@ def arguments_for(hook: Automation, call: Call, price: Price | None, status: str
     """What the hook is sent about this call. It has only what the hook's own side may read."""
     is_serving, route = hook.agent_id == call.target_id, call.route
     arguments = (route.pinned_arguments if is_serving else None) or call.arguments or {}
-    names_it = {EVERYTHING, call.capability} & {*_names_at(hook, "")}
-    if is_serving and route.template_arguments is not None and not names_it:
+    names_it = {EVERYTHING, call.capability} & {*_names_at(hook, "" if is_serving else call.target_address)}
+    is_ours = is_serving or call.verified or call.is_to_outside_supplier
+    if is_ours and route.template_arguments is not None and not names_it:
         arguments = route.template_arguments  # The hook was written for the broad capability.
     order = call.order
     event: dict[str, Any] = {

@@ -68,6 +68,7 @@ def lease(chain: Chain, call: Call) -> Job | None:
         answer=call.answer,
         hosted=call.hosted,
         is_at_another_site=call.route.is_at_another_site,
+        may_repeat_order=call.route.shares_order and _has_chosen_key(call),
         send_by=call.send_by,
         was_down=upstream.down_since is not None,
         recovering=call.in_flight,
@@ -79,6 +80,10 @@ def lease(chain: Chain, call: Call) -> Job | None:
     )
     _take_lease(chain, call, job, send_state=SendState.IN_FLIGHT, send_by=None)
     return job
+
+
+def _has_chosen_key(call: Call) -> bool:
+    return bool(call.idempotency_key) and call.conversation.channel != "a2a"  # There, every message has an id.
 
 
 def _arguments_to_send(call: Call) -> dict[str, Any] | None:

@@ -55,6 +55,7 @@ def state_of(reader: Principal, found: Call, after: str) -> wire.OrderState:
             test=call.test,
             charged=order.price if order.charged else None,
             canceled=order.is_canceled,
+            gone_through=bool(call.gone_through) and call.status != "completed",
             claim=_claim(reader, call, order),
             settlement=settlement or None,
             updates=updates,

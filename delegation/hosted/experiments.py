@@ -71,7 +71,7 @@ def model_of(agent: Agent, model: dict[str, Any] | None) -> UpstreamSettings | N
 
 def model_to_store(agent: Agent, given: ModelSpec | None, hidden: Collection[str] = ()) -> dict[str, Any] | None:
     """What `Experiment.model` becomes. A key that is not given again is kept, as is a secret in the address."""
-    config, stored = given.given() if given else {}, running(agent)
+    config, stored = given.model_dump(exclude_none=True) if given else {}, running(agent)
     old = (stored and stored.model) or {"config": {}, "hidden": []}
     api_key = config.pop("api_key", None)
     if stored and config.get("base_url", "") == own_model_settings(stored).shown_config.get("base_url"):

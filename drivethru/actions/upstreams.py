@@ -67,8 +67,15 @@ def save_upstream(actor: Principal, agent: Agent, source: UpstreamSettings, foun
     has_moved = bool(upstream.pk) and upstream.source.address != source.address
     if agent.is_outside_supplier:
         _check_fits_supplier(source)
-        if found and (has_moved or not upstream.pk):
-            _check_is_new_supplier(agent, replace(source, facts=found.facts), found)
+        if found and not source.is_unchanged:
+            _check_is_new_supplier(upstream, replace(source, facts=found.facts), found)
+        is_other_caller = found and found.facts.get("has_site_key") != upstream.facts.get("has_site_key")
+        if (
+            upstream.pk
+            and upstream.source.shares_orders
+            and (switched or is_other_caller or _is_other_site(upstream, found))
+        ):
+            signals.leaving_other_site.send(None, upstream=upstream)
     elif found and (has_moved or not upstream.pk):
         check_is_no_other_site(source, found)
     if has_moved:
@@ -105,12 +112,15 @@ def save_upstream(actor: Principal, agent: Agent, source: UpstreamSettings, foun
     return upstream
 
 
-def _check_is_new_supplier(supplier: Agent, source: UpstreamSettings, found: Found) -> None:
-    """Under two addresses, one supplier could be sent the same order number twice."""
-    others = Upstream.objects.filter(agent__organization__supplies=supplier.managing_organization_id)
-    alike = others.filter(capabilities__source_name__in=[each.name for each in found.offers[:50]]).exclude(
-        agent=supplier
-    )
+def _is_other_site(upstream: Upstream, found: Found | None) -> bool:
+    return bool(found and found.facts.get("endpoint") != upstream.facts.get("endpoint"))
+
+
+def _check_is_new_supplier(upstream: Upstream, source: UpstreamSettings, found: Found) -> None:
+    """Under two names, one supplier could be sent the same order number twice."""
+    others = Upstream.objects.filter(agent__organization__supplies=upstream.agent.managing_organization_id)
+    names = [each.name for each in found.offers[:50]]
+    alike = others.filter(capabilities__source_name__in=names).exclude(pk=upstream.pk or 0)
     for each in Upstream.objects.filter(pk__in=alike.values("pk")).select_related("agent"):
         if destinations.is_same_supplier(source, each.source):
             raise invalid(f"You have this supplier already, as {each.agent.name} ({each.agent}). Use that one.")
@@ -145,6 +155,8 @@ def _keep_former(upstream: Upstream) -> None:
 def remove_upstream(actor: Principal, upstream: Upstream) -> None:
     agent = upstream.agent
     actor.must_manage(agent.organization_id)
+    if upstream.source.shares_orders:
+        signals.leaving_other_site.send(None, upstream=upstream)
     audit.record(actor, "upstream.removed", f"{agent} {upstream.source.label}")
     notices.clear(agent, "upstream_down", upstream.pk)
     if upstream.traits.is_runtime:

@@ -27,6 +27,8 @@ class OrderMark(_Wire):
 
     depth: int = Field(default=1, ge=1, le=1000, strict=True)
     quote: StrictBool = False
+    may_repeat: StrictBool = False
+    """The buyer wants a new order even if it has placed an identical one under the same order number."""
 
 
 class ListRequest(_Wire):
@@ -91,6 +93,8 @@ class OrderState(_Wire):
     test: bool = False
     charged: Price | None = None
     canceled: bool = False
+    gone_through: bool = False
+    """It failed or was canceled, but only after the seller had acted on it."""
     claim: Claim | None = None
     settlement: Settlement | None = None
     updates: list[SellersUpdate] = Field(default_factory=list, max_length=MOST_UPDATES)
@@ -103,6 +107,6 @@ class OrderState(_Wire):
     @property
     def was_placed(self) -> bool | None:
         """None while the seller's site does not know."""
-        if self.is_open or self.status == "unknown":
+        if self.is_open or self.status == "unknown" or self.gone_through:
             return self.settlement.placed if self.settlement else None
         return self.status == "completed"

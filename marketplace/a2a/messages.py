@@ -92,10 +92,14 @@ def _start(session: Session, sent: params.Send, parts: list[Part], new_id: UUID,
     )
     if (marked := (sent.metadata or {}).get(ORDER)) is not None:
         mark = parsing.parse(OrderMark, marked)
-        arrival = replace(arrival, depth_at_other_site=mark.depth, has_chosen_key=True)
+        arrival = replace(arrival, depth_at_other_site=mark.depth, has_chosen_key=mark.may_repeat)
         arrival = replace(arrival, is_quote=True, channel=quote_lists.CHANNEL) if mark.quote else arrival
     call, _ = calls.start(session.actor, parsing.parse(CallRequest, request), arrival)
-    if not access.made(session.actor, call):  # A colleague's order is none of this caller's tasks.
+    # A colleague's order is none of this caller's tasks, and another site would count an earlier one a second time.
+    is_earlier = marked is not None and not duplicate_orders.was_started_with(
+        call, session.actor, arrival.idempotency_key
+    )
+    if is_earlier or not access.made(session.actor, call):
         raise duplicate_orders.already_placed()
     return call
 

@@ -85,7 +85,7 @@ def validate(path: Path) -> None:
 @_FILE
 @click.option("--prune", is_flag=True, help="Also remove what the file's organizations no longer list.")
 @click.option(
-    "--keep", is_flag=True, help="Keep a rule, schedule or trigger that the file leaves out beside a new one."
+    "--keep", is_flag=True, help="Keep a rule, schedule, trigger or hook that the file leaves out beside a new one."
 )
 @click.option("--dry-run", is_flag=True, help="Print what would be added, changed and removed, and change nothing.")
 @click.option(

@@ -104,7 +104,8 @@ def test_feedback_counts_and_adopting_makes_one_revision(world, clerk):
 
 
 def test_a_trials_model_gets_no_key_that_was_given_for_another_server(world, upstreams, clerk):
-    clerk.start(model={"name": "openai:bigger"})
+    clerk.start()
+    clerk.start(model={"name": "openai:bigger", "base_url": None})
     clerk.ask()
     seen = clerk.model.requests[-1]
     assert (seen.body["model"], seen.headers["authorization"]) == ("bigger", "Bearer the-organizations-key")

@@ -280,6 +280,29 @@ def test_a_hook_follows_a_renamed_capability(world, upstreams):
     assert world.selling.call(world.desk, "bank_pay")["error"]["code"] == "hook_refused"
 
 
+def test_after_a_restore_a_person_decides_whether_an_open_order_is_booked(new_site, shop, upstreams):
+    world = World(new_site().start(), shop)
+    priced, erp = Priced(world, upstreams), Erp(world, upstreams, world.seller)
+    world.change(priced.address, hooks=[erp.booking("order")])
+    asking = priced.order(40, then="offer 50 EUR", final="40")
+    world.site.kill()
+    world.site.command("after-restore")
+    world.site.start()
+    page, own = (
+        world.site.signed_in(f"owner@{world.seller}.example"),
+        f"/agents/{priced.address}/automation/hooks/book/",
+    )
+    assert ("restored" in notices(world.selling, world.seller)["hook_failing"], "/again/" in page.get(own).text) == (
+        True,
+        False,
+    )
+    world.bot.answer(asking["questions"][0], "same")
+    assert world.bot.ended(asking)["status"] == "completed"
+    assert world.site.execute("SELECT outcome FROM delegation_firing") == [("missed",)]
+    page.post(own + re.findall(r'action="(runs/\d+/again/)"', page.get(own).text)[0], data=page.hidden(own))
+    assert [each["status"] for each in until(lambda: erp.booked)] == ["completed"]
+
+
 def test_through_kills_each_ended_call_is_booked_once_and_no_refused_order_goes_out(new_site, shop, upstreams):
     world = World(new_site(LEASE_SECONDS=2).start(), shop)
     priced, erp, chance = (

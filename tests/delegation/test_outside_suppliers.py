@@ -265,6 +265,7 @@ def test_a_supplier_is_exported_previewed_pruned_and_rebuilt(world, bolts):
     assert "No price" in str(world.buying.ok("POST", f"{own}/preview", unpriced))
     for wrong, words in (
         ({"slug": "empty"}, "Say where this supplier is"),
+        ({"slug": "bolts", "apis": [bolts.entry["apis"][0] | {"name": "twin"}]}, "You have this supplier already"),
         (bolts.entry | {"slug": "again"}, "You have this supplier already, as Bolts and Co"),
         ({"slug": "x", "mcp_servers": [{"name": "s", "command": "true"}]}, "command"),
         ({"slug": "bolts", "capabilities": {"shop_order": {"approval": "always"}}}, "Nobody approves"),

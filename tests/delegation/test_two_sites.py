@@ -151,6 +151,37 @@ def test_a_listing_is_added_only_once_and_not_removed_while_a_claim_is_open(trad
     trade.owner.ok("DELETE", f"{suppliers}/far")
 
 
+def test_an_order_that_failed_after_the_seller_had_acted_is_not_placed_again(world, upstreams):
+    home, there = World(world.site, world.shop, may_copy=True), world
+    there.change(f"{there.seller}/erp", **there.runtime)
+    there.change(
+        there.desk, connections=[{"agent": "erp"}], standing_approvals=[{"capability": "order", "caller": there.buyer}]
+    )
+    made = there.buying.ok("POST", f"/organizations/{there.buyer}/site-keys", {"drive_thru": there.desk})
+    far = {"slug": "far", "a2a": {"url": made["url"], "token": made["key"]}}
+    home.buying.ok("POST", f"/organizations/{home.buyer}/suppliers", far)
+    relay = {"target": f"{there.seller}/erp", "capability": "order", "arguments": {"quantity": 2}}
+    order = (
+        f"{home.buyer}.suppliers/far",
+        "order",
+        {"quantity": 1, "relay": relay, "fail_after_relay": "Out of paper."},
+    )
+    first, second = (home.buying.call(*order, reference="PO-1") for _ in range(2))
+    assert ("Out of paper" in first["error"]["message"], "already placed" in second["error"]["message"]) == (True, True)
+    assert [each.data["quantity"] for each in there.shop.received] == [1, 2]
+
+
+def test_a_key_of_another_agent_cuts_off_no_open_order_and_earlier_ones_are_then_recorded_by_hand(trade):
+    route, other_key = f"/organizations/{trade.home.buyer}/suppliers/far", {"a2a": {"token": trade.there.bot.key}}
+    asking = trade.order(50, "PO-1", then="offer 60 EUR", final="50")
+    assert "1 order still open" in trade.owner.patch(route, json=other_key).json()["detail"]
+    trade.bot.answer(asking["questions"][0], "same")
+    trade.agree("PO-1", "50.00")
+    trade.owner.ok("PATCH", route, other_key)
+    assert "orders_unshared" in [each["kind"] for each in trade.owner.all(f"/organizations/{trade.home.buyer}/notices")]
+    assert trade.post(trade.owner, asking, status="shipped")["side"] == "serving"
+
+
 def test_a_rise_within_the_tolerance_and_claims_that_cross_end_alike(trade):
     trade.home.change(
         trade.home.purchasing, accept=True, bindings=[{"drive_thru": trade.address, "tolerance_percent": 10}]

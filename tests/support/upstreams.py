@@ -180,6 +180,9 @@ class Shop(AgentExecutor):
         result = {"arguments": script, "answers": answers}
         if "relay" in script:
             result = {"relayed": await self._relay(script["relay"], context)}
+        if "fail_after_relay" in script:
+            await updater.failed(updater.new_agent_message([new_text_part(script["fail_after_relay"])]))
+            return
         if "chunks" not in script:
             await updater.add_artifact([new_text_part("done"), new_data_part(result)])
         await updater.complete()

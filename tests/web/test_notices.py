@@ -12,7 +12,7 @@ from accounts.actions import agents, domains, keys, members, webhooks
 from accounts.models import Domain, Notice, User
 from accounts.principals import Principal
 from benchmarks.growing_site import FOUND, change, desk_of, organization, start
-from delegation.actions import absence, approval_tiers, budgets, connections, deletion, moderation
+from delegation.actions import absence, approval_tiers, budgets, connections, deletion, moderation, suppliers
 from delegation.automation import automations, firing
 from delegation.engine import answering, orders, pricing, questions, quoting, transitions
 from delegation.engine.requests import AnswerRequest, SettleRequest
@@ -358,6 +358,12 @@ class Causes:
         experiments.note_how_its_model_works(Call(experiment_id=experiments.of(t.bot).pk, variant="trial"), "No.")
         yield t.buyer
         experiments.stop(t.buyer, experiments.of(t.bot))
+
+    def orders_unshared(t):
+        supplier = suppliers.create_supplier(t.buyer, slug="far")
+        notices.raise_notice(supplier, "orders_unshared", 1, "They no longer cross.", "/spending/orders/")
+        yield t.buyer
+        suppliers.remove_supplier(t.buyer, supplier)
 
     def schedule_missed(t):
         automations.save(t.buyer, t.bot, "schedule", name="go", cron="0 6 * * *", target="seller/desk", message="Go.")

@@ -41,7 +41,8 @@ _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def open_calls(held: CustomerRecords) -> int:
-    return held.calls.filter(UNFINISHED).count()
+    """A hook that is due but has not begun counts too, since it still needs the customer's words."""
+    return held.calls.filter(UNFINISHED).count() + held.hook_runs.filter(outcome="", call=None).count()
 
 
 def erase(actor: Principal, slug: str) -> int:

@@ -73,7 +73,7 @@ def _runs(actor: Principal, firings: list[Firing]) -> list[dict[str, Any]]:
     ]
 
 
-def _add_subjects(actor: Principal, runs: list[dict[str, Any]]) -> None:
+def _add_subjects(actor: Principal, hook: Automation, runs: list[dict[str, Any]]) -> None:
     """Gives each of a hook's runs the call that it was about, and says whether it can be run again."""
     subjects = {each.row.pk: each for each in tree.listed(actor, [run["firing"].subject_id for run in runs])}
     keys = [hook_calls.key_of_next_try(run["firing"]) for run in runs]
@@ -81,7 +81,9 @@ def _add_subjects(actor: Principal, runs: list[dict[str, Any]]) -> None:
     for run, key in zip(runs, keys, strict=True):
         run["subject"] = subjects.get(run["firing"].subject_id)
         is_possible = actor.manages and run["subject"] and key not in repeated
-        run["may_run_again"] = is_possible and hook_calls.may_run_again(run["firing"], run["node"] and run["node"].row)
+        run["may_run_again"] = is_possible and hook_calls.may_run_again(
+            hook, run["firing"], run["node"] and run["node"].row, run["subject"].row
+        )
 
 
 def _described(automation: Automation) -> dict[str, Any]:
@@ -115,7 +117,7 @@ def show(request: HttpRequest, actor: Principal, agent: Agent, kind: str, name: 
     page = page_of_history(request, automations.history(automation), _SHOWN)
     context: dict[str, Any] = _described(automation) | {"runs": _runs(actor, list(page)), "page": page}
     if kind == HOOK:
-        _add_subjects(actor, context["runs"])
+        _add_subjects(actor, automation, context["runs"])
     schema = None
     with suppress(Refusal):
         context["capability"], schema = automations.capability_of(automation)
