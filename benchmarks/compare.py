@@ -16,7 +16,8 @@ from benchmarks.gateways import Gateway
 from benchmarks.processes import Group, group
 
 OURS = "Drive-Thru"
-STARTERS: dict[str, Callable[[Group, Gateway], Gateway]] = {
+Starter = Callable[[Group, Gateway], Gateway]
+STARTERS: dict[str, Starter] = {
     OURS: gateways.ours,
     "LiteLLM": gateways.litellm,
     "ContextForge": gateways.contextforge,
@@ -83,8 +84,8 @@ async def _measure_cpu(entrants: list[_Entrant], protocol: str, rounds: int) -> 
     await asyncio.gather(*counting.values())
 
 
-async def _enter(name: str, processes: Group, echo: Gateway, http: aiohttp.ClientSession) -> _Entrant:
-    gateway = STARTERS[name](processes, echo)
+async def _enter(start: Starter, processes: Group, echo: Gateway, http: aiohttp.ClientSession) -> _Entrant:
+    gateway = start(processes, echo)
     crowd, protocols = [Caller(http, gateway) for _ in range(CALLERS)], ["a2a", "mcp"] if gateway.mcp else ["a2a"]
     await crowd[0].a2a()
     seconds = time.monotonic() - gateway.started_at
@@ -95,12 +96,16 @@ async def _enter(name: str, processes: Group, echo: Gateway, http: aiohttp.Clien
     return entrant
 
 
-async def measure(names: Iterable[str], echo: Gateway, rounds: int) -> dict[str, Cost]:
+async def measure(
+    starters: dict[str, Starter], echo: Gateway, rounds: int, protocols: Iterable[str] = ("a2a", "mcp")
+) -> dict[str, Cost]:
     """The gateways take short turns, so that a machine whose speed drifts slows them all alike."""
     async with callers.session() as http:
         with ExitStack() as stack:
-            entrants = {name: await _enter(name, stack.enter_context(group()), echo, http) for name in names}
-            for protocol in ("a2a", "mcp"):
+            entrants = {
+                name: await _enter(start, stack.enter_context(group()), echo, http) for name, start in starters.items()
+            }
+            for protocol in protocols:
                 speakers = [each for each in entrants.values() if protocol in each.protocols]
                 directly, direct = getattr(Caller(http, echo), protocol), []
                 for _ in range(rounds):

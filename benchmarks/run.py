@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import apis, budgets, compare, every_route, gateways, growth, load, neighbours, pages, searching
+from benchmarks import apis, budgets, compare, every_route, gateways, growth, hooks, load, neighbours, pages, searching
 from benchmarks.processes import ROOT, group
 
 PARTS = [
@@ -26,6 +26,7 @@ PARTS = [
     "directory",
     "knowledge",
     "schedules",
+    "hooks",
 ]
 
 
@@ -33,8 +34,8 @@ async def run(parts: list[str], *, tiny: bool, document: Path | None) -> None:
     with group() as processes:
         echo = gateways.upstream(processes)
         if "compare" in parts:
-            names = [compare.OURS] if tiny else compare.STARTERS
-            costs = await compare.measure(names, echo, 1 if tiny else 5)
+            starters = {compare.OURS: compare.STARTERS[compare.OURS]} if tiny else compare.STARTERS
+            costs = await compare.measure(starters, echo, 1 if tiny else 5)
             print(compare.table(costs), flush=True)
             if not tiny:
                 (ROOT / "docs/images/cpu.svg").write_text(compare.chart(costs))
@@ -55,6 +56,7 @@ async def run(parts: list[str], *, tiny: bool, document: Path | None) -> None:
             "directory": [partial(searching.directory, echo)],
             "knowledge": [partial(asyncio.to_thread, searching.knowledge, echo)],
             "schedules": [partial(searching.schedules, echo)],
+            "hooks": [partial(hooks.measure, echo)],
             "apis": [partial(apis.imports, echo, document), partial(apis.calls, echo)],
         }
         print("\n| Load | Result |\n| --- | --- |")

@@ -29,6 +29,11 @@ async def echo(text: str) -> str:
     return text
 
 
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+async def allow(caller: str) -> dict[str, bool]:
+    return {"allow": bool(caller)}
+
+
 @server.custom_route("/.well-known/agent-card.json", ["GET"])  # type: ignore[untyped-decorator]
 async def card(request: Request) -> JSONResponse:
     modes = {"defaultInputModes": ["text/plain"], "defaultOutputModes": ["text/plain"]}
