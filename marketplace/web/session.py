@@ -170,7 +170,7 @@ def any_role(view: View) -> View:
         if actor := acting(request):
             fair_scheduler.belongs_to(actor.organization.pk)
             return _in_any_organization(view, request, kwargs)
-        if memberships(request):
+        if memberships(request) or _sent_for(request):  # A page that refreshes itself must not be sent elsewhere.
             raise Refusal("forbidden", "This page was for an organization that you no longer act for. Reload it.")
         return go(request, "/organizations/new/?" + urlencode({"next": _here(request)}))
 

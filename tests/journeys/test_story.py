@@ -53,7 +53,7 @@ def test_two_people_play_it_through_without_a_reload(demo, new_page):
     inbox.goto(f"{home}inbox/")
     stay(inbox)
     buyer.get_by_text("Follow the story").click()
-    buyer.get_by_role("link", name="Acme's concierge").click()
+    buyer.get_by_role("button", name="Acme's concierge").click()
     stay(buyer)
     expect(buyer.get_by_text("Calls here are real")).to_be_visible()
     audit(buyer)
@@ -155,7 +155,7 @@ def test_a_deal_needs_both_sides(demo, new_page):
     expect(last_turn(buyer)).to_contain_text("Total EUR 375.00")
 
     phone.get_by_text("Follow the story").click()
-    phone.get_by_role("link", name="sell gloves by the box").click()
+    phone.get_by_role("button", name="sell gloves by the box").click()
     phone.get_by_role("button", name="Send call").click()
     expect(last_turn(phone)).to_contain_text("Gloves now count in boxes")
 
