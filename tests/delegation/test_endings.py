@@ -221,7 +221,8 @@ def test_each_ending_gives_a_true_status_and_repeats_only_what_is_safe(new_site,
     owner = site.client("table/owner@table.example")
 
     def send(slug):
-        call = owner.call(f"table/{slug}", None if kind == "model" else "work", message="Go.", wait=0)
+        message = None if kind == "api" else "Go."
+        call = owner.call(f"table/{slug}", None if kind == "model" else "work", message=message, wait=0)
         if slug.startswith(("cancel", "crash")):
             until(lambda: cells.count(slug), 60)
         return owner.ok("POST", f"/calls/{call['id']}/cancel") if slug.startswith("cancel") else call
