@@ -1,5 +1,6 @@
 """Making the calls of hooks, and telling the contacts when a hook starts or stops failing."""
 
+from collections import defaultdict
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -20,7 +21,7 @@ from drivethru.protocol import pinning, schemas
 from marketplace.lib.errors import Refusal, invalid, one
 from marketplace.lib.text import jsonio
 
-_BATCH = 20
+_BATCH, _ENDINGS_AT_ONCE = 20, 100
 _WAIT_IF_BUSY = timedelta(seconds=2)
 _RESTORED = "The site was restored from a backup, and may have made this run since. Check before you run it again."
 _OPEN_RUNS = Firing.objects.filter(outcome="", subject__isnull=False).order_by("id")
@@ -63,6 +64,10 @@ def _start_before_hook(
     hook: Automation, run: Firing, root: Call, arguments: dict[str, Any], test: bool, **_: Any
 ) -> None:
     _start(hook, run, root, arguments, test=test)
+
+
+def has_open_runs() -> bool:
+    return _OPEN_RUNS.exists()
 
 
 def _hook_of(run: Firing) -> Automation | None:
@@ -136,17 +141,29 @@ def stop_some_silent_hooks() -> bool:
     return len(found) == _BATCH
 
 
+@transaction.atomic
 def note_some_endings() -> bool:
-    """Records how some hooks' calls have ended. Returns whether there may be more."""
-    ended = _OPEN_RUNS.filter(call__finished_at__isnull=False).select_related("call", "agent")
-    for run in (found := list(ended.defer("call__arguments")[:_BATCH])):
-        made = run.call
-        assert made is not None
-        is_before = run.label == hooks.BEFORE
-        has_worked = hooks.allows_call(made) is not None if is_before else made.status == Status.COMPLETED
-        is_news = not made.test and made.status != Status.CANCELED and made.error_code != "approval_denied"
-        with transaction.atomic():
-            is_ours = _OPEN_RUNS.filter(pk=run.pk).update(outcome=made.status)
-            if is_ours and is_news and (hook := _hook_of(run)):
-                firing.tell(hook, "" if has_worked else hooks.why_no_verdict(made, with_message=False))
-    return len(found) == _BATCH
+    """Records how some hooks' calls have ended, and tells of each hook once. Returns whether there may be more."""
+    ended = _OPEN_RUNS.filter(call__finished_at__isnull=False).select_for_update(skip_locked=True, of=("self",))
+    found = list(ended.select_related("call").defer("call__arguments", "call__route")[:_ENDINGS_AT_ONCE])
+    by_status: dict[str, list[int]] = defaultdict(list)
+    failures: dict[tuple[int, str], str] = {}
+    for run in found:
+        assert run.call is not None
+        by_status[run.call.status].append(run.pk)
+        if (failure := _failure_of(run, run.call)) is not None:
+            failures[run.agent_id, run.name] = failure or failures.get((run.agent_id, run.name), "")
+    for status, ids in by_status.items():
+        Firing.objects.filter(pk__in=ids).update(outcome=status)
+    for (agent_id, name), failure in sorted(failures.items()):
+        for hook in Automation.objects.filter(agent=agent_id, kind=HOOK, name=name).select_related("agent"):
+            firing.tell(hook, failure)
+    return len(found) == _ENDINGS_AT_ONCE
+
+
+def _failure_of(run: Firing, made: Call) -> str | None:
+    """It is empty if the hook has worked, and None if this call says nothing about that."""
+    if made.test or made.status == Status.CANCELED or made.error_code == "approval_denied":
+        return None
+    has_worked = hooks.allows_call(made) is not None if run.label == hooks.BEFORE else made.status == Status.COMPLETED
+    return "" if has_worked else hooks.why_no_verdict(made, with_message=False)

@@ -49,6 +49,8 @@ async def _unattended() -> None:
 
 
 async def _hooks() -> None:
+    if not await async_db.run(hook_calls.has_open_runs):
+        return
     for batch in (hook_calls.start_some_after_hooks, hook_calls.stop_some_silent_hooks, hook_calls.note_some_endings):
         await _in_batches(batch)
 
