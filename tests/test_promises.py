@@ -115,6 +115,8 @@ def test_the_upgrade_keeps_spending_and_secrets_and_says_what_changed(new_site):
     crashed = subprocess.run([sys.executable, "-c", CRASH], env=site.env, cwd=ROOT, capture_output=True)
     assert crashed.returncode == -signal.SIGKILL, crashed.stderr
     site.command("migrate")
+    # Its notice quotes this error. It is read before the site starts, since the first sync writes a fresh one.
+    assert "[secret]" in str(site.execute("SELECT last_error FROM drivethru_upstream"))
     seller, buyer = Client(site.start(), then["key"]), Client(site, then["buyer_key"])
 
     rules = seller.all("/organizations/seller/agents/desk/standing-approvals")
@@ -126,7 +128,7 @@ def test_the_upgrade_keeps_spending_and_secrets_and_says_what_changed(new_site):
     ]
     expected = {
         "seller/desk": ["stated the effect of echo", "chat, echo now has the effect", "names globex"],
-        "seller/erp": ["inside those of report", "[secret]"],
+        "seller/erp": ["inside those of report", "not working"],
         "seller/notes": ["once for each customer"],
         "seller/helper": ["gets from seller/erp only"],
         "buyer/bot": [
