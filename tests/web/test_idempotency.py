@@ -70,7 +70,11 @@ def forms(world, server, tag):
         (f"/agents/{gated}/request-access/", {"note": "Please"}, "drivethru_customer"),
         (f"{desk}bind/", {"agent": "+", "new_agent": f"new-{tag}", "capabilities": "echo"}, "drivethru_binding"),
         (f"{desk}use-from-another-site/", {"understood": "on"}, "accounts_apikey"),
-        ("/suppliers/new/?kind=mcp", {"url": server.url, "agent-name": f"Outside {tag}"}, "accounts_agent"),
+        (
+            "/suppliers/new/?kind=mcp",
+            {"url": server.url, "token": tag, "agent-name": f"Outside {tag}"},
+            "accounts_agent",
+        ),
         (f"{desk}about-us/add/", {"key": tag, "value": "Tuesdays"}, "drivethru_preference"),
         (f"{front}playground?conversation=new", {"message": "Hello"}, "delegation_call"),
         (f"{desk}playground?conversation=new&capability=order", {"arg-quantity": "2"}, "delegation_call"),
