@@ -20,11 +20,13 @@ def reach_same_system(one: Capability, other: Capability, customer_id: int | Non
 
 def is_same_supplier(one: UpstreamSettings, other: UpstreamSettings) -> bool:
     """Whether two sources order from the same account. On another Drive-Thru site, any key is for the same buyer."""
-    called = (
-        [each.facts.get("endpoint") or each.config.get("server") or each.config.get("url")] for each in (one, other)
-    )
-    here, there = ([_normalized(url) for url in urls if url] for urls in called)
+    here, there = _where(one), _where(other)
     return bool(here) and here == there and (one.shares_orders or _as_sent(one) == _as_sent(other))
+
+
+def _where(source: UpstreamSettings) -> tuple[Any, ...]:
+    url = source.facts.get("endpoint") or source.config.get("server") or source.config.get("url")
+    return _normalized(url) if url else ()
 
 
 def _places(capability: Capability) -> set[Any]:

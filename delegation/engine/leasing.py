@@ -62,7 +62,7 @@ def lease(chain: Chain, call: Call) -> Job | None:
         arguments=_arguments_to_send(call),
         files=call.files,
         context=context(call),
-        trace={} if call.is_to_outside_supplier else call.trace,
+        trace=_trace_to_send(call),
         customer=_customer(call),
         remote=remote,
         answer=call.answer,
@@ -80,6 +80,10 @@ def lease(chain: Chain, call: Call) -> Job | None:
     )
     _take_lease(chain, call, job, send_state=SendState.IN_FLIGHT, send_by=None)
     return job
+
+
+def _trace_to_send(call: Call) -> dict[str, str]:
+    return {} if call.is_to_outside_supplier else call.trace
 
 
 def _has_chosen_key(call: Call) -> bool:
@@ -131,7 +135,7 @@ def _lease_for_quote(chain: Chain, call: Call) -> Job | None:
         account_of=_account_of(call, source),
         arguments=quote.arguments,
         context={key: value for key, value in (context(call) | told).items() if key != "reference"},
-        trace={} if call.is_to_outside_supplier else call.trace,
+        trace=_trace_to_send(call),
         customer=_customer(call),
         shares=shares(call),
         organization_id=call.caller_org_id,

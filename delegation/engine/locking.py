@@ -53,10 +53,9 @@ def _go_on_after_hook(chain: Chain) -> None:
     hook_call = chain.changed_calls.get(chain.root_id)
     if hook_call is None or not hook_call.hook or hook_call.is_open or hook_call.pk in chain.added:
         return
-    waiting = (
-        Call.objects.filter(OPEN, pk=hook_call.hook["call_id"]) if hook_call.hook["is_before"] else Call.objects.none()
-    )
-    for call_id, root_id in waiting.values_list("pk", "root_id"):
+    if not hook_call.hook["is_before"]:
+        return
+    for call_id, root_id in Call.objects.filter(OPEN, pk=hook_call.hook["call_id"]).values_list("pk", "root_id"):
         with locked(root_id) as its_chain:
             approvals.resume_after_hook(its_chain, its_chain.call(call_id))
 
